@@ -1,0 +1,1 @@
+"""The MQTT client link, a local broker, and its credentials."""

@@ -1,0 +1,74 @@
+"""The `wearwire` command. A subcommand's module is imported only when it is called."""
+
+import importlib
+
+import click
+
+from wearwire.wire.errors import WearwireError
+
+# Each command's extra, and its line in --help.
+COMMANDS = {
+    "demo": ("cloud", "Train, start a broker, a worker and the dashboard, and replay the data"),
+    "inspect": ("edge", "Show how a file was read, and what looks wrong"),
+    "train": ("cloud", "Tune, fit, calibrate and save a model"),
+    "predict": ("cloud", "Score a file with a saved model"),
+    "evaluate": ("cloud", "Cross-validate methods beside the baselines"),
+    "reproduce": ("cloud", "Set each paper's claims beside what can be measured"),
+    "compress": ("edge", "Measure codecs and batch sizes on a file"),
+    "broker": ("cloud", "Run an MQTT broker"),
+    "credentials": ("edge", "Issue and revoke broker credentials"),
+    "worker": ("cloud", "Store, score and learn from the readings that arrive"),
+    "replay": ("edge", "Replay a file as a fleet of devices"),
+    "label": ("edge", "Send labels that came later, or corrections"),
+    "status": ("cloud", "Show a store's counts and live metrics"),
+    "export": ("cloud", "Write readings, predictions or alerts to a file"),
+    "models": ("cloud", "List a store's model versions, or roll back to one"),
+    "bind": ("cloud", "Say which subject a device's readings belong to"),
+    "dashboard": ("cloud", "Serve the live web page"),
+}
+
+
+class Refusal(click.ClickException):
+    exit_code = 2
+
+
+class Commands(click.Group):
+    """Loads commands lazily, and turns a fault in the input into one line and exit 2."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"wearwire.cli.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, line) for name, (_, line) in COMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except WearwireError as error:
+            raise Refusal(str(error)) from error
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            cause = error.strerror or str(error)
+            raise Refusal(f"{error.filename}: {cause}" if error.filename else cause) from error
+        except ModuleNotFoundError as error:
+            name = ctx.invoked_subcommand or ""
+            extra = COMMANDS.get(name, ("cloud",))[0]
+            fix = f'{name} needs the {extra} extra ({error.name}): pip install ".[{extra}]"'
+            raise Refusal(fix) from error
+
+
+@click.group(cls=Commands, context_settings={"show_default": True, "max_content_width": 100})
+@click.version_option(package_name="wearwire")
+def wearwire() -> None:
+    """Replay health data as wearable devices over MQTT, and learn from it as it arrives.
+
+    A research tool, not a medical device.
+    """

@@ -1,0 +1,1 @@
+"""A live web page over the store."""

@@ -1,0 +1,1 @@
+"""Cross-validation, metrics, reports and the papers' tables."""

@@ -1,0 +1,1 @@
+"""Each paper as a pipeline: inputs, training, calibration and the model file."""

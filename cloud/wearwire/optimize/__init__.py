@@ -1,0 +1,1 @@
+"""Derivative-free optimisers with one ask/tell interface."""

@@ -1,0 +1,1 @@
+"""Receive, score, learn, alert, commit, receipt."""

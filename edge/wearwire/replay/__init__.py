@@ -1,0 +1,1 @@
+"""A table replayed as a fleet of devices."""

@@ -1,0 +1,1 @@
+"""What travels between devices and workers: schemas, batches, frames, receipts and topics."""
