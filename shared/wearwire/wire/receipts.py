@@ -1,0 +1,68 @@
+"""A worker's answer to a device. Only a receipt lets the device delete a frame."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+from wearwire.wire.cursor import Cursor, varint
+from wearwire.wire.errors import BadFrame
+from wearwire.wire.frame import EPOCH_BYTES
+from wearwire.wire.limits import MAX_FRAME_BYTES
+from wearwire.wire.schema import DIGEST_BYTES
+
+RECEIPT = 0xA1
+MAX_REASON_BYTES = 500
+# Each record starts with one varint: a seq, shifted left past these two bits.
+_STORED, _STORED_RUN, _REJECTED, _UNKNOWN_SCHEMA = range(4)
+_LONGEST_RUN = 256
+_MOST_STORED = 1 << 20
+
+
+@dataclass
+class Receipt:
+    """Sequence numbers stored, those rejected with the reason, and digests of schemas to send."""
+
+    epoch: int
+    stored: list[int] = field(default_factory=list)
+    rejected: dict[int, str] = field(default_factory=dict)
+    unknown_schemas: list[bytes] = field(default_factory=list)
+
+    def to_bytes(self) -> bytes:
+        """`stored` travels in order and without repeats, and a long reason is cut."""
+        runs: list[list[int]] = []
+        for seq in sorted(set(self.stored)):
+            if runs and seq == sum(runs[-1]) and runs[-1][1] < _LONGEST_RUN:
+                runs[-1][1] += 1
+            else:
+                runs.append([seq, 1])
+        parts = [bytes([RECEIPT]), self.epoch.to_bytes(EPOCH_BYTES, "little")]
+        for first, count in runs:
+            if count == 1:
+                parts.append(varint(first << 2 | _STORED))
+            else:
+                parts += [varint(first << 2 | _STORED_RUN), bytes([count - 1])]
+        for seq, reason in self.rejected.items():
+            text = reason.encode(errors="replace")[:MAX_REASON_BYTES]
+            parts += [varint(seq << 2 | _REJECTED), varint(len(text)), text]
+        for digest in self.unknown_schemas:
+            parts += [varint(_UNKNOWN_SCHEMA), digest]
+        return b"".join(parts)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        if data[:1] != bytes([RECEIPT]) or len(data) > MAX_FRAME_BYTES:
+            raise BadFrame("not a receipt")
+        cursor = Cursor(data, 1)
+        receipt = cls(int.from_bytes(cursor.take(EPOCH_BYTES), "little"))
+        while cursor.left:
+            seq, record = divmod(cursor.varint(), 4)
+            if record == _STORED:
+                receipt.stored.append(seq)
+            elif record == _STORED_RUN:
+                receipt.stored += range(seq, seq + cursor.take(1)[0] + 1)
+            elif record == _REJECTED:
+                receipt.rejected[seq] = cursor.take(cursor.varint()).decode(errors="replace")
+            else:
+                receipt.unknown_schemas.append(cursor.take(DIGEST_BYTES))
+            if len(receipt.stored) > _MOST_STORED:
+                raise BadFrame(f"a receipt names at most {_MOST_STORED:,} frames")
+        return receipt
