@@ -1,0 +1,211 @@
+"""Folds that do not leak: by subject, by time, in blocks, with copies together, or stratified.
+
+The first rule that the data allows is used, for tuning and for evaluation alike. Every training
+part holds every class: what alone holds a class is never tested, and the reason says so.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wearwire.models.leaks import copy_groups, neighbour_correlation
+from wearwire.wire.errors import DataError
+
+if TYPE_CHECKING:
+    from wearwire.models.dataset import Dataset
+
+Index = NDArray[np.intp]
+Fold = tuple[Index, Index]
+SplitKind = Literal["subject", "time", "blocks", "copies", "stratified"]
+
+
+@dataclass
+class Split:
+    """Each fold is (train, test), as rising positions in the data set.
+
+    There may be fewer folds than were asked for, and a row may be in no test part.
+    """
+
+    kind: SplitKind
+    reason: str
+    folds: list[Fold]
+
+
+class _Layout(NamedTuple):
+    """So many test parts, each one `period`-th of the data."""
+
+    parts: int
+    period: float
+
+
+def choose_split(data: "Dataset", folds: int, seed: int) -> Split:
+    """Cross-validation folds by the safest rule that fits the data."""
+    if folds < 2:
+        raise DataError(f"cross-validation needs 2 folds or more, not {folds}")
+    return _choose(data, _Layout(folds, folds), seed)
+
+
+def holdout(data: "Dataset", share: float, seed: int) -> Split:
+    """One fold whose test part is about `share` of the data: whole subjects, or the latest rows."""
+    if not 0 < share < 1:
+        raise DataError(f"the held-out share lies between 0 and 1, not {share}")
+    return _choose(data, _Layout(1, 1 / share), seed)
+
+
+def _choose(data: "Dataset", layout: _Layout, seed: int) -> Split:
+    if len(data.y) == 0:
+        raise DataError("there are no labelled rows to split")
+    fallback = None
+    for split in _candidates(data, layout, np.random.default_rng(seed)):
+        if not split.folds:
+            continue
+        tested = sum(np.bincount(data.y[t], minlength=len(data.classes)) for _, t in split.folds)
+        untested = (np.bincount(data.y, minlength=len(data.classes)) > 0) & (tested == 0)
+        if untested.any():
+            names = ", ".join(repr(data.classes[c]) for c in np.flatnonzero(untested)[:5])
+            split.reason += f" No row of class {names} could be held out."
+        if np.count_nonzero(tested) > 1:
+            return split
+        fallback = fallback or split
+    if fallback is None:
+        raise DataError(f"{len(data.y)} labelled rows are too few to hold any out")
+    return fallback
+
+
+def _candidates(data: "Dataset", layout: _Layout, rng: np.random.Generator) -> Iterator[Split]:
+    y, window = data.y, data.inputs.window
+    preface = ""
+    if data.subjects is not None:
+        subjects = subject_codes(data.subjects)
+        if (count := int(subjects.max()) + 1) > 1:
+            reason = f"Each of the {count:,} subjects is tested by a model that saw none of it."
+            yield Split("subject", reason, _folds(_deal(y, subjects, layout, rng)))
+            preface = "Too few subjects share a class for whole subjects to be held out. "
+    copies = None if window else copy_groups(data.X)
+    timed = data.seconds is not None and not (data.seconds == data.seconds[0]).all()
+    if timed and not preface:
+        reason = "Rows have a time, so each test part is later than all its training rows."
+        yield Split("time", reason, _purged(data, _forward(data, layout), copies))
+        preface = "A class comes too late for training on the past alone. "
+    if window or timed:
+        cause = "Windows come from a recording" if window else "Rows have a time"
+    elif correlation := neighbour_correlation(data.X, y):
+        cause = f"Neighbouring rows of one class are alike (correlation {correlation:.2f})"
+    else:
+        cause = ""
+    if cause:
+        reason = f"{preface}{cause}, so shuffled folds would leak: each test part is"
+        part = _blocks(len(y), layout)
+        if np.count_nonzero(y[1:] != y[:-1]) >= layout.period and not _cornered(y, part):
+            yield Split("blocks", f"{reason} one stretch.", _purged(data, _folds(part), copies))
+        for label in np.flatnonzero(np.bincount(y)):
+            part[y == label] = _blocks(np.count_nonzero(y == label), layout)
+        folds = _purged(data, _folds(_spare(y, part, np.arange(len(y)))), copies)
+        yield Split("blocks", f"{reason} one stretch of each class.", folds)
+        if window:
+            return
+    yield _shuffled(y, copies, layout, rng, preface)
+
+
+def subject_codes(subjects: NDArray[np.generic]) -> Index:
+    """Subjects numbered from 0. A subject's rows lie together, so few names need comparing."""
+    starts = np.flatnonzero(np.r_[True, subjects[1:] != subjects[:-1]])
+    names = subjects[starts]
+    _, codes = np.unique(names.astype(str) if names.dtype == object else names, return_inverse=True)
+    return np.repeat(codes, np.diff(starts, append=len(subjects)))
+
+
+def _shuffled(
+    y: Index, copies: Index | None, layout: _Layout, rng: np.random.Generator, preface: str
+) -> Split:
+    folds = _folds(_deal(y, copies, layout, rng))
+    reason = f"{preface}Rows look independent, so they are shuffled into parts of equal class mix."
+    if copies is None:
+        return Split("stratified", reason, folds)
+    repeats = np.ones(len(y), dtype=bool)
+    repeats[np.unique(copies, return_index=True)[1]] = False
+    copied = f"{repeats.sum():,} of {len(y):,} rows repeat another beyond chance"
+    if (np.bincount(y, repeats) <= 0.02 * np.bincount(y)).all():
+        return Split("stratified", f"{reason} Only {copied}; each stays with its twin.", folds)
+    return Split("copies", f"{preface}{copied}, so copies stay in one part.", folds)
+
+
+def _deal(y: Index, units: Index | None, layout: _Layout, rng: np.random.Generator) -> Index:
+    """Each row's test part. Units go round like cards, those that hold the rarest class first."""
+    rank = np.argsort(np.argsort(np.bincount(y), kind="stable")).astype(np.uint16)[y]
+    if units is None:
+        units, order = np.arange(len(y)), rng.permutation(len(y))
+        order = order[np.argsort(rank[order], kind="stable")]
+    else:
+        rarest = np.full(units.max() + 1, rank.max())
+        np.minimum.at(rarest, units, rank)
+        held = np.bincount(units[rank == rarest[units]], minlength=len(rarest))
+        order = rng.permutation(len(rarest))
+        # Units of like size are dealt together, which evens the parts and leaves the seed a say.
+        order = order[np.lexsort((-np.log2(held[order]).astype(int), rarest[order]))]
+    period = min(layout.period, len(order))
+    part = np.empty(len(order), dtype=np.intp)
+    part[order] = (np.arange(len(order)) + 0.5 + period // 2) % period
+    part[part >= layout.parts] = -1
+    return _spare(y, part[units], units)
+
+
+def _blocks(rows: int, layout: _Layout) -> Index:
+    """Each row's test part, as stretches that reach up to the last row."""
+    from_end = (np.arange(rows)[::-1] * min(layout.period, rows) / rows).astype(np.intp)
+    return np.maximum(layout.parts - 1 - from_end, -1)
+
+
+def _cornered(y: Index, part: Index) -> list[int]:
+    """The classes whose every row is in one test part."""
+    parts = int(part.max()) + 2
+    counts = np.bincount(y * parts + part + 1, minlength=(int(y.max()) + 1) * parts)
+    held = counts.reshape(-1, parts) > 0
+    return [int(label) for label in np.flatnonzero((held.sum(axis=1) == 1) & ~held[:, 0])]
+
+
+def _spare(y: Index, part: Index, units: Index) -> Index:
+    """Keeps one unit of each cornered class for training."""
+    while cornered := _cornered(y, part):
+        part[units == units[np.argmax(y == cornered[0])]] = -1
+    return part
+
+
+def _folds(part: Index) -> list[Fold]:
+    parts = np.flatnonzero(np.bincount(part + 1)[1:])
+    return [(np.flatnonzero(part != p), np.flatnonzero(part == p)) for p in parts]
+
+
+def _forward(data: "Dataset", layout: _Layout) -> list[Fold]:
+    """Train on the past and test on what follows. Rows of one moment stay together."""
+    assert data.seconds is not None
+    rows = len(data.y)
+    moments = np.flatnonzero(np.r_[True, data.seconds[1:] != data.seconds[:-1], True])
+    all_seen = max(int(np.argmax(data.y == c)) for c in np.flatnonzero(np.bincount(data.y)))
+    overlap = -(-(data.inputs.window or 1) // data.inputs.stride) - 1
+    moments = moments[moments > all_seen + overlap]
+    if len(moments) < 2:
+        return []
+    tested = 1 / layout.period if layout.parts == 1 else layout.parts / (layout.parts + 1)
+    wanted = np.linspace(max(moments[0], rows * (1 - tested)), rows, layout.parts + 1)[:-1]
+    nearest = np.interp(wanted, moments[:-1], np.arange(len(moments) - 1)).round().astype(int)
+    cuts = np.unique(moments[nearest])
+    return [(np.arange(a), np.arange(a, b)) for a, b in zip(cuts, [*cuts[1:], rows], strict=True)]
+
+
+def _purged(data: "Dataset", folds: list[Fold], copies: Index | None) -> list[Fold]:
+    """Drops training rows that overlap a test window or copy a test row."""
+    kept, classes = [], np.count_nonzero(np.bincount(data.y))
+    for train, test in folds:
+        if window := data.inputs.window:
+            ends, own = np.sort(data.rows[test]), data.rows[train]
+            clear = ends.searchsorted(own - window, "right") == ends.searchsorted(own + window)
+            train = train[clear]
+        if copies is not None:
+            train = train[~np.isin(copies[train], copies[test])]
+        if np.count_nonzero(np.bincount(data.y[train])) == classes:
+            kept.append((train, test))
+    return kept
