@@ -1,0 +1,198 @@
+"""What a model reads, and the one place where readings become its examples."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wearwire.models.windows import stretch_lengths, usual_gap
+from wearwire.wire.batch import Batch
+from wearwire.wire.errors import DataError, ModelMismatch
+from wearwire.wire.limits import MAX_ROWS
+from wearwire.wire.schema import Kind, Schema
+
+Floats = NDArray[np.floating[Any]]
+Indices = NDArray[np.integer[Any]]
+
+MAX_CATEGORIES = 1_000
+CHUNK_CELLS = 1 << 20
+WORDS = (Kind.CATEGORY, Kind.TEXT)
+
+
+class Examples(NamedTuple):
+    """`X` is (n, columns), or (n, window, columns) in float32. A category is its index, and NaN
+    stands for a missing cell, an infinity or an unseen category. `rows` holds the batch row that
+    ends each example. `position` counts the rows of the last unbroken stretch (0 with no window).
+    """
+
+    X: Floats
+    rows: Indices
+    position: int
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """A model's columns, found by name in any schema, and how they are cut into windows."""
+
+    names: tuple[str, ...]
+    categories: tuple[tuple[str, ...] | None, ...]
+    window: int | None = None
+    stride: int = 1
+    max_gap: float | None = None
+
+    def __post_init__(self) -> None:
+        if not self.names:
+            raise DataError("no column is left to learn from: `wearwire inspect` shows each role")
+        if self.window is not None and not 1 <= self.window <= MAX_ROWS:
+            raise DataError(f"--window is 1 to {MAX_ROWS:,} rows, not {self.window:,}")
+        if self.stride < 1:
+            raise DataError(f"--stride is at least 1, not {self.stride}")
+
+    @classmethod
+    def of(cls, batch: Batch, window: int | None = None, stride: int | None = None) -> Self:
+        """The batch's features. Windows overlap by three quarters unless `stride` is given."""
+        features = batch.schema.features
+        names = tuple(column.name for column in features)
+        categories = tuple(_commonest(batch, c.name) if c.kind in WORDS else None for c in features)
+        if window is None:
+            if stride not in (None, 1):
+                raise DataError("--stride needs --window")
+            return cls(names, categories)
+        stride = max(1, window // 4) if stride is None else stride
+        return cls(names, categories, window, stride, usual_gap(batch))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one example."""
+        return (len(self.names),) if self.window is None else (self.window, len(self.names))
+
+    def check(self, schema: Schema) -> None:
+        """Raise ModelMismatch unless readings of this schema can be scored."""
+        self._check_names(schema)
+        for name, known in zip(self.names, self.categories, strict=True):
+            if known is None and schema[name].kind is Kind.TEXT:
+                raise ModelMismatch(f"the model reads {name!r} as numbers, but it holds text")
+            if known is None:
+                _check_numbers(name, schema[name].categories)
+
+    def check_values(self, batch: Batch) -> None:
+        """Like `check`, but by the cells: a small file's columns may be typed another way."""
+        self._check_names(batch.schema)
+        for name, known in zip(self.names, self.categories, strict=True):
+            words = batch.schema[name].kind in WORDS
+            if known is None and words:
+                _check_numbers(name, batch.levels(name)[0])
+            if words or not known or batch.missing(name).all():
+                continue
+            if all(_number(word) is None for word in known):
+                raise ModelMismatch(
+                    f"the model reads {name!r} as categories such as {known[0]!r}, "
+                    "but it holds numbers"
+                )
+
+    def _check_names(self, schema: Schema) -> None:
+        absent = [name for name in self.names if name not in schema.positions]
+        if absent:
+            more = f" and {len(absent) - 5} more" * (len(absent) > 5)
+            listed = ", ".join(map(repr, absent[:5]))
+            raise ModelMismatch(f"the data lacks columns that the model reads: {listed}{more}")
+
+    def examples(self, batch: Batch, position: int = 0, skip: int = 0) -> Examples:
+        """The examples that end at row `skip` or later.
+
+        `position` is how many rows of its stretch came before the batch's first row. To go on
+        from an earlier call, put its last min(position, window) rows before the new ones and skip
+        them: the windows are then those of one call on the whole recording.
+        """
+        rows, position = self.ends(batch, position, skip)
+        cells = self.cells(batch)
+        return Examples(self.cut(cells, rows) if self.window else cells[skip:], rows, position)
+
+    def chunks(self, batch: Batch) -> Iterator[tuple[Floats, Indices]]:
+        """All of `examples(batch)` as (X, rows), a few megabytes at a time."""
+        rows, cells = self.ends(batch)[0], self.cells(batch)
+        size = max(1, CHUNK_CELLS // int(np.prod(self.shape)))
+        for start in range(0, len(rows), size):
+            part = rows[start : start + size]
+            yield self.cut(cells, part), part
+
+    def ends(self, batch: Batch, position: int = 0, skip: int = 0) -> tuple[Indices, int]:
+        """The `rows` and `position` of `examples`, without making them."""
+        if self.window is None:
+            return np.arange(skip, len(batch)), 0
+        lengths = stretch_lengths(batch, self.max_gap, position)
+        rows = np.flatnonzero(
+            (lengths >= self.window) & ((lengths - self.window) % self.stride == 0)
+        )
+        last = int(lengths[-1]) if len(lengths) else position
+        return rows[rows >= max(skip, self.window - 1)], last
+
+    def cells(self, batch: Batch) -> Floats:
+        """The model's columns as one (rows, columns) matrix."""
+        cells = np.empty((len(batch), len(self.names)), np.float32 if self.window else np.float64)
+        columns, positions = batch.schema.columns, batch.schema.positions
+        with np.errstate(over="ignore"):
+            for i, (name, codes) in enumerate(zip(self.names, self._codes, strict=True)):
+                if codes is None and columns[positions[name]].kind not in WORDS:
+                    cells[:, i] = batch.numbers(name)
+                    continue
+                words, index = batch.levels(name)
+                if codes is None:
+                    values = [_number(word) for word in words]
+                else:
+                    values = [codes[w] if w in codes else codes.get(_number(w)) for w in words]
+                cells[:, i] = np.array([*values, None], dtype=float)[index]
+        cells[np.isinf(cells)] = np.nan
+        return cells
+
+    def cut(self, cells: Floats, rows: Indices) -> Floats:
+        """The examples that end at these rows of `cells`."""
+        if self.window is None:
+            return cells[rows]
+        if not len(rows):
+            return np.empty((0, *self.shape), cells.dtype)
+        windows = np.lib.stride_tricks.sliding_window_view(cells, self.shape)[:, 0]
+        return windows[rows - (self.window - 1)]
+
+    @cached_property
+    def _codes(self) -> list[dict[str | float | None, int] | None]:
+        """Each category's index by its spelling, and by its value: `01` is the number 1."""
+        return [
+            None
+            if known is None
+            else {n: i for i, word in enumerate(known) if (n := _number(word)) is not None}
+            | {word: i for i, word in enumerate(known)}
+            for known in self.categories
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, fields: Mapping[str, Any]) -> Self:
+        categories = tuple(None if c is None else tuple(c) for c in fields["categories"])
+        names = tuple(fields["names"])
+        return cls(names, categories, fields["window"], fields["stride"], fields["max_gap"])
+
+
+def _commonest(batch: Batch, name: str) -> tuple[str, ...]:
+    words, index = batch.levels(name)
+    counts = np.bincount(index[index >= 0], minlength=len(words))
+    kept = np.sort(np.argsort(-counts, kind="stable")[:MAX_CATEGORIES])
+    return tuple(words[i] for i in kept)
+
+
+def _number(word: str) -> float | None:
+    try:
+        return float(word)
+    except ValueError:
+        return {"true": 1.0, "false": 0.0}.get(word.lower())
+
+
+def _check_numbers(name: str, words: Sequence[str]) -> None:
+    for word in words:
+        if _number(word) is None:
+            raise ModelMismatch(f"the model reads {name!r} as numbers, but it holds {word!r}")

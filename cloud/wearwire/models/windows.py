@@ -1,0 +1,93 @@
+"""Where a recording breaks, and what a window of it looks like as a row of features."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wearwire.wire.batch import Batch
+from wearwire.wire.schema import Role
+
+# Each channel's features: these, and then the log power of each band.
+LEVELS = ("mean", "minimum", "maximum", "last", "trend")
+MAX_BANDS = 10
+SILENCE = 1e-30
+
+
+def usual_gap(batch: Batch) -> float | None:
+    """The longest step in time, in seconds, that is jitter or a dropped reading and no gap."""
+    seconds = batch.seconds()
+    if seconds is None:
+        return None
+    steps = np.diff(seconds)[~_changes(batch)]
+    steps = steps[steps > 0]
+    # A high quantile, since some sensors report at uneven times by design.
+    usual = float(np.quantile(steps, 0.9)) if len(steps) else batch.schema.period
+    return None if usual is None else 2.5 * usual
+
+
+def stretch_lengths(batch: Batch, max_gap: float | None, position: int) -> NDArray[np.int64]:
+    """For each row, the rows of its unbroken stretch so far, itself included.
+
+    A new subject, a new run, a step back in time and a gap each begin a stretch.
+    """
+    breaks, seconds = _changes(batch), batch.seconds()
+    if seconds is not None:
+        steps, unknown = np.diff(seconds), np.isnan(seconds)
+        breaks |= (steps < 0) | (steps > (max_gap or np.inf)) | (unknown[1:] != unknown[:-1])
+    rows = np.arange(len(batch), dtype=np.int64)
+    starts = np.full(len(batch), -position, dtype=np.int64)
+    starts[1:][breaks] = rows[1:][breaks]
+    return rows - np.maximum.accumulate(starts) + 1
+
+
+def _changes(batch: Batch) -> NDArray[np.bool_]:
+    """Whether the subject or the run differs between each row and the next."""
+    changes = np.zeros(max(0, len(batch) - 1), dtype=bool)
+    for role in (Role.SUBJECT, Role.RUN):
+        if (name := batch.schema.named(role)) is not None:
+            values, missing = batch[name], batch.missing(name)
+            changes |= (values[1:] != values[:-1]) & ~(missing[1:] & missing[:-1])
+    return changes
+
+
+@cache
+def band_starts(window: int) -> NDArray[np.intp]:
+    """The first frequency bin of each band. Bands widen geometrically, as signals' rhythms do."""
+    edges = np.geomspace(1, window // 2 + 1, MAX_BANDS + 1)[:-1]
+    return np.unique(edges.round().astype(np.intp).clip(1, window // 2))[: window // 2]
+
+
+def features_per_channel(window: int) -> int:
+    return len(LEVELS) + 1 + len(band_starts(window))
+
+
+def summarize(windows: NDArray[np.floating[Any]]) -> NDArray[np.float64]:
+    """(n, window, channels) to (n, channels, features): levels, log variance, log band powers.
+
+    A missing cell counts as its channel's mean in that window. A channel with none gives NaN.
+    """
+    n, length, channels = windows.shape
+    signal = np.array(windows.transpose(0, 2, 1), dtype=np.float64, order="C")
+    features = np.empty((n, channels, features_per_channel(length)))
+    missing = np.isnan(signal)
+    if missing.any():
+        with np.errstate(invalid="ignore"):
+            means = np.nansum(signal, axis=2) / (length - missing.sum(axis=2))
+        np.copyto(signal, means[..., None], where=missing)
+    features[..., 0] = signal.mean(axis=2)
+    features[..., 1] = signal.min(axis=2)
+    features[..., 2] = signal.max(axis=2)
+    features[..., 3] = signal[..., -1]
+    signal -= features[..., :1]
+    features[..., 4] = np.einsum("nct,t->nc", signal, np.linspace(-1, 1, length)) / length
+    powers = features[..., len(LEVELS) :]
+    powers[..., 0] = np.einsum("nct,nct->nc", signal, signal) / length
+    if length > 1:
+        signal *= np.hanning(length + 2)[1:-1] / length
+        spectrum = np.fft.rfft(signal)
+        power = spectrum.real**2 + spectrum.imag**2
+        powers[..., 1:] = np.add.reduceat(power, band_starts(length), axis=2)
+    np.log(powers + SILENCE, out=powers)
+    return features
