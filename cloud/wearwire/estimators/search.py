@@ -1,0 +1,147 @@
+"""Tune any classifier with any optimiser, on out-of-fold probabilities."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.utils import Tags, check_random_state, get_tags, indexable
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from wearwire.estimators.trials import Outcome, Trials, make_folds
+from wearwire.optimize import BacterialForaging, Optimizer, Settings, Space, minimize
+from wearwire.wire.errors import DataError
+
+
+class SearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
+    """Search `space` for the estimator's best settings, then fit those on all rows.
+
+    A setting is scored once, on its probabilities pooled over the folds. An estimator, or a
+    Pipeline's last step, can score a whole batch faster than fold by fold by defining
+    `out_of_fold(X, y, settings, folds)`; see `Trials`.
+
+    Parameters
+    ----------
+    optimizer : by default `BacterialForaging()`.
+    budget : how many different settings are tried.
+    cv : a number of stratified folds, a splitter, a list of (train, test), or "independent",
+        which lets an estimator that can do so leave one row out at a time.
+    scoring : a scikit-learn scorer or its name. By default the AUC, averaged over the classes.
+    scheduler : a Dask scheduler's address; each batch is then shared among its workers.
+    progress : called with (settings tried, budget) after each batch.
+
+    Attributes
+    ----------
+    best_estimator_, best_params_, best_score_
+    history_ : each setting tried, as in `wearwire.optimize.Result`. Its loss is 1 - AUC, or
+        minus the score where `scoring` is given.
+    oof_proba_ : the best setting's out-of-fold probabilities; NaN for a row that was not tested.
+
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.neighbors import KNeighborsClassifier
+    >>> from wearwire.optimize import Integer
+    >>> space = Space({"n_neighbors": Integer(1, 30)})
+    >>> search = SearchCV(KNeighborsClassifier(), space, budget=8, random_state=0)
+    >>> search.fit(*load_iris(return_X_y=True)).best_score_ > 0.95
+    True
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        space: Space,
+        optimizer: Optimizer | None = None,
+        budget: int = 30,
+        cv: Any = 3,
+        scoring: Any = None,
+        scheduler: str | None = None,
+        progress: Callable[[int, int], None] | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.space = space
+        self.optimizer = optimizer
+        self.budget = budget
+        self.cv = cv
+        self.scoring = scoring
+        self.scheduler = scheduler
+        self.progress = progress
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """`groups` is for a splitter that needs them, such as GroupKFold."""
+        X, y = validate_data(self, X, y, skip_check_array=True)
+        X, labels = indexable(X, column_or_1d(y, warn=True))
+        check_classification_targets(labels)
+        self.classes_ = np.unique(labels)
+        if len(self.classes_) < 2:
+            raise DataError(f"a search needs two classes or more; got {len(self.classes_)} class")
+        if unknown := self.space.axes.keys() - self.estimator.get_params().keys():
+            raise DataError(f"{type(self.estimator).__name__} has no setting {min(unknown)}")
+
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        folds = make_folds(self.cv, X, labels, groups, seed)
+        independent = isinstance(self.cv, str)
+        trials = Trials(self.estimator, X, labels, folds, independent, self.scoring)
+        best = Outcome(math.inf, None)
+        with _spread(trials, self.scheduler) as run:
+
+            def objective(batch: list[Settings]) -> list[float]:
+                nonlocal best
+                outcomes = run(batch)
+                best = min([best, *outcomes], key=lambda outcome: outcome.loss)
+                return [outcome.loss for outcome in outcomes]
+
+            optimizer = self.optimizer or BacterialForaging()
+            result = minimize(objective, self.space, optimizer, self.budget, seed, self.progress)
+
+        self.history_ = result.history
+        self.best_params_ = result.best
+        # Where every setting failed, this fit raises the cause in the estimator's own words.
+        self.best_estimator_ = clone(self.estimator).set_params(**result.best).fit(X, labels)
+        if best.proba is None:
+            cause = result.history[0].get("error", "no finite score")
+            raise DataError(f"no setting could be scored on the inner folds: {cause}")
+        self.best_score_ = (1 if self.scoring is None else 0) - best.loss
+        self.oof_proba_ = best.proba
+        return self
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        check_is_fitted(self, "oof_proba_")
+        return np.asarray(self.best_estimator_.predict_proba(X))
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        check_is_fitted(self, "oof_proba_")
+        return np.asarray(self.best_estimator_.predict(X))
+
+    def __sklearn_tags__(self) -> Tags:
+        return replace(super().__sklearn_tags__(), input_tags=get_tags(self.estimator).input_tags)
+
+
+@contextmanager
+def _spread(
+    trials: Trials, scheduler: str | None
+) -> Iterator[Callable[[list[Settings]], list[Outcome]]]:
+    """Yields what scores a batch: in this process, or in a share for each of Dask's workers."""
+    if scheduler is None:
+        yield trials.run
+        return
+
+    from wearwire.estimators.cluster import connect
+
+    with connect(scheduler) as client:
+        # The rows travel once. As a task's result, not scattered, they outlive a lost worker.
+        remote = client.submit(lambda kept: kept, trials, pure=False)
+
+        def run(batch: list[Settings]) -> list[Outcome]:
+            size = math.ceil(len(batch) / max(len(client.nthreads()), 1))
+            shares = [batch[start : start + size] for start in range(0, len(batch), size)]
+            futures = [client.submit(Trials.run, remote, share, pure=False) for share in shares]
+            return [outcome for share in client.gather(futures) for outcome in share]
+
+        yield run

@@ -1,0 +1,97 @@
+"""Bacterial foraging optimisation."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from wearwire.optimize.optimizer import Floats, Moves, Optimizer, first_generation
+
+# Passino's depth and widths of the attractant and the repellent.
+_DEPTH, _ATTRACTION_WIDTH, _REPULSION_WIDTH = 0.1, 0.2, 10.0
+_GROWTH, _SHRINKAGE = 1.5, 0.75
+
+
+@dataclass(frozen=True)
+class BacterialForaging(Optimizer):
+    """Cells tumble and swim, the healthier half divides, and now and then some are dispersed.
+
+    Passino, "Biomimicry of bacterial foraging for distributed optimization and control", 2002.
+    Unlike there, all cells move at once, each tumbling or swimming as its last move decided, so
+    that every batch is full; and dispersal spares the best cell.
+
+    Parameters
+    ----------
+    step : the first length of a move, in the unit cube.
+    swims : how often a cell may go on in a direction that helped.
+    lifetime : moves between reproductions.
+    generations : reproductions between dispersals.
+    dispersal : a cell's chance of being dispersed.
+    swarming : add the cells' attraction and repulsion to the cost, scaled to the spread of the
+        first losses; unscaled, it would drown differences in an error rate.
+    adaptive : a move that helps lengthens the cell's step; one that does not is taken back, and
+        shortens it. Off, the step is fixed and every move is kept, as in the paper.
+    """
+
+    step: float = 0.25
+    swims: int = 4
+    lifetime: int = 2
+    generations: int = 8
+    dispersal: float = 0.25
+    swarming: bool = False
+    adaptive: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if min(self.step, self.lifetime, self.generations) <= 0 or not 0 <= self.dispersal <= 1:
+            raise ValueError(
+                "step, lifetime and generations must be above 0, and dispersal from 0 to 1"
+            )
+
+    def moves(self, size: int, dimensions: int, rng: np.random.Generator) -> Moves:
+        cells = first_generation(size, dimensions, rng)
+        losses = yield cells
+        finite = losses[np.isfinite(losses)]
+        pull = float(finite.std()) if self.swarming and len(finite) else 0.0
+        steps = np.full(size, self.step)
+        for generation in itertools.count(1):
+            health = np.zeros(size)
+            headings = np.zeros_like(cells)
+            swims_left = np.zeros(size, dtype=int)
+            for _ in range(self.lifetime):
+                tumbling = swims_left == 0
+                turns = rng.uniform(-1, 1, (tumbling.sum(), dimensions))
+                headings[tumbling] = turns / np.linalg.norm(turns, axis=1, keepdims=True)
+                moved = np.clip(cells + steps[:, None] * headings, 0, 1)
+                moved_losses = yield moved
+
+                cost = losses + pull * _signal(cells, cells)
+                moved_cost = moved_losses + pull * _signal(moved, cells)
+                helped = moved_cost < cost
+                swims_left = helped * np.where(tumbling, self.swims, swims_left - 1)
+                kept = helped | (not self.adaptive)
+                cells[kept], losses[kept] = moved[kept], moved_losses[kept]
+                health += np.where(kept, moved_cost, cost)
+                if self.adaptive:
+                    steps = np.minimum(steps * np.where(helped, _GROWTH, _SHRINKAGE), 0.5)
+
+            # A cell that failed once has no finite health; its present loss then breaks the tie.
+            healthier = np.lexsort((losses, health))[: (size + 1) // 2]
+            parents = np.resize(healthier, size)
+            cells, losses, steps = cells[parents], losses[parents], steps[parents]
+
+            if generation % self.generations == 0:
+                dispersed = rng.random(size) < self.dispersal
+                dispersed[losses.argmin()] = False
+                if dispersed.any():
+                    cells[dispersed] = rng.random((dispersed.sum(), dimensions))
+                    steps[dispersed] = self.step
+                    losses[dispersed] = yield cells[dispersed]
+
+
+def _signal(points: Floats, cells: Floats) -> Floats:
+    """What each cell, standing at its row of `points`, feels from the other cells on average."""
+    squares = ((points[:, None] - cells) ** 2).sum(axis=2)
+    felt: Floats = np.exp(-_REPULSION_WIDTH * squares) - np.exp(-_ATTRACTION_WIDTH * squares)
+    np.fill_diagonal(felt, 0)
+    return _DEPTH * felt.sum(axis=1) / (len(cells) - 1)
