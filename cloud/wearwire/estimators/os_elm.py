@@ -1,0 +1,249 @@
+"""The online sequential extreme learning machine."""
+
+from collections.abc import Iterator, Mapping
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_array, check_random_state, check_scalar
+from sklearn.utils.multiclass import check_classification_targets, unique_labels
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from wearwire.estimators import ridge_sums
+from wearwire.estimators.hidden_layers import ONE_LAYER, Floats, activations, draw_layers, width
+from wearwire.estimators.ridge_sums import ALPHA, BLOCK_ROWS, Codes
+
+# Up to here, a rank-one update for each row is cheaper than one Cholesky solve.
+FEW_ROWS = 8
+# Rounding builds up in the recursion and not in the sums, so they are solved again this often.
+MOST_UPDATES = 2048
+# Any unit is saturated long before this, and beyond it a sum of products could overflow.
+LARGEST_INPUT = 1e100
+
+
+class OSELMClassifier(ClassifierMixin, BaseEstimator):
+    """A fixed random layer and a ridge read-out that learns from any chunks, one row included.
+
+    Liang, Huang, Saratchandran and Sundararajan (2006). Theirs needs a first chunk as large as the
+    layer, and keeps only an inverse. This one is regularised and keeps sums for each class, so a
+    class may appear late, rows can be taken back, and forgetting cannot overflow. Inputs should be
+    standardised: the layer does not depend on the data, so that any chunks give the same model.
+
+    Parameters
+    ----------
+    n_hidden : the number of tanh units.
+    alpha : the ridge penalty, 1/C in the papers. The intercept is not penalised.
+    class_weight : None, "balanced" (by the counts so far) or a weight for each class.
+    forgetting : each row multiplies the weight of all earlier rows by this. 1 forgets nothing.
+
+    Examples
+    --------
+    >>> model = OSELMClassifier(random_state=0)
+    >>> model = model.partial_fit([[-1.0]], ["well"]).partial_fit([[1.0]], ["ill"])
+    >>> model.predict([[-2.0], [2.0]]).tolist()
+    ['well', 'ill']
+    """
+
+    classes_: NDArray[Any]
+    sums_: Floats
+    _inverse: Floats | None = None
+    _updates = 0
+
+    def __init__(
+        self,
+        n_hidden: int = ONE_LAYER[0],
+        *,
+        alpha: float = ALPHA,
+        class_weight: Mapping[Any, float] | str | None = None,
+        forgetting: float = 1.0,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.n_hidden = n_hidden
+        self.alpha = alpha
+        self.class_weight = class_weight
+        self.forgetting = forgetting
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        vars(self).pop("coef_", None)
+        return self.partial_fit(X, y, sample_weight=sample_weight)
+
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Learn more rows. `classes` may name classes ahead of their first row, and need not."""
+        first = not self.__sklearn_is_fitted__()
+        rows, labels = self._checked(X, y, first)
+        weights = _checked_weights(sample_weight, len(rows))
+        if first:
+            self._start(rows, labels, weights)
+        if classes is not None:
+            self._encode(np.asarray(classes))
+        codes = self._encode(labels)
+        steady = self.forgetting == 1 and self.class_weight != "balanced"
+        if steady and not first and len(rows) <= FEW_ROWS and self._updates < MOST_UPDATES:
+            self._update(rows, codes, weights)
+        else:
+            self._add(rows, codes, weights)
+            self._solve()
+        return self
+
+    def unlearn(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Take back rows that were learned earlier, with the same labels and weights."""
+        check_is_fitted(self)
+        if self.forgetting != 1:
+            raise ValueError("rows cannot be taken back under forgetting: their age is not known")
+        rows, labels = self._checked(X, y, first=False)
+        if not np.isin(labels, self.classes_).all():
+            raise ValueError("rows cannot be taken back from a class that was never learned")
+        weights = _checked_weights(sample_weight, len(rows))
+        sums = self._summed(rows, self._encode(labels), weights, self.sums_.copy(), sign=-1.0)
+        self.coef_, _ = ridge_sums.solve(sums, self.alpha, self._class_weights(sums))
+        self.sums_, self._inverse = sums, None
+        return self
+
+    def hidden(self, X: ArrayLike) -> Floats:
+        """The hidden units' outputs, on which the read-out is a ridge regression."""
+        return np.concatenate([H[:, 1:] for _, H in self._blocks(self._checked_rows(X))])
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        scores = [H @ self.coef_ for _, H in self._blocks(self._checked_rows(X))]
+        return ridge_sums.probabilities(np.concatenate(scores), self.sums_[:, 0, 0].sum())
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_.take(likeliest)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
+
+    def _start(self, X: Floats, y: NDArray[Any], weights: Floats | None) -> None:
+        check_scalar(self.alpha, "alpha", Real, min_val=0, include_boundaries="neither")
+        check_scalar(
+            self.forgetting, "forgetting", Real, min_val=0, max_val=1, include_boundaries="right"
+        )
+        if not isinstance(self.class_weight, Mapping) and self.class_weight not in (
+            None,
+            "balanced",
+        ):
+            raise ValueError("class_weight must be None, 'balanced' or a weight for each class")
+        sizes = [check_scalar(n, "n_hidden", Integral, min_val=1) for n in np.ravel(self.n_hidden)]
+        self.layers_ = draw_layers(X.shape[1], sizes, check_random_state(self.random_state))
+        self.classes_ = unique_labels(y)
+        self.sums_ = np.zeros((len(self.classes_), width(self.layers_), width(self.layers_)))
+        self.coef_ = np.zeros((width(self.layers_), len(self.classes_)))
+
+    def _encode(self, y: NDArray[Any]) -> Codes:
+        """The labels' places in `classes_`, which grows if one is new."""
+        places = {label: place for place, label in enumerate(self.classes_.tolist())}
+        try:
+            return np.array([places[label] for label in y.tolist()], dtype=np.intp)
+        except KeyError:
+            check_classification_targets(y)
+            classes = unique_labels(self.classes_, y)
+        # With 0/1 targets, an empty sum and a zero column are exactly what an unseen class has.
+        old = np.searchsorted(classes, self.classes_)
+        sums = np.zeros((len(classes), *self.sums_.shape[1:]))
+        coef = np.zeros((len(self.coef_), len(classes)))
+        sums[old], coef[:, old] = self.sums_, self.coef_
+        self.classes_, self.sums_, self.coef_ = classes, sums, coef
+        return self._encode(y)
+
+    def _blocks(self, X: Floats) -> Iterator[tuple[slice, Floats]]:
+        for start in range(0, len(X), BLOCK_ROWS):
+            block = slice(start, start + BLOCK_ROWS)
+            yield block, activations(X[block], self.layers_)
+
+    def _summed(
+        self, X: Floats, codes: Codes, weights: Floats | None, sums: Floats, sign: float = 1.0
+    ) -> Floats:
+        for block, H in self._blocks(X):
+            part = None if weights is None else weights[block]
+            ridge_sums.add_rows(sums, H, codes[block], part, sign)
+        return sums
+
+    def _add(self, X: Floats, codes: Codes, weights: Floats | None) -> None:
+        # BLAS writes in place, and would do so even to a model that was loaded read-only.
+        self.sums_ = np.require(self.sums_, requirements="CW")
+        if self.forgetting != 1:
+            decay = self.forgetting ** np.arange(len(X) - 1.0, -1.0, -1.0)
+            # Left to decay for ever, these would become subnormal numbers, which are slow.
+            decay[decay < 1e-30] = 0.0
+            self.sums_ *= self.forgetting ** len(X)
+            self.sums_[self.sums_[:, 0, 0] < 1e-30] = 0.0
+            weights = decay if weights is None else weights * decay
+        self._summed(X, codes, weights, self.sums_)
+
+    def _solve(self) -> None:
+        self.coef_, _ = ridge_sums.solve(self.sums_, self.alpha, self._class_weights(self.sums_))
+        self._inverse, self._updates = None, 0
+
+    def _update(self, X: Floats, codes: Codes, weights: Floats | None) -> None:
+        class_weights = self._class_weights(self.sums_)
+        if self._inverse is None or not self._inverse.flags.writeable:
+            self.sums_ = np.require(self.sums_, requirements="CW")
+            self.coef_, factor = ridge_sums.solve(self.sums_, self.alpha, class_weights)
+            self._inverse = ridge_sums.invert(factor)
+        H = activations(X, self.layers_)
+        ridge_sums.add_rows(self.sums_, H, codes, weights)
+        for row, code in enumerate(codes.tolist()):
+            weight = class_weights[code] * (1.0 if weights is None else weights[row])
+            ridge_sums.update(self.coef_, self._inverse, H[row], code, weight)
+        self._updates += len(X)
+
+    def _class_weights(self, sums: Floats) -> Floats:
+        if isinstance(self.class_weight, str):
+            counts = sums[:, 0, 0]
+            return np.asarray(counts.sum() / (len(counts) * np.maximum(counts, 1.0)))
+        given = self.class_weight or {}
+        return np.array([given.get(label, 1.0) for label in self.classes_.tolist()], dtype=float)
+
+    def _is_plain(self, X: object) -> bool:
+        """Whether X can skip scikit-learn's validation, which costs more than learning a row."""
+        return (
+            type(X) is np.ndarray
+            and X.dtype == np.float64
+            and X.shape[1:] == (self.n_features_in_,)
+            and len(X) > 0
+            and not hasattr(self, "feature_names_in_")
+            and bool(np.abs(X).max() < LARGEST_INPUT)
+        )
+
+    def _checked_rows(self, X: Any) -> Floats:
+        if self.__sklearn_is_fitted__() and self._is_plain(X):
+            return np.asarray(X)
+        check_is_fitted(self)
+        return self._finite(validate_data(self, X, reset=False, **self._validation()), first=False)
+
+    def _checked(self, X: Any, y: Any, first: bool) -> tuple[Floats, NDArray[Any]]:
+        if not first and type(y) is np.ndarray and self._is_plain(X) and y.shape == (len(X),):
+            return X, y
+        X, y = validate_data(self, X, y, reset=first, **self._validation())
+        check_classification_targets(y)
+        return self._finite(X, first), y
+
+    def _validation(self) -> dict[str, Any]:
+        gaps = self.__sklearn_tags__().input_tags.allow_nan
+        return {"dtype": np.float64, "ensure_all_finite": not gaps}
+
+    def _finite(self, X: Floats, first: bool) -> Floats:
+        return X if np.abs(X).max() < LARGEST_INPUT else X.clip(-LARGEST_INPUT, LARGEST_INPUT)
+
+
+def _checked_weights(sample_weight: ArrayLike | None, rows: int) -> Floats | None:
+    if sample_weight is None:
+        return None
+    weights: Floats = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if weights.shape != (rows,) or weights.min() < 0:
+        raise ValueError(f"sample_weight needs {rows} weights, none of them negative")
+    if not weights.any():
+        raise ValueError("sample_weight needs at least one weight that is not zero")
+    return weights

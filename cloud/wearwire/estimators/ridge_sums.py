@@ -1,0 +1,77 @@
+"""A ridge read-out kept as sums: H'H for each class, in an array of (classes, width, width).
+
+H starts with a column of ones, so column 0 of a class's matrix holds its count and then its sum of
+H, which is all that H'T needs. Only the lower triangles are kept. BLAS wants Fortran order, so it
+is handed transposes, in which they are the upper triangles.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import blas, lapack
+
+from wearwire.estimators.hidden_layers import Floats
+
+Codes = NDArray[np.intp]
+
+ALPHA = 100.0
+# Rows of H made at a time: they stay in the processor's cache, and memory stays flat.
+BLOCK_ROWS = 1024
+
+
+def add_rows(
+    sums: Floats, H: Floats, codes: Codes, weights: Floats | None = None, sign: float = 1.0
+) -> None:
+    """Add each row to its class's matrix, in place. Rows with the code -1 are left out."""
+    if weights is not None:
+        H = H * np.sqrt(weights)[:, None]
+    for code in set(codes.tolist()) - {-1}:
+        if len(H) == 1:
+            blas.dsyr(sign, H[0], a=sums[code].T, overwrite_a=True)
+        else:
+            blas.dsyrk(sign, H[codes == code].T, beta=1.0, c=sums[code].T, overwrite_c=True)
+
+
+def solve(sums: Floats, alpha: float, class_weights: Floats | None = None) -> tuple[Floats, Floats]:
+    """The coefficients (width, classes) for 0/1 targets, and the Cholesky factor that gave them."""
+    classes, size, _ = sums.shape
+    weights = np.ones(classes) if class_weights is None else class_weights
+    system = weights @ sums.reshape(classes, -1)
+    system[size + 1 :: size + 1] += alpha
+    # The intercept is not penalised, so with no rows its equation would read 0 = 0.
+    if system[0] < 1e-9:
+        system[0] = 1.0
+    factor, failed = lapack.dpotrf(system.reshape(size, size).T, overwrite_a=True, clean=False)
+    if failed:
+        raise np.linalg.LinAlgError(
+            "the sums have no solution: alpha is too small, or rows were taken back "
+            "that had not been learned"
+        )
+    coef, _ = lapack.dpotrs(factor, sums[:, :, 0].T * weights)
+    return coef, factor
+
+
+def invert(factor: Floats) -> Floats:
+    """P of Liang's recursion, from the Cholesky factor."""
+    inverse: Floats = lapack.dpotri(factor)[0]
+    return inverse
+
+
+def update(coef: Floats, inverse: Floats, h: Floats, code: int, weight: float) -> None:
+    """One row of Liang's recursion, in place: the same result as solving again, in O(width^2)."""
+    direction = blas.dsymv(1.0, inverse, h)
+    gain = weight / (1.0 + weight * (h @ direction))
+    error = h @ coef
+    error[code] -= 1.0
+    coef -= direction[:, None] * (gain * error)
+    blas.dsyr(-gain, direction, a=inverse, overwrite_a=True)
+
+
+def probabilities(scores: Floats, rows: float) -> Floats:
+    """Least squares on 0/1 targets estimates the probabilities themselves, but strays past 0 and 1.
+
+    A hyperbola bends the scores back without changing their order. The bend is as wide as the
+    standard error of a proportion, so that a model that has seen few rows is never sure.
+    """
+    bent = scores + np.sqrt(scores * scores + (4e-4 + 1.0 / max(rows, 1.0)))
+    bent /= bent.sum(axis=1, keepdims=True)
+    return bent

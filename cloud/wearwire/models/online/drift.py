@@ -1,0 +1,111 @@
+"""Whether the inputs or the error have moved further than they usually do."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from wearwire.estimators.hidden_layers import Floats
+
+SMALLEST_BLOCK, LARGEST_BLOCK = 32, 32_768
+REFERENCE_BLOCKS = 32
+# A detection that comes sooner than this makes the next one harder, and a later one easier.
+QUIET_BLOCKS = 256
+
+
+@dataclass(frozen=True)
+class Alarm:
+    """What counts as a move. All but `least_spread` are in deviations of a block's mean."""
+
+    both_ways: bool
+    least_spread: float
+    cap: float
+    tolerance: float
+    threshold: float
+
+
+# Scaled inputs and their sizes, and the Brier score from 0 to 1. The caps are such that no
+# spike, and no fewer than five blocks, can raise an alarm.
+INPUTS = Alarm(both_ways=True, least_spread=0.05, cap=8.0, tolerance=1.5, threshold=25.0)
+ERROR = Alarm(both_ways=False, least_spread=0.02, cap=4.0, tolerance=0.75, threshold=15.0)
+
+
+class Watch:
+    """River's Page-Hinkley test, on the means of blocks of rows.
+
+    The test presumes independent values, which a signal's rows are not. So blocks are doubled
+    until neighbouring means are no longer alike (the method of batch means), and their spread is
+    then the yardstick. It also makes the test cheap: one call a block, whatever the width.
+
+    `block` is the present block's size in rows, and `detected_at` that of the last detection.
+    """
+
+    def __init__(self, alarm: Alarm, block: int = SMALLEST_BLOCK) -> None:
+        self._alarm = alarm
+        self._restart(block)
+        self.detected_at = self.block
+
+    def update(self, values: Floats) -> bool:
+        """Take rows of values. True once for each move, after which the level is learned afresh."""
+        while len(values):
+            # The block may grow as soon as the reference is full, so no more is taken till then.
+            wanted = len(values)
+            if self._test is None:
+                wanted = (REFERENCE_BLOCKS - len(self._reference)) * self.block - self._held
+            means, values = self._block_means(values[:wanted]), values[wanted:]
+            if self._test is None:
+                self._reference.extend(means)
+                if len(self._reference) == REFERENCE_BLOCKS:
+                    self._settle()
+            elif len(means) and self._moved(means):
+                self.detected_at, soon = self.block, self._blocks < QUIET_BLOCKS
+                self._restart(self.block * 2 if soon else self.block // 2)
+                return True
+        return False
+
+    def _restart(self, block: int) -> None:
+        self.block = min(max(block, SMALLEST_BLOCK), LARGEST_BLOCK)
+        self._reference: list[Floats] = []
+        self._test: Any = None
+        self._sum: Floats | float = 0.0
+        self._held = self._blocks = 0
+
+    def _block_means(self, values: Floats) -> Floats:
+        """The means of the blocks that these rows complete. What is left over waits for more."""
+        ends = np.arange(self.block - self._held, len(values) + 1, self.block)
+        sums = np.add.reduceat(values, [0, *ends[ends < len(values)]])
+        sums[0] += self._sum
+        self._held = (self._held + len(values)) % self.block
+        self._sum = sums[-1] if self._held else 0.0
+        return sums[: len(ends)] / self.block
+
+    def _settle(self) -> None:
+        means = np.array(self._reference)
+        self._center = means.mean(axis=0)
+        self._spread = np.maximum(means.std(axis=0), self._alarm.least_spread)
+        scaled = (means - self._center) / self._spread
+        likeness = (scaled[1:] * scaled[:-1]).mean(axis=0).max()
+        by_chance = np.sqrt(2 * np.log(10 * means.shape[1]) / REFERENCE_BLOCKS)
+        if likeness > by_chance and self.block < LARGEST_BLOCK:
+            self.block *= 2
+            self._reference = list((means[::2] + means[1::2]) / 2)
+            return
+        from river.drift import PageHinkley
+
+        self._test = PageHinkley(
+            min_instances=REFERENCE_BLOCKS + 1,
+            delta=self._alarm.tolerance,
+            threshold=self._alarm.threshold,
+            alpha=1.0,
+            mode="up",
+        )
+        self._moved(means)
+
+    def _moved(self, means: Floats) -> bool:
+        scaled = ((means - self._center) / self._spread).clip(-self._alarm.cap, self._alarm.cap)
+        for furthest in (np.abs(scaled) if self._alarm.both_ways else scaled).max(axis=1).tolist():
+            self._test.update(furthest)
+            self._blocks += 1
+            if self._test.drift_detected:
+                return True
+        return False
