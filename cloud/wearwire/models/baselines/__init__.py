@@ -1,0 +1,1 @@
+"""The baselines and comparators: scikit-learn fits them, and plain arrays predict."""

@@ -1,0 +1,101 @@
+"""A trained model: what it reads, how it scores, and where it draws the line."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wearwire.models.calibration import Calibration
+from wearwire.models.inputs import CHUNK_CELLS, Floats, Indices, Inputs
+from wearwire.wire.batch import Batch
+from wearwire.wire.errors import DataError
+
+MAX_CHUNK_ROWS = 16_384
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """`positive` indexes `classes`, and a risk at or above `threshold` means that class. Both are
+    None where there are more than two classes: the likeliest class is then the answer.
+
+    `history` lists the settings that were tried. `positive_risks` are out-of-fold risks of
+    positive training rows, in rising order.
+    """
+
+    method: str
+    inputs: Inputs
+    classes: tuple[str, ...]
+    positive: int | None
+    estimator: Any
+    calibration: Calibration
+    threshold: float | None
+    positive_risks: Floats
+    rows: int
+    history: list[dict[str, Any]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def predict_proba(self, X: Floats) -> NDArray[np.float64]:
+        """Calibrated probabilities for `Examples.X`, one column for each of `classes`."""
+        proba = np.empty((len(X), len(self.classes)))
+        for start in range(0, len(X), self._chunk):
+            part = slice(start, start + self._chunk)
+            proba[part] = self.calibration(raw_proba(self.estimator, X[part], len(self.classes)))
+        return proba
+
+    def score_rows(self, batch: Batch) -> NDArray[np.float64]:
+        """Probabilities for each row of a whole table. A row that ends no window gets NaN."""
+        self.inputs.check_values(batch)
+        proba = np.full((len(batch), len(self.classes)), np.nan)
+        for X, rows in self.inputs.chunks(batch):
+            proba[rows] = self.predict_proba(X)
+        return proba
+
+    def decide(self, proba: Floats) -> Indices:
+        """Each row's class, or -1 where it has no probabilities."""
+        if self.positive is None or self.threshold is None:
+            codes = proba.argmax(axis=1)
+        else:
+            reached = proba[:, self.positive] >= self.threshold
+            codes = np.where(reached, self.positive, 1 - self.positive)
+        return np.where(np.isnan(proba[:, 0]), -1, codes)
+
+    def threshold_for(self, sensitivity: float) -> float:
+        """The highest threshold that caught this share of positive training rows out of fold."""
+        if self.positive is None:
+            raise DataError("a sensitivity needs a positive class: train with --positive")
+        count = len(self.positive_risks)
+        if not count:
+            return 0.5
+        missed = int((1 - sensitivity) * count + 1e-9)
+        return float(self.positive_risks[min(max(missed, 0), count - 1)])
+
+    @cached_property
+    def _chunk(self) -> int:
+        return max(1, min(MAX_CHUNK_ROWS, CHUNK_CELLS // int(np.prod(self.inputs.shape))))
+
+
+def risk_of(proba: Floats, positive: int | None) -> Floats:
+    """The positive class's probability, or the likeliest class's where there is none."""
+    risks: Floats = proba.max(axis=1) if positive is None else proba[:, positive]
+    return risks
+
+
+def raw_proba(estimator: Any, X: Floats, classes: int) -> NDArray[np.float64]:
+    """A fitted estimator's probabilities, with a column of zeros for a class that it never saw."""
+    # A Pipeline's own predict_proba spends longer on checks than a small batch takes to score.
+    while hasattr(estimator, "steps"):
+        *steps, (_, estimator) = estimator.steps
+        for _, step in steps:
+            X = step.transform(X)
+    return widen(estimator.predict_proba(X), estimator.classes_, classes)
+
+
+def widen(proba: Floats, seen: Indices, classes: int) -> NDArray[np.float64]:
+    """Probabilities of the classes in `seen`, spread over all classes."""
+    if len(seen) == classes:
+        return np.asarray(proba, dtype=np.float64)
+    wide = np.zeros((len(proba), classes))
+    wide[:, seen] = proba
+    return wide
