@@ -1,0 +1,198 @@
+"""Run a broker on this machine: Mosquitto where it is installed, otherwise amqtt."""
+
+import importlib.util
+import ipaddress
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from importlib.resources import files
+from pathlib import Path
+
+from wearwire.mqtt.credentials import password_file
+from wearwire.mqtt.endpoint import Endpoint
+from wearwire.mqtt.open_files import allow_connections
+from wearwire.wire.errors import DataError, WearwireError
+
+ENGINES = ("auto", "mosquitto", "amqtt")
+START_SECONDS = 60
+RELOAD_SECONDS = 0.2
+
+# Its input closes when its parent ends, even by kill -9, on every system.
+_WATCHDOG = """import os, shutil, signal, sys
+sys.stdin.read()
+shutil.rmtree(sys.argv[2], ignore_errors=True)
+os.kill(int(sys.argv[1]), signal.SIGTERM)"""
+
+
+@dataclass(frozen=True)
+class Running:
+    """A broker that is accepting connections."""
+
+    url: str
+    engine: str
+    port: int
+    process: subprocess.Popen[bytes] = field(repr=False)
+
+    @property
+    def pid(self) -> int:
+        return self.process.pid
+
+
+def find_mosquitto() -> str | None:
+    # Debian and Homebrew install it in sbin, which is not on an ordinary user's PATH.
+    folders = [os.environ.get("PATH", ""), "/usr/sbin", "/usr/local/sbin", "/opt/homebrew/sbin"]
+    return shutil.which("mosquitto", path=os.pathsep.join(folders))
+
+
+@contextmanager
+def local_broker(
+    port: int = 0,
+    engine: str = "auto",
+    host: str = "127.0.0.1",
+    credentials: Path | None = None,
+    certificate: Path | None = None,
+    key: Path | None = None,
+) -> Iterator[Running]:
+    """A broker in a child process that ends with this one. Port 0 picks a free port.
+
+    `credentials` is a folder that `wearwire.mqtt.credentials` made; changes to it take effect
+    while the broker runs. With `certificate` and `key` the broker speaks only TLS.
+    """
+    if (certificate is None) != (key is None):
+        raise DataError("TLS needs both --cert-file and --key-file")
+    if credentials is not None and not password_file(credentials).exists():
+        raise DataError(f"{credentials} holds no credentials; run wearwire credentials issue")
+    engine = _choose_engine(engine, secured=credentials is not None or certificate is not None)
+    address, port = _free_address(host, port, anywhere=credentials is not None)
+    allow_connections(1)
+
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="wearwire-broker-")))
+        command = [sys.executable, "-m", "wearwire.mqtt.embedded", address, str(port)]
+        if engine == "mosquitto":
+            settings = folder / "mosquitto.conf"
+            settings.write_text(_settings(address, port, credentials, certificate, key), "utf-8")
+            command = [str(find_mosquitto()), "-c", str(settings)]
+        if credentials is not None:
+            loaded = password_file(credentials).stat()
+        process = stack.enter_context(_child(command, folder))
+        if ipaddress.ip_address(address).is_unspecified:
+            host = address = "::1" if ":" in address else "127.0.0.1"
+        _wait_until_listening(process, address, port, folder / "log")
+        if credentials is not None:
+            stack.enter_context(_reloading(process, password_file(credentials), loaded))
+        yield Running(str(Endpoint(host, port, tls=certificate is not None)), engine, port, process)
+
+
+def _choose_engine(engine: str, secured: bool) -> str:
+    if engine not in ENGINES:
+        raise DataError(f"the broker's engine is one of {', '.join(ENGINES)}, not {engine!r}")
+    if engine != "amqtt" and find_mosquitto():
+        return "mosquitto"
+    if engine == "mosquitto":
+        raise DataError("Mosquitto is not installed; install it, or use --engine amqtt")
+    if secured:
+        raise DataError("credentials and TLS need Mosquitto; amqtt serves only loopback, openly")
+    if importlib.util.find_spec("amqtt") is None:
+        raise DataError('a broker needs Mosquitto, or the cloud extra: pip install ".[cloud]"')
+    return "amqtt"
+
+
+def _free_address(host: str, port: int, anywhere: bool) -> tuple[str, int]:
+    """The numeric address and the port to listen on."""
+    try:
+        family, *_, where = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+        address = str(where[0])
+        if not anywhere and not ipaddress.ip_address(address).is_loopback:
+            raise DataError(
+                f"to listen on {host} the broker needs Mosquitto and --credentials; "
+                "make them with wearwire credentials issue"
+            )
+        with socket.create_server((address, port), family=family) as probe:
+            return address, probe.getsockname()[1]
+    except (OSError, UnicodeError) as error:
+        raise DataError(
+            f"cannot listen on port {port} of {host!r}; choose another --port or --host: {error}"
+        ) from error
+
+
+def _settings(
+    address: str, port: int, credentials: Path | None, certificate: Path | None, key: Path | None
+) -> str:
+    """The packaged settings, with this broker's listener and files."""
+    passwords = credentials and password_file(credentials).resolve()
+    ours = {
+        "listener": f"{port} {address}",
+        "certfile": certificate and certificate.resolve(),
+        "keyfile": key and key.resolve(),
+        "password_file": passwords,
+        "acl_file": passwords and passwords.with_name("acl"),
+        "allow_anonymous": "false" if passwords else "true",
+        "use_username_as_clientid": "true" if passwords else "false",
+        # Only root heeds this. It would become another user, who cannot read its private files.
+        "user": "root",
+    }
+    packaged = files("wearwire.mqtt").joinpath("mosquitto.conf").read_text("utf-8").splitlines()
+    lines = [f"{name} {value}" for name, value in ours.items() if value]
+    return "\n".join([*lines, *(line for line in packaged if line.split(" ")[0] not in ours), ""])
+
+
+@contextmanager
+def _child(command: list[str], folder: Path) -> Iterator[subprocess.Popen[bytes]]:
+    # Sessions of their own keep Ctrl-C from ending the broker before its clients have left.
+    with ExitStack() as stack:
+        log = stack.enter_context((folder / "log").open("wb"))
+        process = stack.enter_context(
+            subprocess.Popen(command, stdout=log, stderr=log, cwd=folder, start_new_session=True)
+        )
+        stack.callback(process.kill)
+        watch = [sys.executable, "-I", "-S", "-c", _WATCHDOG, str(process.pid), str(folder)]
+        watchdog = stack.enter_context(
+            subprocess.Popen(
+                watch, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True
+            )
+        )
+        stack.callback(watchdog.kill)
+        yield process
+
+
+def _wait_until_listening(
+    process: subprocess.Popen[bytes], address: str, port: int, log: Path
+) -> None:
+    deadline = time.monotonic() + START_SECONDS
+    while process.poll() is None and time.monotonic() < deadline:
+        with suppress(OSError), socket.create_connection((address, port), timeout=1):
+            return
+        time.sleep(0.01)
+    raise WearwireError(f"the broker did not start: {log.read_text(errors='replace').strip()}")
+
+
+@contextmanager
+def _reloading(
+    process: subprocess.Popen[bytes], passwords: Path, loaded: os.stat_result
+) -> Iterator[None]:
+    """On SIGHUP Mosquitto reads its files again, and drops the clients that no longer pass."""
+    stopped = threading.Event()
+
+    def watch(loaded: os.stat_result) -> None:
+        while not stopped.wait(RELOAD_SECONDS):
+            with suppress(FileNotFoundError):
+                found = passwords.stat()
+                if (found.st_ino, found.st_mtime_ns) != (loaded.st_ino, loaded.st_mtime_ns):
+                    loaded = found
+                    process.send_signal(signal.SIGHUP)
+
+    threading.Thread(target=watch, args=[loaded], daemon=True).start()
+    try:
+        yield
+    finally:
+        stopped.set()
