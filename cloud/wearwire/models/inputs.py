@@ -48,6 +48,9 @@ class Inputs:
             raise DataError("no column is left to learn from: `wearwire inspect` shows each role")
         if self.window is not None and not 1 <= self.window <= MAX_ROWS:
             raise DataError(f"--window is 1 to {MAX_ROWS:,} rows, not {self.window:,}")
+        if (self.window or 1) * len(self.names) > CHUNK_CELLS:
+            most = CHUNK_CELLS // len(self.names)
+            raise DataError(f"--window is at most {most:,} rows with {len(self.names):,} columns")
         if self.stride < 1:
             raise DataError(f"--stride is at least 1, not {self.stride}")
 

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 
+from wearwire.estimators.kernels import stratified_sample
 from wearwire.models.baselines.copied import Copied
 from wearwire.models.calibration import softmax
 from wearwire.models.inputs import Floats, Indices
@@ -85,9 +86,11 @@ class TunedLogistic(BaseEstimator):
         values = sorted(sorted(C_VALUES, key=lambda C: abs(np.log(C / 0.5)))[: self.budget])
         tested = np.concatenate([test for _, test in self.folds])
         settings = self.estimator.settings or {}
+        most = max(5_000, MAX_TUNING_CELLS // X.shape[1])
+        rng = np.random.default_rng(self.estimator.random_state)
         parts, seconds = [], np.zeros(len(values))
         for done, (train, test) in enumerate(self.folds, 1):
-            train = thin(train, y, max(5_000, MAX_TUNING_CELLS // X.shape[1]))
+            train = train[stratified_sample(codes[train], most, rng)]
             learner = self.estimator.learner(*X.shape).set_params(**settings | {"warm_start": True})
             X_train, X_test, path = X[train], X[test], []
             for i, C in enumerate(values):
@@ -146,15 +149,3 @@ class Perceptron(Copied):
         for weights, offsets in zip(self.weights_[:-1], self.offsets_[:-1], strict=True):
             X = ACTIVATIONS[self.activation_](X @ weights + offsets)
         return softmax(X @ self.weights_[-1] + self.offsets_[-1])
-
-
-def thin(rows: Indices, y: Indices, most: int) -> Indices:
-    """About `most` of these rows, evenly spaced within each class, and some of every class."""
-    if len(rows) <= most:
-        return rows
-    kept = []
-    for label in np.unique(y[rows]):
-        own = rows[y[rows] == label]
-        count = min(len(own), max(10, len(own) * most // len(rows)))
-        kept.append(own[np.arange(count) * len(own) // count])
-    return np.sort(np.concatenate(kept))

@@ -32,6 +32,11 @@ LEARNERS: dict[str, type[Copied]] = {
 def build(job: Job) -> Any:
     if job.method == "majority":
         return configure(Majority(), job.settings)
+    if job.method == "svm":
+        from wearwire.estimators.mrmr_svc import MRMRSVC
+
+        svm = configure(MRMRSVC(n_features=None, random_state=job.seed), job.settings)
+        return Pipeline([("prepare", Prepare(job.data.inputs)), ("learn", svm)])
     learner = LEARNERS[job.method](job.settings, job.seed)
     configure(learner.learner(1, 1), job.settings)
     # Trees need no scale, and learn for themselves where a missing value belongs.
