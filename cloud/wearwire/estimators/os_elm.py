@@ -1,12 +1,12 @@
 """The online sequential extreme learning machine."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import check_array, check_random_state, check_scalar
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from wearwire.estimators import ridge_sums
 from wearwire.estimators.hidden_layers import ONE_LAYER, Floats, activations, draw_layers, width
 from wearwire.estimators.ridge_sums import ALPHA, BLOCK_ROWS, Codes
+from wearwire.estimators.trials import Folds, make_folds
 
 # Up to here, a rank-one update for each row is cheaper than one Cholesky solve.
 FEW_ROWS = 8
@@ -53,7 +54,7 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
 
     def __init__(
         self,
-        n_hidden: int = ONE_LAYER[0],
+        n_hidden: int | Sequence[int] = ONE_LAYER[0],
         *,
         alpha: float = ALPHA,
         class_weight: Mapping[Any, float] | str | None = None,
@@ -120,6 +121,27 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
         likeliest = self.predict_proba(X).argmax(axis=1)
         return self.classes_.take(likeliest)
 
+    def out_of_fold(
+        self, X: Floats, y: NDArray[Any], settings: list[dict[str, Any]], folds: Folds | None
+    ) -> list[Floats]:
+        """For `SearchCV`. Settings that differ only in alpha share their sums and activations."""
+        folds = make_folds("independent", X, y, None, 0) if folds is None else folds
+        X, y, classes = np.asarray(X), np.asarray(y), np.unique(y)
+        results = [np.full((len(y), len(classes)), np.nan) for _ in settings]
+        shared = [setting | {"alpha": self.alpha} for setting in settings]
+        for first in {shared.index(setting) for setting in shared}:
+            group = [i for i, setting in enumerate(shared) if setting == shared[first]]
+            alphas = [settings[i].get("alpha", self.alpha) for i in group]
+            for train, test in folds:
+                model = clone(self).set_params(**shared[first])
+                sums = model.partial_fit(X[train], y[train], classes).sums_
+                coefs = [ridge_sums.solve(sums, a, model._class_weights(sums))[0] for a in alphas]
+                for block, H in model._blocks(model._checked_rows(X[test])):
+                    for i, coef in zip(group, coefs, strict=True):
+                        proba = ridge_sums.probabilities(H @ coef, sums[:, 0, 0].sum())
+                        results[i][test[block]] = proba
+        return results
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
@@ -155,10 +177,13 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
         self.classes_, self.sums_, self.coef_ = classes, sums, coef
         return self._encode(y)
 
+    def _activations(self, X: Floats) -> Floats:
+        return activations(X, self.layers_)
+
     def _blocks(self, X: Floats) -> Iterator[tuple[slice, Floats]]:
         for start in range(0, len(X), BLOCK_ROWS):
             block = slice(start, start + BLOCK_ROWS)
-            yield block, activations(X[block], self.layers_)
+            yield block, self._activations(X[block])
 
     def _summed(
         self, X: Floats, codes: Codes, weights: Floats | None, sums: Floats, sign: float = 1.0
@@ -190,7 +215,7 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
             self.sums_ = np.require(self.sums_, requirements="CW")
             self.coef_, factor = ridge_sums.solve(self.sums_, self.alpha, class_weights)
             self._inverse = ridge_sums.invert(factor)
-        H = activations(X, self.layers_)
+        H = self._activations(X)
         ridge_sums.add_rows(self.sums_, H, codes, weights)
         for row, code in enumerate(codes.tolist()):
             weight = class_weights[code] * (1.0 if weights is None else weights[row])
@@ -219,20 +244,20 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
         if self.__sklearn_is_fitted__() and self._is_plain(X):
             return np.asarray(X)
         check_is_fitted(self)
-        return self._finite(validate_data(self, X, reset=False, **self._validation()), first=False)
+        return self._bounded(validate_data(self, X, reset=False, **self._validation()))
 
     def _checked(self, X: Any, y: Any, first: bool) -> tuple[Floats, NDArray[Any]]:
         if not first and type(y) is np.ndarray and self._is_plain(X) and y.shape == (len(X),):
             return X, y
         X, y = validate_data(self, X, y, reset=first, **self._validation())
         check_classification_targets(y)
-        return self._finite(X, first), y
+        return self._bounded(X), y
 
     def _validation(self) -> dict[str, Any]:
         gaps = self.__sklearn_tags__().input_tags.allow_nan
         return {"dtype": np.float64, "ensure_all_finite": not gaps}
 
-    def _finite(self, X: Floats, first: bool) -> Floats:
+    def _bounded(self, X: Floats) -> Floats:
         return X if np.abs(X).max() < LARGEST_INPUT else X.clip(-LARGEST_INPUT, LARGEST_INPUT)
 
 

@@ -23,18 +23,29 @@ def typical_example(X: Floats) -> Floats:
 
 def weighed_most(
     predict: Callable[[Floats], Floats],
-    x: Floats,
+    X: Floats,
     typical: Floats,
     names: Sequence[str],
     top: int = 3,
-) -> list[str]:
-    """The inputs of the example `x` whose typical value would lower its risk most, largest first."""
-    # The last trial changes nothing, and gives the risk itself.
-    trials = np.arange(len(names) + 1)
-    risks = []
-    for changed in np.array_split(trials, 1 + len(names) * x.size // CHUNK_CELLS):
-        swapped = (changed[:, None] == trials[:-1]).reshape(len(changed), *(1,) * (x.ndim - 1), -1)
-        risks.append(predict(np.where(swapped, typical, x)))
-    *others, risk = np.concatenate(risks)
-    drops = risk - np.array(others)
-    return [names[i] for i in np.argsort(-drops, kind="stable")[:top] if drops[i] > 1e-6]
+) -> list[list[str]]:
+    """For each example, the inputs whose typical value would lower its risk most, in order.
+
+    `predict` is called once, unless the trials would take more than a few megabytes.
+    """
+    # An example has a trial for each input, and a last one that changes nothing.
+    risks = np.empty((len(X), len(names) + 1))
+    size = max(1, CHUNK_CELLS // typical.size)
+    for start in range(0, risks.size, size):
+        example, changed = np.divmod(
+            np.arange(start, min(start + size, risks.size)), len(names) + 1
+        )
+        trials = X[example]
+        swapped = np.flatnonzero(changed < len(names))
+        trials[swapped, ..., changed[swapped]] = typical[..., changed[swapped]].T
+        risks[example, changed] = predict(trials)
+    drops = risks[:, -1:] - risks[:, :-1]
+    ranked = np.argsort(-drops, axis=1, kind="stable")[:, :top]
+    return [
+        [names[i] for i in order if drop[i] > 1e-6]
+        for order, drop in zip(ranked, drops, strict=True)
+    ]
