@@ -1,103 +1,180 @@
-"""The envelope of frames and schema messages. docs/wire-format.md gives every byte."""
+"""Frames and schema messages. docs/wire-format.md gives every byte.
 
-import json
-import lzma
-import zlib
-from collections.abc import Sequence
+A frame decodes alone, given its schema, to exactly the values that were encoded.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from wearwire.wire.batch import DTYPES, Batch
+from wearwire.wire import envelope
+from wearwire.wire.batch import Batch
+from wearwire.wire.cells import Cells
 from wearwire.wire.cursor import Cursor, varint
+from wearwire.wire.envelope import COMPRESSED, CRC_BYTES, Message
 from wearwire.wire.errors import BadFrame, DataError
 from wearwire.wire.limits import MAX_FRAME_BYTES, MAX_ROWS, MAX_UNPACKED_BYTES
-from wearwire.wire.schema import DIGEST_BYTES, Kind, Schema
+from wearwire.wire.packing.codes import Integers
+from wearwire.wire.packing.columns import pack, unpack
+from wearwire.wire.schema import DIGEST_BYTES, Schema
 
 EPOCH_BYTES = 4
 EPOCH_BITS = 8 * EPOCH_BYTES
 SEQ_BITS = 56
-_FRAME, _SCHEMA = 0xF1, 0xC1
-_CRC_BYTES = 4
-_FILTERS = [{"id": lzma.FILTER_LZMA2, "dict_size": 1 << 16}]
+_CELL_BYTES = 8
+# Packed numbers are close to random, so in a short body LZMA finds less than its own overhead.
+_LZMA_BODY_BYTES, _LZMA_TEXT_BYTES = 2048, 48
+# Frames are unpacked together up to about this many cells, which keeps the work in the cache.
+_GROUP_CELLS = 1 << 15
 
 
 class Header(NamedTuple):
+    """`seq` counts a spool's frames from 0, and `digest` names the schema."""
+
     epoch: int
     seq: int
     digest: bytes
 
 
-def seal(header: Header, payload: bytes) -> bytes:
-    epoch = header.epoch.to_bytes(EPOCH_BYTES, "little")
-    message = b"".join([bytes([_FRAME]), epoch, varint(header.seq), header.digest, payload])
-    return message + zlib.crc32(message).to_bytes(_CRC_BYTES, "little")
+_converter = lru_cache(maxsize=16)(Cells)
+
+
+def header_bytes(seq: int) -> int:
+    """What any payload would need around it: version, epoch, seq, digest and checksum."""
+    return 1 + len(_spell(Header(0, seq, bytes(DIGEST_BYTES)))) + CRC_BYTES
+
+
+def most_rows(schema: Schema) -> int:
+    """The rows that fit a frame whatever their numbers, if they hold little text."""
+    return min(MAX_ROWS, (MAX_FRAME_BYTES - 64) // (_CELL_BYTES * len(schema.columns)))
 
 
 def encode(batch: Batch, epoch: int, seq: int) -> bytes:
-    if len(batch) > MAX_ROWS:
-        raise DataError(f"a frame holds at most {MAX_ROWS:,} rows, not {len(batch):,}")
-    texts = [array.tolist() for array in batch.arrays if array.dtype == object]
-    parts = [array.tobytes() for array in batch.arrays if array.dtype != object]
-    body = b"".join([varint(len(batch)), *parts, json.dumps(texts).encode()])
-    frame = seal(
-        Header(epoch, seq, batch.schema.digest),
-        lzma.compress(body, lzma.FORMAT_RAW, filters=_FILTERS),
-    )
-    if len(frame) > MAX_FRAME_BYTES:
-        raise DataError(f"a frame takes at most {MAX_FRAME_BYTES:,} bytes")
-    return frame
-
-
-def _open(frame: bytes, verify: bool) -> tuple[Header, Cursor]:
-    if verify and frame[:1] != bytes([_FRAME]):
-        raise BadFrame("not a frame of a known version")
-    if verify and zlib.crc32(frame[:-4]) != int.from_bytes(frame[-4:], "little"):
-        raise BadFrame("the checksum does not match")
-    cursor = Cursor(frame[:-4], 1)
-    epoch = int.from_bytes(cursor.take(EPOCH_BYTES), "little")
-    seq = cursor.varint()
-    if seq >> SEQ_BITS:
-        raise BadFrame("the sequence number is too large")
-    return Header(epoch, seq, cursor.take(DIGEST_BYTES)), cursor
+    """The same batch always gives the same bytes. Raises DataError past a limit."""
+    rows = len(batch)
+    if fault := _too_many(rows, batch.schema, MAX_UNPACKED_BYTES):
+        raise DataError(fault)
+    head = _spell(Header(epoch, seq, batch.schema.digest)) + varint(rows)
+    converter = _converter(batch.schema)
+    cells, texts = converter.of(batch)
+    message, numbers = Message.PACKED_FRAME, pack(cells, converter.floats) if rows else b""
+    if len(numbers) >= cells.nbytes:
+        message, numbers = Message.PLAIN_FRAME, cells.T.tobytes()
+    body = texts + numbers
+    if len(body) > MAX_UNPACKED_BYTES:
+        raise DataError(f"a body of {len(body):,} bytes; the limit is {MAX_UNPACKED_BYTES:,}")
+    try_lzma = len(body) >= _LZMA_BODY_BYTES or len(texts) >= _LZMA_TEXT_BYTES
+    return envelope.seal(message, head, body, try_lzma)
 
 
 def read_header(frame: bytes, verify: bool = True) -> Header:
+    """Without `verify`, the version and checksum go unchecked, so a damaged frame can be named."""
     return _open(frame, verify)[0]
 
 
+def unpacked_bytes(frame: bytes, schema: Schema) -> int:
+    """The bytes of the frame's cells and of its unpacked body, read from its head alone."""
+    _, cursor = _open(frame, verify=False)
+    return cursor.varint() * _CELL_BYTES * len(schema.columns) + envelope.body_bytes(cursor)
+
+
 def decode(frame: bytes, schema: Schema, max_bytes: int = MAX_UNPACKED_BYTES) -> Batch:
-    header, cursor = _open(frame, True)
-    if header.digest != schema.digest:
-        raise BadFrame("the frame has another schema")
-    try:
-        unpacker = lzma.LZMADecompressor(lzma.FORMAT_RAW, filters=_FILTERS)
-        body = Cursor(unpacker.decompress(cursor.take(cursor.left), max_bytes))
-        rows = body.varint()
-        fixed = {
-            c.name: np.frombuffer(body.take(rows * DTYPES[c.kind].itemsize), DTYPES[c.kind]).copy()
-            for c in schema.columns
-            if c.kind is not Kind.TEXT
-        }
-        texts = iter(json.loads(body.take(body.left)))
-    except (lzma.LZMAError, ValueError) as error:
-        raise BadFrame(str(error)) from error
-    arrays = [fixed[n] if n in fixed else np.array(next(texts), object) for n in schema.names]
-    return Batch(schema, tuple(arrays))
+    """Raises only BadFrame. `max_bytes` bounds the cells, and the unpacked body."""
+    return decode_many([frame], schema, max_bytes)[0]
 
 
-def decode_many(frames: Sequence[bytes], schema: Schema) -> tuple[Batch, list[int]]:
-    batches = [decode(frame, schema) for frame in frames]
-    return Batch.concat(batches), [len(batch) for batch in batches]
+def decode_many(
+    frames: Sequence[bytes], schema: Schema, max_bytes: int = MAX_UNPACKED_BYTES
+) -> tuple[Batch, list[int]]:
+    """The frames end to end, and each one's rows. Much quicker than one at a time."""
+    converter, columns = _converter(schema), len(schema.columns)
+    rows, texts, bodies = [], [], []
+    for frame in frames:
+        header, cursor = _open(frame, verify=True)
+        if header.digest != schema.digest:
+            raise BadFrame("the frame was encoded with another schema")
+        rows.append(cursor.varint())
+        if fault := _too_many(rows[-1], schema, max_bytes):
+            raise BadFrame(fault)
+        bodies.append(envelope.open_body(cursor, max_bytes))
+        texts.append(converter.read_texts(bodies[-1], rows[-1]))
+
+    pieces = [np.empty((columns, 0), np.int64)] * (len(frames) + 1)
+    packed = []
+    for index, frame in enumerate(frames):
+        if frame[0] & ~COMPRESSED == Message.PACKED_FRAME and rows[index]:
+            packed.append(index)
+        else:
+            pieces[index] = _read_plain(bodies[index], rows[index], columns)
+    for group in _alike(packed, rows, columns):
+        counts = np.array([rows[index] for index in group])
+        cells = unpack([bodies[index] for index in group], counts, converter.floats)
+        for index, padded in zip(group, cells, strict=True):
+            pieces[index] = padded[:, : rows[index]]
+    joined = np.concatenate(pieces, axis=1, out=np.empty((columns, sum(rows)), np.int64))
+    return converter.batch(joined, texts or [[]], rows or [0]), rows
 
 
 def encode_schema(schema: Schema) -> bytes:
-    return bytes([_SCHEMA]) + schema.to_json().encode()
+    body = schema.to_json().encode()
+    if len(body) > MAX_FRAME_BYTES:
+        raise DataError(f"a schema of {len(body):,} bytes; the limit is {MAX_FRAME_BYTES:,}")
+    return envelope.seal(Message.SCHEMA, b"", body, try_lzma=True)
 
 
 def is_schema(message: bytes) -> bool:
-    return message[:1] == bytes([_SCHEMA])
+    return bool(message) and message[0] & ~COMPRESSED == Message.SCHEMA
 
 
 def decode_schema(message: bytes) -> Schema:
-    return Schema.from_json(message[1:MAX_FRAME_BYTES])
+    envelope.verify(message, Message.SCHEMA)
+    body = envelope.open_body(envelope.contents(message), MAX_FRAME_BYTES)
+    text = body.take(body.left)
+    schema = Schema.from_json(text)
+    # Spelled otherwise, its digest would never match the one in its sender's frames.
+    if schema.to_json().encode() != text:
+        raise BadFrame("the schema is not in its canonical spelling")
+    return schema
+
+
+def _spell(header: Header) -> bytes:
+    if header.epoch >> EPOCH_BITS or header.seq >> SEQ_BITS:
+        raise DataError(f"an epoch takes {EPOCH_BITS} bits and a seq {SEQ_BITS}, with no sign")
+    return header.epoch.to_bytes(EPOCH_BYTES, "little") + varint(header.seq) + header.digest
+
+
+def _open(frame: bytes, verify: bool) -> tuple[Header, Cursor]:
+    if verify:
+        envelope.verify(frame, Message.PACKED_FRAME, Message.PLAIN_FRAME)
+    cursor = envelope.contents(frame)
+    epoch, seq = int.from_bytes(cursor.take(EPOCH_BYTES), "little"), cursor.varint()
+    if seq >> SEQ_BITS:
+        raise BadFrame(f"the sequence number is longer than {SEQ_BITS} bits")
+    return Header(epoch, seq, cursor.take(DIGEST_BYTES)), cursor
+
+
+def _too_many(rows: int, schema: Schema, max_bytes: int) -> str | None:
+    most = min(MAX_ROWS, max_bytes // (_CELL_BYTES * len(schema.columns)))
+    if rows > most:
+        return f"{rows:,} rows; a frame of {len(schema.columns):,} columns holds at most {most:,}"
+    return None
+
+
+def _read_plain(body: Cursor, rows: int, columns: int) -> Integers:
+    if body.left != rows * columns * _CELL_BYTES:
+        raise BadFrame(f"{body.left:,} bytes do not make {rows:,} rows of {columns:,} cells")
+    return np.frombuffer(body.take(body.left), np.int64).reshape(rows, columns).T
+
+
+def _alike(indexes: list[int], rows: list[int], columns: int) -> Iterator[list[int]]:
+    """Groups of frames near enough in length that padding them to the longest wastes little."""
+    by_size = defaultdict(list)
+    for index in indexes:
+        by_size[((max(rows[index], 16) - 1).bit_length() + 1) // 2].append(index)
+    for size, similar in by_size.items():
+        most = max(_GROUP_CELLS // (columns << 2 * size), 1)
+        for start in range(0, len(similar), most):
+            yield similar[start : start + most]

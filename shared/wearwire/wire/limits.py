@@ -1,7 +1,7 @@
 """The most that a peer can make another hold. docs/deployment.md states each one."""
 
 MAX_FRAME_BYTES = 4 << 20
-MAX_UNPACKED_BYTES = 64 << 20
+MAX_UNPACKED_BYTES = 16 << 20
 MAX_ROWS = 65_536
 MAX_COLUMNS = 4_096
 MAX_JSON_DEPTH = 8

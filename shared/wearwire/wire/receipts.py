@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from wearwire.wire.cursor import Cursor, varint
+from wearwire.wire.envelope import Message
 from wearwire.wire.errors import BadFrame
 from wearwire.wire.frame import EPOCH_BYTES
 from wearwire.wire.limits import MAX_FRAME_BYTES
 from wearwire.wire.schema import DIGEST_BYTES
 
-RECEIPT = 0xA1
 MAX_REASON_BYTES = 500
 # Each record starts with one varint: a seq, shifted left past these two bits.
 _STORED, _STORED_RUN, _REJECTED, _UNKNOWN_SCHEMA = range(4)
@@ -34,7 +34,7 @@ class Receipt:
                 runs[-1][1] += 1
             else:
                 runs.append([seq, 1])
-        parts = [bytes([RECEIPT]), self.epoch.to_bytes(EPOCH_BYTES, "little")]
+        parts = [bytes([Message.RECEIPT]), self.epoch.to_bytes(EPOCH_BYTES, "little")]
         for first, count in runs:
             if count == 1:
                 parts.append(varint(first << 2 | _STORED))
@@ -49,7 +49,7 @@ class Receipt:
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        if data[:1] != bytes([RECEIPT]) or len(data) > MAX_FRAME_BYTES:
+        if data[:1] != bytes([Message.RECEIPT]) or len(data) > MAX_FRAME_BYTES:
             raise BadFrame("not a receipt")
         cursor = Cursor(data, 1)
         receipt = cls(int.from_bytes(cursor.take(EPOCH_BYTES), "little"))

@@ -95,6 +95,10 @@ class Schema:
         """The short hash by which a frame names this schema."""
         return hashlib.sha256(self.to_json().encode()).digest()[:DIGEST_BYTES]
 
+    def __hash__(self) -> int:
+        """The digest is cached, where the default would visit every column on every call."""
+        return hash(self.digest)
+
     def __getitem__(self, name: str) -> Column:
         return self.columns[self.positions[name]]
 
