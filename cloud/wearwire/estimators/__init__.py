@@ -6,6 +6,7 @@ from typing import Any
 MODULES = {
     "CNNGRUClassifier": "cnn_gru",
     "DeepOSELMClassifier": "deep_os_elm",
+    "ENSVM": "ensvm",
     "KernelELM": "kelm",
     "MRMR": "mrmr",
     "MRMRSVC": "mrmr_svc",

@@ -29,7 +29,8 @@ class DeepOSELMClassifier(OSELMClassifier):
 
     Parameters
     ----------
-    n_hidden : the number of units in each layer.
+    n_hidden : the number of units in each layer. By default 128, 64 and 64; past 64 columns the
+        first grows, up to 512.
     epochs : passes of back-propagation over the initial batch. With 0 the layers stay random.
     learning_rate : the step of those passes, on the mean gradient of 64 rows.
     alpha, class_weight, forgetting : as in `OSELMClassifier`.
@@ -41,9 +42,11 @@ class DeepOSELMClassifier(OSELMClassifier):
     [0.0, 0.5]
     """
 
+    _usual_layers = THREE_LAYERS
+
     def __init__(
         self,
-        n_hidden: Sequence[int] = THREE_LAYERS,
+        n_hidden: int | Sequence[int] | None = None,
         *,
         alpha: float = ALPHA,
         class_weight: Mapping[Any, float] | str | None = None,

@@ -10,6 +10,12 @@ Floats = NDArray[np.floating[Any]]
 
 ONE_LAYER = (256,)
 THREE_LAYERS = (128, 64, 64)
+WIDEST_LAYER = 512
+
+
+def usual_sizes(inputs: int, sizes: Sequence[int]) -> list[int]:
+    """These sizes, with the first layer widened where it would be a bottleneck."""
+    return [max(sizes[0], min(2 * inputs, WIDEST_LAYER)), *sizes[1:]]
 
 
 def draw_layers(inputs: int, sizes: Sequence[int], random: np.random.RandomState) -> list[Floats]:

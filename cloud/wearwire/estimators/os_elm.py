@@ -1,7 +1,7 @@
 """The online sequential extreme learning machine."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +12,14 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from wearwire.estimators import ridge_sums
-from wearwire.estimators.hidden_layers import ONE_LAYER, Floats, activations, draw_layers, width
+from wearwire.estimators.hidden_layers import (
+    ONE_LAYER,
+    Floats,
+    activations,
+    draw_layers,
+    usual_sizes,
+    width,
+)
 from wearwire.estimators.ridge_sums import ALPHA, BLOCK_ROWS, Codes
 from wearwire.estimators.trials import Folds, make_folds
 
@@ -34,7 +41,7 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    n_hidden : the number of tanh units.
+    n_hidden : the number of tanh units. By default 256, and up to 512 past 128 columns.
     alpha : the ridge penalty, 1/C in the papers. The intercept is not penalised.
     class_weight : None, "balanced" (by the counts so far) or a weight for each class.
     forgetting : each row multiplies the weight of all earlier rows by this. 1 forgets nothing.
@@ -51,10 +58,11 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
     sums_: Floats
     _inverse: Floats | None = None
     _updates = 0
+    _usual_layers: tuple[int, ...] = ONE_LAYER
 
     def __init__(
         self,
-        n_hidden: int | Sequence[int] = ONE_LAYER[0],
+        n_hidden: int | Sequence[int] | None = None,
         *,
         alpha: float = ALPHA,
         class_weight: Mapping[Any, float] | str | None = None,
@@ -150,12 +158,17 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
         check_scalar(
             self.forgetting, "forgetting", Real, min_val=0, max_val=1, include_boundaries="right"
         )
-        if not isinstance(self.class_weight, Mapping) and self.class_weight not in (
-            None,
-            "balanced",
-        ):
+        if isinstance(self.class_weight, Mapping):
+            check_scalar(
+                min(self.class_weight.values(), default=1), "class_weight", Real, min_val=0
+            )
+        elif self.class_weight not in (None, "balanced"):
             raise ValueError("class_weight must be None, 'balanced' or a weight for each class")
-        sizes = [check_scalar(n, "n_hidden", Integral, min_val=1) for n in np.ravel(self.n_hidden)]
+        sizes = usual_sizes(X.shape[1], self._usual_layers)
+        if self.n_hidden is not None:
+            sizes = np.ravel(self.n_hidden).tolist()
+        if not sizes or not all(isinstance(size, int) and size > 0 for size in sizes):
+            raise ValueError(f"n_hidden must give each layer a unit or more, not {self.n_hidden}")
         self.layers_ = draw_layers(X.shape[1], sizes, check_random_state(self.random_state))
         self.classes_ = unique_labels(y)
         self.sums_ = np.zeros((len(self.classes_), width(self.layers_), width(self.layers_)))

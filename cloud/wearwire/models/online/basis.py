@@ -5,8 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from wearwire.estimators import hidden_layers
-from wearwire.estimators.hidden_layers import ONE_LAYER, THREE_LAYERS
+from wearwire.estimators.hidden_layers import ONE_LAYER, THREE_LAYERS, draw_layers, usual_sizes
 from wearwire.models import state
 from wearwire.models.inputs import Floats, Inputs
 from wearwire.models.online.reasons import typical_example
@@ -37,8 +36,10 @@ class Basis:
         if not len(X):
             raise DataError("the online learner needs at least one reading to start from")
         prepare = Prepare(inputs).fit(X)
-        random = np.random.RandomState(seed)
-        layers = hidden_layers.draw_layers(len(prepare.sources_), KINDS[kind], random)
+        columns = len(prepare.sources_)
+        layers = draw_layers(
+            columns, usual_sizes(columns, KINDS[kind]), np.random.RandomState(seed)
+        )
         return cls(inputs, kind, prepare, layers, typical_example(X), len(X))
 
     def dumps(self) -> bytes:

@@ -1,5 +1,6 @@
 """Whether the inputs or the error have moved further than they usually do."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from wearwire.estimators.hidden_layers import Floats
 
-SMALLEST_BLOCK, LARGEST_BLOCK = 32, 32_768
+# Small blocks arm the test early, and soon give way to the usual ones, which see smaller moves.
+SMALLEST_BLOCK, USUAL_BLOCK, LARGEST_BLOCK = 8, 32, 32_768
 REFERENCE_BLOCKS = 32
 # A detection that comes sooner than this makes the next one harder, and a later one easier.
 QUIET_BLOCKS = 256
@@ -40,28 +42,37 @@ class Watch:
     `block` is the present block's size in rows, and `detected_at` that of the last detection.
     """
 
-    def __init__(self, alarm: Alarm, block: int = SMALLEST_BLOCK) -> None:
+    def __init__(
+        self, alarm: Alarm, block: int = SMALLEST_BLOCK, reference: Sequence[Sequence[float]] = ()
+    ) -> None:
         self._alarm = alarm
         self._restart(block)
         self.detected_at = self.block
+        self._refer(np.array(reference[:REFERENCE_BLOCKS]))
+
+    def record(self) -> dict[str, Any]:
+        return {"block": self.block, "reference": np.array(self._reference).tolist()}
 
     def update(self, values: Floats) -> bool:
         """Take rows of values. True once for each move, after which the level is learned afresh."""
         while len(values):
             # The block may grow as soon as the reference is full, so no more is taken till then.
-            wanted = len(values)
-            if self._test is None:
-                wanted = (REFERENCE_BLOCKS - len(self._reference)) * self.block - self._held
+            wanted = self._lacking * self.block - self._held if self._lacking else len(values)
             means, values = self._block_means(values[:wanted]), values[wanted:]
-            if self._test is None:
-                self._reference.extend(means)
-                if len(self._reference) == REFERENCE_BLOCKS:
-                    self._settle()
-            elif len(means) and self._moved(means):
+            if self._test is not None and len(means) and self._moved(means):
                 self.detected_at, soon = self.block, self._blocks < QUIET_BLOCKS
                 self._restart(self.block * 2 if soon else self.block // 2)
                 return True
+            if self._lacking:
+                self._refer(means)
         return False
+
+    @property
+    def _lacking(self) -> int:
+        """How many more blocks the reference takes."""
+        if self._test is None:
+            return REFERENCE_BLOCKS - len(self._reference)
+        return 2 * REFERENCE_BLOCKS - len(self._reference) if self.block < USUAL_BLOCK else 0
 
     def _restart(self, block: int) -> None:
         self.block = min(max(block, SMALLEST_BLOCK), LARGEST_BLOCK)
@@ -79,7 +90,13 @@ class Watch:
         self._sum = sums[-1] if self._held else 0.0
         return sums[: len(ends)] / self.block
 
-    def _settle(self) -> None:
+    def _refer(self, means: Floats) -> None:
+        """Add blocks to the reference. Once it is full, arm the test or double the block."""
+        self._reference.extend(means)
+        if self._lacking:
+            return
+        if self._test is not None:
+            self._double()
         means = np.array(self._reference)
         self._center = means.mean(axis=0)
         self._spread = np.maximum(means.std(axis=0), self._alarm.least_spread)
@@ -87,9 +104,16 @@ class Watch:
         likeness = (scaled[1:] * scaled[:-1]).mean(axis=0).max()
         by_chance = np.sqrt(2 * np.log(10 * means.shape[1]) / REFERENCE_BLOCKS)
         if likeness > by_chance and self.block < LARGEST_BLOCK:
-            self.block *= 2
-            self._reference = list((means[::2] + means[1::2]) / 2)
-            return
+            self._double()
+        else:
+            self._arm(means)
+
+    def _double(self) -> None:
+        means = np.array(self._reference)
+        self._restart(self.block * 2)
+        self._reference = list((means[::2] + means[1::2]) / 2)
+
+    def _arm(self, reference: Floats) -> None:
         from river.drift import PageHinkley
 
         self._test = PageHinkley(
@@ -99,7 +123,7 @@ class Watch:
             alpha=1.0,
             mode="up",
         )
-        self._moved(means)
+        self._moved(reference)
 
     def _moved(self, means: Floats) -> bool:
         scaled = ((means - self._center) / self._spread).clip(-self._alarm.cap, self._alarm.cap)

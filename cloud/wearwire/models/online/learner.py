@@ -52,8 +52,8 @@ class Learner:
         record = record or {}
         self._blend = Blend(**record.get("blend", {}))
         self._reliability = Reliability(**record.get("reliability", {}))
-        self._inputs = Watch(INPUTS, record.get("inputs_block", 0))
-        self._error = Watch(ERROR, record.get("error_block", 0))
+        self._inputs = Watch(INPUTS, **record.get("inputs", {}))
+        self._error = Watch(ERROR, **record.get("error", {}))
         self._drift: str | None = None
         self._scored = self._observed = 0
         self.rebase(sums or Sums())
@@ -136,17 +136,17 @@ class Learner:
         return {
             "blend": asdict(self._blend),
             "reliability": self._reliability.record(),
-            "inputs_block": self._inputs.block,
-            "error_block": self._error.block,
+            "error": self._error.record(),
+            # The inputs' reference is on this basis's scale, and would be large.
+            "inputs": {"block": self._inputs.block},
         }
 
     def forget_batch_record(self) -> None:
         """Another batch model is being served, of which the record says nothing."""
         self._blend, self._reliability = Blend(), Reliability()
-        self._error = Watch(ERROR, self._error.block)
 
     def drift(self) -> str | None:
-        """ "inputs" or "error", once for each detection."""
+        """The cause, "inputs" or "error", once for each detection."""
         cause, self._drift = self._drift, None
         return cause
 
