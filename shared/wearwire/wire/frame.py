@@ -27,7 +27,7 @@ SEQ_BITS = 56
 _CELL_BYTES = 8
 # Packed numbers are close to random, so in a short body LZMA finds less than its own overhead.
 _LZMA_BODY_BYTES, _LZMA_TEXT_BYTES = 2048, 48
-# Frames are unpacked together up to about this many cells, which keeps the work in the cache.
+# Frames are worked on together up to about this many cells, which keeps the work in the cache.
 _GROUP_CELLS = 1 << 15
 
 
@@ -54,20 +54,26 @@ def most_rows(schema: Schema) -> int:
 
 def encode(batch: Batch, epoch: int, seq: int) -> bytes:
     """The same batch always gives the same bytes. Raises DataError past a limit."""
-    rows = len(batch)
-    if fault := _too_many(rows, batch.schema, MAX_UNPACKED_BYTES):
-        raise DataError(fault)
-    head = _spell(Header(epoch, seq, batch.schema.digest)) + varint(rows)
-    converter = _converter(batch.schema)
-    cells, texts = converter.of(batch)
-    message, numbers = Message.PACKED_FRAME, pack(cells, converter.floats) if rows else b""
-    if len(numbers) >= cells.nbytes:
-        message, numbers = Message.PLAIN_FRAME, cells.T.tobytes()
-    body = texts + numbers
-    if len(body) > MAX_UNPACKED_BYTES:
-        raise DataError(f"a body of {len(body):,} bytes; the limit is {MAX_UNPACKED_BYTES:,}")
-    try_lzma = len(body) >= _LZMA_BODY_BYTES or len(texts) >= _LZMA_TEXT_BYTES
-    return envelope.seal(message, head, body, try_lzma)
+    return encode_many([batch], [(epoch, seq)])[0]
+
+
+def encode_many(batches: Sequence[Batch], numbers: Sequence[tuple[int, int]]) -> list[bytes]:
+    """A frame for each batch and its (epoch, seq). Batches of one size are packed together."""
+    alike = defaultdict(list)
+    for index, batch in enumerate(batches):
+        alike[batch.schema, len(batch)].append(index)
+    frames = [b""] * len(batches)
+    for (schema, rows), similar in alike.items():
+        if fault := _too_many(rows, schema, MAX_UNPACKED_BYTES):
+            raise DataError(fault)
+        converter = _converter(schema)
+        for group in _groups(similar, rows * len(schema.columns)):
+            cells, texts = zip(*[converter.of(batches[index]) for index in group], strict=True)
+            packed = pack(np.array(cells), converter.floats) if rows else [b""] * len(group)
+            for at, index in enumerate(group):
+                head = _spell(Header(*numbers[index], schema.digest)) + varint(rows)
+                frames[index] = _seal(head, texts[at], packed[at], cells[at])
+    return frames
 
 
 def read_header(frame: bytes, verify: bool = True) -> Header:
@@ -140,6 +146,17 @@ def decode_schema(message: bytes) -> Schema:
     return schema
 
 
+def _seal(head: bytes, texts: bytes, packed: bytes, cells: Integers) -> bytes:
+    if len(packed) < cells.nbytes:
+        message, body = Message.PACKED_FRAME, texts + packed
+    else:
+        message, body = Message.PLAIN_FRAME, texts + cells.T.tobytes()
+    if len(body) > MAX_UNPACKED_BYTES:
+        raise DataError(f"a body of {len(body):,} bytes; the limit is {MAX_UNPACKED_BYTES:,}")
+    try_lzma = len(body) >= _LZMA_BODY_BYTES or len(texts) >= _LZMA_TEXT_BYTES
+    return envelope.seal(message, head, body, try_lzma)
+
+
 def _spell(header: Header) -> bytes:
     if header.epoch >> EPOCH_BITS or header.seq >> SEQ_BITS:
         raise DataError(f"an epoch takes {EPOCH_BITS} bits and a seq {SEQ_BITS}, with no sign")
@@ -175,6 +192,9 @@ def _alike(indexes: list[int], rows: list[int], columns: int) -> Iterator[list[i
     for index in indexes:
         by_size[((max(rows[index], 16) - 1).bit_length() + 1) // 2].append(index)
     for size, similar in by_size.items():
-        most = max(_GROUP_CELLS // (columns << 2 * size), 1)
-        for start in range(0, len(similar), most):
-            yield similar[start : start + most]
+        yield from _groups(similar, columns << 2 * size)
+
+
+def _groups(indexes: list[int], cells: int) -> list[list[int]]:
+    most = max(_GROUP_CELLS // max(cells, 1), 1)
+    return [indexes[start : start + most] for start in range(0, len(indexes), most)]

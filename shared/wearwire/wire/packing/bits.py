@@ -4,6 +4,7 @@ With the streams apart, every value's position comes from a running sum and no l
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,29 +14,48 @@ from wearwire.wire.errors import BadFrame
 from wearwire.wire.packing import codes
 from wearwire.wire.packing.codes import MAGNITUDES, Integers
 
-_ONE = np.uint64(1)
-_CUT_SHORT = "the packed columns are cut short"
+_LOW_BITS = np.array([(1 << width) - 1 for width in range(65)], np.uint64).view(np.int64)
 
 
-def write(values: Integers, found: NDArray[np.int32], chosen: Integers, lengths: Integers) -> bytes:
-    """Lists that lie end to end, given their values' magnitudes and each list's code."""
-    keys = (chosen * MAGNITUDES).repeat(lengths) + found
-    stops = codes.UNARY_LENGTH.take(keys).astype(np.int64).cumsum()
-    # Bit 0 is a dummy for values with no unary part, and ones pad the last byte.
-    ones = np.zeros((stops[-1] + 7 & -8) + 1, np.uint8)
+def write(values: Integers, keys: Integers, counts: Integers) -> list[bytes]:
+    """One body for each frame, which has `counts[i]` values. A key is a code and a magnitude."""
+    stops, unary_ends, unary_edges = _lay_out(codes.UNARY_LENGTH.take(keys), counts)
+    # A value with no unary part sets the one before it again, and ones pad a frame's last byte.
+    ones = np.zeros(8 * unary_edges[-1] + 1, np.uint8)
     ones[stops] = 1
-    ones[stops[-1] :] = 1
+    for end, edge in zip(unary_ends.tolist(), unary_edges[1:], strict=True):
+        ones[end : 8 * edge + 1] = 1
     unary = np.packbits(ones[1:], bitorder="little").tobytes()
 
-    widths = codes.LOW_LENGTH.take(keys).astype(np.uint64)
-    low = values.view(np.uint64) & (_ONE << widths) - _ONE
-    ends = widths.cumsum()
-    starts, size = ends - widths, int(ends[-1])
-    word, shift = (starts >> 6).view(np.int64), starts & 63
-    words = np.zeros(size // 64 + 2, np.uint64)
-    np.add.at(words, word, low << shift)
-    np.add.at(words[1:], word, low >> 64 - shift)
-    return varint(len(unary)) + unary + words.tobytes()[: (size + 7) // 8]
+    widths = codes.LOW_LENGTH.take(keys)
+    starts, _, low_edges = _lay_out(widths, counts)
+    starts -= widths
+    word, shift = starts >> 6, (starts & 63).view(np.uint64)
+    values = values & _LOW_BITS.take(widths)
+    words = np.zeros(low_edges[-1] // 8 + 2, np.uint64)
+    np.add.at(words, word, values.view(np.uint64) << shift)
+    np.add.at(words[1:], word, values.view(np.uint64) >> 64 - shift)
+    low = words.tobytes()
+    return [
+        varint(b - a) + unary[a:b] + low[c:d]
+        for (a, b), (c, d) in zip(pairwise(unary_edges), pairwise(low_edges), strict=True)
+    ]
+
+
+def positions(starts: Integers, lengths: Integers) -> Integers:
+    """The ranges that have these starts and lengths, end to end."""
+    found = (starts - lengths.cumsum() + lengths).repeat(lengths)
+    found += np.arange(len(found))
+    return found
+
+
+def _lay_out(sizes: NDArray[np.uint8], counts: Integers) -> tuple[Integers, Integers, list[int]]:
+    """The bit at which each value and each frame ends, and the bytes at which frames meet."""
+    ends, last = sizes.astype(np.int64).cumsum(), counts.cumsum() - 1
+    if len(counts) > 1:
+        padding = np.diff(-ends[last[:-1]], prepend=0) & 7
+        ends[counts[0] :] += padding.cumsum().repeat(counts[1:])
+    return ends, ends[last], [0, *(ends[last] + 7 >> 3).tolist()]
 
 
 class Reader:
@@ -69,12 +89,10 @@ class Reader:
             return np.zeros(lengths.sum(), np.int64)
         if chosen.view(np.uint64).max() >= codes.CODES:
             raise BadFrame("a list has an unknown code")
-        stops = lengths.cumsum()
         unary = (lengths * (chosen & 3 > 0)).reshape(frames, -1)
         after = unary.cumsum(axis=1) + self._bucket_at[:, None]
         self._bucket_at = after[:, -1]
-        index = ((after - unary).ravel() - (stops - lengths)).repeat(lengths)
-        index += np.arange(len(index))
+        index = positions((after - unary).ravel(), lengths)
         keys = (chosen * MAGNITUDES).repeat(lengths)
         keys += self._buckets.take(index, mode="clip")
         widths = codes.WIDTH.take(keys)
@@ -89,14 +107,12 @@ class Reader:
         offsets = self._bit_at - starts[last - counts]
         self._bit_at = offsets + starts[last]
         if (self._bit_at > self._bit_end).any() or (self._bucket_at > self._bucket_end).any():
-            raise BadFrame(_CUT_SHORT)
+            raise BadFrame("the packed columns are cut short")
         starts = starts[:-1] + offsets.repeat(counts)
         word, shift = starts >> 6, (starts & 63).view(np.uint64)
         values = self._words.take(word) >> shift
         values |= self._words[1:].take(word) << 64 - shift
-        values &= (_ONE << widths) - _ONE
-        values |= codes.HIGH_BITS.take(keys)
-        return values.view(np.int64)
+        return values.view(np.int64) & _LOW_BITS.take(widths) | codes.HIGH_BITS.take(keys)
 
     def finish(self) -> None:
         unread = np.maximum(self._bit_end - self._bit_at, self._bucket_end - self._bucket_at)

@@ -72,7 +72,7 @@ def _buckets(code: int) -> Iterator[tuple[int, int, int]]:
             lowest += 1 << width
 
 
-def _tables() -> tuple[NDArray[np.uint64], NDArray[np.uint8], NDArray[np.uint8], NDArray[np.uint8]]:
+def _tables() -> tuple[Integers, NDArray[np.uint8], NDArray[np.uint8], NDArray[np.uint8]]:
     high = np.zeros((CODES, MAGNITUDES), np.uint64)
     width = np.full((CODES, MAGNITUDES), NO_BUCKET, np.uint8)
     unary, low = np.zeros((2, CODES, MAGNITUDES), np.uint8)
@@ -84,7 +84,7 @@ def _tables() -> tuple[NDArray[np.uint64], NDArray[np.uint8], NDArray[np.uint8],
         unary[code], low[code] = bucket * (code % 4 > 0), widths[bucket - 1]
     # A code with no unary part has one bucket, whichever number the reader happens to look up.
     width[::4] = width[::4, :1]
-    return high, width, unary, low
+    return high.view(np.int64), width, unary, low
 
 
 # For the reader, by code and bucket; for the writer, by code and magnitude.

@@ -13,10 +13,11 @@ from wearwire.wire.packing.plan import Part, Plan, leading, spread
 _NAN = 0x7FF8 << 48
 
 
-def pack(cells: Integers, floats: Mask) -> bytes:
-    """`cells` holds each column's 64-bit patterns as a row; `floats` marks the number columns."""
-    columns, rows = cells.shape
-    plan = Plan.blank(columns, rows)
+def pack(cells: Integers, floats: Mask) -> list[bytes]:
+    """From 64-bit patterns by frame, column and row. `floats` marks the number columns."""
+    frames, columns, rows = cells.shape
+    cells, floats = cells.reshape(-1, rows), np.concatenate([floats] * frames)
+    plan = Plan.blank(len(cells), rows)
     # The missing integer has the bits of -0.0, which no decimal gives either.
     holes = (cells == MISSING_INTEGER) | (~np.isfinite(cells.view(np.float64)) & floats[:, None])
     if holes.any():
@@ -28,12 +29,12 @@ def pack(cells: Integers, floats: Mask) -> bytes:
         plan.base[:], step = whole[:, 0], plan.step
     else:
         series, medians, step = levels.to_levels(whole, plan)
-        origins = residuals.to_residuals(series, medians, kept, plan)
+        origins = residuals.to_residuals(series, medians, kept, plan, columns)
         ranked = plan.entries > 0
         plan.anchor[:] = origins * ranked
         plan.base += (origins - plan.anchor) * step
     decimals.coarsen(plan, step)
-    return plan.to_bytes()
+    return plan.write(columns)
 
 
 def unpack(bodies: Sequence[Cursor], rows: Integers, floats: Mask) -> Integers:

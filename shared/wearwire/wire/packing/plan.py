@@ -9,7 +9,15 @@ import numpy as np
 from wearwire.wire.cursor import Cursor
 from wearwire.wire.errors import BadFrame
 from wearwire.wire.packing import bits
-from wearwire.wire.packing.codes import Integers, Mask, cheapest, magnitudes, unzigzag, zigzag
+from wearwire.wire.packing.codes import (
+    MAGNITUDES,
+    Integers,
+    Mask,
+    cheapest,
+    magnitudes,
+    unzigzag,
+    zigzag,
+)
 
 
 class Part(IntEnum):
@@ -63,25 +71,34 @@ class Plan:
         """The cells that have a residual. The first of a series of differences has none."""
         return np.maximum(self.filled - (ORDER[self.predictor] > 0), 0)
 
-    def to_bytes(self) -> bytes:
-        """The fields' codes, the fields, and the lists. A list that is left out is all zeros."""
-        columns, parts = len(self.rows), sorted(self.lists)
+    def write(self, columns: int) -> list[bytes]:
+        """For each frame: the fields' codes, the fields, and the lists. One left out is zeros."""
+        frames, parts = len(self.rows) // columns, sorted(self.lists)
         values = np.concatenate([self.rows[:0], *[self.lists[part] for part in parts]])
         lengths, found = self._lengths()[parts].ravel(), magnitudes(values)
         chosen = cheapest(found, lengths)
-        self._codes[parts] = chosen.reshape(-1, columns)
+        self._codes[parts] = chosen.reshape(-1, len(self.rows))
 
         fields = self._fields.copy()
         fields[_SIGNED_FIELDS] = zigzag(fields[_SIGNED_FIELDS])
         fields = fields.ravel()
-        field_lengths, field_found = np.full(_FIELDS, columns), magnitudes(fields)
+        field_lengths, field_found = np.full(_FIELDS * frames, columns), magnitudes(fields)
         field_codes = cheapest(field_found, field_lengths)
-        return bits.write(
-            np.concatenate([field_codes, fields, values]),
-            np.concatenate([magnitudes(field_codes), field_found, found]),
-            np.concatenate([[_CODE_OF_CODES], field_codes, chosen]),
-            np.concatenate([[_FIELDS], field_lengths, lengths]),
-        )
+
+        values = np.concatenate([field_codes, fields, values])
+        # Each code of a field is a list of one, so that all lists lie kind by kind, then by frame.
+        lengths = np.concatenate([np.ones_like(field_lengths), field_lengths, lengths])
+        chosen = np.concatenate([np.full_like(field_codes, _CODE_OF_CODES), field_codes, chosen])
+        keys = (chosen * MAGNITUDES).repeat(lengths)
+        keys += np.concatenate([magnitudes(field_codes), field_found, found])
+        if frames == 1:
+            return bits.write(values, keys, np.array([len(values)]))
+        heads = 2 * _FIELDS * frames
+        spans = np.concatenate([lengths[:heads], lengths[heads:].reshape(-1, columns).sum(axis=1)])
+        starts = (spans.cumsum() - spans).reshape(-1, frames).T.ravel()
+        spans = spans.reshape(-1, frames).T
+        order = bits.positions(starts, spans.ravel())
+        return bits.write(values[order], keys[order], spans.sum(axis=1))
 
     @classmethod
     def read(cls, bodies: Sequence[Cursor], rows: Integers, columns: int) -> Self:

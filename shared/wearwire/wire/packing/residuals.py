@@ -17,18 +17,20 @@ _PREDICTOR_BITS = np.array([0, 4, 4, 12, 6, 8, 8], np.float32)[:, None]
 _SPARSE_BITS = 16
 
 
-def to_residuals(levels: Integers, medians: Integers, kept: Mask, plan: Plan) -> Integers:
+def to_residuals(
+    levels: Integers, medians: Integers, kept: Mask, plan: Plan, columns: int
+) -> Integers:
     """Fills in the predictors and their lists. Returns the level that each series counts from."""
-    columns, width = levels.shape
+    width = levels.shape[1]
     tried, origins, drift = _candidates(levels, medians)
     padding = width - plan.filled
     if padding.any():
         tried *= kept
     dense, sparse = _costs(tried, padding)
     costs = np.minimum(dense, sparse) + _PREDICTOR_BITS
-    costs[5:, 0] = np.inf
+    costs[5:, ::columns] = np.inf
     costs[5:, 1:][:, padding[1:] != padding[:-1]] = np.inf
-    best = costs.argmin(axis=0), np.arange(columns)
+    best = costs.argmin(axis=0), np.arange(len(levels))
     plan.predictor[:] = predictor = best[0]
     plan.drift[:] = drift * (predictor == 3)
     residuals, thinned = tried[best], sparse[best] < dense[best]
