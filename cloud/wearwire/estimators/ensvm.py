@@ -1,0 +1,300 @@
+"""The ensemble of nonlinear SVMs, fitted by an incremental MapReduce."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from wearwire.estimators.fusion import FUSIONS, fuse
+from wearwire.estimators.kernels import Floats, Ints, Kernel, pick_centres, require_positive
+from wearwire.estimators.margins import MarginClassifier, signs_of
+from wearwire.estimators.partitions import Partition, Problem, deal, mapper, partition_count
+from wearwire.estimators.regression_imputer import FIT_ROWS, RegressionImputer
+from wearwire.estimators.smooth_svm import outputs
+from wearwire.wire.errors import DataError
+
+MOST_ROUNDS = 10
+NOWHERE = -1
+
+
+class ENSVM(MarginClassifier):
+    """A reduced smooth SVM for each partition of the rows, fused into one classifier.
+
+    Prakash et al. 2022, doi:10.32604/csse.2022.021784. Rows without any value are dropped, columns
+    are min-max scaled, and gaps are filled by `RegressionImputer`. Each round of the map sends the
+    experts that have not converged back to their partitions, and the reduce weighs them. The
+    paper's weights are random tags that affect no result: we take them to be the fuser's.
+
+    A row's id is its position in `fit`, and `add` counts on. `add`, `change` and `remove`
+    fit only the partitions that they touch, from the old weights. The scaler, the imputer, the
+    centres and the other rows' partitions stay as they are until the next `fit`.
+
+    Parameters
+    ----------
+    nu, smoothing, tol, n_centres : each expert's, as in `SmoothSVM`.
+    kernel, gamma, relative_gamma, degree, coef0 : see `Kernel`.
+    n_partitions : by default 2 to 16, and more where one would exceed 100,000 rows.
+    fusion : "svm", a linear SVM on out-of-partition scores, or "product", the product rule.
+    fence : a column's range ends this many interquartile ranges beyond its quartiles, so that a
+        spike cannot flatten it. None is the paper's plain minimum and maximum.
+    noise : whether training rows are imputed with Rubin's noise.
+    patience : a partition is fitted again once more than this share of its rows has changed.
+    scheduler : a Dask scheduler's address. Without one, the map runs here on `n_jobs` threads.
+
+    >>> model = ENSVM(random_state=0).fit([[x] for x in range(20)], [x > 9 for x in range(20)])
+    >>> model.add([[20], [np.nan]], [True, False]).remove([0]).predict([[17]]).tolist()
+    [True]
+    """
+
+    def __init__(
+        self,
+        nu: float = 1.0,
+        kernel: str = "rbf",
+        gamma: float | None = None,
+        relative_gamma: float = 0.5,
+        degree: int = 3,
+        coef0: float = 1.0,
+        n_centres: int = 100,
+        n_partitions: int | None = None,
+        fusion: str = "svm",
+        smoothing: float = 5.0,
+        tol: float = 1e-8,
+        fence: float | None = 3.0,
+        noise: bool = True,
+        patience: float = 0.0,
+        scheduler: str | None = None,
+        n_jobs: int | None = None,
+        random_state: int | None = None,
+    ) -> None:
+        self.nu = nu
+        self.kernel = kernel
+        self.gamma = gamma
+        self.relative_gamma = relative_gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.n_centres = n_centres
+        self.n_partitions = n_partitions
+        self.fusion = fusion
+        self.smoothing = smoothing
+        self.tol = tol
+        self.fence = fence
+        self.noise = noise
+        self.patience = patience
+        self.scheduler = scheduler
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        optional = [n for n in ("n_partitions", "fence", "n_jobs") if getattr(self, n) is not None]
+        require_positive(self, "nu", "n_centres", "smoothing", "tol", *optional)
+        if self.fusion not in FUSIONS:
+            raise DataError(f"fusion is {self.fusion!r}; choose from {', '.join(FUSIONS)}")
+        rows, codes = self._training_rows(X, y)
+        ids = _recorded(rows)
+        _require_two_classes(codes[ids])
+        rng = np.random.default_rng(self.random_state)
+        self.seed_ = int(rng.integers(2**31))
+
+        sample = rows[ids if len(ids) <= FIT_ROWS else rng.choice(ids, FIT_ROWS, replace=False)]
+        self.low_, self.span_ = _range(rows, sample, self.fence)
+        self.imputer_ = RegressionImputer(noise=self.noise, random_state=self.seed_)
+        self.imputer_.fit(self._scaled(sample))
+
+        count = min(self.n_partitions or partition_count(codes[ids]), len(ids))
+        self.partition_ = np.full(len(rows), NOWHERE, dtype=np.min_scalar_type(-count))
+        self.partition_[ids] = deal(codes[ids], count, rng)
+        self._load(rows, codes, count)
+        self.kernel_ = Kernel.of(self, self._parts[0].X)._asdict()
+        own = [pick_centres(part.X, part.codes, self.n_centres, rng) for part in self._parts]
+        # Experts that drew the same row share it, so that predicting computes its kernel once.
+        pool: dict[bytes, int] = {}
+        self.slots_ = [np.array([pool.setdefault(c.tobytes(), len(pool)) for c in o]) for o in own]
+        self.centres_ = np.frombuffer(b"".join(pool)).reshape(len(pool), -1).copy()
+        return self.refit_partitions()
+
+    def refit_partitions(self) -> Self:
+        """Fit every expert from nothing, on the same partitions, centres and prepared rows."""
+        parts = self._partitions()
+        columns = signs_of(parts[0].codes[:0], len(self.classes_)).shape[1]
+        self.weights_ = [np.zeros((len(slots) + 1, columns)) for slots in self.slots_]
+        return self._map_reduce(range(len(parts)))
+
+    def add(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn more rows. They go to the smallest partitions, and to as few as will hold them."""
+        sizes = np.array([len(part.ids) for part in self._partitions()])
+        rows, codes = self._later_rows(X, y)
+        first, kept = len(self.partition_), _recorded(rows)
+        smallest = np.argsort(sizes, kind="stable")[: int(len(kept) // sizes.mean()) + 1]
+        homes = np.full(len(rows), NOWHERE, dtype=self.partition_.dtype)
+        homes[kept] = smallest[deal(codes[kept], len(smallest), self._rng(first))]
+        return self._edit(first + np.arange(len(rows)), homes, rows, codes)
+
+    def change(self, ids: ArrayLike, X: ArrayLike, y: ArrayLike) -> Self:
+        """Replace the values and labels of these rows. Each stays in its partition."""
+        known = self._known(ids)
+        rows, codes = self._later_rows(X, y)
+        if len(known) != len(rows):
+            raise DataError(f"{len(known)} ids were given for {len(rows)} rows")
+        smallest = int(np.argmin([len(part.ids) for part in self._parts]))
+        homes, kept = np.full(len(rows), NOWHERE), _recorded(rows)
+        homes[kept] = np.where(self.partition_[known] < 0, smallest, self.partition_[known])[kept]
+        return self._edit(known, homes, rows, codes)
+
+    def remove(self, ids: ArrayLike) -> Self:
+        """Take these rows out of the loss. One that serves as a centre stays one until `fit`."""
+        known = self._known(ids)
+        nothing = np.empty((len(known), self.n_features_in_))
+        return self._edit(known, np.full(len(known), NOWHERE), nothing, np.zeros_like(known))
+
+    def resume(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Give a model loaded from a file its rows again, one for each id, to update it."""
+        check_is_fitted(self, "slope_")
+        rows, codes = self._later_rows(X, y)
+        if len(rows) != len(self.partition_):
+            raise DataError(f"the model has {len(self.partition_)} row ids, not {len(rows)}")
+        self._load(rows, codes, len(self.slots_))
+        return self
+
+    def _load(self, X: Floats, codes: Ints, count: int) -> None:
+        rng = self._rng(0)
+        members = (np.flatnonzero(self.partition_ == index) for index in range(count))
+        self._parts = [Partition(ids, self._prepared(X[ids], rng), codes[ids]) for ids in members]
+
+    def _edit(self, ids: Ints, homes: Ints, X: Floats, codes: Ints) -> Self:
+        """Move these rows, with these values, to `homes`, which may be nowhere."""
+        partition = np.pad(
+            self.partition_,
+            (0, max(0, int(ids.max(initial=0)) + 1 - len(self.partition_))),
+            constant_values=NOWHERE,
+        )
+        before = partition[ids]
+        if (before != NOWHERE).any():
+            staying = [part.codes[~np.isin(part.ids, ids)] for part in self._parts]
+            _require_two_classes(np.concatenate([*staying, codes[homes != NOWHERE]]))
+        partition[ids] = homes
+        self.partition_, rng = partition, self._rng(len(partition))
+        for index in np.setdiff1d(np.union1d(before, homes), NOWHERE):
+            new = homes == index
+            rows = self._prepared(X[new], rng)
+            self._parts[index].edit(ids[before == index], ids[new], rows, codes[new])
+        return self._map_reduce(
+            i for i, part in enumerate(self._parts) if part.changed > self.patience * len(part.ids)
+        )
+
+    def _map_reduce(self, stale: Iterable[int]) -> Self:
+        self.refitted_ = waiting = list(stale)
+        parts, kernel = self._parts, Kernel(**self.kernel_)
+        problem = Problem(kernel, len(self.classes_), self.nu, self.smoothing, self.tol)
+        centres = [self.centres_[slots] for slots in self.slots_]
+        weights, self.rounds_ = list(self.weights_), 0
+        with mapper(self.scheduler, self.n_jobs, sum(len(parts[i].ids) for i in waiting)) as run:
+            while waiting and self.rounds_ < MOST_ROUNDS:
+                calls = [(parts[i].X, parts[i].codes, centres[i], weights[i]) for i in waiting]
+                results = dict(zip(waiting, run(problem.advance, calls), strict=True))
+                for index, (advanced, _) in results.items():
+                    weights[index] = advanced
+                waiting = [index for index, (_, settled) in results.items() if not settled]
+                self.rounds_ += 1
+        if waiting:
+            warnings.warn("Newton's method did not converge", ConvergenceWarning, stacklevel=2)
+        self.weights_ = weights
+        for index in self.refitted_:
+            parts[index].changed = 0
+            for part in parts:
+                part.scores.pop(index, None)
+        self._reduce(kernel, centres)
+        return self
+
+    def _reduce(self, kernel: Kernel, centres: list[Floats]) -> None:
+        experts, scores, labels = range(len(self._parts)), [], []
+        for index, part in enumerate(self._parts):
+            probe = part.probe(index, len(experts))
+            rows = part.X[probe]
+            for expert in experts - part.scores.keys():
+                part.scores[expert] = outputs(kernel, rows, centres[expert], self.weights_[expert])
+            scores.append([part.scores[expert] for expert in experts])
+            labels.append(part.codes[probe])
+        homes = np.repeat(experts, [len(codes) for codes in labels])
+        signs = signs_of(np.concatenate(labels), len(self.classes_))
+        self.expert_weights_, link = fuse(np.concatenate(scores, axis=1), homes, signs, self.fusion)
+        self.slope_, self.offset_ = link
+        # Both fusions are weighted sums, so the ensemble predicts as one machine on all centres.
+        self.fused_ = np.zeros((len(self.centres_) + 1, signs.shape[1]))
+        for slots, weights, share in zip(
+            self.slots_, self.weights_, self.expert_weights_, strict=True
+        ):
+            self.fused_[np.append(slots, -1)] += weights * share
+
+    def _margins(self, X: Floats) -> Floats:
+        return outputs(Kernel(**self.kernel_), self._prepared(X, None), self.centres_, self.fused_)
+
+    def _scaled(self, X: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            scaled = X - self.low_
+            scaled /= self.span_
+        return np.clip(scaled, 0.0, 1.0, out=scaled)
+
+    def _prepared(self, X: Floats, rng: np.random.Generator | None) -> Floats:
+        """Scaling comes first: regression is indifferent to it, and spikes are then clipped."""
+        scaled = self._scaled(X)
+        self.imputer_.complete_in_place(scaled, rng if self.noise else None)
+        return scaled
+
+    def _rng(self, rows: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed_, rows])
+
+    def _partitions(self) -> list[Partition]:
+        check_is_fitted(self, "slots_")
+        if not hasattr(self, "_parts"):
+            raise DataError("a model file holds no training rows: pass them to resume(X, y) first")
+        return self._parts
+
+    def _known(self, ids: ArrayLike) -> Ints:
+        self._partitions()
+        given, count = np.ravel(ids), len(self.partition_)
+        if given.size and (given.dtype.kind not in "iu" or given.min() < 0 or given.max() >= count):
+            raise DataError(f"row ids are whole numbers from 0 to {count - 1}")
+        if len(np.unique(given)) < len(given):
+            raise DataError("a row id is given twice")
+        return given.astype(np.intp)
+
+    def _later_rows(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Ints]:
+        rows, labels = validate_data(self, X, y, reset=False, **self._accepted())
+        if len(unknown := labels[~np.isin(labels, self.classes_)]):
+            raise DataError(f"the class {unknown[0]} is new: that takes a full fit")
+        return rows, np.searchsorted(self.classes_, labels)
+
+    def _accepted(self) -> dict[str, Any]:
+        return super()._accepted() | {"ensure_all_finite": "allow-nan"}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+def _recorded(X: Floats) -> Ints:
+    """The rows that hold at least one value."""
+    return np.flatnonzero(~np.isnan(X).all(axis=1))
+
+
+def _require_two_classes(codes: Ints) -> None:
+    if np.count_nonzero(np.bincount(codes)) < 2:
+        raise DataError("the rows that hold values would have one class or none; two are needed")
+
+
+def _range(X: Floats, sample: Floats, fence: float | None) -> tuple[Floats, Floats]:
+    """Where each column's scale starts, and its length."""
+    low, high = np.nan_to_num(np.fmin.reduce(X)), np.nan_to_num(np.fmax.reduce(X))
+    if fence is not None:
+        ordered = np.sort(sample.T, axis=1)
+        seen = (~np.isnan(ordered)).sum(axis=1)
+        first, third = (ordered[np.arange(len(low)), seen * quarter // 4] for quarter in (1, 3))
+        reach = np.where(third > first, fence * (third - first), np.inf)
+        low, high = np.fmax(low, first - reach), np.fmin(high, third + reach)
+    return low, np.where(high > low, high - low, np.inf)

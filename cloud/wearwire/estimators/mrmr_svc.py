@@ -1,0 +1,166 @@
+"""scikit-learn's SVC on the features that mRMR ranks first, kept as plain arrays."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn import config_context
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.svm import SVC
+
+from wearwire.estimators.kernels import Floats, Ints, Kernel, require_positive, stratified_sample
+from wearwire.estimators.margins import Link, MarginClassifier, signs_of
+from wearwire.estimators.mrmr import rank
+from wearwire.wire.errors import DataError
+
+LINK_FOLDS = 3
+# Well-posed problems need one or two steps a row; a polynomial with a large C can need millions.
+STEPS_PER_ROW = 20
+FEWEST_STEPS = 5000
+
+
+class MRMRSVC(MarginClassifier):
+    """An SVM on the first `n_features` columns of mRMR's ranking; `None` is a plain SVM on all.
+
+    Sharma et al., "Classification of COVID-19 by using supervised optimized machine learning
+    technique". Its "Algorithm 3", a thinning of the rows by a decision tree, is left out. More than
+    two classes are taken each against the rest. `margins` is SVC's output, and `decision_function`
+    is that, shifted to agree with the probabilities, which are Platt's on held-out rows.
+    `balanced` weighs the classes equally in the fit; the probabilities keep their true shares.
+
+    An SVM's cost grows faster than the square of its rows, so it is bounded twice: the solver stops
+    after `STEPS_PER_ROW` steps a row, and past `max_rows` rows it gets a stratified sample.
+    `notes_` says when either happened. The kernel's settings are described at `Kernel`.
+
+    >>> X = [[7, 0.0], [7, 1.0], [7, 2.0], [7, 7.0], [7, 8.0], [7, 9.0]]
+    >>> model = MRMRSVC(n_features=1).fit(X, list("aaabbb"))
+    >>> model.columns_.tolist(), model.predict([[7, 8.5]]).tolist()
+    ([1], ['b'])
+    """
+
+    def __init__(
+        self,
+        n_features: int | None = None,
+        criterion: str = "difference",
+        C: float = 1.0,
+        kernel: str = "rbf",
+        gamma: float | None = None,
+        relative_gamma: float = 1.0,
+        degree: int = 3,
+        coef0: float = 1.0,
+        balanced: bool = False,
+        max_rows: int = 5000,
+        random_state: int | None = None,
+    ) -> None:
+        self.n_features = n_features
+        self.criterion = criterion
+        self.C = C
+        self.kernel = kernel
+        self.gamma = gamma
+        self.relative_gamma = relative_gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.balanced = balanced
+        self.max_rows = max_rows
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        rows, codes = self._training_rows(X, y)
+        gram, codes = self._solve(rows, codes, {})
+        held_out = np.empty((len(codes), self.dual_coef_.shape[1]))
+        # Unshuffled, so that rows which lie together (one patient's, one minute's) stay together.
+        fold = np.empty(len(codes), dtype=int)
+        for code, count in enumerate(np.bincount(codes)):
+            fold[codes == code] = np.arange(count) * LINK_FOLDS // count
+        if np.bincount(codes).min() < LINK_FOLDS:
+            held_out = gram[:, self._support] @ self.dual_coef_ + self.intercept_
+        else:
+            for test in np.arange(LINK_FOLDS)[:, None] == fold:
+                coef, intercept, _ = self._machines(gram[np.ix_(~test, ~test)], codes[~test])
+                held_out[test] = gram[np.ix_(test, ~test)] @ coef + intercept
+        self.slope_, self.offset_ = Link.fit(held_out, signs_of(codes, len(self.classes_)))
+        return self
+
+    def out_of_fold(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        settings: Sequence[dict[str, Any]],
+        folds: Sequence[tuple[Ints, Ints]] | None,
+    ) -> list[Floats | None]:
+        """Held-out probabilities for each setting.
+
+        Each fold is ranked once for all the settings, and the folds' own margins serve for Platt's
+        sigmoid, which spares three fits in four.
+        """
+        if folds is None:
+            raise DataError("an SVM has no closed form for leave-one-out: give the search folds")
+        checked = clone(self)
+        rows, codes = checked._training_rows(X, y)
+        tested = np.concatenate([test for _, test in folds])
+        signs = signs_of(codes[tested], len(checked.classes_))
+        rankings: list[dict[str, Ints]] = [{} for _ in folds]
+        results: list[Floats | None] = []
+        for setting in settings:
+            model = clone(self).set_params(**setting)
+            model.classes_ = checked.classes_
+            margins = []
+            for (train, test), ranked in zip(folds, rankings, strict=True):
+                model._solve(rows[train], codes[train], ranked)
+                margins.append(model._margins(rows[test]))
+            pooled = np.concatenate(margins)
+            proba = np.full((len(rows), len(checked.classes_)), np.nan)
+            proba[tested] = Link.fit(pooled, signs).proba(pooled)
+            results.append(proba)
+        return results
+
+    def _solve(self, X: Floats, codes: Ints, ranked: dict[str, Ints]) -> tuple[Floats, Ints]:
+        """Fit all but the link. Returns the kernel matrix and classes of the rows used."""
+        require_positive(self, "C", "max_rows")
+        self.columns_ = self._select(X, codes, ranked)
+        sample = stratified_sample(codes, self.max_rows, np.random.default_rng(self.random_state))
+        chosen = X[np.ix_(sample, self.columns_)]
+        kernel = Kernel.of(self, chosen)
+        gram = kernel(chosen, chosen)
+        coef, self.intercept_, converged = self._machines(gram, codes[sample])
+        self._support = np.flatnonzero(coef.any(axis=1)) if coef.any() else np.arange(1)
+        self.kernel_ = kernel._asdict()
+        self.support_vectors_, self.dual_coef_ = chosen[self._support], coef[self._support]
+        self.notes_ = [] if converged else ["the SVM's solver was stopped before it converged"]
+        if len(sample) < len(X):
+            self.notes_.append(
+                f"the SVM was fitted on {len(sample):,} of {len(X):,} rows; ensvm learns from all"
+            )
+        return gram, codes[sample]
+
+    def _select(self, X: Floats, codes: Ints, ranked: dict[str, Ints]) -> Ints:
+        if self.n_features is None:
+            return np.arange(X.shape[1])
+        require_positive(self, "n_features")
+        if len(ranked.get(self.criterion, ())) < min(self.n_features, X.shape[1]):
+            ranked[self.criterion] = rank(X, codes, self.n_features, self.criterion)[0]
+        return ranked[self.criterion][: self.n_features]
+
+    def _machines(self, gram: Floats, codes: Ints) -> tuple[Floats, Floats, bool]:
+        """Dual coefficients and an intercept for each target, and whether all converged."""
+        signs = signs_of(codes, len(self.classes_))
+        coef, intercept = np.zeros(signs.shape), signs[0].copy()
+        weighting, converged = "balanced" if self.balanced else None, True
+        steps = max(FEWEST_STEPS, STEPS_PER_ROW * len(codes))
+        for column in np.flatnonzero(np.ptp(signs, axis=0)):
+            machine = SVC(C=self.C, kernel="precomputed", class_weight=weighting, max_iter=steps)
+            with warnings.catch_warnings(), config_context(skip_parameter_validation=True):
+                warnings.simplefilter("ignore", ConvergenceWarning)
+                machine.fit(gram, signs[:, column])
+            coef[machine.support_, column] = machine.dual_coef_[0]
+            intercept[column] = machine.intercept_[0]
+            converged &= not machine.fit_status_
+        return coef, intercept, converged
+
+    def _margins(self, X: Floats) -> Floats:
+        kernel = Kernel(**self.kernel_)
+        sums = kernel.expand(X[:, self.columns_], self.support_vectors_, self.dual_coef_)
+        return sums + self.intercept_
