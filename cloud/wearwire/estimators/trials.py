@@ -103,7 +103,7 @@ class Trials:
             return math.inf
         proba, y = proba[tested], self.y[tested]
         if self.scorer is None:
-            return _misranked(proba, y[:, None] == self.classes)
+            return misranked(proba, y[:, None] == self.classes)
         loss = -float(self.scorer(_Answers(self.classes), proba, y))
         return loss if math.isfinite(loss) else math.inf
 
@@ -129,7 +129,7 @@ def _reads_labels(step: Any) -> bool:
     return any(hasattr(p, "fit_resample") or get_tags(p).target_tags.required for p in parts)
 
 
-def _misranked(proba: Proba, truth: NDArray[np.bool_]) -> float:
+def misranked(proba: Proba, truth: NDArray[np.bool_]) -> float:
     """1 - AUC, averaged over the classes; the squared error if the rows hold only one class."""
     shares = []
     for scores, members in zip(proba.T, truth.T, strict=True):

@@ -1,0 +1,124 @@
+"""Train many CNN-GRUs as one stacked network: every candidate on every fold."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from wearwire.estimators.cnn_gru_lesson import Candidate, Lesson, Plan
+from wearwire.estimators.cnn_gru_network import (
+    Ops,
+    Weights,
+    forward,
+    stack_weights,
+    unstack_weights,
+    voters,
+)
+from wearwire.wire.errors import DataError
+
+TORCH = Ops(torch, torch.baddbmm, torch.sigmoid, torch.relu, torch.lerp, lambda x: x.unbind(1))
+
+_MOMENTUM, _MEMORY, _EPSILON = 0.9, 0.99, 1e-8
+# Dropout reads a stretch of this many random columns, drawn once; drawing anew is slow.
+_NOISE_COLUMNS = 4096
+
+
+def train(
+    networks: list[list[Weights]],
+    lessons: Sequence[Lesson],
+    candidates: Sequence[Candidate],
+    plan: Plan,
+    stretch: range,
+) -> list[list[Weights]]:
+    """Take the steps in `stretch` from `networks[lesson][candidate]`, and return where they end.
+
+    The optimiser is Adam, begun afresh, at a rate that falls to zero over the plan. It is written
+    out because torch's takes one rate for a whole tensor, and here each network has its own.
+    """
+    device = _device(plan.device)
+
+    def tensor(values: object) -> torch.Tensor:
+        return torch.as_tensor(np.asarray(values, dtype=np.float32), device=device)
+
+    begun = [network for row in networks for network in row]
+    stacked, count, size = stack_weights(begun), len(begun), plan.batch_size
+    flat = tensor(np.hstack([w.reshape(count, -1) for w in stacked.values()])).requires_grad_()
+    widths = [weights[0].size for weights in stacked.values()]
+
+    def named() -> dict[str, torch.Tensor]:
+        parts = zip(stacked.items(), torch.split(flat, widths, dim=1), strict=True)
+        return {name: part.view(like.shape) for (name, like), part in parts}
+
+    each = [*candidates] * len(lessons)
+    rates = tensor([c.learning_rate for c in each])[:, None]
+    dropout = tensor([c.dropout for c in each])[:, None, None]
+    shares = tensor(voters(lessons[0].x.shape[1:], [c.filters for c in each]) / size)[..., None]
+    x = tensor(np.concatenate([lesson.x for lesson in lessons]))
+    truth = tensor(np.concatenate([lesson.truth for lesson in lessons]))
+    skips = tensor(np.concatenate([_skip_logits(lesson, candidates) for lesson in lessons]))
+    batches = torch.as_tensor(_batches(lessons, plan, stretch), device=device)
+    rng = np.random.default_rng([plan.seed, stretch.start])
+    starts = rng.integers(_NOISE_COLUMNS, size=len(stretch)).tolist()
+    noise = tensor(rng.random((stacked["state"].shape[-1], _NOISE_COLUMNS + size)))
+    keep = (noise >= dropout) / (1 - dropout)
+
+    mean, square = torch.zeros_like(flat), torch.zeros_like(flat)
+    with _one_thread(), torch.enable_grad():
+        for taken, (step, rows, start) in enumerate(zip(stretch, batches, starts, strict=True), 1):
+            logits = forward(
+                TORCH, named(), x[rows].movedim(1, -1), keep[..., start : start + size]
+            )
+            with torch.no_grad():
+                # The gradient of the votes' mean cross-entropy, without a graph to find it.
+                skip = skips[rows].movedim(1, -1).reshape(count, 1, -1, size)
+                error = (logits + skip).softmax(2)
+                error.view(len(lessons), -1, *error.shape[2:]).sub_(truth[rows].mT[:, None])
+                error *= shares
+                (gradient,) = torch.autograd.grad(logits, flat, error)
+                mean.lerp_(gradient, 1 - _MOMENTUM)
+                square.lerp_(gradient.square_(), 1 - _MEMORY)
+                unbiased = math.sqrt(1 - _MEMORY**taken) / (1 - _MOMENTUM**taken)
+                pace = unbiased * (1 - step / plan.steps)
+                flat.addcdiv_(mean * rates, square.sqrt().add_(_EPSILON), value=-pace)
+
+    ended = unstack_weights({k: w.detach().cpu().numpy() for k, w in named().items()}, begun)
+    return [ended[start : start + len(candidates)] for start in range(0, count, len(candidates))]
+
+
+def _skip_logits(lesson: Lesson, candidates: Sequence[Candidate]) -> np.ndarray:
+    skips = (lesson.skip(candidate.C) for candidate in candidates)
+    return np.stack([lesson.X @ weights.T + bias for weights, bias in skips], axis=1)
+
+
+def _batches(lessons: Sequence[Lesson], plan: Plan, stretch: range) -> np.ndarray:
+    """(steps, lessons, rows): places in the lessons laid end to end, reshuffled each epoch."""
+    needed, orders, start = stretch.stop * plan.batch_size, [], 0
+    for lesson in lessons:
+        rows = len(lesson.x)
+        epochs = np.tile(np.arange(start, start + rows), (math.ceil(needed / rows), 1))
+        order = np.random.default_rng(plan.seed).permuted(epochs, axis=1).ravel()[:needed]
+        orders.append(order.reshape(-1, plan.batch_size)[stretch.start :])
+        start += rows
+    return np.stack(orders, axis=1)
+
+
+def _device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError) as error:
+        raise DataError(f"torch cannot use the device {name!r}: {error}") from error
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """The tensors are too small to share out, and waiting threads spin on a busy machine."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
