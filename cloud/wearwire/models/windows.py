@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from wearwire.wire.batch import Batch
 from wearwire.wire.schema import Role
 
-# Each channel's features: these, and then the log power of each band.
+# Each channel's features: these, its log variance, and each band's log power over that variance.
 LEVELS = ("mean", "minimum", "maximum", "last", "trend")
 MAX_BANDS = 10
 SILENCE = 1e-30
@@ -64,7 +64,7 @@ def features_per_channel(window: int) -> int:
 
 
 def summarize(windows: NDArray[np.floating[Any]]) -> NDArray[np.float64]:
-    """(n, window, channels) to (n, channels, features): levels, log variance, log band powers.
+    """(n, window, channels) to (n, channels, features): levels, log variance and band powers.
 
     A missing cell counts as its channel's mean in that window. A channel with none gives NaN.
     """
@@ -90,4 +90,6 @@ def summarize(windows: NDArray[np.floating[Any]]) -> NDArray[np.float64]:
         power = spectrum.real**2 + spectrum.imag**2
         powers[..., 1:] = np.add.reduceat(power, band_starts(length), axis=2)
     np.log(powers + SILENCE, out=powers)
+    # As shares, the bands tell a rhythm's shape apart from its strength, which varies by wearer.
+    powers[..., 1:] -= powers[..., :1]
     return features
