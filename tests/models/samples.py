@@ -60,3 +60,11 @@ def tremors(subjects=4, rows=480, seed=0):
         time=time,
         y=y,
     )
+
+
+# Settings that keep a method small and quick.
+QUICK = {
+    "random-forest": {"n_estimators": 8},
+    "gradient-boosting": {"max_iter": 10},
+    "mlp": {"hidden_layer_sizes": (8,), "learning_rate_init": 0.05, "max_iter": 20},
+}

@@ -1,0 +1,124 @@
+import json
+import os
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from tests.models.samples import patients
+from wearwire.models import model_file, state
+from wearwire.models.training import train
+from wearwire.wire.errors import DataError
+
+
+@pytest.fixture(scope="module")
+def model():
+    return train(patients(60), "decision-tree")
+
+
+def edited(model, edit):
+    """The model's file after `edit(header, tensors)`, with a checksum that fits again."""
+    data = model_file.dumps(model)
+    size = int.from_bytes(data[:8], "little")
+    header = json.loads(json.loads(data[8 : 8 + size])["__metadata__"]["wearwire"])
+    tensors = safetensors.numpy.load(data)
+    edit(header, tensors)
+    header["sha256"] = state._checksum(header["state"], tensors)
+    return safetensors.numpy.save(tensors, {"wearwire": json.dumps(header)})
+
+
+def test_plain_values_and_arrays_come_back_as_they_were():
+    value = {
+        "plain": [None, True, 2**70, -0.5, float("inf"), "é", (1, (2,)), {3: {"array": "0"}}],
+        "arrays": [
+            np.eye(3)[:, ::2],
+            np.empty((0, 2)),
+            np.array(7),
+            np.array([True]),
+            np.ones(2, "f4"),
+        ],
+        "words": [np.array(["a", "bc"]), np.array(["a", None])],
+    }
+    assert repr(state.restore(state.dump(value))) == repr(value)
+
+
+def test_a_scikit_learn_object_is_refused_when_saving():
+    from sklearn.preprocessing import StandardScaler
+
+    with pytest.raises(TypeError, match="StandardScaler cannot be saved"):
+        state.dump([StandardScaler()])
+
+
+def test_a_file_cut_short_or_with_a_changed_byte_gets_a_message(model):
+    data = model_file.dumps(model)
+    for at in range(0, len(data), 13):
+        for damaged in (data[:at], data[:at] + bytes([data[at] ^ 16]) + data[at + 1 :]):
+            with pytest.raises(DataError):
+                model_file.loads(damaged)
+
+
+def test_a_newer_file_says_to_upgrade(model):
+    with pytest.raises(DataError, match="upgrade wearwire"):
+        model_file.loads(edited(model, lambda header, _: header.update(version=state.VERSION + 1)))
+
+
+def test_a_pickle_is_not_opened(tmp_path):
+    class Folder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "made"),)
+
+    with pytest.raises(DataError, match="not a wearwire model file"):
+        model_file.loads(pickle.dumps(Folder()))
+    assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [
+        ("os", "mkdir"),
+        ("this", "anything"),
+        ("sklearn.dummy", "DummyClassifier"),
+        ("wearwire.models.model_file", "Path"),
+        ("wearwire.models.model_file", "load"),
+        ("wearwire.models.state", "Pipeline"),
+    ],
+)
+def test_a_file_can_name_only_wearwires_own_classes(model, module, name, tmp_path):
+    node = {"object": [module, name, {"path": str(tmp_path / "made")}, {}]}
+    with pytest.raises(DataError, match="no part of a wearwire model"):
+        model_file.loads(edited(model, lambda header, _: header.update(state=node)))
+    assert not (tmp_path / "made").exists()
+    assert "this" not in sys.modules
+
+
+def test_a_tree_that_loops_is_refused_and_does_not_hang(model):
+    def loop(_, tensors):
+        children = next(a for a in tensors.values() if a.dtype == np.int32 and a.ndim == 2)
+        children[0], children[1] = 1, 0
+
+    with pytest.raises(DataError, match="leads back"):
+        model_file.loads(edited(model, loop))
+
+
+def test_a_failed_save_leaves_the_earlier_file(model, tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    path = tmp_path / "model"
+    path.write_bytes(b"earlier")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(DataError, match="No space left"):
+        model_file.save(model, path)
+    assert [(file.name, file.read_bytes()) for file in tmp_path.iterdir()] == [
+        ("model", b"earlier")
+    ]
+
+
+def test_loading_imports_only_what_the_model_needs(model, tmp_path):
+    model_file.save(model, tmp_path / "model")
+    code = "import sys, wearwire.models.model_file as f; f.load(sys.argv[1]); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code, tmp_path / "model"], text=True)
+    assert not {"torch", "dask", "imblearn", "sklearn.tree"} & set(loaded.split())
