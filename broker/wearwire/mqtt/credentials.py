@@ -12,9 +12,11 @@ import sqlite3
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
+from wearwire.mqtt.endpoint import Endpoint
 from wearwire.wire.errors import DataError
 from wearwire.wire.topics import level
 
@@ -39,6 +41,18 @@ def read_password(path: Path) -> str:
     if not password:
         raise DataError(f"{path} does not hold a password")
     return password
+
+
+def sign_in(endpoint: Endpoint, name: str, folder: Path | None = None) -> Endpoint:
+    """The endpoint as `name` uses it: with its password from `folder`, or the one given."""
+    user = level(name)
+    if folder is not None:
+        if not client_file(folder, name).exists():
+            raise DataError(f"{name!r} has no password in {folder}; run wearwire credentials issue")
+        return replace(endpoint, username=user, password=read_password(client_file(folder, name)))
+    if endpoint.password is not None and endpoint.username is None:
+        return replace(endpoint, username=user)
+    return endpoint
 
 
 def role_of(name: str) -> str:

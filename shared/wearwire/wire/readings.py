@@ -13,7 +13,7 @@ import numpy as np
 
 from wearwire.wire.batch import DTYPES, MISSING_INTEGER, Batch, as_text
 from wearwire.wire.errors import BadFrame, DataError
-from wearwire.wire.frame import EPOCH_BITS
+from wearwire.wire.frame import EPOCH_BITS, SEQ_BITS
 from wearwire.wire.limits import (
     MAX_COLUMNS,
     MAX_FRAME_BYTES,
@@ -30,7 +30,6 @@ ROLES = {
     **{str(role): role for role in (Role.LABEL, Role.SUBJECT, Role.RUN, Role.TIME)},
     **dict.fromkeys(("id", "device", "epoch", "seq", "timestamp"), Role.OTHER),
 }
-SEQ_BITS = 56
 _YEAR_1970 = datetime(1970, 1, 1, tzinfo=UTC)
 _PLAIN = {float, int, bool, str, type(None)}
 # A float holds every integer below this.

@@ -1,0 +1,193 @@
+"""A device on the caller's asyncio loop."""
+
+import asyncio
+import json
+import time
+from collections.abc import Callable, Iterable
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self
+
+from wearwire.device.batcher import DEFAULT_AGE, DEFAULT_ROWS, Batcher
+from wearwire.device.courier import Courier
+from wearwire.device.spool import DEFAULT_BYTES, Rejected, Spool
+from wearwire.mqtt.credentials import sign_in
+from wearwire.mqtt.endpoint import DEFAULT_URL, Endpoint
+from wearwire.wire import topics
+from wearwire.wire.batch import Batch
+from wearwire.wire.errors import DataError, WearwireError
+from wearwire.wire.limits import MAX_FRAME_BYTES
+from wearwire.wire.readings import Reading, flatten, infer_schema, is_missing, to_batch
+from wearwire.wire.schema import Schema
+
+CLOSE_SECONDS = 5.0
+
+
+@dataclass(frozen=True)
+class Status:
+    """Readings since the device was opened, and those in its spool that have no receipt yet."""
+
+    connected: bool
+    receipted: int
+    rejected: int
+    waiting: int
+
+
+class AsyncDevice:
+    """Batches, spools and delivers one device's readings. Use it in `async with`.
+
+    `spool` is a folder that belongs to this device alone. Without a `schema`, the columns are
+    the keys sent so far, and `positive` may name the label whose probability is the risk.
+    `on_risk` is called with each message of predictions that a worker publishes for this device.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        broker: str | Endpoint = DEFAULT_URL,
+        *,
+        spool: str | Path,
+        stream: str = topics.DEFAULT_STREAM,
+        schema: Schema | None = None,
+        positive: str | None = None,
+        batch_rows: int = DEFAULT_ROWS,
+        batch_age: float = DEFAULT_AGE,
+        spool_bytes: int = DEFAULT_BYTES,
+        on_risk: Callable[[dict[str, Any]], None] | None = None,
+    ) -> None:
+        self._topic = topics.up(stream, name)
+        self._name, self._stream, self._on_risk = name, stream, on_risk
+        endpoint = Endpoint.parse(broker) if isinstance(broker, str) else broker
+        self._endpoint = sign_in(endpoint, name)
+        self._folder, self._spool_bytes = Path(spool), spool_bytes
+        self._schema, self._positive = schema, positive
+        # The first value seen under each key, from which the schema is inferred.
+        self._examples: dict[str, Any] | None = None if schema else {}
+        self._batcher = Batcher(batch_rows, batch_age)
+        self._opened: Courier | None = None
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as stack:
+            spool = Spool(self._folder, self._spool_bytes)
+            stack.callback(spool.close)
+            # Readings must never go out under another device's name, and so another patient's.
+            if spool.notes and spool.notes.get("owner") != self._topic:
+                raise DataError(f"the spool in {self._folder} is another device's or stream's")
+            spool.append([], {"owner": self._topic})
+            self._outbox = spool.outbox(self._stream, self._name, "up")
+            courier = await stack.enter_async_context(Courier(spool))
+            courier.connect([self._outbox], self._endpoint, on_risk=self._on_risk and self._risk)
+            self._opened, self._batch_opened = courier, asyncio.Event()
+            self._recover()
+            courier.start(self._close_old_batches())
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, error_type: object, *_: object) -> None:
+        await self.close(timeout=0 if error_type else CLOSE_SECONDS)
+
+    async def send(self, reading: Reading) -> None:
+        """Returns once the reading is in the spool, and waits only while that is full."""
+        await self.send_many([reading])
+
+    async def send_many(self, readings: Iterable[Reading]) -> None:
+        """Like `send`, and quicker. If one reading is refused, none is taken."""
+        flat = [flatten(reading) for reading in readings]
+        # A caller's tight loop would otherwise starve the connection.
+        await asyncio.sleep(0)
+        await self._courier.wait_for_room()
+        if not flat:
+            return
+        schema, examples = self._schema_for(flat)
+        batch = to_batch(flat, schema)
+        texts = [json.dumps(reading, default=datetime.isoformat) for reading in flat]
+        size = max(8 * len(schema.columns), *map(len, texts))
+        if size * self._batcher.rows > MAX_FRAME_BYTES // 2:
+            raise DataError(
+                f"a reading of {size:,} bytes is too large for batches of {self._batcher.rows}; "
+                f"a batch takes at most {MAX_FRAME_BYTES // 2:,}"
+            )
+        if schema is not self._schema:
+            self._close_batch()
+        self._schema, self._examples = schema, examples
+        with self._batcher.restored_on_error():
+            if full := self._batcher.add(batch, time.monotonic()):
+                self._post(full, unbatched=texts[len(texts) - len(self._batcher) :])
+            else:
+                self._courier.spool.hold(schema, texts)
+        self._batch_opened.set()
+
+    async def flush(self, timeout: float | None = None) -> bool:
+        """Send the open batch now. True once every reading has its receipt, False on timeout."""
+        self._close_batch()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                await self._courier.wait_for_receipts()
+                return True
+        return False
+
+    async def close(self, timeout: float | None = CLOSE_SECONDS) -> None:
+        """Flush and disconnect. What has no receipt stays in the spool for the next start."""
+        if self._opened is not None:
+            try:
+                await self.flush(timeout)
+            finally:
+                self._opened = None
+                await self._stack.aclose()
+
+    def status(self) -> Status:
+        traffic, uplink = self._courier.traffic["up"], self._courier.uplinks[self._name]
+        waiting = self._outbox.waiting_rows + len(self._batcher)
+        return Status(uplink.link.connected, traffic.receipted, traffic.rejected, waiting)
+
+    def rejected(self) -> list[Rejected]:
+        """The frames that a worker could not decode, each with its reason."""
+        return self._courier.spool.rejected()
+
+    @property
+    def _courier(self) -> Courier:
+        if self._opened is None:
+            raise WearwireError(f"the device {self._name!r} is not open")
+        return self._opened
+
+    def _schema_for(self, readings: list[dict[str, Any]]) -> tuple[Schema, dict[str, Any] | None]:
+        """The schema, widened by keys that are new or that have their first value."""
+        if self._schema is not None and self._examples is None:
+            return self._schema, None
+        examples = dict(self._examples or {})
+        for reading in readings:
+            for key, value in reading.items():
+                if examples.get(key) is None:
+                    examples[key] = None if is_missing(value) else value
+        if self._schema is not None and examples == self._examples:
+            return self._schema, examples
+        return infer_schema([examples], self._positive), examples
+
+    def _post(self, batches: list[Batch], unbatched: list[str]) -> None:
+        self._courier.post([(self._outbox, batch) for batch in batches], unbatched=unbatched)
+
+    def _close_batch(self) -> None:
+        with self._batcher.restored_on_error():
+            if batches := self._batcher.flush():
+                self._post(batches, unbatched=[])
+
+    async def _close_old_batches(self) -> None:
+        while True:
+            await self._batch_opened.wait()
+            self._batch_opened.clear()
+            while len(self._batcher):
+                await asyncio.sleep(self._batcher.deadline - time.monotonic())
+                if time.monotonic() >= self._batcher.deadline:
+                    self._close_batch()
+
+    def _recover(self) -> None:
+        """Make a frame of the readings whose batch was open when the last process died."""
+        spool = self._courier.spool
+        if (held := spool.held()) and (schema := spool.schema(held[0][0])):
+            self._post([to_batch([json.loads(text) for _, text in held], schema)], unbatched=[])
+
+    def _risk(self, payload: bytes) -> None:
+        if self._on_risk is not None:
+            self._on_risk(json.loads(payload))

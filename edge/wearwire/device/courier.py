@@ -1,0 +1,114 @@
+"""Delivers a spool's frames, over one connection for each sender in it."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from typing import Any, Self
+
+from wearwire.device.lane import Lane
+from wearwire.device.sender import DEFAULT_WINDOW
+from wearwire.device.spool import Outbox, Spool
+from wearwire.device.traffic import Traffic
+from wearwire.device.uplink import Uplink
+from wearwire.mqtt.link import Endpoint
+from wearwire.wire.batch import Batch
+
+log = logging.getLogger(__name__)
+
+SWEEP_SECONDS = 0.25
+PATIENCE_SECONDS = 3.0
+
+
+class Courier:
+    """An async context manager. A failure in the background is raised by the next `wait`."""
+
+    def __init__(self, spool: Spool) -> None:
+        self.spool = spool
+        self.traffic = {"up": Traffic(), "labels": Traffic()}
+        self.uplinks: dict[str, Uplink] = {}
+        self._tasks: list[asyncio.Task[None]] = []
+        self._failure: BaseException | None = None
+        self._changed = asyncio.Event()
+        self._said_full = False
+
+    async def __aenter__(self) -> Self:
+        self.start(self._watch())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def connect(
+        self,
+        outboxes: Sequence[Outbox],
+        endpoint: Endpoint,
+        window: int = DEFAULT_WINDOW,
+        **options: Any,
+    ) -> None:
+        """Open one connection for one name's outboxes. The options are `Uplink`'s."""
+        lanes = [Lane(self.spool, o, self.traffic[o.channel], window) for o in outboxes]
+        uplink = Uplink(lanes, endpoint, self._changed.set, **options)
+        self.uplinks[outboxes[0].name] = uplink
+        self.start(uplink.link.run())
+        self.start(uplink.publish())
+
+    def post(
+        self,
+        batches: Sequence[tuple[Outbox, Batch]],
+        notes: Mapping[str, str] | None = None,
+        unbatched: Sequence[str] | None = None,
+    ) -> None:
+        """`Spool.append`, and then publish."""
+        self.spool.append(batches, notes, unbatched)
+        for outbox, _ in batches:
+            self.uplinks[outbox.name].wake()
+
+    async def wait_for_room(self) -> None:
+        if self.spool.full and not self._said_full:
+            self._said_full = True
+            log.warning("the spool in %s is full; new readings wait for room", self.spool.folder)
+        await self._wait(lambda: not self.spool.full)
+
+    async def wait_for_receipts(self) -> None:
+        await self._wait(lambda: not self.spool.waiting_frames)
+
+    def start(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run this in the background until the courier ends."""
+        self._tasks.append(asyncio.create_task(work))
+        self._tasks[-1].add_done_callback(self._ended)
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelled():
+            self._failure = self._failure or task.exception()
+            self._changed.set()
+
+    async def _wait(self, condition: Callable[[], bool]) -> None:
+        while self._failure is None and not condition():
+            self._changed.clear()
+            await self._changed.wait()
+        if self._failure is not None:
+            raise self._failure
+
+    async def _watch(self) -> None:
+        """Commit deletions, and say when no worker answers."""
+        answered, silence = 0, 0.0
+        while True:
+            await asyncio.sleep(SWEEP_SECONDS)
+            self.spool.sweep()
+            before, answered = (
+                answered,
+                sum(t.receipted + t.rejected for t in self.traffic.values()),
+            )
+            if answered > before:
+                if silence >= PATIENCE_SECONDS:
+                    log.info("a worker is answering")
+                silence = 0.0
+            elif any(uplink.awaiting_receipt for uplink in self.uplinks.values()):
+                silence += SWEEP_SECONDS
+                if silence == PATIENCE_SECONDS:
+                    log.warning(
+                        "waiting for a worker: nothing is receipted, so frames stay in the spool "
+                        "(is a worker running on this stream, and may this user publish?)"
+                    )

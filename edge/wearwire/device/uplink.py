@@ -1,0 +1,104 @@
+"""One device's connection, which carries its lanes out and their receipts back."""
+
+import asyncio
+import math
+import time
+from collections import deque
+from collections.abc import Callable
+
+from wearwire.device.lane import Lane
+from wearwire.mqtt.link import Endpoint, Link
+from wearwire.wire import topics
+from wearwire.wire.errors import BadFrame
+from wearwire.wire.receipts import Receipt
+
+
+class Uplink:
+    """Run `link.run()` and `publish()` side by side.
+
+    With two lanes, the second holds the first one's labels, frame for frame. Each goes
+    `label_delay` seconds after its readings have their receipt.
+    """
+
+    def __init__(
+        self,
+        lanes: list[Lane],
+        endpoint: Endpoint,
+        on_receipt: Callable[[], None],
+        make_link: Callable[..., Link] = Link,
+        label_delay: float = 0.0,
+        on_risk: Callable[[bytes], None] | None = None,
+    ) -> None:
+        self._lanes, self._label_delay = lanes, label_delay
+        self._on_receipt, self._on_risk = on_receipt, on_risk
+        self._releases: deque[tuple[float, int]] = deque()
+        self._released = 0
+        self._woken = asyncio.Event()
+        for labels in lanes[1:]:
+            labels.gate = 0
+
+        outbox = lanes[0].outbox
+        # With the epoch in the id, two fleets that use the same names do not evict each other.
+        client_id = f"{topics.level(outbox.name)}-{outbox.epoch:x}"
+        self.link = make_link(endpoint, client_id, self._receive, self._connected)
+        self._down = topics.down(outbox.stream, outbox.name)
+        risks = [topics.risk(outbox.stream, outbox.name)] if on_risk else []
+        self.link.subscribe([self._down, *risks])
+
+    @property
+    def awaiting_receipt(self) -> bool:
+        return self.link.connected and any(lane.sender.deadline < math.inf for lane in self._lanes)
+
+    def wake(self) -> None:
+        """There may be something to publish."""
+        self._woken.set()
+
+    async def publish(self) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            await self._woken.wait()
+            self._woken.clear()
+            if self.link.connected:
+                now = time.monotonic()
+                deadline = self._publish_due(now)
+                if deadline < math.inf:
+                    timer = loop.call_later(deadline - now, self.wake)
+                    await self._woken.wait()
+                    timer.cancel()
+
+    def _publish_due(self, now: float) -> float:
+        """Returns when to look again."""
+        for lane in self._lanes:
+            if lane.gate is not None:
+                self._release(lane, now)
+            # A publish that fails is a lost frame like any other.
+            for message in lane.messages(now):
+                self.link.publish(lane.topic, message)
+        release = self._releases[0][0] if self._releases else math.inf
+        return min(release, *(lane.sender.deadline for lane in self._lanes))
+
+    def _release(self, labels: Lane, now: float) -> None:
+        if (settled := self._lanes[0].settled_below) > self._released:
+            self._released = settled
+            self._releases.append((now + self._label_delay, settled))
+        while self._releases and self._releases[0][0] <= now:
+            labels.gate = self._releases.popleft()[1]
+
+    def _connected(self) -> None:
+        for lane in self._lanes:
+            lane.sender.start_again()
+        self.wake()
+
+    def _receive(self, topic: str, payload: bytes) -> None:
+        if topic != self._down and self._on_risk is not None:
+            self._on_risk(payload)
+            return
+        try:
+            receipt = Receipt.from_bytes(payload)
+        except BadFrame:
+            return
+        for lane in self._lanes:
+            if lane.outbox.epoch == receipt.epoch:
+                lane.on_receipt(receipt, time.monotonic())
+        self.wake()
+        self._on_receipt()
