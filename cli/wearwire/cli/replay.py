@@ -1,0 +1,139 @@
+"""`wearwire replay`."""
+
+import asyncio
+import functools
+import signal
+import sys
+import time
+from collections.abc import Callable, Coroutine
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from wearwire.cli.data_options import data_options, load
+from wearwire.cli.link_options import credentials_option, link_options
+from wearwire.cli.options import json_option, seed_option, stream_option
+from wearwire.cli.output import emit, log_to_stderr, note
+from wearwire.mqtt.endpoint import Endpoint
+from wearwire.replay.plan import Plan
+from wearwire.replay.tally import Tally
+from wearwire.tables import DataOptions
+
+INTERRUPTED = 130
+PROGRESS_SECONDS = 2.0
+
+
+def _speed(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
+    try:
+        return None if text in (None, "max") else float(str(text))
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is neither a number nor max") from None
+
+
+def _option(name: str, metavar: str, kind: Any, text: str, **more: Any) -> Any:
+    default = getattr(Plan, name[2:].replace("-", "_"))
+    return click.option(name, metavar=metavar, type=kind, default=default, help=text, **more)
+
+
+devices_option = _option(
+    "--devices", "N", click.IntRange(1), "Devices to deal the rows to; with --subject, one each."
+)
+_PLAN_OPTIONS = (
+    devices_option,
+    _option("--batch-rows", "N", int, "Readings in a full batch."),
+    _option("--batch-age", "S", float, "Seconds after which a batch goes even if it is not full."),
+    _option("--speed", "X|max", str, "A multiple of recorded time, or flat out.", callback=_speed),
+    _option("--rate", "N", float, "Readings a second, over the whole fleet."),
+    _option("--repeat", "N", int, "Go through the data this many times."),
+    _option("--label-delay", "S", float, "Send labels this many seconds after their readings."),
+    _option("--unlabelled", "SHARE", float, "The share of readings that never get a label."),
+    _option("--loss", "SHARE", float, "Lose this share of messages, in each direction."),
+    _option("--delay", "S", float, "Delay messages by this many seconds, in each direction."),
+    _option("--outage", "S", float, "Now and then, cut each device's link for this many seconds."),
+    _option("--outage-every", "S", float, "The mean seconds between a device's outages."),
+    _option(
+        "--spool",
+        "DIR",
+        click.Path(file_okay=False, path_type=Path),
+        "Keep frames here until their receipts; the same command then resumes.",
+        envvar="WEARWIRE_SPOOL",
+        show_envvar=True,
+    ),
+    _option("--spool-bytes", "N", int, "The replay waits while the spool holds this much."),
+    credentials_option,
+    stream_option,
+    seed_option,
+)
+
+
+def plan_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds an option for each field of `Plan`, --stream and --seed too, and passes `plan`."""
+
+    @functools.wraps(command)
+    def with_plan(**given: Any) -> None:
+        plan = Plan(**{field.name: given.pop(field.name) for field in fields(Plan)})
+        command(plan=plan, **given)
+
+    for option in reversed(_PLAN_OPTIONS):
+        with_plan = option(with_plan)
+    return with_plan
+
+
+def pace_was_chosen() -> bool:
+    """Whether --speed or --rate was given; `--speed max` leaves no trace in the plan."""
+    sources = map(click.get_current_context().get_parameter_source, ("speed", "rate"))
+    return any(source is not click.core.ParameterSource.DEFAULT for source in sources)
+
+
+def run_until_signalled(work: Coroutine[Any, Any, object]) -> bool:
+    """False if Ctrl-C or SIGTERM cancelled the work."""
+    # asyncio turns SIGINT into a cancellation, which lets the spool close in good order.
+    before = signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    interrupt = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        # Windows' default loop cannot watch paho's socket.
+        with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+            runner.run(work)
+    except KeyboardInterrupt:
+        return False
+    finally:
+        signal.signal(signal.SIGTERM, before)
+        signal.signal(signal.SIGINT, interrupt)
+    return True
+
+
+@click.command()
+@data_options
+@link_options
+@plan_options
+@json_option
+def command(data: str, options: DataOptions, endpoint: Endpoint, plan: Plan, as_json: bool) -> None:
+    """Replay DATA as a fleet of devices, until every batch has its receipt.
+
+    A file goes flat out and `ward` in real time, unless --speed or --rate says otherwise.
+    """
+    from wearwire.replay.fleet import replay
+
+    log_to_stderr()
+    table = load(data, options)
+    if table.rows is None and not pace_was_chosen():
+        plan = replace(plan, speed=1.0)
+    latest = shown = Tally()
+    shown_at = time.monotonic()
+
+    def show(tally: Tally) -> None:
+        nonlocal latest, shown, shown_at
+        latest = tally
+        if tally.receipted > shown.receipted and time.monotonic() - shown_at >= PROGRESS_SECONDS:
+            shown, shown_at = tally, time.monotonic()
+            note(
+                f"{tally.sent:,} readings sent, {tally.receipted:,} receipted, "
+                f"{tally.connected:,} of {tally.devices:,} devices connected"
+            )
+
+    finished = run_until_signalled(replay(table, endpoint, plan, show))
+    emit(latest.summary() | {"finished": finished}, as_json)
+    if not finished:
+        sys.exit(INTERRUPTED)

@@ -1,0 +1,180 @@
+"""Replay a table as devices, each with its own connection, until every frame has its receipt."""
+
+import asyncio
+import logging
+import shutil
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wearwire.device.courier import Courier
+from wearwire.device.sender import DEFAULT_WINDOW
+from wearwire.device.spool import Outbox, Spool
+from wearwire.mqtt.credentials import sign_in
+from wearwire.mqtt.link import Endpoint, Link
+from wearwire.mqtt.open_files import allow_connections
+from wearwire.replay.late_labels import labels_of, without_labels
+from wearwire.replay.plan import Plan
+from wearwire.replay.poor_link import PoorLink
+from wearwire.replay.schedule import Schedule
+from wearwire.replay.source import Source
+from wearwire.replay.tally import Tally
+from wearwire.wire.batch import Batch
+from wearwire.wire.errors import DataError
+from wearwire.wire.schema import Role
+
+if TYPE_CHECKING:
+    from wearwire.tables import Table
+
+__all__ = ["Plan", "Tally", "replay"]
+
+log = logging.getLogger(__name__)
+
+# Frames in flight over the whole fleet: plenty for a worker's commit, little for a broker's queue.
+FLEET_WINDOW = 512
+PROGRESS_SECONDS = 0.2
+
+
+async def replay(
+    table: "Table | Batch",
+    endpoint: Endpoint,
+    plan: Plan,
+    on_progress: Callable[[Tally], None] | None = None,
+) -> Tally:
+    """Runs until all is receipted. `on_progress` also gets the last tally of a cancelled run.
+
+    Without `plan.spool` the spool is temporary. It is kept, and named in the log, if the run
+    ends with frames that were rejected, or stops after it has published some and not all.
+    """
+    source = Source(table, plan)
+    if source.schema.named(Role.LABEL) is None and (plan.label_delay or plan.unlabelled):
+        raise DataError("--label-delay and --unlabelled need a label; name it with --label")
+    allow_connections(len(source.subjects) or plan.devices or 1)
+    folder = plan.spool or Path(tempfile.mkdtemp(prefix="wearwire-spool-"))
+    keep = plan.spool is not None
+    try:
+        with closing(Spool(folder, plan.spool_bytes, durable=keep)) as spool:
+            async with Courier(spool) as courier:
+                fleet = Fleet(source, endpoint, plan, courier)
+                try:
+                    await fleet.run(on_progress)
+                finally:
+                    tally = fleet.tally()
+                    if on_progress is not None:
+                        on_progress(tally)
+                    keep |= _report_remains(tally, source.rows, spool)
+    finally:
+        if not keep:
+            shutil.rmtree(folder)
+    return tally
+
+
+def _report_remains(tally: Tally, rows: int | None, spool: Spool) -> bool:
+    """Say what is left in the spool, if anything; True if it is worth keeping."""
+    if tally.rejected:
+        log.warning("%d rejected readings are kept aside in %s", tally.rejected, spool.folder)
+    unread = rows is not None and tally.earlier + tally.receipted + tally.rejected < rows
+    unfinished = tally.sent > 0 and (unread or spool.waiting_frames > 0)
+    if unfinished:
+        log.warning(
+            "stopped early, with %d readings spooled that have no receipt; "
+            "to go on from here, replay the same data with --spool %s",
+            tally.waiting,
+            spool.folder,
+        )
+    return unfinished or tally.rejected > 0
+
+
+class Fleet:
+    """Feeds a schedule's batches to a courier. A device connects when it has its first frame."""
+
+    def __init__(self, source: Source, endpoint: Endpoint, plan: Plan, courier: Courier) -> None:
+        self._plan, self._courier = plan, courier
+        self._schedule = Schedule(source, plan, courier.spool.notes)
+        self._late_label = source.schema.named(Role.LABEL) if plan.label_delay else None
+        channels = ["up", "labels"] if self._late_label else ["up"]
+        names = self._schedule.names
+        self._outboxes = [
+            [courier.spool.outbox(plan.stream, name, channel) for channel in channels]
+            for name in names
+        ]
+        self._endpoints = {name: sign_in(endpoint, name, plan.credentials) for name in names}
+        self._readings = [outboxes[0] for outboxes in self._outboxes]
+        self._earlier = sum(outbox.position - outbox.waiting_rows for outbox in self._readings)
+        self._began = time.monotonic()
+
+    async def run(self, on_progress: Callable[[Tally], None] | None) -> None:
+        schedule, courier = self._schedule, self._courier
+        for outboxes in self._outboxes:
+            if any(outbox.waiting_frames for outbox in outboxes):
+                self._connect(outboxes)
+        schedule.start([outbox.position for outbox in self._readings])
+        if on_progress is not None:
+            courier.start(self._report(on_progress))
+        while not schedule.finished:
+            await courier.wait_for_room()
+            if closed := schedule.step(time.monotonic()):
+                self._post(closed)
+            await asyncio.sleep(min(schedule.pause(time.monotonic()), PROGRESS_SECONDS))
+        await courier.wait_for_receipts()
+
+    def tally(self) -> Tally:
+        up, labels = self._courier.traffic["up"], self._courier.traffic["labels"]
+        uplinks = self._courier.uplinks.values()
+        return Tally(
+            sent=up.sent,
+            receipted=up.receipted,
+            rejected=up.rejected,
+            waiting=sum(outbox.waiting_rows for outbox in self._readings),
+            earlier=self._earlier,
+            labels_sent=labels.sent,
+            labels_receipted=labels.receipted,
+            resent_frames=up.resent_frames + labels.resent_frames,
+            devices=len(uplinks),
+            connected=sum(uplink.link.connected for uplink in uplinks),
+            wire_bytes=up.wire_bytes + labels.wire_bytes,
+            frame_bytes=up.frame_bytes,
+            csv_bytes=self._schedule.meter.bytes_of(up.sent),
+            csv_sampled=self._schedule.meter.sampled,
+            seconds=time.monotonic() - self._began,
+            latency_p50=up.latency(0.5),
+            latency_p99=up.latency(0.99),
+        )
+
+    def _post(self, closed: list[tuple[int, Batch]]) -> None:
+        frames: list[tuple[Outbox, Batch]] = []
+        made: Counter[int] = Counter()
+        for device, batch in closed:
+            readings, *labels = self._outboxes[device]
+            if readings.name not in self._courier.uplinks:
+                self._connect(self._outboxes[device])
+            if self._late_label is not None:
+                seq = readings.next_seq + made[device]
+                made[device] += 1
+                late = labels_of(batch, self._late_label, readings.name, readings.epoch, seq)
+                frames.append((labels[0], late))
+                batch = without_labels(batch, self._late_label, slice(None))
+            frames.append((readings, batch))
+        self._courier.post(frames, self._schedule.notes)
+
+    def _connect(self, outboxes: list[Outbox]) -> None:
+        plan, name = self._plan, outboxes[0].name
+        poor = plan.loss or plan.delay or plan.outage
+        link = partial(PoorLink, plan=plan, name=name) if poor else partial(Link)
+        self._courier.connect(
+            outboxes,
+            self._endpoints[name],
+            window=min(max(FLEET_WINDOW // len(self._outboxes), 4), DEFAULT_WINDOW),
+            make_link=partial(link, quiet=bool(self._courier.uplinks)),
+            label_delay=plan.label_delay,
+        )
+
+    async def _report(self, on_progress: Callable[[Tally], None]) -> None:
+        while True:
+            await asyncio.sleep(PROGRESS_SECONDS)
+            on_progress(self.tally())

@@ -1,0 +1,51 @@
+"""How a table is to be replayed."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from wearwire.device.batcher import DEFAULT_AGE, DEFAULT_ROWS
+from wearwire.device.spool import DEFAULT_BYTES
+from wearwire.wire.errors import DataError
+from wearwire.wire.limits import MAX_ROWS
+from wearwire.wire.topics import DEFAULT_STREAM, level
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Each field is the `replay` option of its name. With no `speed` and no `rate`, flat out."""
+
+    devices: int | None = None
+    batch_rows: int = DEFAULT_ROWS
+    batch_age: float = DEFAULT_AGE
+    speed: float | None = None
+    rate: float | None = None
+    repeat: int = 1
+    label_delay: float = 0.0
+    unlabelled: float = 0.0
+    loss: float = 0.0
+    delay: float = 0.0
+    outage: float = 0.0
+    outage_every: float = 60.0
+    stream: str = DEFAULT_STREAM
+    spool: Path | None = None
+    spool_bytes: int = DEFAULT_BYTES
+    credentials: Path | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        level(self.stream)
+        if self.speed is not None and self.rate is not None:
+            raise DataError("--speed and --rate both set the pace; give one of them")
+        for name in ("devices", "speed", "rate", "repeat", "outage_every", "spool_bytes"):
+            value = getattr(self, name)
+            self._require(name, value is None or 0 < value < math.inf, "above 0")
+        for name in ("batch_age", "label_delay", "delay", "outage"):
+            self._require(name, 0 <= getattr(self, name) < math.inf, "0 seconds or more")
+        self._require("batch_rows", 1 <= self.batch_rows <= MAX_ROWS, f"from 1 to {MAX_ROWS:,}")
+        self._require("unlabelled", 0 <= self.unlabelled <= 1, "a share from 0 to 1")
+        self._require("loss", 0 <= self.loss < 1, "a share from 0 to below 1")
+
+    def _require(self, name: str, holds: bool, wanted: str) -> None:
+        if not holds:
+            raise DataError(f"--{name.replace('_', '-')} is {wanted}, not {getattr(self, name)}")

@@ -1,0 +1,151 @@
+"""A table and a plan, turned into each device's batches at the moments when they are due."""
+
+import json
+import math
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wearwire.device.batcher import Batcher
+from wearwire.replay.dealing import Dealer, device_names, groups, hands
+from wearwire.replay.late_labels import without_labels
+from wearwire.replay.pace import RecordedPace, SteadyPace
+from wearwire.replay.plan import Plan
+from wearwire.replay.source import Source
+from wearwire.replay.tally import CsvMeter
+from wearwire.wire.batch import Batch
+from wearwire.wire.frame import most_rows
+from wearwire.wire.schema import Role
+
+# Flat out, the most frames made between two turns of the network, and so in one commit.
+STEP_FRAMES = 64
+SHORTEST_PAUSE = 0.004
+
+
+class Chunk(NamedTuple):
+    rows: Batch
+    owners: NDArray[np.intp]
+    due: NDArray[np.float64]
+
+
+class Schedule:
+    """The caller keeps the clock: `step(now)` hands over what is due.
+
+    Flat out, time is counted in rows, so that the frames do not depend on the machine's speed.
+    """
+
+    def __init__(self, source: Source, plan: Plan, notes: Mapping[str, str]) -> None:
+        self.names = device_names(source.subjects, plan.devices)
+        self.meter = CsvMeter()
+        self.finished = False
+        self._source, self._plan = source, plan
+        if notes:
+            source.check(notes, self.names)
+        count, schema = len(self.names), source.schema
+        rows = min(plan.batch_rows, most_rows(schema))
+
+        rate = plan.rate
+        if plan.speed is not None and not source.subjects and schema.named(Role.TIME) is None:
+            rate = plan.speed * count
+        self._flat_out = rate is None and plan.speed is None
+        self._pace: SteadyPace | RecordedPace = SteadyPace(rate or 1)
+        if rate is None and plan.speed is not None:
+            self._pace = RecordedPace(schema, plan.speed)
+
+        # A block is a whole batch, unless that would leave a device idle or silent for long.
+        block = min(rows, (source.rows or math.inf) / count)
+        block = min(block, math.inf if rate is None else rate * plan.batch_age / count)
+        self._block = int(notes.get("block", max(block, 1)))
+        self._identity = {
+            "replay": json.dumps(source.identity(self.names)),
+            "block": str(self._block),
+        }
+
+        age = 8 * count * rows + 65_536 if self._flat_out else plan.batch_age
+        self._batchers = [Batcher(rows, age) for _ in self.names]
+        self._deadlines: deque[tuple[float, int]] = deque()
+        self._step_rows = max(min(STEP_FRAMES * rows, 16_384), rows, 16 * len(source.subjects))
+        self._chunk: Chunk | None = None
+        self._next = 0
+        self._origin = math.nan
+        self._behind = False
+
+    def start(self, spooled: Sequence[int]) -> None:
+        """Leave out the rows of each device that the spool has already taken."""
+        self._chunks = self._deal(np.array(spooled))
+
+    @property
+    def notes(self) -> dict[str, str]:
+        """What a later run needs in order to resume."""
+        return {**self._identity, "position": json.dumps(self._source.position)}
+
+    def pause(self, now: float) -> float:
+        """How long to sleep before the next step. Short waits are merged, to spare commits."""
+        if self._chunk is None or self._behind:
+            return 0
+        closes = self._deadlines[0][0] if self._deadlines else math.inf
+        due = min(self._chunk.due[self._next], closes)
+        return float(max(due - (now - self._origin), SHORTEST_PAUSE))
+
+    def step(self, now: float) -> list[tuple[int, Batch]]:
+        """The batches that have closed by `now`, each with its device's number; a bounded lot."""
+        if self._chunk is None:
+            return self._read_on()
+        rows, owners, due = self._chunk
+        if math.isnan(self._origin):
+            self._origin = now
+        now = math.inf if self._flat_out else now - self._origin
+        stop = min(int(np.searchsorted(due, now, "right")), self._next + self._step_rows)
+        taken, self._next = slice(self._next, stop), stop
+        self._behind = stop - taken.start == self._step_rows
+        if stop == len(rows):
+            self._chunk = None
+        # When the fleet has fallen behind, batches age by the schedule, so they still fill.
+        now = min(now, due[min(stop, len(rows) - 1)])
+
+        closed = []
+        for owner, hand in hands(rows.take(taken), owners[taken]):
+            batcher = self._batchers[owner]
+            before = batcher.deadline
+            closed += [(owner, batch) for batch in batcher.add(hand, now)]
+            if before != batcher.deadline < math.inf:
+                self._deadlines.append((batcher.deadline, owner))
+        while self._deadlines and self._deadlines[0][0] <= now:
+            _, owner = self._deadlines.popleft()
+            if self._batchers[owner].deadline <= now:
+                closed += [(owner, batch) for batch in self._batchers[owner].flush()]
+        return closed
+
+    def _read_on(self) -> list[tuple[int, Batch]]:
+        """Take the next chunk. At the table's end, close every batch."""
+        if (chunk := next(self._chunks, None)) is None:
+            self.finished = True
+            return [(n, b) for n, batcher in enumerate(self._batchers) for b in batcher.flush()]
+        self._chunk, self._next, self._behind = chunk if len(chunk.rows) else None, 0, True
+        return []
+
+    def _deal(self, skip: NDArray[np.intp]) -> Iterator[Chunk]:
+        dealer = Dealer(self._source.schema, self.names, self._block)
+        label = self._source.schema.named(Role.LABEL)
+        rng = np.random.default_rng(self._plan.seed)
+        for rows in self._source.chunks():
+            if not len(rows):
+                continue
+            owners = dealer.owners(rows)
+            if label is not None and self._plan.unlabelled:
+                rows = without_labels(rows, label, rng.random(len(rows)) < self._plan.unlabelled)
+            self.meter.measure(rows)
+            if skip.any():
+                keep = np.ones(len(rows), bool)
+                for owner, positions in groups(owners):
+                    keep[positions[: skip[owner]]] = False
+                    skip[owner] -= min(skip[owner], len(positions))
+                rows, owners = rows.take(keep), owners[keep]
+            due = self._pace.due(rows, owners) if len(rows) else np.empty(0)
+            if (np.diff(due) < 0).any():
+                order = np.argsort(due, kind="stable")
+                rows, owners, due = rows.take(order), owners[order], due[order]
+            yield Chunk(rows, owners, due)
