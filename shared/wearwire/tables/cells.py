@@ -1,0 +1,141 @@
+"""Every file of a table, loaded as text into the database's table `cells`."""
+
+import difflib
+import gzip
+import lzma
+import zipfile
+import zlib
+from bisect import bisect_right
+from collections.abc import Callable
+from os.path import commonpath
+from pathlib import Path, PurePath
+
+import duckdb
+
+from wearwire.tables.engine import Engine, cause, literal
+from wearwire.tables.formats.arff import read_arff
+from wearwire.tables.formats.delimited import read_delimited
+from wearwire.tables.formats.part import Declared, Part, Source
+from wearwire.tables.formats.records import read_json, read_parquet
+from wearwire.tables.options import DataOptions
+from wearwire.tables.sources import WORKBOOKS, find_sources
+from wearwire.wire.errors import DataError
+from wearwire.wire.limits import MAX_COLUMNS
+from wearwire.wire.schema import Kind
+
+DAMAGED = (zipfile.BadZipFile, gzip.BadGzipFile, lzma.LZMAError, zlib.error, EOFError)
+
+
+class Cells:
+    """`cells` has the VARCHAR columns `v0`, `v1`..., and a row's `rowid` is its position.
+
+    `file_column` is the column that was added to say which file a row came from.
+    """
+
+    def __init__(self, data: str | Path, engine: Engine, options: DataOptions) -> None:
+        self.engine = engine
+        self.name = str(data)
+        self.names: list[str] = []
+        self.notes: list[str] = []
+        self.declared: dict[str, Declared] = {}
+        self.file_column: str | None = None
+        self.rows = 0
+        self._parts: list[Part] = []
+        self._starts: list[int] = []
+        name = self.name
+        try:
+            sources, per_subject = find_sources(data)
+            for source, stem in zip(sources, _stems(sources), strict=True):
+                name = source.name
+                part = _reader(source)(source, engine, options)
+                self._append(part, stem if per_subject else None)
+        except DAMAGED as error:
+            raise DataError(f"{name} is damaged or cut short: {error}") from error
+        except duckdb.Error as error:
+            reason = cause(error).replace(str(engine.folder), "")
+            raise DataError(f"{name} cannot be read: {reason}") from error
+        if not self.rows:
+            raise DataError(f"{self.name} has no rows")
+
+    def find(self, name: str, option: str) -> int:
+        """The column that an option names. Letter case counts only where it has to."""
+        name = " ".join(name.split())
+        for spell in (str, str.casefold):
+            found = [n for n, known in enumerate(self.names) if spell(known) == spell(name)]
+            if len(found) == 1:
+                return found[0]
+        close = difflib.get_close_matches(name, self.names, n=1)
+        shown = ", ".join(map(repr, self.names[:30])) + ", ..." * (len(self.names) > 30)
+        hint = f"did you mean {close[0]!r}?" if close else f"its columns are {shown}"
+        raise DataError(f"{option}: {self.name} has no column {name!r}; {hint}")
+
+    def place(self, position: int) -> str:
+        """Where the user will find a row."""
+        n = bisect_right(self._starts, position) - 1
+        place = self._parts[n].place(position - self._starts[n])
+        return f"{place} of {self._parts[n].source.name}" if len(self._parts) > 1 else place
+
+    def _append(self, part: Part, stem: str | None) -> None:
+        if not self._parts:
+            self._create(part, stem is not None)
+        elif odd := set(part.names) ^ set(self._parts[0].names):
+            raise DataError(
+                f"{part.source.name} and {self._parts[0].source.name} differ in the columns "
+                f"{sorted(odd)[:10]}; name the files of one table by a pattern, as in 'data/p*.csv'"
+            )
+        positions = {name: f"v{n}" for n, name in enumerate(part.names)}
+        cells = ", ".join(positions.get(name) or literal(stem or "") for name in self.names)
+        filled = f"coalesce({', '.join(positions.values())}) IS NOT NULL"
+        try:
+            [(rows,)] = self.engine.run(
+                f"INSERT INTO cells SELECT {cells} FROM ({part.query}) WHERE {filled}"
+            )
+        except duckdb.InvalidInputException as error:
+            if reason := part.explain():
+                raise DataError(f"{part.source.name}: {reason}") from error
+            raise
+        for scratch in self.engine.folder.glob("scratch-*"):
+            scratch.unlink()
+        for name, declared in part.declared.items():
+            earlier = self.declared.get(name, declared)
+            union = dict.fromkeys(earlier.categories + declared.categories)
+            self.declared[name] = Declared(declared.kind, tuple(union))
+        self.notes += [f"{part.source.name}: {note}" if stem else note for note in part.notes]
+        self._parts.append(part)
+        self._starts.append(self.rows)
+        self.rows += rows
+
+    def _create(self, part: Part, per_subject: bool) -> None:
+        self.names = list(part.names)
+        if per_subject:
+            self.file_column = "file" if "subject" in self.names else "subject"
+            while self.file_column in self.names:
+                self.file_column += "_"
+            self.names.insert(0, self.file_column)
+            self.declared[self.file_column] = Declared(Kind.TEXT)
+        if len(self.names) > MAX_COLUMNS:
+            raise DataError(f"{self.name} has {len(self.names)} columns; the most is {MAX_COLUMNS}")
+        self.engine.allow(len(self.names))
+        columns = ", ".join(f"v{n} VARCHAR" for n in range(len(self.names)))
+        self.engine.run(f"CREATE TABLE cells ({columns})")
+
+
+def _reader(source: Source) -> Callable[[Source, Engine, DataOptions], Part]:
+    if source.suffix in WORKBOOKS:
+        from wearwire.tables.formats.workbook import read_workbook
+
+        return read_workbook
+    readers = {".arff": read_arff, ".parquet": read_parquet}
+    readers |= dict.fromkeys((".json", ".jsonl", ".ndjson"), read_json)
+    return readers.get(source.suffix, read_delimited)
+
+
+def _stems(sources: list[Source]) -> list[str]:
+    """A name for each file's subject: the file's, with its folders where that is not enough."""
+    stems = [source.stem for source in sources]
+    if len(set(stems)) == len(stems):
+        return stems
+    root = commonpath([source.name for source in sources])
+    folders = [PurePath(source.name).relative_to(root).parts[:-1] for source in sources]
+    alike = len(set(stems)) == 1 and all(folders)
+    return ["-".join(f if alike else (*f, stem)) for f, stem in zip(folders, stems, strict=True)]

@@ -1,0 +1,83 @@
+"""One DuckDB database for one table: bounded in memory, spilling to a private folder."""
+
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+from numpy.typing import NDArray
+
+BASE_MEGABYTES = 160
+# DuckDB holds a few 256 kB blocks of every column that a query touches, in each thread.
+MEGABYTES_PER_COLUMN = 2
+MAX_THREADS = 2
+
+
+class Engine:
+    """In its SQL columns are numbered (`v0`, `v1`...), and users' text is only ever a `literal`."""
+
+    def __init__(self) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="wearwire-"))
+        self.connection = duckdb.connect(
+            config={
+                "autoinstall_known_extensions": False,
+                "autoload_known_extensions": False,
+                "python_enable_replacements": False,
+                "temp_directory": str(self.folder / "spill"),
+                "threads": min(MAX_THREADS, os.cpu_count() or 1),
+            }
+        )
+        self.close = weakref.finalize(self, _close, self.connection, self.folder, os.getpid())
+        self.run("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+        self.allow(columns=0)
+        self._files = 0
+
+    def allow(self, columns: int) -> None:
+        """Bound memory by the table's width; its length does not count."""
+        megabytes = BASE_MEGABYTES + MEGABYTES_PER_COLUMN * MAX_THREADS * columns
+        self.run(f"SET memory_limit = '{megabytes}MB'")
+
+    def seal(self) -> None:
+        """From now on no query can open a file or an address."""
+        self.run("SET enable_external_access = false")
+
+    def scratch(self) -> Path:
+        self._files += 1
+        return self.folder / f"scratch-{self._files}"
+
+    def run(self, sql: str) -> list[tuple[Any, ...]]:
+        return self.connection.execute(sql).fetchall()
+
+    def arrays(self, sql: str) -> list[NDArray[Any]]:
+        """A result by column, masked where null. Safe from any thread."""
+        with self.connection.cursor() as cursor:
+            return [np.asanyarray(array) for array in cursor.execute(sql).fetchnumpy().values()]
+
+
+def literal(text: str | Path) -> str:
+    return "'" + str(text).replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+
+
+def literals(texts: Iterable[str]) -> str:
+    return ", ".join(map(literal, texts))
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def cause(error: duckdb.Error) -> str:
+    """The line of DuckDB's message that says what is wrong."""
+    return str(error).splitlines()[0].split("Error: ", 1)[-1]
+
+
+def _close(connection: duckdb.DuckDBPyConnection, folder: Path, owner: int) -> None:
+    # A forked child has neither the database's threads nor the right to its folder.
+    if os.getpid() == owner:
+        connection.close()
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,226 @@
+"""From a column's text to its kind, and to the SQL that converts it."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from wearwire.tables.cells import Cells
+from wearwire.tables.census import Census, Grid
+from wearwire.tables.dates import DATE_SHAPES, read_dates
+from wearwire.tables.engine import literal, literals
+from wearwire.tables.formulas import unguard
+from wearwire.tables.names import conventional, names_identifier
+from wearwire.tables.options import DataOptions
+from wearwire.tables.sources import natural
+from wearwire.tables.spelling import (
+    BLANKS,
+    MISSING,
+    NUMBERS,
+    Shape,
+    trimmed,
+    undressed,
+)
+from wearwire.wire.errors import DataError
+from wearwire.wire.schema import Kind, Role
+
+MAX_CATEGORIES = 1_000
+WHOLE = (Shape.INTEGER, Shape.PADDED)
+NUMERIC = (*WHOLE, Shape.HUGE, *NUMBERS)
+WORDS = (Shape.WORD, *DATE_SHAPES)
+PRESENT = (*NUMERIC, *WORDS)
+SURELY_POINT = (Shape.POINT, Shape.GROUPED_BY_COMMAS)
+SURELY_COMMA = (Shape.COMMA, Shape.GROUPED_BY_POINTS)
+
+
+@dataclass(frozen=True)
+class Typed:
+    """A column's kind. `sql` gives its values, and for a category their indices."""
+
+    kind: Kind
+    sql: str
+    cells: int
+    distinct: int
+    categories: tuple[str, ...] = ()
+    clock: bool = False
+
+
+class Typist:
+    """Decides the kinds of a grid's columns, and notes each cell that it had to mend."""
+
+    def __init__(
+        self, cells: Cells, grid: Grid, roles: dict[int, Role], options: DataOptions
+    ) -> None:
+        self.cells, self.grid, self.roles, self.options = cells, grid, roles, options
+        self.notes: list[str] = []
+        self._verbatim = {cells.find(name, "--category") for name in options.category}
+        self._verbatim |= {n for n, role in roles.items() if role in (Role.SUBJECT, Role.RUN)}
+
+    def decide(self, columns: list[int]) -> dict[int, Typed]:
+        censuses = self.grid.census(columns)
+        self._comma_file = any(
+            census.cells(*SURELY_COMMA) > census.cells(*SURELY_POINT, *WORDS)
+            for census in censuses.values()
+        )
+        decided = {n: self._scalar(n, censuses[n]) for n in columns}
+        spellings = self.grid.spellings([n for n in columns if decided[n] is None])
+        return {n: decided[n] or self._category(n, spellings[n]) for n in columns}
+
+    def _scalar(self, n: int, census: Census) -> Typed | None:
+        """The column as numbers, dates or free text; None if it holds categories."""
+        name, role = self.cells.names[n], self.roles.get(n)
+        declared = self.cells.declared.get(name)
+        stated = declared and declared.kind
+        present, distinct = census.cells(*PRESENT), census.spellings(*PRESENT)
+        if stated is Kind.CATEGORY and role is not Role.TIME:
+            return None
+        if n not in self._verbatim:
+            dated = 2 * census.cells(*DATE_SHAPES) > present
+            if dated or (role is Role.TIME and self.options.date_format):
+                dates = read_dates(self.cells, self.grid, n, census, role, self.options, self.notes)
+                if dates is not None:
+                    sql, clock = dates
+                    kind = Kind.NUMBER if clock else Kind.TIMESTAMP
+                    return Typed(kind, sql, present, distinct, clock=clock)
+                return self._text(n, present, distinct)
+            if (
+                role is Role.TIME
+                or stated is Kind.NUMBER
+                or (stated is not Kind.TEXT and self._holds_numbers(n, census))
+            ):
+                return self._numbers(n, census)
+        if distinct > MAX_CATEGORIES and role is not Role.LABEL:
+            return self._text(n, present, distinct)
+        return None
+
+    def _holds_numbers(self, n: int, census: Census) -> bool:
+        name, labels = self.cells.names[n], self.roles.get(n) is Role.LABEL
+        numbers, words = census.cells(*NUMERIC), census.cells(*WORDS)
+        if Shape.HUGE in census and not census.cells(*NUMBERS):
+            return False
+        if Shape.PADDED in census and not census.cells(*NUMBERS):
+            cell = self.grid.cells[n]
+            [(values,)] = self.grid.engine.run(
+                f"SELECT count(DISTINCT try_cast({cell} AS BIGINT)) FROM {self.grid.relation}"
+            )
+            # 01 beside 1 is a name, not a number; 08 for an hour is a number.
+            if labels or names_identifier(name) or values < census.spellings(*WHOLE):
+                return False
+        if not words:
+            return bool(numbers) or Shape.GAP not in census
+        # A word that is as common as the few numbers beside it is a level, as in 0, 1, 2, 3+.
+        few = census.spellings(*PRESENT) <= 6 and words >= 3 * census.spellings(*WORDS)
+        many = census.spellings(*NUMERIC) > max(20, 4 * census.spellings(*WORDS))
+        if many or (numbers >= words and not few and not labels):
+            return True
+        if numbers and not names_identifier(name):
+            word = census.earliest(*WORDS)
+            self.notes.append(
+                f"{name!r} mixes numbers with words such as {word.example[:40]!r} "
+                f"({self.cells.place(word.first)}), and is read as categories; if the word means "
+                "no value, use --missing"
+            )
+        return False
+
+    def _numbers(self, n: int, census: Census) -> Typed:
+        name, cell = self.cells.names[n], self.grid.cells[n]
+        comma = self._has_decimal_comma(n, census)
+        marks = (Shape.POINT_OR_GROUPED, Shape.COMMA_OR_GROUPED)
+        good = (*WHOLE, Shape.HUGE, *marks, *(SURELY_COMMA if comma else SURELY_POINT))
+        bad = [shape for shape in census if shape in PRESENT and shape not in good]
+        if bad:
+            word = census.earliest(*bad)
+            found = f"{word.example[:40]!r} ({self.cells.place(word.first)})"
+            if self.roles.get(n) is Role.TIME:
+                raise DataError(f"--time: {name!r} holds {found}, which is no number or date")
+            self.notes.append(
+                f"{name!r} holds numbers, so {census.cells(*bad):,} other cell(s) are read as "
+                f"missing, the first being {found}; --category keeps them"
+            )
+        plain = not comma and not census.cells(Shape.COMMA_OR_GROUPED, Shape.GROUPED_BY_COMMAS)
+        if bad or not plain or any(count.untidy for count in census.values()):
+            cell = undressed(trimmed(cell))
+            grouping, point = (".", ",") if comma else (",", ".")
+            patterns = [r"[-+]?\d+", *(NUMBERS[shape] for shape in good if shape in NUMBERS)]
+            # DuckDB alone would read 1_000 and 0x10 as numbers.
+            cell = f"""CASE WHEN regexp_full_match({cell}, {literal("|".join(patterns))})
+                THEN replace(replace({cell}, '{grouping}', ''), '{point}', '.') END"""
+        present = census.cells(*good)
+        if present and present == census.cells(*WHOLE, marks[not comma]):
+            return Typed(
+                Kind.INTEGER, f"try_cast({cell} AS BIGINT)", present, census.spellings(*good)
+            )
+        sql = f"try_cast({cell} AS DOUBLE)"
+        if census.cells(Shape.MISSING, Shape.GAP):
+            sql = f"nullif({sql}, 'nan'::DOUBLE)"
+        return Typed(Kind.NUMBER, sql, present, census.spellings(*good))
+
+    def _has_decimal_comma(self, n: int, census: Census) -> bool:
+        name = self.cells.names[n]
+        if name in self.cells.declared:
+            return False
+        if self.options.decimal:
+            return self.options.decimal == ","
+        commas, points = census.cells(*SURELY_COMMA), census.cells(*SURELY_POINT)
+        if commas or points:
+            return commas > points
+        if Shape.COMMA_OR_GROUPED in census and self._comma_file:
+            return True
+        doubtful = Shape.POINT_OR_GROUPED if self._comma_file else Shape.COMMA_OR_GROUPED
+        if doubtful in census:
+            count = census[doubtful]
+            raise DataError(
+                f"{self.cells.name}, {self.cells.place(count.first)}: {count.example!r} in "
+                f"{name!r} could be a fraction or thousands; name the decimal mark, with "
+                "--decimal . or --decimal ,"
+            )
+        return False
+
+    def _text(self, n: int, present: int, distinct: int) -> Typed:
+        cell = trimmed(self.grid.cells[n])
+        sql = f"CASE WHEN {cell} NOT IN ({literals(self._missing(n))}) THEN {cell} END"
+        return Typed(Kind.TEXT, sql, present, distinct)
+
+    def _missing(self, n: int) -> tuple[str, ...]:
+        declared = self.cells.declared.get(self.cells.names[n])
+        return ("",) if declared else ("", "?") if n in self._verbatim else MISSING
+
+    def _category(self, n: int, spellings: dict[str, int]) -> Typed:
+        name = self.cells.names[n]
+        declared = self.cells.declared.get(name)
+        missing = set(self._missing(n))
+        values = {raw: raw if declared else unguard(raw.strip(BLANKS)) for raw in spellings}
+        if self.roles.get(n) is Role.LABEL and _none_is_a_class(set(values.values()) - missing):
+            missing.discard("None")
+        values = {raw: value for raw, value in values.items() if value not in missing}
+        if not declared and n not in self._verbatim:
+            values = self._merge_case(name, values, spellings)
+        found = set(values.values())
+        categories = sorted(found, key=natural)
+        if declared and declared.categories:
+            unused = self.roles.get(n) is None
+            categories = [c for c in declared.categories if c in found or (c and unused)]
+        index = {category: code for code, category in enumerate(categories)}
+        codes = [index[value] for value in values.values()]
+        spelled = f"enum_code(try_cast({self.grid.cells[n]} AS ENUM({literals(values)})))"
+        sql = f"({codes}::INTEGER[])[{spelled}::INTEGER + 1]" if values else "NULL::INTEGER"
+        present = sum(spellings[raw] for raw in values)
+        return Typed(Kind.CATEGORY, sql, present, len(found), tuple(categories))
+
+    def _merge_case(
+        self, name: str, values: dict[str, str], spellings: dict[str, int]
+    ) -> dict[str, str]:
+        """Yes, yes and YES become whichever is commonest."""
+        counts: Counter[str] = Counter()
+        for raw, value in values.items():
+            counts[value] += spellings[raw]
+        usual = {value.casefold(): value for value, _ in reversed(counts.most_common())}
+        if merged := [value for value in counts if usual[value.casefold()] != value]:
+            self.notes.append(
+                f"{name!r}: {merged[0][:40]!r} is read as {usual[merged[0].casefold()][:40]!r}, "
+                "since only their case differs (--category keeps them apart)"
+            )
+        return {raw: usual[value.casefold()] for raw, value in values.items()}
+
+
+def _none_is_a_class(others: set[str]) -> bool:
+    """Beside yes and no, None is Python's missing value. Beside two diagnoses, it is health."""
+    return bool(others) and conventional(sorted(others)) is None

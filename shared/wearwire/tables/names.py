@@ -1,0 +1,69 @@
+"""What a column's name, or a class's, says by convention."""
+
+import re
+from collections.abc import Sequence
+
+IDENTIFIERS = {"id", "uuid", "guid", "mrn", "index", "idx", "rowid", "row", "unnamed", "name"}
+SUBJECTS = {"subject", "subj", "patient", "participant", "person", "user", "device", "bed"}
+RUNS = {"run", "trial", "session", "recording", "record"}
+NUMBERED = {"no", "nr", "nbr", "num", "number", "code", "name", "id"}
+TIMES = {"time", "timestamp", "datetime", "date", "t", "ts", "elapsed", "seconds"}
+LABELS = {"label", "class", "target", "outcome", "y", "diagnosis"}
+UNITS = {
+    "ns": "ns nanos nanoseconds",
+    "us": "us µs μs usec micros microseconds",
+    "ms": "ms msec millis millisecond milliseconds",
+    "s": "s sec secs second seconds",
+    "min": "min mins minute minutes",
+    "h": "h hr hrs hour hours",
+    "d": "day days",
+}
+AFFIRMING = {"1", "+1", "yes", "y", "true", "t", "positive", "pos", "+", "present", "detected"}
+AFFIRMING |= {"malignant", "abnormal", "sick", "died", "dead"}
+DENYING = {"0", "-1", "no", "n", "false", "f", "negative", "neg", "-", "absent"}
+DENYING |= {"benign", "normal", "healthy", "control", "none"}
+NEGATIONS = ("not", "no", "non", "without", "un")
+
+
+def words(name: str) -> list[str]:
+    """`timeMs`, `time_ms` and `Time [ms]` all give time, ms."""
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def names_identifier(name: str) -> bool:
+    parts, things = words(name), IDENTIFIERS | SUBJECTS | RUNS
+    if not parts or (re.search(r"\d", name) and parts != ["unnamed"]):
+        return False
+    spelled = "".join(parts)
+    return "id" in (parts[0], parts[-1]) or any(
+        spelled == thing + number for thing in things for number in ("", *NUMBERED)
+    )
+
+
+def names_time(name: str) -> bool:
+    parts = [word for word in words(name) if not any(word in u.split() for u in UNITS.values())]
+    return len(parts) <= 1 and bool(TIMES.intersection(words(name)))
+
+
+def unit_of(name: str) -> str | None:
+    said = reversed(words(name))
+    return next((unit for word in said for unit, w in UNITS.items() if word in w.split()), None)
+
+
+def conventional(classes: Sequence[str]) -> str | None:
+    """The positive one of two classes, where their names tell: yes, tested_positive, ckd/notckd."""
+    if len(classes) != 2:
+        return None
+    a, b = (re.findall(r"[-+]?\d+$|[^\W_]+|^[-+]$", name.lower()) for name in classes)
+    own = [[w for w in a if w not in b], [w for w in b if w not in a]]
+    joined = ["".join(a), "".join(b)]
+    for this, other in ((0, 1), (1, 0)):
+        if any(joined[other] == negation + joined[this] for negation in NEGATIONS):
+            # The negation of health is the finding: healthy/unhealthy, normal/not normal.
+            return classes[other if joined[this] in DENYING else this]
+    leanings = [bool(AFFIRMING.intersection(w)) - bool(DENYING.intersection(w)) for w in own]
+    # A lone letter leans only against its opposite: F beside M is no `false`.
+    lone = all(len(name) == 1 and name.isalpha() for name in joined)
+    if leanings[0] == leanings[1] or (lone and 0 in leanings):
+        return None
+    return classes[leanings[0] < leanings[1]]

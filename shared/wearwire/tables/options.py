@@ -1,0 +1,88 @@
+"""What the user says about a table, on the command line or in a TOML file."""
+
+import tomllib
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from wearwire.wire.errors import DataError
+
+TIME_UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    """Each field is the command-line option of the same name. `missing` holds `COL=VALUE`."""
+
+    label: str | None = None
+    no_label: bool = False
+    positive: str | None = None
+    subject: str | None = None
+    run: str | None = None
+    time: str | None = None
+    time_unit: str | None = None
+    drop: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    category: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    where: str | None = None
+    window: int | None = None
+    stride: int | None = None
+    header: bool | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    date_format: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.no_label and (self.label is not None or self.positive is not None):
+            raise DataError("--no-label cannot go with --label or --positive")
+        if self.time_unit is not None and self.time_unit not in TIME_UNITS:
+            raise DataError(f"--time-unit is one of {', '.join(TIME_UNITS)}")
+        if self.decimal not in (None, ".", ","):
+            raise DataError("--decimal is a point or a comma")
+        if self.delimiter is not None and self.delimiter != "tab" and len(self.delimiter) != 1:
+            raise DataError("--delimiter is one character, or the word tab")
+        for rule in self.missing:
+            if "=" not in rule:
+                raise DataError(f"--missing takes COL=VALUE, as in Glucose=0, not {rule!r}")
+        if any(rows is not None and rows < 1 for rows in (self.window, self.stride)):
+            raise DataError("--window and --stride count rows, so they are at least 1")
+        if self.stride is not None and self.window is None:
+            raise DataError("--stride needs --window")
+
+
+def read_spec(path: str | Path) -> dict[str, Any]:
+    """The fields of `DataOptions` that a TOML file sets."""
+    try:
+        spec = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise DataError(f"{path} is not TOML in UTF-8: {error}") from error
+    defaults = {field.name: field.default for field in fields(DataOptions)}
+    found: dict[str, Any] = {}
+    for key, value in spec.items():
+        name = key.replace("-", "_")
+        if name not in defaults:
+            known = ", ".join(defaults).replace("_", "-")
+            raise DataError(f"{path}: {key!r} is not a data option; they are {known}")
+        if name == "missing" and isinstance(value, dict):
+            value = [f"{c}={_word(v)}" for c, values in value.items() for v in _listed(values)]
+        if defaults[name] == ():
+            found[name] = tuple(map(_word, _listed(value)))
+        elif name in ("window", "stride", "header", "no_label"):
+            kind, example = (int, "64") if name in ("window", "stride") else (bool, "true")
+            if type(value) is not kind:
+                raise DataError(f"{path}: {key} takes a value such as {example}, not {value!r}")
+            found[name] = value
+        else:
+            found[name] = _word(value)
+    return found
+
+
+def _listed(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value]
+
+
+def _word(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,102 @@
+"""The order of a table's rows in time, worked out in the database so that memory stays flat.
+
+A stretch is a subject's run, or the part of one between two restarts of its clock. In the SQL,
+`i` is a row, `s` its subject, `r` its run, `t` its time and `lap` the restarts before it.
+"""
+
+from dataclasses import dataclass, field
+
+from wearwire.tables.engine import Engine
+
+# With more steps back than this, rows are shuffled, and a step back is no restart.
+MAX_RESTART_SHARE = 0.25
+# A clock has restarted when it falls to within this share of its span from where it began.
+RESTART_MARGIN = 0.25
+PERIOD_SAMPLE_ROWS = 50_000
+
+
+@dataclass
+class Order:
+    """Queries for `typed` in each order, or None where that is the file's.
+
+    `grouped` keeps a subject's rows together, and `live` has subjects side by side.
+    """
+
+    grouped: str | None = None
+    live: str | None = None
+    period: float | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def find_order(engine: Engine, subject: str | None, run: str | None, time: str | None) -> Order:
+    """The arguments are SQL over `typed`. `time` is a number, and the period is in its unit."""
+    order = Order()
+    if not (subject or run or time):
+        return order
+    within = "PARTITION BY s, r" if subject or run else ""
+    rows = f"SELECT rowid AS i, {subject or 0} AS s, {run or 0} AS r, {time or 0} AS t FROM typed"
+    if time:
+        _key_by_time(engine, rows, within, order)
+    else:
+        engine.run(f"""CREATE TABLE keys AS SELECT i, i AS place, s, r, 0 AS lap,
+            row_number() OVER ({within} ORDER BY i) AS t FROM ({rows})""")
+    _line_up(engine, order.period or 1)
+    joined = "typed JOIN keys ON i = typed.rowid JOIN shifts USING (s, r, lap)"
+    order.grouped = order.live = f"SELECT typed.* FROM {joined} ORDER BY rank, t, place"
+    if subject:
+        order.live = f"SELECT typed.* FROM {joined} ORDER BY t + shift, rank, t, place"
+    return order
+
+
+def _key_by_time(engine: Engine, rows: str, within: str, order: Order) -> None:
+    [(forward, back, level)] = engine.run(f"""
+        SELECT count(*) FILTER (t > before), count(*) FILTER (t < before),
+            count(*) FILTER (t = before)
+        FROM (SELECT t, lag(t) OVER ({within} ORDER BY i) AS before FROM ({rows}))""")
+    place, lap = "i", "0"
+    if back > forward:
+        place, forward, back = "-i", back, forward
+    # Where most rows share their time, as dates do, the table is no recording and has no runs.
+    if 0 < back <= MAX_RESTART_SHARE * (forward + back) and level < forward:
+        restart = f"t < before AND abs(t - low) <= {RESTART_MARGIN} * (before - low)"
+        lap = f"sum((({restart}) IS TRUE)::INTEGER) OVER ({within} ORDER BY {place})::INTEGER"
+        rows = f"""SELECT *, lag(t) OVER w AS before,
+                min(t) OVER (w ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS low
+            FROM ({rows}) WINDOW w AS ({within} ORDER BY {place})"""
+    engine.run(
+        f"CREATE TABLE keys AS SELECT i, {place} AS place, s, r, t, {lap} AS lap FROM ({rows})"
+    )
+    [(restarts,)] = engine.run("SELECT count(DISTINCT (s, r, lap)) FROM keys WHERE lap > 0")
+    if restarts:
+        order.notes.append(f"time restarts {restarts:,} time(s); each restart begins a new run")
+    if back > restarts or place == "-i":
+        found = "out of order" if back > restarts else "newest first"
+        order.notes.append(f"rows are {found}, and are replayed oldest first")
+    [(period,)] = engine.run(f"""SELECT median(step) FROM (
+        SELECT t - lag(t) OVER (PARTITION BY s, r, lap ORDER BY t) AS step
+        FROM (SELECT DISTINCT s, r, lap, t FROM keys ORDER BY ALL LIMIT {PERIOD_SAMPLE_ROWS}))""")
+    order.period = period and float(f"{period:.6g}")
+
+
+def _line_up(engine: Engine, step: float) -> None:
+    """Give each stretch a rank, and the shift that puts its times on the replay's clock.
+
+    A subject's stretches that never overlap share a clock, and keep their times. Otherwise they
+    follow one another in the file's order.
+    """
+    engine.run(f"""CREATE TABLE shifts AS
+        WITH spans AS (
+            SELECT s, r, lap, min(t) AS low, max(t) AS high, min(place) AS first,
+                min(min(i)) OVER (PARTITION BY s) AS who
+            FROM keys GROUP BY s, r, lap),
+        neighbours AS (
+            SELECT *, high::DOUBLE - low + {step} AS span,
+                lag(high) OVER (PARTITION BY s ORDER BY low, first) AS earlier
+            FROM spans),
+        judged AS (
+            SELECT *, bool_or((low < earlier) IS TRUE) OVER (PARTITION BY s) AS overlap
+            FROM neighbours)
+        SELECT s, r, lap,
+            row_number() OVER (ORDER BY who, if(overlap, NULL, low), first) AS rank,
+            if(overlap, first_value(low) OVER w - low + sum(span) OVER w - span, 0) AS shift
+        FROM judged WINDOW w AS (PARTITION BY s ORDER BY first)""")

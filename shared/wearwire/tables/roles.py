@@ -1,0 +1,104 @@
+"""What each column is for, and which class is the positive one."""
+
+from wearwire.tables.cells import Cells
+from wearwire.tables.kinds import Typed
+from wearwire.tables.names import (
+    LABELS,
+    RUNS,
+    SUBJECTS,
+    conventional,
+    names_identifier,
+    names_time,
+    words,
+)
+from wearwire.tables.options import DataOptions
+from wearwire.wire.errors import DataError
+from wearwire.wire.schema import Kind, Role
+
+MAX_GUESSED_CLASSES = 20
+MAX_GUESSED_NUMBERED_CLASSES = 10
+
+
+def named_roles(cells: Cells, options: DataOptions) -> dict[int, Role]:
+    """The roles that options give. Each file of a folder is a subject, or else a run of one."""
+    roles: dict[int, Role] = {}
+    for role in (Role.LABEL, Role.SUBJECT, Role.RUN, Role.TIME):
+        if (name := getattr(options, role)) is not None:
+            column = cells.find(name, f"--{role}")
+            if column in roles:
+                raise DataError(f"--{roles[column]} and --{role} both name {name!r}")
+            roles[column] = role
+    if cells.file_column and 0 not in roles and cells.file_column not in options.drop:
+        for role in (Role.SUBJECT, Role.RUN):
+            if role not in roles.values():
+                return roles | {0: role}
+    return roles
+
+
+def looks_like_classes(name: str, typed: Typed, lowest: float | None = None) -> bool:
+    """Few values, which recur. Numbers must be codes, as 0 to 3 are and pulse rates are not."""
+    if names_identifier(name) or not typed.cells or typed.clock:
+        return False
+    called_so = bool(LABELS.intersection(words(name)))
+    recur = called_so or typed.distinct <= max(2, typed.cells // 2)
+    if typed.kind is Kind.CATEGORY:
+        return recur and (called_so or typed.distinct <= MAX_GUESSED_CLASSES)
+    return (
+        recur
+        and lowest is not None
+        and (
+            typed.distinct <= MAX_GUESSED_CLASSES
+            if called_so
+            else typed.distinct <= MAX_GUESSED_NUMBERED_CLASSES and -1 <= lowest <= 2
+        )
+    )
+
+
+def why_no_feature(name: str, typed: Typed, steps: tuple[float, float]) -> str | None:
+    """`steps` are the shares of steps from row to row that go one way, and that are exactly 1."""
+    one_way, by_one = steps
+    unique = typed.distinct == typed.cells
+    if typed.kind is Kind.TIMESTAMP:
+        return "it holds dates; --time orders rows by it"
+    if names_identifier(name):
+        for role, known in (("subject", SUBJECTS), ("run", RUNS)):
+            if not unique and known.intersection(words(name)):
+                return f"it is an identifier; --{role} keeps each one's rows together"
+        return "it is an identifier"
+    if typed.kind is Kind.TEXT or (
+        typed.kind is Kind.CATEGORY
+        and typed.distinct >= (10 if unique else max(50, typed.cells / 2))
+    ):
+        return "it is an identifier or free text"
+    if names_time(name) and one_way >= 0.9:
+        return "it is a clock; --time orders rows by it"
+    if typed.kind is Kind.INTEGER and unique and typed.cells >= 10 and by_one >= 0.9:
+        return "it is an identifier that numbers the rows"
+    return None
+
+
+def choose_positive(
+    label: str, counts: dict[str, int], asked: str | None
+) -> tuple[str | None, str]:
+    """The positive class, and a note that says what was chosen and why."""
+    classes = list(counts)
+    if asked is not None:
+        for spell in (str, str.casefold, _as_number):
+            found = [name for name in classes if spell(name) == spell(asked.strip())]
+            if len(found) == 1:
+                rest = ", against all the others" * (len(classes) > 2)
+                return found[0], f"label {label!r}; the positive class is {found[0]!r}{rest}"
+        raise DataError(f"--positive: {label!r} has no class {asked!r}; it has {classes[:20]}")
+    if len(classes) != 2:
+        return None, f"label {label!r}, with {len(classes)} class(es) and no positive one"
+    positive, why = conventional(classes), "by convention"
+    if positive is None:
+        positive, why = min(reversed(classes), key=counts.__getitem__), "the rarer"
+    return positive, f"label {label!r}; the positive class is {positive!r} ({why})"
+
+
+def _as_number(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text

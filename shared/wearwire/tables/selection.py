@@ -1,0 +1,72 @@
+"""--missing and --where: which cells and which rows count."""
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+
+import duckdb
+
+from wearwire.tables.cells import Cells
+from wearwire.tables.census import Grid
+from wearwire.tables.engine import cause, identifier, literal, literals
+from wearwire.tables.kinds import Typist
+from wearwire.tables.options import DataOptions
+from wearwire.tables.spelling import PLAIN_NUMBER, trimmed
+from wearwire.wire.errors import DataError
+from wearwire.wire.schema import Kind, Role
+
+
+def select(cells: Cells, roles: dict[int, Role], options: DataOptions) -> Grid:
+    relation = "(SELECT rowid AS pos, * FROM cells)"
+    grid = Grid(cells.engine, relation, _blanked(cells, roles, options), cells.rows)
+    return _filtered(cells, grid, roles, options) if options.where else grid
+
+
+def _blanked(cells: Cells, roles: dict[int, Role], options: DataOptions) -> dict[int, str]:
+    """Each column's SQL, null where --missing says so. `0` also matches `0.0` and `0,0`."""
+    codes = defaultdict(list)
+    for rule in options.missing:
+        name, _, value = rule.rpartition("=")
+        others = [n for n in range(len(cells.names)) if n not in roles]
+        for column in others if name == "*" else [cells.find(name, "--missing")]:
+            codes[column].append(value.strip())
+    sql = {n: f"v{n}" for n in range(len(cells.names))}
+    for n, values in codes.items():
+        test = f"{trimmed(sql[n])} IN ({literals(values)})"
+        if numbers := [f"{literal(v)}::DOUBLE" for v in values if re.fullmatch(PLAIN_NUMBER, v)]:
+            test += f" OR try_cast(replace(v{n}, ',', '.') AS DOUBLE) IN ({', '.join(numbers)})"
+        sql[n] = f"(CASE WHEN {test} THEN NULL ELSE v{n} END)"
+    return sql
+
+
+def _filtered(cells: Cells, grid: Grid, roles: dict[int, Role], options: DataOptions) -> Grid:
+    """Kinds and classes are decided after this, so rows that are left out have no say in them."""
+    engine, where = cells.engine, options.where or ""
+    spelled = where.replace('""', '"').casefold()
+    mentioned = [n for n, name in enumerate(cells.names) if name.casefold() in spelled]
+    # Without roles, `subject < 5` compares numbers, and a bad time can be filtered out.
+    labels = {n: role for n, role in roles.items() if role is Role.LABEL}
+    values = [f"pos AS {identifier(chr(1))}"]
+    for n, typed in Typist(cells, grid, labels, options).decide(mentioned).items():
+        sql = typed.sql
+        if typed.kind is Kind.CATEGORY:
+            sql = f"([{literals(typed.categories)}]::VARCHAR[])[{sql} + 1]"
+            if all(re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", c) for c in typed.categories):
+                sql += "::DOUBLE"
+        values.append(f"{sql} AS {identifier(cells.names[n])}")
+    try:
+        # The parser takes one expression and no more, and the engine is sealed by now.
+        rows = engine.connection.sql(f"SELECT {', '.join(values)} FROM {grid.relation}")
+        rows.filter(duckdb.SQLExpression(where)).select("#1 AS pos").to_table("wanted")
+    except duckdb.Error as error:
+        raise DataError(
+            f"--where {where!r}: {cause(error)}. Put text in 'single quotes', and a column's "
+            'name in "double quotes"'
+        ) from error
+    [(kept,)] = engine.run(f"""CREATE TABLE kept AS
+        FROM {grid.relation} WHERE pos IN (FROM wanted) ORDER BY pos""")
+    engine.run("DROP TABLE cells; DROP TABLE wanted")
+    if not kept:
+        raise DataError(f"--where {where!r} leaves none of the {cells.rows:,} rows")
+    cells.notes.append(f"--where keeps {kept:,} of {cells.rows:,} rows")
+    return replace(grid, relation="kept", rows=kept)
