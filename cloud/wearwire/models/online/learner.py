@@ -1,7 +1,6 @@
 """One stream's online model: it scores each reading, and only then learns its label."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +9,8 @@ from wearwire.estimators import ridge_sums
 from wearwire.estimators.hidden_layers import Floats, activations, width
 from wearwire.estimators.ridge_sums import ALPHA, BLOCK_ROWS, Codes
 from wearwire.models.online.basis import Basis
-from wearwire.models.online.blend import Blend
+from wearwire.models.online.blend import Blend, errors
 from wearwire.models.online.drift import ERROR, INPUTS, Watch
-from wearwire.models.online.reliability import Reliability
 from wearwire.models.online.sums import Sums
 from wearwire.wire.errors import DataError
 from wearwire.wire.limits import MAX_CLASSES
@@ -50,8 +48,7 @@ class Learner:
     ) -> None:
         self.basis, self.classes, self.positive = basis, tuple(classes), positive
         record = record or {}
-        self._blend = Blend(**record.get("blend", {}))
-        self._reliability = Reliability(**record.get("reliability", {}))
+        self._blend = Blend(record.get("blend"))
         self._inputs = Watch(INPUTS, **record.get("inputs", {}))
         self._error = Watch(ERROR, **record.get("error", {}))
         self._drift: str | None = None
@@ -78,8 +75,7 @@ class Learner:
     def predict(self, X: Floats, batch_proba: Floats | None = None) -> Scores:
         """The scores that `step` would start with. Nothing is learned or recorded."""
         online = self._online(activations(self.basis.prepare.transform(X), self.basis.layers))
-        mixed = self._blend.mix(self._widened(batch_proba, len(X)), online)
-        return Scores(online, self._reliability.calibrate(mixed))
+        return Scores(online, self._blend.serve(self._widened(batch_proba, len(X)), online))
 
     def step(self, X: Floats, y: Codes, batch_proba: Floats | None = None) -> Scores:
         """Score the examples and learn those with a label. No score has seen its own label."""
@@ -89,18 +85,16 @@ class Learner:
         while start < len(X):
             labelled = np.flatnonzero(y[start : start + BLOCK_ROWS] >= 0)
             allowed = max(1, int(self.learned * GROWTH))
-            size = int(labelled[allowed]) if len(labelled) > allowed else BLOCK_ROWS
+            size = int(labelled[allowed - 1]) + 1 if len(labelled) >= allowed else BLOCK_ROWS
             part, start = slice(start, start + size), start + size
             scaled = self.basis.prepare.transform(X[part])
             H = activations(scaled, self.basis.layers)
             online[part] = self._online(H)
-            mixed = self._blend.mix(batch[part], online[part])
-            served[part] = self._reliability.calibrate(mixed)
+            served[part] = self._serve_and_judge(batch[part], online[part], y[part])
             self._scored += len(H)
             if self._inputs.update(np.concatenate([scaled, np.abs(scaled)], axis=1)):
                 self._drift = self._drift or "inputs"
             if len(labelled):
-                self._observe(y[part], batch[part], online[part], mixed)
                 self._add(H, y[part], 1)
         return Scores(online, served)
 
@@ -113,9 +107,12 @@ class Learner:
             self._add(activations(scaled, self.basis.layers), y[rows], sign)
 
     def observe(self, y: Codes, batch_proba: Floats | None, online_proba: Floats | None) -> None:
-        """Enter late labels in the record, against the predictions that were first made."""
+        """Enter late labels in the record, against the predictions that were first made.
+
+        Leave out predictions made before the last drift: they are no longer this model's.
+        """
         batch, online = self._widened(batch_proba, len(y)), self._widened(online_proba, len(y))
-        self._observe(y, batch, online, self._blend.mix(batch, online))
+        self._serve_and_judge(batch, online, y)
 
     def unsaved(self) -> Sums:
         """What this process has learned since `rebase`."""
@@ -134,8 +131,7 @@ class Learner:
     def record(self) -> dict[str, Any]:
         """What a successor needs besides the sums, as JSON values. It holds under a new basis."""
         return {
-            "blend": asdict(self._blend),
-            "reliability": self._reliability.record(),
+            "blend": self._blend.record(),
             "error": self._error.record(),
             # The inputs' reference is on this basis's scale, and would be large.
             "inputs": {"block": self._inputs.block},
@@ -143,7 +139,7 @@ class Learner:
 
     def forget_batch_record(self) -> None:
         """Another batch model is being served, of which the record says nothing."""
-        self._blend, self._reliability = Blend(), Reliability()
+        self._blend.forget_batch()
 
     def drift(self) -> str | None:
         """The cause, "inputs" or "error", once for each detection."""
@@ -151,7 +147,10 @@ class Learner:
         return cause
 
     def rows_to_keep(self, cause: str) -> int:
-        """After a drift: how many of the latest examples to fit a new basis on and learn again."""
+        """After a drift: how many examples to fit a new basis on and learn again.
+
+        They count back from the latest example that has a label. Those after it are kept as well.
+        """
         if cause == "inputs":
             return min(max(KEPT_AFTER_INPUTS, KEPT_BLOCKS * self._inputs.block), MOST_KEPT)
         rows_per_label = max(self._scored / max(self._observed, 1), 1.0)
@@ -161,7 +160,7 @@ class Learner:
         """The served risk that this share of recent positives reached. None while they are few."""
         if self.positive is None:
             return None
-        return self._reliability.threshold_for(sensitivity, self.positive)
+        return self._blend.served.threshold_for(sensitivity, self.positive)
 
     def _widened(self, proba: Floats | None, rows: int) -> Floats:
         wide = np.full((rows, len(self.classes)), np.nan)
@@ -181,16 +180,11 @@ class Learner:
         ridge_sums.add_rows(self._sums, H, y, sign=sign)
         self._coef = None
 
-    def _observe(self, y: Codes, batch: Floats, online: Floats, mixed: Floats) -> None:
-        known = (y >= 0) & ~np.isnan(mixed).any(axis=1)
-        if not known.any():
-            return
-        y, mixed = y[known], mixed[known]
-        truth = np.eye(len(self.classes))[y]
-        self._observed += len(y)
-        self._blend.observe(truth, batch[known], online[known])
-        self._reliability.observe(y, mixed)
-        if self._error.update(np.square(truth - mixed).sum(axis=1, keepdims=True) / 2):
-            self._drift = "error"
-            # Both parts are about to be judged afresh: OS-ELM on recent rows alone.
-            self._blend, self._reliability = Blend(), Reliability()
+    def _serve_and_judge(self, batch: Floats, online: Floats, y: Codes) -> Floats:
+        served = self._blend.serve(batch, online, y)
+        brier = np.square(errors(y, served)).sum(axis=1) / 2
+        brier = brier[(y >= 0) & ~np.isnan(brier)]
+        self._observed += len(brier)
+        if self._error.update(brier[:, None]):
+            self._drift, self._blend = "error", Blend.after_drift()
+        return served

@@ -49,18 +49,21 @@ def play(
     known = at_once.copy()
 
     learner = Learner(Basis.fit(inputs, X[:batch_rows], kind, seed), classes, positive)
-    first, drifts = 0, []
+    first, last_drift, drifts = 0, 0, []
     for start in range(0, len(X), batch_rows):
         stop = min(start + batch_rows, len(X))
         part = slice(start, stop)
         online[part], served[part] = learner.step(X[part], at_once[part], batch_proba[part])
         if len(rows := late[slice(*np.searchsorted(late_arrivals, [start, stop]))]):
             known[rows] = y[rows]
-            learner.observe(y[rows], batch_proba[rows], online[rows])
+            learner.observe(
+                np.where(rows >= last_drift, y[rows], -1), batch_proba[rows], online[rows]
+            )
             learner.learn(X[rows], np.where(rows >= first, y[rows], -1))
         if cause := learner.drift():
-            drifts.append((stop, cause))
-            first = max(first, stop - learner.rows_to_keep(cause))
+            drifts.append((last_drift := stop, cause))
+            latest = np.flatnonzero(known[:stop] >= 0).max(initial=0)
+            first = max(first, int(latest) + 1 - learner.rows_to_keep(cause))
         if cause or stale(learner.basis, stop - first):
             basis = Basis.fit(inputs, X[first:stop], kind, seed)
             learner = Learner(basis, classes, positive, record=learner.record())

@@ -1,4 +1,4 @@
-"""How the blended risk has fared lately: its calibration, and the threshold for a sensitivity."""
+"""How a risk has fared lately: the threshold for a sensitivity, and its calibration."""
 
 from collections.abc import Sequence
 from math import exp
@@ -10,20 +10,23 @@ from scipy.special import expit, logit
 from wearwire.estimators.hidden_layers import Floats
 from wearwire.estimators.ridge_sums import Codes
 
-# Bins of the risk's log-odds. The record is a count for each, so it stays small.
-EDGES, BIN_WIDTH = np.linspace(-8.0, 8.0, 128, endpoint=False, retstep=True)
-DESIGN = np.column_stack([EDGES + BIN_WIDTH / 2, np.ones(len(EDGES))])
-UNCHANGED = np.array([1.0, 0.0])
-# The precision with which the slope and intercept are held to UNCHANGED: a few hundred rows' worth.
-PRIOR = 40.0
-LEAST_SLOPE = 0.2
+# Each bin's lowest and middle risk. Bins are 0.1 wide in log-odds at even odds, and wider outwards.
+EDGES, MIDDLES = expit(2 * np.sinh(np.linspace(-3.2, 3.2, 257)))[:-1].reshape(-1, 2).T.copy()
 MEMORY_ROWS = 5000
-REFIT_ROWS = 256
 FEWEST_OF_A_CLASS = 30
+# Rows wait to be counted until they are this share of the record, which spares most refits.
+WAITING_SHARE, FEWEST_WAITING, MOST_WAITING = 1 / 8, 16, 1024
+
+# The weights of the log-odds, of the risk itself and of a constant. The second undoes the straight
+# flanks of a least-squares fit. Both have a floor, so the order of risks never changes.
+UNCHANGED, FLOOR = np.array([1.0, 0.0, 0.0]), np.array([0.1, 0.0, -np.inf])
+DESIGN = np.column_stack([logit(MIDDLES), 4 * MIDDLES - 2, np.ones(len(MIDDLES))])
+# The precision with which the weights are held to UNCHANGED: about a hundred rows' worth.
+PRIOR = 20.0
 
 
-class Reliability:
-    """Platt scaling on fading counts of outcomes by risk.
+class Outcomes:
+    """Fading counts of what did and did not happen, by risk.
 
     A signal's label stays the same for hundreds of rows, which are not hundreds of trials. Rows
     are therefore discounted by how much more seldom the label changes than it would by chance.
@@ -34,82 +37,84 @@ class Reliability:
     ) -> None:
         self._counts = np.array(counts, dtype=float) if counts else np.zeros((2, len(EDGES)))
         self._changes, self._by_chance = changes, by_chance
-        self._pending: list[tuple[Codes, Floats]] = []
-        self._pending_rows = 0
-        self._line = self._fitted_line()
+        self._waiting: list[tuple[Codes, Floats]] = []
+        self._refresh()
 
     def record(self) -> dict[str, Any]:
         counts = self._counts.round(3).tolist()
         return {"counts": counts, "changes": self._changes, "by_chance": self._by_chance}
 
-    def calibrate(self, proba: Floats) -> Floats:
-        if proba.shape[1] == 2:
-            risk = self._scaled(_log_odds(proba[:, 1]))
-            return np.column_stack([1 - risk, risk])
-        scaled = self._scaled(_log_odds(proba))
-        return scaled / scaled.sum(axis=1, keepdims=True)
-
     def observe(self, y: Codes, proba: Floats) -> None:
-        self._pending.append((y, proba))
-        self._pending_rows += len(y)
-        if self._pending_rows >= min(REFIT_ROWS, max(FEWEST_OF_A_CLASS, self._counts.sum() / 4)):
-            self._count_pending()
-            self._line = self._fitted_line()
+        """Rows of NaN are left out."""
+        scored = ~np.isnan(proba[:, 0])
+        if scored.any():
+            self._waiting.append((y[scored], proba[scored]))
+            self._room -= len(self._waiting[-1][0])
+        if self._room <= 0:
+            self._count_waiting()
+            self._refresh()
 
     def threshold_for(self, sensitivity: float, positive: int) -> float | None:
-        """For two classes: the highest calibrated risk that this share of positives reached."""
+        """For two classes: the highest risk that this share of the positives reached."""
         if self._counts.sum(axis=1).min() < FEWEST_OF_A_CLASS:
             return None
-        # The bins are of class 1's risk, so class 0's highest risks are in the lowest bins.
-        order = slice(None, None, -1 if positive else 1)
-        caught = self._counts[positive, order].cumsum()
-        last = np.searchsorted(caught, sensitivity * caught[-1])
-        risk = self._scaled(EDGES if positive else EDGES + BIN_WIDTH)[order][last]
-        return float(risk if positive else 1 - risk)
+        # The bins are of class 1's risk and symmetric, so class 0's run the other way.
+        caught = (self._counts[1, ::-1] if positive else self._counts[0]).cumsum()
+        return float(EDGES[::-1][np.searchsorted(caught, sensitivity * caught[-1])])
 
     @property
     def _independence(self) -> float:
         return min(self._changes / (self._by_chance + 1.0), 1.0)
 
-    def _scaled(self, log_odds: Floats) -> Floats:
-        return np.asarray(expit(self._line[0] * log_odds + self._line[1]))
+    def _refresh(self) -> None:
+        self._room = min(max(self._counts.sum() * WAITING_SHARE, FEWEST_WAITING), MOST_WAITING)
 
-    def _count_pending(self) -> None:
+    def _count_waiting(self) -> None:
         counts = np.zeros(self._counts.size)
-        for y, proba in self._pending:
+        for y, proba in self._waiting:
             # Two classes mirror each other. More share one curve, each against the rest.
             first = int(proba.shape[1] == 2)
-            bins = np.searchsorted(EDGES[1:], _log_odds(proba[:, first:]), side="right")
-            happened = y[:, None] == np.arange(first, proba.shape[1])
-            counts += np.bincount((happened * len(EDGES) + bins).ravel(), minlength=len(counts))
-        y = np.concatenate([y for y, _ in self._pending])
+            bins = np.searchsorted(EDGES[1:], proba[:, first:], side="right")
+            outcomes = y[:, None] == np.arange(first, proba.shape[1])
+            counts += np.bincount((outcomes * len(EDGES) + bins).ravel(), minlength=len(counts))
+        y = np.concatenate([y for y, _ in self._waiting])
         fading = exp(-len(y) * max(self._independence, 0.01) / MEMORY_ROWS)
         self._counts = fading * self._counts + counts.reshape(2, -1)
-        missed, happened = self._counts.sum(axis=1)
-        share = happened / (missed + happened)
+        share = float(self._counts[1].sum() / self._counts.sum())
         self._changes = fading * self._changes + int(np.count_nonzero(np.diff(y)))
-        self._by_chance = fading * self._by_chance + float(2 * len(y) * share * (1 - share))
-        self._pending, self._pending_rows = [], 0
+        self._by_chance = fading * self._by_chance + 2 * len(y) * share * (1 - share)
+        self._waiting = []
 
-    def _fitted_line(self) -> Floats:
+
+class Recalibration(Outcomes):
+    """Logistic regression of recent outcomes on the risks that one model gave them."""
+
+    _weights = UNCHANGED
+
+    def calibrate(self, proba: Floats) -> Floats:
+        slope, straight, shift = self._weights.tolist()
+        proba = proba.clip(1e-12, 1 - 1e-12)
+        scaled: Floats = expit(slope * logit(proba) + 4 * straight * proba + (shift - 2 * straight))
+        if proba.shape[1] == 2:
+            scaled[:, 0] = 1 - scaled[:, 1]
+            return scaled
+        scaled /= scaled.sum(axis=1, keepdims=True)
+        return scaled
+
+    def _refresh(self) -> None:
+        """Newton's method from the last weights, holding any that press against their floor."""
+        super()._refresh()
         missed, happened = self._counts * self._independence
-        line = UNCHANGED.copy()
-        for _ in range(20):
-            risk = expit(DESIGN @ line)
+        for _ in range(30):
+            risk = expit(DESIGN @ self._weights)
             expected = (missed + happened) * risk
-            gradient = (happened - expected) @ DESIGN - PRIOR * (line - UNCHANGED)
-            curvature = (DESIGN.T * (expected * (1 - risk))) @ DESIGN + PRIOR * np.eye(2)
-            step = np.linalg.solve(curvature, gradient)
-            # Far from the answer a full Newton step overshoots.
-            line += step / max(1.0, 2 * np.abs(step).max())
-            if np.abs(step).max() < 0.02:
+            gradient = (happened - expected) @ DESIGN - PRIOR * (self._weights - UNCHANGED)
+            free = (self._weights > FLOOR) | (gradient > 0)
+            design = DESIGN * free
+            curvature = (design.T * (expected * (1 - risk))) @ design + PRIOR * np.eye(len(free))
+            step = np.linalg.solve(curvature, gradient * free)
+            size = np.abs(step).max()
+            # Far from the answer a full step overshoots.
+            self._weights = np.maximum(self._weights + step / max(1.0, 4 * size), FLOOR)
+            if size < 0.02:
                 break
-        # A risk that has been useless is flattened, but never turned upside down.
-        if line[0] < LEAST_SLOPE:
-            line[1] += (line[0] - LEAST_SLOPE) * np.average(DESIGN[:, 0], weights=missed + happened)
-            line[0] = LEAST_SLOPE
-        return line
-
-
-def _log_odds(proba: Floats) -> Floats:
-    return np.asarray(logit(proba.clip(1e-12, 1 - 1e-12)))

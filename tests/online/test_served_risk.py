@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+from sklearn.calibration import calibration_curve
+from sklearn.metrics import roc_auc_score
+
+from tests.online.streams import CLASSES, numbers, proba, stream
+from wearwire.models.online import KINDS, play
+
+
+def played(X, y, **options):
+    return play(numbers(X.shape[1]), X, y, CLASSES, 1, **options)
+
+
+def auc(y, proba, start):
+    return roc_auc_score(y[start:], proba[start:, 1])
+
+
+def concept(X):
+    return X[:, :3].sum(axis=1)
+
+
+@pytest.mark.parametrize(
+    ("rows", "options"),
+    [(1500, {}), (6000, {}), (6000, {"kind": "deep-os-elm"}), (8000, {"delay": 1000})],
+    ids=str,
+)
+@pytest.mark.parametrize("after", [lambda X: -concept(X), lambda X: X[:, 3:].sum(axis=1)])
+def test_after_a_shift_the_served_risk_recovers_and_beats_the_frozen_model(rows, options, after):
+    X, y = stream(rows, lambda X: np.where(np.arange(rows) < rows // 2, concept(X), after(X)))
+    frozen = proba(concept(X))
+    result = played(X, y, batch_proba=frozen, **options)
+    ((when, cause),) = result.drifts
+    assert cause == "error"
+    assert 0 < when - rows // 2 - options.get("delay", 0) < 500
+    last = rows * 3 // 4
+    assert auc(y, result.served, last) > auc(y, proba(after(X)), last) - 0.04
+    assert auc(y, result.served, last) > auc(y, frozen, last) + 0.2
+
+
+def test_recovery_needs_only_some_of_the_labels():
+    X, y = stream(12_000, lambda X: concept(X) * np.repeat([1, -1], 6000))
+    result = played(X, np.where(np.arange(len(y)) % 5, -1, y), batch_proba=proba(concept(X)))
+    assert auc(y, result.served, 9000) > 0.8
+
+
+@pytest.mark.parametrize(
+    "batch_model",
+    [
+        lambda X: concept(X) + 2 * X[:, 3] * X[:, 4],
+        lambda X: 3 * (concept(X) + 2 * X[:, 3] * X[:, 4]) + 3,
+        lambda X: X[:, 0],
+        lambda X: 2 * X[:, 5],
+    ],
+    ids=["right", "right order but too high", "weak", "noise"],
+)
+@pytest.mark.parametrize("delay", [0, 300])
+def test_a_steady_stream_gets_the_better_part_calibrated_and_no_drift(batch_model, delay):
+    X, y = stream(12_000, lambda X: concept(X) + 2 * X[:, 3] * X[:, 4] - 1.5)
+    batch = proba(batch_model(X) - 1.5)
+    result = played(X, y, batch_proba=batch, delay=delay)
+    assert result.drifts == []
+    start = delay + 64
+    assert (
+        auc(y, result.served, start) > max(auc(y, p, start) for p in (batch, result.online)) - 0.01
+    )
+    happened, said = calibration_curve(y[6000:], result.served[6000:, 1], strategy="quantile")
+    assert np.abs(happened - said).max() < 0.05
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_noise_is_not_learned(kind):
+    X, y = stream(4000, lambda X: 0.0)
+    assert auc(y, played(X, y, kind=kind).served, 1) == pytest.approx(0.5, abs=0.03)
+
+
+def test_a_late_label_is_not_used_before_it_arrives():
+    X, y = stream(900)
+    delay = np.where(np.arange(900) < 400, 500 - np.arange(900), 1000)
+    unscored = np.isnan(played(X, y, delay=delay, batch_rows=10).online[:, 1])
+    assert unscored[:501].all()
+    assert not unscored[510:].any()
+
+
+@pytest.mark.parametrize("change", [lambda x: x + 1.5, lambda x: x * 3], ids=["level", "spread"])
+def test_one_input_that_moves_is_noticed_once_without_labels(change):
+    X, y = stream(14_000)
+    X[7000:, 4] = change(X[7000:, 4])
+    ((when, cause),) = played(X, np.full_like(y, -1), batch_rows=250).drifts
+    assert cause == "inputs"
+    assert 7000 < when <= 7500
+
+
+def test_spikes_and_rare_positives_are_no_drift():
+    X, y = stream(40_000, lambda X: X[:, 0] - 4)
+    X[3000::3000] *= 1e4
+    assert played(X, y, batch_rows=500).drifts == []
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_slow_signal_with_long_runs_of_one_label_does_not_fire_again_and_again(seed):
+    noise = np.random.default_rng(seed).normal(size=(60_000, 5))
+    signal = lfilter([0.045], [1, -0.999], noise, axis=0)
+    y = (lfilter([0.01], [1, -0.99], signal[:, 0] + signal[:, 4]) > 1).astype(np.intp)
+    assert np.count_nonzero(np.diff(y)) < 300
+    assert len(played(signal[:, :4], y, batch_rows=500).drifts) <= 2
