@@ -1,4 +1,4 @@
-"""What frames and schema messages share: a first byte, a body that may be LZMA, and a checksum."""
+"""What frames, schemas and receipts share: a first byte, a body (perhaps LZMA), a checksum."""
 
 import lzma
 import zlib

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Self
 
-from wearwire.wire.cursor import Cursor, varint
+from wearwire.wire import envelope
+from wearwire.wire.cursor import varint
 from wearwire.wire.envelope import Message
 from wearwire.wire.errors import BadFrame
 from wearwire.wire.frame import EPOCH_BYTES
@@ -34,7 +35,7 @@ class Receipt:
                 runs[-1][1] += 1
             else:
                 runs.append([seq, 1])
-        parts = [bytes([Message.RECEIPT]), self.epoch.to_bytes(EPOCH_BYTES, "little")]
+        parts = [self.epoch.to_bytes(EPOCH_BYTES, "little")]
         for first, count in runs:
             if count == 1:
                 parts.append(varint(first << 2 | _STORED))
@@ -45,13 +46,12 @@ class Receipt:
             parts += [varint(seq << 2 | _REJECTED), varint(len(text)), text]
         for digest in self.unknown_schemas:
             parts += [varint(_UNKNOWN_SCHEMA), digest]
-        return b"".join(parts)
+        return envelope.seal(Message.RECEIPT, b"", b"".join(parts), try_lzma=False)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        if data[:1] != bytes([Message.RECEIPT]) or len(data) > MAX_FRAME_BYTES:
-            raise BadFrame("not a receipt")
-        cursor = Cursor(data, 1)
+        envelope.verify(data, Message.RECEIPT)
+        cursor = envelope.open_body(envelope.contents(data), MAX_FRAME_BYTES)
         receipt = cls(int.from_bytes(cursor.take(EPOCH_BYTES), "little"))
         while cursor.left:
             seq, record = divmod(cursor.varint(), 4)

@@ -44,14 +44,15 @@ def write(values: Integers, keys: Integers, counts: Integers) -> list[bytes]:
 
 def positions(starts: Integers, lengths: Integers) -> Integers:
     """The ranges that have these starts and lengths, end to end."""
-    found = (starts - lengths.cumsum() + lengths).repeat(lengths)
+    found: Integers = (starts - lengths.cumsum() + lengths).repeat(lengths)
     found += np.arange(len(found))
     return found
 
 
 def _lay_out(sizes: NDArray[np.uint8], counts: Integers) -> tuple[Integers, Integers, list[int]]:
     """The bit at which each value and each frame ends, and the bytes at which frames meet."""
-    ends, last = sizes.astype(np.int64).cumsum(), counts.cumsum() - 1
+    ends, last = sizes.astype(np.int64), counts.cumsum() - 1
+    ends.cumsum(out=ends)
     if len(counts) > 1:
         padding = np.diff(-ends[last[:-1]], prepend=0) & 7
         ends[counts[0] :] += padding.cumsum().repeat(counts[1:])
@@ -66,12 +67,13 @@ class Reader:
         low = [body.take(body.left) for body in bodies]
         if any(stream and stream[-1] < 0x80 for stream in unary):
             raise BadFrame("the unary stream does not end in a one")
-        packed = np.frombuffer(b"".join([b"\x80", *unary]), np.uint8)
-        # The leading byte gives the first value a one to count from.
-        if np.bitwise_count(packed).sum() > most_values + 8 * len(bodies):
+        # The first byte gives the first value a one to count from; the last keeps `take` in range.
+        packed = np.frombuffer(b"".join([b"\x80", *unary, b"\x01"]), np.uint8)
+        if np.bitwise_count(packed).sum() > most_values + 7 * len(bodies) + 2:
             raise BadFrame("the unary stream holds more values than the rows can use")
         ones = np.unpackbits(packed, bitorder="little").view(bool).nonzero()[0]
-        self._buckets = np.append(ones[1:] - ones[:-1] - 1, 0)
+        self._buckets = ones[1:] - ones[:-1]
+        self._buckets -= 1
         if self._buckets.max() >= MAGNITUDES:
             raise BadFrame("a unary number is too long")
         edges = ones.searchsorted(np.cumsum([8, *[8 * len(stream) for stream in unary]])) - 1
@@ -112,7 +114,8 @@ class Reader:
         word, shift = starts >> 6, (starts & 63).view(np.uint64)
         values = self._words.take(word) >> shift
         values |= self._words[1:].take(word) << 64 - shift
-        return values.view(np.int64) & _LOW_BITS.take(widths) | codes.HIGH_BITS.take(keys)
+        low: Integers = values.view(np.int64) & _LOW_BITS.take(widths)
+        return low | codes.HIGH_BITS.take(keys)
 
     def finish(self) -> None:
         unread = np.maximum(self._bit_end - self._bit_at, self._bucket_end - self._bucket_at)

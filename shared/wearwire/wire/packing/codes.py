@@ -31,11 +31,16 @@ def unzigzag(values: Integers) -> Integers:
 
 def magnitudes(values: Integers) -> NDArray[np.int32]:
     """Read off a float's exponent and first mantissa bit, which is the quickest way in numpy."""
-    unsigned = values.view(np.uint64)
+    unsigned = values.view(f"u{values.itemsize}")
     # Clearing the fourth bit from the top keeps the float from rounding up to the next magnitude.
-    floats = (unsigned & ~(unsigned >> 3)).astype(np.float32)
+    top = unsigned >> 3
+    np.invert(top, out=top)
+    top &= unsigned
+    floats = top.astype(np.float32)
     floats *= 2.0**-126
-    return floats.view(np.int32) >> 22
+    found: NDArray[np.int32] = floats.view(np.int32)
+    found >>= 22
+    return found
 
 
 def histograms(keys: Integers, lists: int, size: int) -> NDArray[np.float32]:

@@ -26,14 +26,15 @@ def pack(cells: Integers, floats: Mask) -> list[bytes]:
         whole, kept = cells.copy(), ~holes
     decimals.to_whole(whole, floats.nonzero()[0], kept, plan)
     if rows == 1:
-        plan.base[:], step = whole[:, 0], plan.step
+        plan.base[:] = whole[:, 0]
+        decimals.coarsen(plan, plan.step)
     else:
         series, medians, step = levels.to_levels(whole, plan)
+        decimals.coarsen(plan, step)
         origins = residuals.to_residuals(series, medians, kept, plan, columns)
-        ranked = plan.entries > 0
-        plan.anchor[:] = origins * ranked
-        plan.base += (origins - plan.anchor) * step
-    decimals.coarsen(plan, step)
+        # Without a dictionary between them, the anchor and the base are one offset.
+        plan.anchor[:] = origins * (plan.entries > 0)
+        plan.base += (origins - plan.anchor) * (plan.step + 1)
     return plan.write(columns)
 
 

@@ -30,7 +30,8 @@ def to_whole(cells: Integers, floats: Integers, kept: Mask, plan: Plan) -> None:
     scale, whole = _round(values, _LARGEST)
     errors = exact - _rebuild(whole, scale)
     if errors.any():
-        single = errors.any(axis=1) & ~(exact & (1 << _SINGLE_SHIFT) - 1).any(axis=1)
+        short = ~(exact & (1 << _SINGLE_SHIFT) - 1).any(axis=1)
+        single = np.logical_and(errors.any(axis=1), short)
         scale[single], whole[single] = _round(values[single], _LARGEST_SINGLE)
         scale[single] += _SINGLE
         corrections = np.zeros_like(cells)
@@ -71,7 +72,7 @@ def _round(values: NDArray[np.float64], largest: float) -> tuple[Integers, Integ
 
 
 def _rebuild(whole: Integers, scale: Integers) -> Integers:
-    values = whole / _POWERS.take(scale, mode="wrap")[:, None]
+    values: NDArray[np.float64] = whole / _POWERS.take(scale, mode="wrap")[:, None]
     single = scale >= _SINGLE
     if single.any():
         values[single] = values[single].astype(np.float32)

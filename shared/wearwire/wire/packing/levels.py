@@ -26,7 +26,7 @@ class Levels(NamedTuple):
 
 def to_levels(whole: Integers, plan: Plan) -> Levels:
     """Sets the base to the lowest value. The step is 0 for a constant column."""
-    columns, width = whole.shape
+    width = whole.shape[1]
     order = whole.argsort(axis=1)
     order += np.arange(0, whole.size, width)[:, None]
     rising = whole.take(order)
@@ -38,9 +38,8 @@ def to_levels(whole: Integers, plan: Plan) -> Levels:
     levels = ((whole - rising[:, :1]).view(np.uint64) // divisor).view(np.int64)
 
     fresh = gaps > 0
-    ranks = np.zeros(whole.size, np.int64)
-    ranks[order[:, 1:]] = fresh.cumsum(axis=1)
-    ranks = ranks.reshape(columns, width)
+    ranks = np.zeros(whole.shape, np.int64)
+    ranks.ravel()[order[:, 1:]] = fresh.cumsum(axis=1)
     entries = ranks.take(order[:, -1])
     # Gaps of zero wrap round to the largest number, out of the minimum's way.
     pitch = np.maximum((gaps - 1).min(axis=1) + 1, 1)
@@ -78,7 +77,8 @@ def from_levels(levels: Integers, kept: Mask, plan: Plan) -> Integers:
 
 def _moves(levels: Integers) -> NDArray[np.float32]:
     """The logarithm of these is near what a cell costs, whichever predictor is chosen."""
-    moves: NDArray[np.float32] = np.abs((levels[:, 1:] - levels[:, :-1]).astype(np.float32)) + 0.5
+    moves = np.abs((levels[:, 1:] - levels[:, :-1]).astype(np.float32))
+    moves += 0.5
     return moves
 
 

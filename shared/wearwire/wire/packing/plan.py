@@ -42,6 +42,8 @@ LEANS = np.array([0, 0, 0, 0, 0, 1, 1], bool)
 _FIELDS = 11 + len(Part)
 _SIGNED_FIELDS = slice(0, 3)
 _CODE_OF_CODES = 2
+# Patches and corrections together are no longer than the column, nor are zero gaps and residuals.
+_VALUES_A_CELL = 6
 
 
 class Plan:
@@ -64,12 +66,14 @@ class Plan:
     @property
     def filled(self) -> Integers:
         """The cells of each column that are not holes."""
-        return self.rows - self.holes
+        filled: Integers = self.rows - self.holes
+        return filled
 
     @property
     def predicted(self) -> Integers:
         """The cells that have a residual. The first of a series of differences has none."""
-        return np.maximum(self.filled - (ORDER[self.predictor] > 0), 0)
+        predicted: Integers = np.maximum(self.filled - (ORDER[self.predictor] > 0), 0)
+        return predicted
 
     def write(self, columns: int) -> list[bytes]:
         """For each frame: the fields' codes, the fields, and the lists. One left out is zeros."""
@@ -103,7 +107,7 @@ class Plan:
     @classmethod
     def read(cls, bodies: Sequence[Cursor], rows: Integers, columns: int) -> Self:
         frames = len(bodies)
-        most = _FIELDS * (columns + 1) * frames + len(Part) * columns * int(rows.sum())
+        most = _FIELDS * (columns + 1) * frames + _VALUES_A_CELL * columns * int(rows.sum())
         reader = bits.Reader(bodies, most)
         field_codes = reader.read(np.full(frames, _CODE_OF_CODES), np.full(frames, _FIELDS))
         fields = reader.read(field_codes, np.full(frames * _FIELDS, columns))

@@ -33,7 +33,7 @@ def to_residuals(
     best = costs.argmin(axis=0), np.arange(len(levels))
     plan.predictor[:] = predictor = best[0]
     plan.drift[:] = drift * (predictor == 3)
-    residuals, thinned = tried[best], sparse[best] < dense[best]
+    residuals, thinned = tried[best].astype(np.int64), sparse[best] < dense[best]
 
     sent = kept.copy()
     sent[:, 0] &= ORDER[predictor] == 0
@@ -81,18 +81,23 @@ def from_residuals(kept: Mask, plan: Plan, columns: int) -> Integers:
 
 def _candidates(levels: Integers, medians: Integers) -> tuple[Integers, Integers, Integers]:
     """By predictor, every column's residuals and origin; and the drift for predictor 3."""
-    tried = np.zeros((len(ORDER), *levels.shape), np.int64)
+    # Most of the time goes in moving memory, and 32 bits hold four times any usual level.
+    if levels.view(np.uint64).max() < 1 << 29:
+        levels = levels.astype(np.int32)
+    tried = np.zeros((len(ORDER), *levels.shape), levels.dtype)
     origins = np.zeros(tried.shape[:2], np.int64)
     moves, apart = levels[:, 1:] - levels[:, :-1], levels[1:] - levels[:-1]
     drift = moves.min(axis=1)
     origins[1], origins[2:5] = medians, levels[:, 0]
-    origins[5, 1:], origins[6, 1:] = apart.sum(axis=1) // levels.shape[1], apart[:, 0]
+    origins[5, 1:] = (apart.sum(axis=1) + levels.shape[1] // 2) // levels.shape[1]
+    origins[6, 1:] = apart[:, 0]
     tried[1] = levels - medians[:, None]
     tried[2, :, 1:] = moves
     tried[4, :, 1:] = moves - tried[2, :, :-1]
     tried[5, 1:] = apart - origins[5, 1:, None]
     tried[6, 1:] = tried[2, 1:] - tried[2, :-1]
-    tried = zigzag(tried)
+    for signed in (tried[1:3], tried[4:]):
+        signed[:] = zigzag(signed)
     tried[0] = levels
     tried[3, :, 1:] = moves - drift[:, None]
     return tried, origins, drift
