@@ -1,0 +1,160 @@
+"""The codecs that `compress` measures: a way to write readings, and then perhaps a compressor."""
+
+import csv
+import io
+import json
+import lzma
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+import zstandard
+from numpy.typing import NDArray
+
+from wearwire.wire import frame
+from wearwire.wire.batch import DTYPES, MISSING_INTEGER, Batch
+from wearwire.wire.csv_size import to_csv
+from wearwire.wire.errors import DataError
+from wearwire.wire.limits import MAX_UNPACKED_BYTES
+from wearwire.wire.schema import Column, Kind, Schema
+
+OURS = "wearwire"
+
+
+@dataclass(frozen=True)
+class Compressor:
+    compress: Callable[[bytes], bytes]
+    decompress: Callable[[bytes], bytes]
+
+
+@dataclass(frozen=True)
+class Format:
+    """`write` takes a batch and its seq. The parts that it returns are one message, except ours."""
+
+    name: str
+    write: Callable[[Batch, int], list[bytes]]
+    read: Callable[[list[bytes], Schema], Batch]
+
+
+@dataclass(frozen=True)
+class Codec:
+    format: Format
+    compressor: Compressor = Compressor(bytes, bytes)
+
+
+def codecs() -> dict[str, Codec]:
+    """By name. The peers have their strongest usual settings, and pcodec needs installing."""
+    zstd = zstandard.ZstdCompressor(level=19)
+    compressors = {
+        "xz": Compressor(lzma.compress, lzma.decompress),
+        "zlib": Compressor(partial(zlib.compress, level=9), zlib.decompress),
+        "zstd": Compressor(zstd.compress, zstandard.ZstdDecompressor().decompress),
+    }
+    found = {OURS: Codec(Format(OURS, _write_frames, _read_frames))}
+    for text in (Format("csv", _write_csv, _read_csv), Format("json", _write_json, _read_json)):
+        found[text.name] = Codec(text)
+        found |= {f"{name}-{text.name}": Codec(text, it) for name, it in compressors.items()}
+    if find_spec("pcodec"):
+        found["pcodec"] = Codec(Format("pcodec", _write_pcodec, _read_pcodec))
+    return found
+
+
+def _write_frames(batch: Batch, seq: int) -> list[bytes]:
+    """A batch that is past a frame's limits goes as two halves."""
+    try:
+        return [frame.encode(batch, 0, seq)]
+    except DataError:
+        if len(batch) == 1:
+            raise
+    middle = len(batch) // 2
+    first = _write_frames(batch.take(slice(middle)), seq)
+    return first + _write_frames(batch.take(slice(middle, None)), seq + len(first))
+
+
+def _read_frames(frames: list[bytes], schema: Schema) -> Batch:
+    return frame.decode_many(frames, schema)[0]
+
+
+def _write_csv(batch: Batch, seq: int) -> list[bytes]:
+    return [to_csv(batch)]
+
+
+def _read_csv(parts: list[bytes], schema: Schema) -> Batch:
+    csv.field_size_limit(MAX_UNPACKED_BYTES)
+    lines = csv.reader(io.StringIO(parts[0].decode(), newline=""))
+    return _from_rows([[field or None for field in line or [""]] for line in lines], schema)
+
+
+def _write_json(batch: Batch, seq: int) -> list[bytes]:
+    names = batch.schema.names
+    rows = zip(*[_values(batch, name) for name in names], strict=True)
+    return [_compact([dict(zip(names, row, strict=True)) for row in rows])]
+
+
+def _read_json(parts: list[bytes], schema: Schema) -> Batch:
+    return _from_rows([list(reading.values()) for reading in json.loads(parts[0])], schema)
+
+
+def _write_pcodec(batch: Batch, seq: int) -> list[bytes]:
+    """A part for each column, with no charge for their lengths. pcodec has no text: zlib has it."""
+    from pcodec import ChunkConfig, standalone
+
+    return [
+        zlib.compress(_compact(array.tolist()))
+        if array.dtype == object
+        else standalone.simple_compress(_for_pcodec(array), ChunkConfig())
+        for array in batch.arrays
+    ]
+
+
+def _read_pcodec(parts: list[bytes], schema: Schema) -> Batch:
+    from pcodec import standalone
+
+    arrays = [
+        _array(json.loads(zlib.decompress(part)), column)
+        if column.kind is Kind.TEXT
+        else np.asarray(standalone.simple_decompress(part)).astype(DTYPES[column.kind])
+        for part, column in zip(parts, schema.columns, strict=True)
+    ]
+    return Batch(schema, tuple(arrays))
+
+
+def _for_pcodec(array: NDArray[Any]) -> NDArray[Any]:
+    """Whole numbers go as integers, which pcodec packs better."""
+    if array.dtype.kind == "M":
+        return array.astype(np.int64)
+    with np.errstate(invalid="ignore"):
+        whole = array.astype(np.int32)
+    return whole if whole.astype(array.dtype).tobytes() == array.tobytes() else array.copy()
+
+
+def _compact(value: object) -> bytes:
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False).encode()
+
+
+def _values(batch: Batch, name: str) -> list[Any]:
+    array, kind = batch[name], batch.schema[name].kind
+    if kind is Kind.CATEGORY:
+        array = batch.texts(name)
+    elif kind is Kind.TIMESTAMP:
+        array = np.datetime_as_string(array, unit="auto")
+    values = array.astype(object)
+    values[batch.missing(name)] = None
+    return list(values)
+
+
+def _from_rows(rows: list[list[Any]], schema: Schema) -> Batch:
+    return Batch(schema, tuple(map(_array, zip(*rows, strict=True), schema.columns)))
+
+
+def _array(values: Sequence[Any], column: Column) -> NDArray[Any]:
+    if column.kind is Kind.CATEGORY:
+        codes = {category: code for code, category in enumerate(column.categories)}
+        values = [codes.get(value, -1) for value in values]
+    elif column.kind is Kind.INTEGER:
+        values = [MISSING_INTEGER if value is None else value for value in values]
+    return np.array(values, DTYPES[column.kind])
