@@ -85,15 +85,13 @@ class Cells:
             )
         positions = {name: f"v{n}" for n, name in enumerate(part.names)}
         cells = ", ".join(positions.get(name) or literal(stem or "") for name in self.names)
-        filled = f"coalesce({', '.join(positions.values())}) IS NOT NULL"
+        insert = f"INSERT INTO cells SELECT {cells} FROM "
         try:
-            [(rows,)] = self.engine.run(
-                f"INSERT INTO cells SELECT {cells} FROM ({part.query}) WHERE {filled}"
-            )
-        except duckdb.InvalidInputException as error:
-            if reason := part.explain():
-                raise DataError(f"{part.source.name}: {reason}") from error
-            raise
+            [(rows,)] = self.engine.run(f"{insert} ({part.query})")
+        except duckdb.InvalidInputException:
+            if part.carefully is None:
+                raise
+            [(rows,)] = self.engine.run(f"{insert} ({part.carefully()})")
         for scratch in self.engine.folder.glob("scratch-*"):
             scratch.unlink()
         for name, declared in part.declared.items():

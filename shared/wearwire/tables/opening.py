@@ -25,7 +25,7 @@ def open_table(
     elif isinstance(source, str) and source in DATA_SETS:
         table = Reader(data_set_file(source), options, source).read()
         known = DATA_SETS[source]
-        table.notes.insert(0, f"{source} is UCI data set {known.uci_id}, by {known.credit}")
+        table.choices.insert(0, f"{source} is UCI data set {known.uci_id}, by {known.credit}")
     else:
         table = Reader(source, options, str(source)).read()
     if need_label:

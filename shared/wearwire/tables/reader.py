@@ -32,6 +32,7 @@ class Reader:
         self.names, self.notes = self.cells.names, self.cells.notes
         self.roles = named_roles(self.cells, options)
         self.typed: dict[int, Typed] = {}
+        self.choices: list[str] = []
 
     def read(self) -> StoredTable:
         rows = self._convert()
@@ -57,7 +58,8 @@ class Reader:
             name=self.cells.name,
             schema=Schema(columns, classes, positive, unit, period),
             rows=rows,
-            notes=self.notes + order.notes,
+            choices=self.choices,
+            warnings=self.notes + order.notes,
             subjects=() if subject is None else tuple(self._counts(subject)),
         )
 
@@ -76,6 +78,8 @@ class Reader:
             guess = called_so[0] if len(called_so) == 1 else free[-1] if free else None
         hoped = self.roles if guess is None else self.roles | {guess: Role.LABEL}
         grid = select(self.cells, hoped, self.options)
+        if self.options.where:
+            self.choices.append(f"--where keeps {grid.rows:,} of {self.cells.rows:,} rows")
         typist = Typist(self.cells, grid, hoped, self.options)
         self.typed = typist.decide(columns)
         self.notes += typist.notes
@@ -94,7 +98,7 @@ class Reader:
         if looks_like_classes(self.names[n], self.typed[n], lowest):
             self.roles[n] = Role.LABEL
         else:
-            self.notes.append(f"no label: {self.names[n]!r} does not look like classes (--label)")
+            self.choices.append(f"no label: {self.names[n]!r} does not look like classes (--label)")
 
     def _having(self, role: Role) -> int | None:
         return next((n for n, given in self.roles.items() if given is role), None)
@@ -121,7 +125,7 @@ class Reader:
             )
         counts = self._counts(n)
         positive, note = choose_positive(self.names[n], counts, self.options.positive)
-        self.notes.append(note)
+        self.choices.append(note)
         return tuple(counts), positive
 
     def _set_aside(self) -> None:
@@ -173,5 +177,5 @@ class Reader:
             unit, why = next(since_1970, None), "as a count since 1970"
         if unit is None:
             unit, why = "s", "assumed; --time-unit says otherwise"
-        self.notes.append(f"time {name!r} is in {unit} ({why})")
+        self.choices.append(f"time {name!r} is in {unit} ({why})")
         return TIME_UNITS[unit]

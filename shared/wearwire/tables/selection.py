@@ -68,5 +68,4 @@ def _filtered(cells: Cells, grid: Grid, roles: dict[int, Role], options: DataOpt
     engine.run("DROP TABLE cells; DROP TABLE wanted")
     if not kept:
         raise DataError(f"--where {where!r} leaves none of the {cells.rows:,} rows")
-    cells.notes.append(f"--where keeps {kept:,} of {cells.rows:,} rows")
     return replace(grid, relation="kept", rows=kept)

@@ -24,13 +24,22 @@ FILLS = {
 
 
 class Table(ABC):
-    """`rows` is None for an endless table. `notes` say what was chosen or mended in reading it."""
+    """`rows` is None for an endless table.
+
+    `choices` say what was decided for the user, such as the label, and `warnings` what was mended
+    or set aside.
+    """
 
     name: str
     schema: Schema
     rows: int | None
-    notes: list[str]
+    choices: list[str]
+    warnings: list[str]
     subjects: tuple[str, ...]
+
+    @property
+    def notes(self) -> list[str]:
+        return self.choices + self.warnings
 
     @abstractmethod
     def batches(self, size: int = 8192) -> Iterator[Batch]:
@@ -59,10 +68,12 @@ class StoredTable(Table):
         name: str,
         schema: Schema,
         rows: int,
-        notes: list[str],
+        choices: list[str],
+        warnings: list[str],
         subjects: tuple[str, ...],
     ) -> None:
-        self.name, self.schema, self.notes, self.subjects = name, schema, notes, subjects
+        self.name, self.schema, self.subjects = name, schema, subjects
+        self.choices, self.warnings = choices, warnings
         self.rows = self._rows = rows
         self._engine, self._order = engine, order
         self._sorted: dict[str | None, str] = {None: "typed"}

@@ -58,7 +58,8 @@ class Ward(Table):
         if unknown := set(options.drop) - set(VITALS):
             raise DataError(f"--drop: ward's vital signs are {list(VITALS)}, not {unknown.pop()!r}")
         self.name, self.rows, self.subjects, self._seed = "ward", None, BEDS, seed
-        self.notes = ["ward is synthetic: its figures say nothing about real patients"]
+        self.warnings = []
+        self.choices = ["ward is synthetic: its figures say nothing about real patients"]
         columns = [
             Column("subject", Kind.CATEGORY, Role.SUBJECT, BEDS),
             Column("time", Kind.INTEGER, Role.TIME),
@@ -70,7 +71,7 @@ class Ward(Table):
             classes, asked = CLASSES, options.positive or CLASSES[1]
             columns.append(Column("state", Kind.CATEGORY, Role.LABEL, classes))
             positive, note = choose_positive("state", dict.fromkeys(classes, 0), asked)
-            self.notes.append(note)
+            self.choices.append(note)
         self.schema = Schema(tuple(columns), classes, positive, period=1.0, synthetic=True)
 
     def batches(self, size: int = 8192) -> Iterator[Batch]:

@@ -74,7 +74,10 @@ def _write_csv(out: IO[str], delimiter: str, schema: Schema, batches: Iterable[B
 
     out.write(delimiter.join(map(spell, schema.names)) + "\n")
     for batch in batches:
-        out.write(_lines(batch, delimiter, spell, missing=""))
+        lines = _lines(batch, delimiter, spell, missing="")
+        # A row with no cell at all would be read as an empty line.
+        empty = delimiter * (len(schema.columns) - 1)
+        _write(out, (f"?{line}" if line == empty else line for line in lines))
 
 
 def _write_arff(out: IO[str], relation: str, schema: Schema, batches: Iterable[Batch]) -> None:
@@ -90,7 +93,7 @@ def _write_arff(out: IO[str], relation: str, schema: Schema, batches: Iterable[B
         out.write(f"@attribute {spell(column.name)} {kind}\n")
     out.write("\n@data\n")
     for batch in batches:
-        out.write(_lines(batch, ",", spell, missing="?"))
+        _write(out, _lines(batch, ",", spell, missing="?"))
 
 
 def _write_parquet(path: Path, schema: Schema, batches: Iterable[Batch]) -> None:
@@ -100,7 +103,7 @@ def _write_parquet(path: Path, schema: Schema, batches: Iterable[Batch]) -> None
     staged = engine.scratch()
     with staged.open("w", encoding="utf-8", newline="") as out:
         for batch in batches:
-            out.write(_lines(batch, ",", _quoted, missing="NULL"))
+            _write(out, _lines(batch, ",", _quoted, missing="NULL"))
     numbered = list(enumerate(schema.columns))
     types = ", ".join(f"'v{n}': '{SQL_TYPES.get(c.kind, 'VARCHAR')}'" for n, c in numbered)
     names = ", ".join(f"v{n} AS {identifier(column.name)}" for n, column in numbered)
@@ -111,11 +114,17 @@ def _write_parquet(path: Path, schema: Schema, batches: Iterable[Batch]) -> None
     engine.close()
 
 
+def _write(out: IO[str], lines: Iterable[str]) -> None:
+    out.write("\n".join(lines) + "\n")
+
+
 def _quoted(text: str) -> str:
     return '"' + text.replace('"', '""') + '"'
 
 
-def _lines(batch: Batch, delimiter: str, spell: Callable[[str], str], missing: str) -> str:
+def _lines(
+    batch: Batch, delimiter: str, spell: Callable[[str], str], missing: str
+) -> Iterator[str]:
     columns = []
     for column, array in zip(batch.schema.columns, batch.arrays, strict=True):
         if column.kind in (Kind.CATEGORY, Kind.TEXT):
@@ -127,4 +136,4 @@ def _lines(batch: Batch, delimiter: str, spell: Callable[[str], str], missing: s
             for row in np.flatnonzero(batch.missing(column.name)).tolist():
                 cells[row] = missing
         columns.append(cells)
-    return "\n".join(map(delimiter.join, zip(*columns, strict=True))) + "\n"
+    return map(delimiter.join, zip(*columns, strict=True))

@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import islice
 
 from wearwire.tables.engine import Engine
-from wearwire.tables.formats.delimited import from_rows
+from wearwire.tables.formats.grid import from_rows
 from wearwire.tables.formats.part import Declared, Part, Source, tidy_names
 from wearwire.tables.options import DataOptions
 from wearwire.wire.errors import DataError
@@ -163,7 +163,7 @@ def read_arff(source: Source, engine: Engine, options: DataOptions) -> Part:
     def place(row: int) -> str:
         with source.text(options.encoding) as text:
             again = ArffParser(source.name, text)
-            next(islice(filter(any, again), row, None))
+            next(islice(again, row, None))
             return f"line {again.line}"
 
     return Part(source, names, query, place, declared, notes)

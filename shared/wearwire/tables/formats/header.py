@@ -1,31 +1,53 @@
-"""Where the table starts in a grid of cells that people have laid out."""
+"""Where the table lies in a grid of cells that people have laid out."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from wearwire.tables.engine import literal
+from wearwire.tables.formats.part import tidy_names
+from wearwire.tables.formulas import unguard
 from wearwire.tables.spelling import GAPS, MISSING
 
 HEAD_ROWS = 200
 VALUE = re.compile(r"[-+\u2212<>$€£]?[.,]?\d[-+\d.,:/'eETZ%\s]*|[-+]?inf(inity)?", re.IGNORECASE)
+TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average|avg):?", re.IGNORECASE)
+
+Row = Sequence[str]
 
 
 @dataclass(frozen=True)
 class Layout:
-    """`start` is the first row of data. `names` is None where there is no header."""
+    """Data begins at the row `start`, and has `names` for its cells from the column `left` on."""
 
     start: int
-    names: list[str] | None
-    titles: int
+    left: int
+    names: list[str]
+    header: Row
+
+    def is_data(self, row: Row) -> bool:
+        """Not an empty row, nor the header again, as where files were joined end to end."""
+        return any(map(str.strip, row)) and not (self.header and row[:2] == self.header[:2])
+
+    def data_in(self, query: str, width: int) -> str:
+        """`is_data` in SQL, and the columns numbered from `left`."""
+        cells = [f"v{n}" for n in range(width)]
+        every = ", ".join(cells)
+        test = f"(trim(coalesce({every})) != '' OR trim(concat({every})) != '')"
+        if self.header:
+            pairs = zip(cells, self.header[:2], strict=False)
+            test += f" AND ({' OR '.join(f'{c} IS DISTINCT FROM {_null(h)}' for c, h in pairs)})"
+        kept = ", ".join(f"v{self.left + n} AS v{n}" for n in range(len(self.names)))
+        return f"SELECT {kept} FROM ({query}) WHERE {test}"
 
 
-def find_layout(rows: Sequence[Sequence[str]], header: bool | None) -> Layout:
-    """Judge a file's first rows: titles come first, then perhaps a header, then data."""
+def find_layout(rows: Sequence[Row], header: bool | None, notes: list[str]) -> Layout | None:
+    """Judge a file's first rows: titles, then perhaps a header, then data. None without data."""
     grid = [[cell.strip() for cell in row] for row in rows]
     filled = [position for position, row in enumerate(grid) if any(row)]
     if not filled:
-        return Layout(0, None, 0)
+        return None
     width = Counter(len(grid[position]) for position in reversed(filled)).most_common(1)[0][0]
     fullest = max(sum(map(bool, grid[position])) for position in filled)
     titles = 0
@@ -33,8 +55,31 @@ def find_layout(rows: Sequence[Sequence[str]], header: bool | None) -> Layout:
         titles += 1
     first, body = filled[titles], [grid[position] for position in filled[titles + 1 :]]
     if header is None:
-        header = _is_header(grid[first], body)
-    return Layout(first + header, grid[first] if header else None, titles)
+        header = _is_header(grid[first], [row for row in body if row != grid[first]])
+    if titles:
+        notes.append(f"skipped {titles} line(s) of title above the table")
+    if not header:
+        notes.append("no header, so columns are named c1, c2... (--header says otherwise)")
+        body.insert(0, grid[first])
+    if not body:
+        return None
+    names = [unguard(name) for name in grid[first]] if header else [""] * len(grid[first])
+    # A spreadsheet may leave columns empty on either side. Without a header, none is known to be.
+    used = [n for n, name in enumerate(names) if name or any(any(r[n : n + 1]) for r in body)]
+    left, right = (used[0], used[-1] + 1) if header else (0, len(names))
+    names = tidy_names(names[left:right], notes)
+    return Layout(first + header, left, names, rows[first] if header else ())
+
+
+def is_remark(row: Row, width: int) -> bool:
+    """Whether a row at the foot of a table is a total, or a line of prose."""
+    cells = [cell.strip() for cell in row if cell.strip()]
+    prose = len(cells) == 1 and (len(row) < width or (width > 2 and " " in cells[0]))
+    return bool(TOTAL.fullmatch(cells[0])) or (prose and not VALUE.fullmatch(cells[0]))
+
+
+def _null(cell: str) -> str:
+    return literal(cell) if cell else "NULL"
 
 
 def _is_title(row: list[str], width: int, fullest: int) -> bool:
@@ -55,19 +100,24 @@ def _is_header(first: list[str], body: list[list[str]]) -> bool:
     """Words above numbers make a header. Failing that, data repeats itself and names do not."""
     words = numbers = repeats = 0
     for position, cell in enumerate(first):
-        below = [row[position] for row in body if position < len(row)]
-        below = [value for value in below if value not in MISSING and value.lower() not in GAPS]
-        if cell in MISSING or cell.lower() in GAPS:
+        if _is_gap(cell):
             continue
         if VALUE.fullmatch(cell):
             numbers += 1
-        elif cell in below:
+            continue
+        below = [row[position] for row in body[:30] if position < len(row)]
+        below = [value for value in below if not _is_gap(value)]
+        if cell in below:
             repeats += 1
         elif 2 * sum(bool(VALUE.fullmatch(value)) for value in below) > len(below):
             words += 1
     if words:
         return words >= numbers or _counts_up(first)
     return not (numbers or repeats) or _numbered(first)
+
+
+def _is_gap(cell: str) -> bool:
+    return cell in MISSING or cell.lower() in GAPS
 
 
 def _counts_up(row: list[str]) -> bool:

@@ -29,7 +29,7 @@ class Source:
     def text(self, encoding: str | None) -> Iterator[IO[str]]:
         with self.open() as raw:
             sample = raw.read(SAMPLE_BYTES)
-            # Cut after a newline and on a multiple of four, so as to split no character.
+            # The sample must not end within a character.
             while len(sample) >= SAMPLE_BYTES and sample[-1] >= 0x80 and (more := raw.read(4)):
                 sample += more
             guess = charset_normalizer.from_bytes(
@@ -65,8 +65,8 @@ class Part:
     place: Callable[[int], str] = lambda row: f"row {row + 1}"
     declared: dict[str, Declared] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    explain: Callable[[], str | None] = lambda: None
-    """Why `query` may have failed, in the user's terms."""
+    carefully: Callable[[], str] | None = None
+    """A slower query, for when `query` meets a row that is out of shape."""
 
 
 def tidy_names(cells: list[str], notes: list[str]) -> list[str]:

@@ -1,13 +1,11 @@
 """Spreadsheets, through calamine."""
 
 from datetime import timedelta
-from itertools import islice
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from wearwire.tables.engine import Engine
-from wearwire.tables.formats.delimited import from_rows, lay_out
-from wearwire.tables.formats.header import HEAD_ROWS
+from wearwire.tables.formats.grid import Sheet, from_rows
 from wearwire.tables.formats.part import Part, Source
 from wearwire.tables.options import DataOptions
 from wearwire.wire.batch import as_text
@@ -28,24 +26,12 @@ def read_workbook(source: Source, engine: Engine, options: DataOptions) -> Part:
     except CalamineError as error:
         raise DataError(f"{source.name} is not a spreadsheet that can be read: {error}") from error
     rows = [list(map(_text, row)) for row in sheet.to_python()]
-    notes = []
-    if options.sheet is None and len(shown) > 1:
-        notes.append(f"read the largest sheet, {sheet.name!r}, of {shown} (--sheet picks another)")
-    start, names = lay_out(rows[:HEAD_ROWS], options.header, notes)
-    if start >= len(rows) or not names:
-        raise DataError(f"{source.name} has no rows in the sheet {sheet.name!r}")
     top = 1 + (sheet.start or (0, 0))[0]
-
-    def place(row: int) -> str:
-        filled = (n for n in range(start, len(rows)) if any(map(str.strip, rows[n])))
-        return f"row {top + next(islice(filled, row, None))}"
-
-    def explain() -> str | None:
-        wide = (n for n in range(start, len(rows)) if any(rows[n][len(names) :]))
-        return next((f"row {top + n} has a cell under no heading" for n in wide), None)
-
-    query = from_rows(engine, rows[start:], len(names))
-    return Part(source, names, query, place, notes=notes, explain=explain)
+    grid = Sheet(source.name, "row", lambda: enumerate(rows, top), options.header)
+    if options.sheet is None and len(shown) > 1:
+        grid.notes.append(f"read the largest sheet, {sheet.name!r}, of {shown} (--sheet)")
+    query = from_rows(engine, grid.rows(), len(grid.layout.names))
+    return Part(source, grid.layout.names, query, grid.place, notes=grid.notes)
 
 
 def _text(cell: object) -> str:
