@@ -14,9 +14,9 @@ from wearwire.wire.schema import Column, Kind, Role, Schema
 
 
 @contextmanager
-def client(broker, *filters, on_message=None, login=None, ca_file=None):
+def client(broker, *filters, on_message=None, login=None, ca_file=None, client_id=""):
     """A subscribed paho client, whose `heard` lists (topic, payload)."""
-    mqtt, ready = paho.Client(paho.CallbackAPIVersion.VERSION2), threading.Event()
+    mqtt, ready = paho.Client(paho.CallbackAPIVersion.VERSION2, client_id), threading.Event()
     mqtt.heard = []
     mqtt.on_message = on_message or (lambda _, __, m: mqtt.heard.append((m.topic, m.payload)))
     mqtt.on_connect = lambda *_: mqtt.subscribe([(topic, 0) for topic in filters or ["unused"]])

@@ -156,7 +156,7 @@ class Connection:
                 while self._events:
                     event = self._events.pop(0)
                     if isinstance(event, MQTTMessage):
-                        self._on_message(event.topic, event.payload)
+                        self._on_message(event.topic, bytes(event.payload))
                     else:
                         event()
         except Exception as error:

@@ -10,7 +10,7 @@ import hashlib
 import secrets
 import sqlite3
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from importlib.resources import files
@@ -59,22 +59,23 @@ def role_of(name: str) -> str:
     return next((role for role in ROLES if name.startswith(role)), "device")
 
 
-def issue(folder: Path, roles: dict[str, str]) -> list[str]:
+def issue(folder: Path, wanted: Sequence[tuple[str, str]]) -> list[str]:
     """Give a password to each name that has none, and return those names.
 
-    `roles` says what each name is meant to be, so that no device gets other rights by its name.
+    Each name comes with the role it is meant for, so that no device gets other rights by its name.
     """
-    for name, role in roles.items():
+    for name, role in wanted:
         level(name)
         if role_of(name) != role:
             rule = f"starts with {role!r}"
             if role == "device":
                 rule = f"starts with none of {', '.join(ROLES)}"
-            raise DataError(f"{name!r} cannot be a {role}: such a name {rule}")
+            raise DataError(f"{name!r} cannot have the role {role}: such a name {rule}")
     for part in (folder, folder / "broker", folder / "clients"):
         part.mkdir(mode=0o700, parents=True, exist_ok=True)
     with _editing(folder) as hashes:
-        new = [n for n in roles if level(n) not in hashes or not client_file(folder, n).exists()]
+        names = dict(wanted)
+        new = [n for n in names if level(n) not in hashes or not client_file(folder, n).exists()]
         for name in new:
             password = secrets.token_hex(24)
             _write_privately(client_file(folder, name), f"{password}\n")

@@ -1,11 +1,9 @@
 """`wearwire replay`."""
 
-import asyncio
 import functools
-import signal
 import sys
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -16,12 +14,12 @@ from wearwire.cli.data_options import data_options, load
 from wearwire.cli.link_options import credentials_option, link_options
 from wearwire.cli.options import json_option, seed_option, stream_option
 from wearwire.cli.output import emit, log_to_stderr, note
+from wearwire.cli.signals import INTERRUPTED, run_until_signalled
 from wearwire.mqtt.endpoint import Endpoint
 from wearwire.replay.plan import Plan
 from wearwire.replay.tally import Tally
 from wearwire.tables import DataOptions
 
-INTERRUPTED = 130
 PROGRESS_SECONDS = 2.0
 
 
@@ -37,11 +35,8 @@ def _option(name: str, metavar: str, kind: Any, text: str, **more: Any) -> Any:
     return click.option(name, metavar=metavar, type=kind, default=default, help=text, **more)
 
 
-devices_option = _option(
-    "--devices", "N", click.IntRange(1), "Devices to deal the rows to; with --subject, one each."
-)
 _PLAN_OPTIONS = (
-    devices_option,
+    _option("--devices", "N", int, "Devices to deal rows to. Default: one, or one a subject."),
     _option("--batch-rows", "N", int, "Readings in a full batch."),
     _option("--batch-age", "S", float, "Seconds after which a batch goes even if it is not full."),
     _option("--speed", "X|max", str, "A multiple of recorded time, or flat out.", callback=_speed),
@@ -87,23 +82,6 @@ def pace_was_chosen() -> bool:
     return any(source is not click.core.ParameterSource.DEFAULT for source in sources)
 
 
-def run_until_signalled(work: Coroutine[Any, Any, object]) -> bool:
-    """False if Ctrl-C or SIGTERM cancelled the work."""
-    # asyncio turns SIGINT into a cancellation, which lets the spool close in good order.
-    before = signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    interrupt = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        # Windows' default loop cannot watch paho's socket.
-        with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
-            runner.run(work)
-    except KeyboardInterrupt:
-        return False
-    finally:
-        signal.signal(signal.SIGTERM, before)
-        signal.signal(signal.SIGINT, interrupt)
-    return True
-
-
 @click.command()
 @data_options
 @link_options
@@ -133,7 +111,7 @@ def command(data: str, options: DataOptions, endpoint: Endpoint, plan: Plan, as_
                 f"{tally.connected:,} of {tally.devices:,} devices connected"
             )
 
-    finished = run_until_signalled(replay(table, endpoint, plan, show))
+    finished = run_until_signalled(replay(table, endpoint, plan, show)) is not None
     emit(latest.summary() | {"finished": finished}, as_json)
     if not finished:
         sys.exit(INTERRUPTED)

@@ -48,10 +48,10 @@ class Device:
         return self._call(self._device.flush, timeout)
 
     def status(self) -> Status:
-        return self._call(_awaitable, self._device.status)
+        return self._call(lambda: _awaitable(self._device.status))
 
     def rejected(self) -> list[Rejected]:
-        return self._call(_awaitable, self._device.rejected)
+        return self._call(lambda: _awaitable(self._device.rejected))
 
     def close(self, timeout: float | None = CLOSE_SECONDS) -> None:
         if self._loop.is_closed():

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from wearwire.device.courier import Courier
 from wearwire.device.sender import DEFAULT_WINDOW
@@ -24,12 +23,10 @@ from wearwire.replay.poor_link import PoorLink
 from wearwire.replay.schedule import Schedule
 from wearwire.replay.source import Source
 from wearwire.replay.tally import Tally
+from wearwire.tables import Table
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError
 from wearwire.wire.schema import Role
-
-if TYPE_CHECKING:
-    from wearwire.tables import Table
 
 __all__ = ["Plan", "Tally", "replay"]
 
@@ -41,7 +38,7 @@ PROGRESS_SECONDS = 0.2
 
 
 async def replay(
-    table: "Table | Batch",
+    table: Table | Batch,
     endpoint: Endpoint,
     plan: Plan,
     on_progress: Callable[[Tally], None] | None = None,

@@ -4,17 +4,15 @@ import json
 import zlib
 from collections.abc import Iterator, Mapping
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from wearwire.replay.plan import Plan
+from wearwire.tables import Table
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError
 from wearwire.wire.schema import Role
-
-if TYPE_CHECKING:
-    from wearwire.tables import Table
 
 # The options that decide which device sends which row with which label.
 _PINNED = ("stream", "batch_rows", "repeat", "unlabelled", "seed")
@@ -23,7 +21,7 @@ _PINNED = ("stream", "batch_rows", "repeat", "unlabelled", "seed")
 class Source:
     """Keeps a running checksum of the chunks read, for the spool to save with each commit."""
 
-    def __init__(self, table: "Table | Batch", plan: Plan) -> None:
+    def __init__(self, table: Table | Batch, plan: Plan) -> None:
         self.schema = table.schema
         self._table, self._plan = table, plan
         rows = len(table) if isinstance(table, Batch) else table.rows
