@@ -1,0 +1,129 @@
+import asyncio
+import json
+import subprocess
+import sys
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+
+from tests.receipting import Receipter
+from tests.support import free_port, wait_for
+from wearwire.device import AsyncDevice, DataError, Device, Status, WearwireError
+from wearwire.wire import topics
+
+
+@pytest.fixture
+def nowhere():
+    return f"mqtt://127.0.0.1:{free_port()}"
+
+
+def test_readings_go_by_size_and_by_age(any_broker, tmp_path):
+    worker = Receipter()
+    with worker.at(any_broker):
+        with Device("ann", any_broker.url, spool=tmp_path, batch_rows=4, batch_age=0.1) as device:
+            device.send_many({"hr": 60 + n} for n in range(10))
+            wait_for(lambda: device.status() == Status(True, 10, 0, 0))
+            device.send({"hr": np.float32(70)})
+        assert [len(batch) for batch in worker.batches()["ann"]] == [4, 4, 2, 1]
+    assert worker.readings()["ann"]["hr"].tolist() == list(range(60, 71))
+    with pytest.raises(WearwireError, match="closed"):
+        device.send({"hr": 1})
+
+
+def test_a_killed_device_loses_no_reading_that_send_took(mosquitto, nowhere, tmp_path):
+    program = f"""
+import datetime, os, sys
+from wearwire.device import Device
+device = Device("ann", {nowhere!r}, spool={str(tmp_path)!r}, batch_rows=4, batch_age=60)
+for n in range(7):
+    device.send({{"n": n / 3, "time": datetime.datetime(2026, 1, 1, second=n), "label": "ok"}})
+assert not {{"click", "duckdb", "rich", "sklearn"}} & set(sys.modules)
+os.kill(os.getpid(), 9)
+"""
+    assert subprocess.run([sys.executable, "-c", program], timeout=60).returncode == -9
+    worker = Receipter()
+    with worker.at(mosquitto), Device("ann", mosquitto.url, spool=tmp_path) as device:
+        assert device.flush(timeout=30)
+    readings = worker.readings()["ann"]
+    assert readings["n"].tolist() == [n / 3 for n in range(7)]
+    assert readings.seconds()[-1] == datetime(2026, 1, 1, second=6, tzinfo=UTC).timestamp()
+
+
+def test_the_schema_widens_and_a_bad_reading_harms_no_other(mosquitto, tmp_path):
+    worker = Receipter()
+    with (
+        worker.at(mosquitto),
+        Device("ann", mosquitto.url, spool=tmp_path, positive="ill", batch_age=60) as device,
+    ):
+        device.send({"hr": 70, "label": None})
+        for bad, cause in [
+            ({"hr": "high", "new": 1}, "'hr' holds 'high'"),
+            ({"hr": object()}, "'hr' holds"),
+            ({"note": "x" * 100_000}, "too large"),
+            ([70], "maps names to values"),
+        ]:
+            with pytest.raises(DataError, match=cause):
+                device.send_many([{"hr": 0}, bad])
+        device.send({"hr": 71})
+        device.send({"hr": 72, "label": "ill", "acc": {"x": 0.5}})
+        device.send({"hr": 73})
+        assert device.flush(timeout=30)
+    first, second = worker.batches()["ann"]
+    assert (first["hr"].tolist(), second["hr"].tolist()) == ([70, 71], [72, 73])
+    assert (second.schema.names, second.schema.positive) == (("acc.x", "hr", "label"), "ill")
+    assert second["label"].tolist() == ["ill", None]
+
+
+def test_a_full_spool_makes_send_wait_and_drops_nothing(mosquitto, tmp_path):
+    async def run():
+        options = {"spool": tmp_path, "batch_rows": 1, "spool_bytes": 1}
+        async with AsyncDevice("ann", mosquitto.url, **options) as device:
+            await device.send({"n": 0})
+            second = asyncio.create_task(device.send({"n": 1}))
+            assert not await device.flush(timeout=0.1)
+            assert not second.done()
+            with worker.at(mosquitto):
+                await asyncio.wait_for(second, 30)
+                assert await device.flush(timeout=30)
+
+    worker = Receipter()
+    asyncio.run(run())
+    assert worker.readings()["ann"]["n"].tolist() == [0, 1]
+
+
+def test_a_failed_write_refuses_that_reading_and_keeps_those_before(mosquitto, tmp_path):
+    async def run():
+        async with AsyncDevice("ann", mosquitto.url, spool=tmp_path, batch_rows=2) as device:
+            await device.send({"n": 0})
+            device._courier.spool._file.db.execute("PRAGMA query_only = 1")
+            with pytest.raises(WearwireError, match="cannot be used"):
+                await device.send({"n": 1})
+            device._courier.spool._file.db.execute("PRAGMA query_only = 0")
+            await device.send({"n": 2})
+
+    worker = Receipter()
+    with worker.at(mosquitto):
+        asyncio.run(run())
+    assert worker.readings()["ann"]["n"].tolist() == [0, 2]
+
+
+def test_predictions_and_rejections_reach_the_device(mosquitto, tmp_path):
+    risks = []
+    with (
+        Receipter(refuse=[0]).at(mosquitto) as worker,
+        Device("ann", mosquitto.url, spool=tmp_path, on_risk=risks.append) as device,
+    ):
+        device.send({"hr": 70})
+        assert device.flush(timeout=30)
+        assert [frame.reason for frame in device.rejected()] == ["not wanted"]
+        worker.publish(topics.down("default", "ann"), b"not a receipt")
+        worker.publish(topics.risk("default", "ann"), json.dumps({"risks": [0.2]}))
+        assert wait_for(lambda: risks) == [{"risks": [0.2]}]
+
+
+def test_a_spool_belongs_to_one_device(nowhere, tmp_path):
+    Device("ann", nowhere, spool=tmp_path).close()
+    with pytest.raises(DataError, match="another device's"):
+        Device("bob", nowhere, spool=tmp_path)
+    Device("ann", nowhere, spool=tmp_path).close()

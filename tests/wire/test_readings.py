@@ -1,0 +1,99 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from wearwire.wire.errors import BadFrame, DataError
+from wearwire.wire.frame import decode, encode
+from wearwire.wire.limits import MAX_FRAME_BYTES, MAX_JSON_DEPTH
+from wearwire.wire.readings import BadJson, parse_json, to_batch
+from wearwire.wire.schema import Column, Kind, Role, Schema
+
+
+def parse(value):
+    return parse_json(json.dumps(value).encode())
+
+
+def test_the_three_forms_give_the_same_reading():
+    reading = {"hr": 70, "label": "well"}
+    forms = [{"seq": 3, **reading}, [reading], {"seq": 3, "epoch": 9, "readings": [reading]}]
+    messages = list(map(parse, forms))
+    assert [(m.epoch, m.seq) for m in messages] == [(0, 3), (0, None), (9, 3)]
+    assert messages[0].batch == messages[1].batch == messages[2].batch
+
+
+def test_values_keep_their_meaning_and_keys_give_roles():
+    first = {"time": "2026-01-01T01:00:00+01:00", "on": True, "id": 2**53 + 1, "acc": [0.1, -0.0]}
+    batch = parse([first, {"on": None, "id": 4, "bed": "é"}]).batch
+    assert [(c.name, c.kind, c.role) for c in batch.schema.columns] == [
+        ("acc.0", Kind.NUMBER, Role.FEATURE),
+        ("acc.1", Kind.NUMBER, Role.FEATURE),
+        ("bed", Kind.TEXT, Role.FEATURE),
+        ("id", Kind.INTEGER, Role.OTHER),
+        ("on", Kind.NUMBER, Role.FEATURE),
+        ("time", Kind.TIMESTAMP, Role.TIME),
+    ]
+    assert batch["id"].tolist() == [2**53 + 1, 4]
+    assert batch.texts("on").tolist() == ["1", None]
+    assert batch["time"][0] == np.datetime64("2026-01-01T00:00:00")
+    assert np.signbit(batch["acc.1"][0])
+
+
+def test_a_given_schema_checks_categories_and_keys():
+    schema = Schema((Column("pain", Kind.CATEGORY, categories=("1", "high")),))
+    assert to_batch([{"pain": 1.0}, {"pain": "high"}, {}], schema)["pain"].tolist() == [0, 1, -1]
+    with pytest.raises(DataError, match="'pain' holds 'low'"):
+        to_batch([{"pain": "low"}], schema)
+    with pytest.raises(DataError, match="'pian' is not a column"):
+        to_batch([{"pian": 1}], schema)
+
+
+BAD = {
+    "not valid JSON": [b"", b'{"hr": 7', b"\xff", b"[" * 100_000, b"9" * 5000],
+    "one reading, or a list": [b"7", b"[]", b'{"readings": 1}'],
+    "maps names to values": [b"[1]"],
+    "have 0 keys": [b"{}", b'{"seq": 1}'],
+    "seq is a whole number": [b'{"seq": -1, "a": 1}', b'{"seq": true, "a": 1}'],
+    "belongs inside": [b'{"subject": "ann", "readings": [{"a": 1}]}'],
+    "'a' holds 'x'": [b'[{"a": 1}, {"a": "x"}]'],
+    "not a whole number of 64 bits": [b'{"a": 1' + b"0" * 400 + b"}"],
+    "not a time": [b'{"time": "noon"}'],
+    "not (valid )?text": [b'{"a": "\\ud800"}', b'{"\\ud800": 1}'],
+    "twice": [b'{"a.b": 1, "a": {"b": 2}}'],
+    "nested more than": [b'{"a":' * (MAX_JSON_DEPTH + 1) + b"1" + b"}" * (MAX_JSON_DEPTH + 1)],
+    "characters long": [json.dumps({"k" * 100_000: [0] * 100_000}).encode()],
+    "too many for one batch": [json.dumps([{"a": [0] * 4000}] + [{}] * 60_000).encode()],
+    "the limit is": [b" " * MAX_FRAME_BYTES + b"{}"],
+}
+
+
+@pytest.mark.parametrize("cause", BAD)
+def test_bad_json_is_refused_with_a_short_reason(cause):
+    for payload in BAD[cause]:
+        with pytest.raises(BadFrame, match=cause) as refusal:
+            parse_json(payload)
+        assert len(str(refusal.value).encode()) < 300
+
+
+def test_a_refused_message_can_still_be_answered():
+    with pytest.raises(BadJson) as refusal:
+        parse({"epoch": 2, "seq": 5, "time": "noon"})
+    assert (refusal.value.epoch, refusal.value.seq) == (2, 5)
+
+
+KEYS = st.sampled_from(["seq", "epoch", "readings", "time", "label", "a"]) | st.text(max_size=2)
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
+)
+
+
+@given(st.lists(st.dictionaries(KEYS, VALUES, max_size=3), max_size=3) | VALUES)
+def test_any_json_is_refused_or_becomes_a_batch_that_a_frame_holds(value):
+    try:
+        batch = parse(value).batch
+    except BadFrame:
+        return
+    assert decode(encode(batch, 0, 0), Schema.from_json(batch.schema.to_json())) == batch
