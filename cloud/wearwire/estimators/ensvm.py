@@ -1,25 +1,30 @@
 """The ensemble of nonlinear SVMs, fitted by an incremental MapReduce."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from wearwire.estimators.fusion import FUSIONS, fuse
 from wearwire.estimators.kernels import Floats, Ints, Kernel, pick_centres, require_positive
-from wearwire.estimators.margins import MarginClassifier, signs_of
+from wearwire.estimators.margins import Link, MarginClassifier, signs_of
+from wearwire.estimators.min_max import MinMax
 from wearwire.estimators.partitions import Partition, Problem, deal, mapper, partition_count
 from wearwire.estimators.regression_imputer import FIT_ROWS, RegressionImputer
 from wearwire.estimators.smooth_svm import outputs
+from wearwire.estimators.threads import one_thread
 from wearwire.wire.errors import DataError
 
 MOST_ROUNDS = 10
 NOWHERE = -1
+# Settings that leave the prepared rows, the partitions and the centres as they are.
+LATE_SETTINGS = {"nu", "kernel", "gamma", "relative_gamma", "degree", "coef0", "fusion"}
 
 
 class ENSVM(MarginClassifier):
@@ -53,7 +58,7 @@ class ENSVM(MarginClassifier):
 
     def __init__(
         self,
-        nu: float = 1.0,
+        nu: float = 100.0,
         kernel: str = "rbf",
         gamma: float | None = None,
         relative_gamma: float = 0.5,
@@ -64,7 +69,7 @@ class ENSVM(MarginClassifier):
         fusion: str = "svm",
         smoothing: float = 5.0,
         tol: float = 1e-8,
-        fence: float | None = 3.0,
+        fence: float | None = 1.5,
         noise: bool = True,
         patience: float = 0.0,
         scheduler: str | None = None,
@@ -90,31 +95,65 @@ class ENSVM(MarginClassifier):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        optional = [n for n in ("n_partitions", "fence", "n_jobs") if getattr(self, n) is not None]
-        require_positive(self, "nu", "n_centres", "smoothing", "tol", *optional)
-        if self.fusion not in FUSIONS:
-            raise DataError(f"fusion is {self.fusion!r}; choose from {', '.join(FUSIONS)}")
         rows, codes = self._training_rows(X, y)
+        _require_two_classes(codes[_recorded(rows)])
+        self._lay_out(rows, codes)
+        return self._fit_experts()
+
+    @one_thread()
+    def out_of_fold(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        settings: Sequence[dict[str, Any]],
+        folds: Sequence[tuple[Ints, Ints]] | None,
+    ) -> list[Floats]:
+        """Held-out probabilities for each setting. A fold is imputed once for them all."""
+        if folds is None:
+            raise DataError("an SVM has no closed form for leave-one-out: give the search folds")
+        model = clone(self)
+        rows, codes = model._training_rows(X, y)
+        shared = all(setting.keys() <= LATE_SETTINGS for setting in settings)
+        results = [np.full((len(rows), len(model.classes_)), np.nan) for _ in settings]
+        for train, test in folds:
+            tested = None
+            for setting, proba in zip(settings, results, strict=True):
+                vars(model).update(self.get_params() | setting)
+                if tested is None or not shared:
+                    model._lay_out(rows[train], codes[train])
+                    tested = model._prepared(rows[test], None)
+                margins = model._fit_experts()._outputs(tested)
+                proba[test] = Link(model.slope_, model.offset_).proba(margins)
+        return results
+
+    def _lay_out(self, rows: Floats, codes: Ints) -> None:
+        """Fix the scaler, the imputer, the partitions and the centres."""
+        optional = [n for n in ("n_partitions", "fence", "n_jobs") if getattr(self, n) is not None]
+        require_positive(self, "n_centres", *optional)
         ids = _recorded(rows)
-        _require_two_classes(codes[ids])
         rng = np.random.default_rng(self.random_state)
         self.seed_ = int(rng.integers(2**31))
 
         sample = rows[ids if len(ids) <= FIT_ROWS else rng.choice(ids, FIT_ROWS, replace=False)]
-        self.low_, self.span_ = _range(rows, sample, self.fence)
+        self.scale_ = MinMax.fit(rows, sample, self.fence)
         self.imputer_ = RegressionImputer(noise=self.noise, random_state=self.seed_)
-        self.imputer_.fit(self._scaled(sample))
+        self.imputer_.fit(self.scale_(sample))
 
         count = min(self.n_partitions or partition_count(codes[ids]), len(ids))
         self.partition_ = np.full(len(rows), NOWHERE, dtype=np.min_scalar_type(-count))
         self.partition_[ids] = deal(codes[ids], count, rng)
         self._load(rows, codes, count)
-        self.kernel_ = Kernel.of(self, self._parts[0].X)._asdict()
         own = [pick_centres(part.X, part.codes, self.n_centres, rng) for part in self._parts]
         # Experts that drew the same row share it, so that predicting computes its kernel once.
         pool: dict[bytes, int] = {}
         self.slots_ = [np.array([pool.setdefault(c.tobytes(), len(pool)) for c in o]) for o in own]
         self.centres_ = np.frombuffer(b"".join(pool)).reshape(len(pool), -1).copy()
+
+    def _fit_experts(self) -> Self:
+        require_positive(self, "nu", "smoothing", "tol")
+        if self.fusion not in FUSIONS:
+            raise DataError(f"fusion is {self.fusion!r}; choose from {', '.join(FUSIONS)}")
+        self.kernel_ = Kernel.of(self, self._parts[0].X)._asdict()
         return self.refit_partitions()
 
     def refit_partitions(self) -> Self:
@@ -186,6 +225,7 @@ class ENSVM(MarginClassifier):
             i for i, part in enumerate(self._parts) if part.changed > self.patience * len(part.ids)
         )
 
+    @one_thread()
     def _map_reduce(self, stale: Iterable[int]) -> Self:
         self.refitted_ = waiting = list(stale)
         parts, kernel = self._parts, Kernel(**self.kernel_)
@@ -231,17 +271,14 @@ class ENSVM(MarginClassifier):
             self.fused_[np.append(slots, -1)] += weights * share
 
     def _margins(self, X: Floats) -> Floats:
-        return outputs(Kernel(**self.kernel_), self._prepared(X, None), self.centres_, self.fused_)
+        return self._outputs(self._prepared(X, None))
 
-    def _scaled(self, X: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            scaled = X - self.low_
-            scaled /= self.span_
-        return np.clip(scaled, 0.0, 1.0, out=scaled)
+    def _outputs(self, prepared: Floats) -> Floats:
+        return outputs(Kernel(**self.kernel_), prepared, self.centres_, self.fused_)
 
     def _prepared(self, X: Floats, rng: np.random.Generator | None) -> Floats:
         """Scaling comes first: regression is indifferent to it, and spikes are then clipped."""
-        scaled = self._scaled(X)
+        scaled = self.scale_(X)
         self.imputer_.complete_in_place(scaled, rng if self.noise else None)
         return scaled
 
@@ -286,15 +323,3 @@ def _recorded(X: Floats) -> Ints:
 def _require_two_classes(codes: Ints) -> None:
     if np.count_nonzero(np.bincount(codes)) < 2:
         raise DataError("the rows that hold values would have one class or none; two are needed")
-
-
-def _range(X: Floats, sample: Floats, fence: float | None) -> tuple[Floats, Floats]:
-    """Where each column's scale starts, and its length."""
-    low, high = np.nan_to_num(np.fmin.reduce(X)), np.nan_to_num(np.fmax.reduce(X))
-    if fence is not None:
-        ordered = np.sort(sample.T, axis=1)
-        seen = (~np.isnan(ordered)).sum(axis=1)
-        first, third = (ordered[np.arange(len(low)), seen * quarter // 4] for quarter in (1, 3))
-        reach = np.where(third > first, fence * (third - first), np.inf)
-        low, high = np.fmax(low, first - reach), np.fmin(high, third + reach)
-    return low, np.where(high > low, high - low, np.inf)

@@ -17,6 +17,7 @@ from wearwire.estimators.kernels import (
     stratified_sample,
 )
 from wearwire.estimators.margins import Link, MarginClassifier, signs_of
+from wearwire.estimators.threads import one_thread
 from wearwire.wire.errors import DataError
 
 LINK_ROWS = 20_000
@@ -61,11 +62,13 @@ class KernelELM(MarginClassifier):
         self.n_centres = n_centres
         self.random_state = random_state
 
+    @one_thread()
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         rows, codes = self._training_rows(X, y)
         self._solve(rows, codes, len(self.classes_), LINK_ROWS)
         return self
 
+    @one_thread()
     def out_of_fold(
         self,
         X: ArrayLike,

@@ -112,7 +112,7 @@ def pick_centres(X: Floats, codes: NDArray[Any], size: int, rng: np.random.Gener
     """The centres of a reduced kernel. Repeated rows are passed over, as they would add nothing."""
     candidates = X[rng.permutation(stratified_sample(codes, 4 * size, rng))]
     distinct = {row.tobytes(): index for index, row in enumerate(candidates)}
-    return candidates[list(distinct.values())[:size]]
+    return np.asarray(candidates[list(distinct.values())[:size]])
 
 
 def require_positive(estimator: object, *names: str) -> None:

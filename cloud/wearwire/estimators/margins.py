@@ -10,6 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from wearwire.estimators.kernels import Floats, Ints
+from wearwire.estimators.threads import one_thread
 from wearwire.wire.errors import DataError
 
 # Margins that tell nothing keep their order: a negative slope would only fit the noise, or the
@@ -71,6 +72,7 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
     slope_: float
     offset_: Floats
 
+    @one_thread()
     def margins(self, X: ArrayLike) -> Floats:
         """The machine's own outputs, a column for each of `signs_of`'s."""
         check_is_fitted(self, "slope_")

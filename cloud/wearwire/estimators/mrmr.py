@@ -101,7 +101,9 @@ def _bin_members(X: Floats, bins: int) -> Bits:
         middle = ((ordered < edge).mean(axis=1) + (ordered <= edge).mean(axis=1)) / 2
         threshold = np.where(middle >= share, edge[:, 0], np.nextafter(edge[:, 0], np.inf))
         at_least.append(_pack((threshold <= X).T))
-    return np.stack(at_least) ^ np.stack([*at_least[1:], np.zeros_like(at_least[0])])
+    members = np.stack(at_least)
+    members[:-1] ^= members[1:]
+    return members
 
 
 def _pack(flags: NDArray[np.bool_]) -> Bits:

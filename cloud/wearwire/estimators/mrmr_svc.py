@@ -14,6 +14,7 @@ from sklearn.svm import SVC
 from wearwire.estimators.kernels import Floats, Ints, Kernel, require_positive, stratified_sample
 from wearwire.estimators.margins import Link, MarginClassifier, signs_of
 from wearwire.estimators.mrmr import rank
+from wearwire.estimators.threads import one_thread
 from wearwire.wire.errors import DataError
 
 LINK_FOLDS = 3
@@ -67,6 +68,7 @@ class MRMRSVC(MarginClassifier):
         self.max_rows = max_rows
         self.random_state = random_state
 
+    @one_thread()
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         rows, codes = self._training_rows(X, y)
         gram, codes = self._solve(rows, codes, {})
@@ -84,6 +86,7 @@ class MRMRSVC(MarginClassifier):
         self.slope_, self.offset_ = Link.fit(held_out, signs_of(codes, len(self.classes_)))
         return self
 
+    @one_thread()
     def out_of_fold(
         self,
         X: ArrayLike,

@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from wearwire.estimators.kernels import Floats, Ints, require_positive
+from wearwire.estimators.threads import one_thread
 
 FIT_ROWS = 10_000
 # On standardised columns, so it weighs as much as one row. It makes copies of a column harmless.
@@ -45,6 +46,7 @@ class RegressionImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.noise = noise
         self.random_state = random_state
 
+    @one_thread()
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         rows = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan")
         require_positive(self, "cycles", "n_covariates")
@@ -72,7 +74,7 @@ class RegressionImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             self._fill(columns, column, np.flatnonzero(gaps[column]), rng if self.noise else None)
         # A column without gaps may have some later.
         gram = columns @ columns.T if len(incomplete) else gram
-        for column in np.flatnonzero(~gaps.any(axis=1)):
+        for column in np.flatnonzero(~gaps.any(axis=1)).tolist():
             among = np.append(self.covariates_[column], column)
             self._regress(column, gram[np.ix_(among, among)], len(rows), rng)
         return self
@@ -106,7 +108,7 @@ class RegressionImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             gaps, columns = np.isnan(rows), self._standardised(rows)
             visits = [
                 (column, np.flatnonzero(gaps[:, column]))
-                for column in self.order_[gaps.any(axis=0)[self.order_]]
+                for column in self.order_[np.any(gaps[:, self.order_], axis=0)]
             ]
             # A row's only gap is settled by one visit.
             for column, missing in visits * (self.cycles if gaps.sum() > len(rows) else 1):

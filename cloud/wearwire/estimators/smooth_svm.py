@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from wearwire.estimators.kernels import Floats, Kernel, pick_centres, require_positive, row_blocks
 from wearwire.estimators.margins import Link, MarginClassifier, signs_of
+from wearwire.estimators.threads import one_thread
 from wearwire.wire.errors import DataError
 
 ARMIJO = 0.05
@@ -53,6 +54,7 @@ class SmoothSVM(MarginClassifier):
         self.tol = tol
         self.random_state = random_state
 
+    @one_thread()
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         rows, codes = self._training_rows(X, y)
         require_positive(self, "nu", "n_centres", "smoothing", "tol")

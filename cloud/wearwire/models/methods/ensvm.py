@@ -14,7 +14,7 @@ from wearwire.models.methods.kernel_search import Tuning, tuned
 from wearwire.models.preprocess import Encode, Summarize
 from wearwire.optimize import CuckooSearch, Log
 
-BUDGET, SEARCH_ROWS = 12, 10_000
+BUDGET, SEARCH_ROWS = 16, 10_000
 
 
 class EncodeWithGaps(Encode):
@@ -29,7 +29,7 @@ class EncodeWithGaps(Encode):
 
 
 def build(job: Job) -> Pipeline:
-    axes = {"nu": Log(1e-2, 1e4), "relative_gamma": Log(2**-7, 2**2)}
+    axes = {"nu": Log(1e-1, 1e5), "relative_gamma": Log(2**-7, 2**2)}
     tuning = Tuning(axes, {"mcs": CuckooSearch()}, BUDGET, SEARCH_ROWS)
     model = ENSVM(scheduler=job.scheduler, random_state=job.seed)
     return tuned(job, dict(job.settings), EncodeWithGaps(job.data.inputs), model, tuning)
