@@ -42,7 +42,7 @@ class CNNGRUClassifier(ClassifierMixin, BaseEstimator):
     sequence : (steps, channels), if a two-dimensional X starts with a sequence laid out flat.
         The columns after it, if there are any, are the skip path's.
     epochs, max_steps : training ends at whichever comes first.
-    batch_size : by default a sixteenth of the rows, from 32 to 256.
+    batch_size : by default one in 24 of the rows, from 32 to 256.
     max_rows : past this many, a sample is used, in which rare classes keep all their rows.
     device : where torch trains. "auto" is CUDA if there is one.
 
@@ -57,12 +57,12 @@ class CNNGRUClassifier(ClassifierMixin, BaseEstimator):
         filters: int = 5,
         hidden: int = 16,
         *,
-        learning_rate: float = 0.01,
+        learning_rate: float = 0.02,
         dropout: float = 0.2,
         C: float | None = 1.0,
         smote: bool = False,
         sequence: tuple[int, int] | None = None,
-        epochs: int = 30,
+        epochs: int = 20,
         max_steps: int = 3000,
         batch_size: int | None = None,
         max_rows: int = 200_000,
@@ -180,7 +180,7 @@ class CNNGRUClassifier(ClassifierMixin, BaseEstimator):
             for train, _ in folds
         ]
         rows = max(len(lesson.x) for lesson in lessons)
-        size = self.batch_size or min(max(rows // 16, 32), 256)
+        size = self.batch_size or min(max(rows // 24, 32), 256)
         steps = min(self.epochs * -(-rows // size), self.max_steps)
         return Heat(
             X, codes, lessons, [test for _, test in folds], Plan(steps, size, self.device, seed)

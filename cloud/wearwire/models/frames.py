@@ -20,11 +20,11 @@ def sequence_shape(inputs: Inputs) -> tuple[int, int] | None:
     if inputs.window is None or not signals:
         return None
     steps, length = _frame_rows(inputs.window).shape
-    return steps, signals * len(_kept(length))
+    return steps, signals * _features(length)
 
 
 class Frames(Prepare):
-    """Each frame's level and log band powers, step by step, and then all that `Prepare` makes.
+    """Each frame's level, log power and band shares, in order, and then what `Prepare` makes.
 
     A rhythm is the same feature at any phase. So the network need not learn a filter bank from a
     few subjects, and a row that SMOTE makes has powers between those of two real windows, where a
@@ -46,18 +46,20 @@ class Frames(Prepare):
     def _framed(self, X: Floats) -> NDArray[np.float64]:
         signals = [i for i, known in enumerate(self.inputs.categories) if known is None]
         rows = _frame_rows(X.shape[1])
-        (steps, length), kept = rows.shape, _kept(rows.shape[1])
-        framed = np.empty((len(X), steps, len(signals) * len(kept)))
+        steps, length = rows.shape
+        framed = np.empty((len(X), steps, len(signals), _features(length)))
         # A few windows at a time keep the spectra in the processor's cache.
         size = max(1, (1 << 16) // (rows.size * len(signals)))
         for start in range(0, len(X), size):
-            frames = X[start : start + size][..., signals][:, rows].reshape(
-                -1, length, len(signals)
-            )
-            framed[start : start + size] = summarize(frames)[..., kept].reshape(
-                -1, *framed.shape[1:]
-            )
-        return framed
+            frames = X[start : start + size][..., signals][:, rows]
+            summary = summarize(frames.reshape(-1, length, len(signals)))
+            level, power, bands = np.split(summary, [len(LEVELS), len(LEVELS) + 1], axis=2)
+            part = framed[start : start + size].reshape(len(summary), len(signals), -1)
+            part[..., 0] = level[..., LEVELS.index("mean")]
+            part[..., 1:2] = power
+            # As shares of the power, the bands do not depend on a sensor's gain or placement.
+            part[..., 2:] = bands - power
+        return framed.reshape(len(X), steps, len(signals) * _features(length))
 
 
 def _frame_rows(window: int) -> NDArray[np.intp]:
@@ -67,6 +69,6 @@ def _frame_rows(window: int) -> NDArray[np.intp]:
     return starts[:, None] + np.arange(length)
 
 
-def _kept(length: int) -> list[int]:
-    """Of `summarize`'s features: the mean, and the bands, which follow the variance."""
-    return [LEVELS.index("mean"), *range(len(LEVELS) + 1, features_per_channel(length))]
+def _features(length: int) -> int:
+    """For each channel of a frame: of the levels only the mean, and all the powers."""
+    return 1 + features_per_channel(length) - len(LEVELS)

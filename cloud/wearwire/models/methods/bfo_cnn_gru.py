@@ -16,16 +16,20 @@ from wearwire.models.preprocess import Prepare
 from wearwire.optimize import BacterialForaging, Choice, Integer, Linear, Log, RandomSearch, Space
 
 BUDGET = 24
-# The middles are the classifier's defaults, which the search tries first. C takes few values
-# because each needs a skip path of its own on every fold.
-AXES: dict[str, Linear | Choice] = {
-    "filters": Integer(2, 8),
-    "hidden": Integer(8, 24),
-    "learning_rate": Log(1e-3, 1e-1),
-    "dropout": Linear(0.0, 0.4),
-    "C": Choice(0.001, 0.01, 0.1, 1.0, 10.0, 100.0, 1000.0),
-}
+FEWEST_EPOCHS = 5
 OPTIMIZERS = {"bfo": BacterialForaging(), "random": RandomSearch(), "none": None}
+
+
+def axes(model: CNNGRUClassifier) -> dict[str, Linear | Choice]:
+    """What is searched. The middles, which are tried first, are the model's own settings."""
+    return {
+        "filters": Integer(2, 8),
+        "hidden": Integer(8, 24),
+        "learning_rate": Log(0.004, 0.1),
+        "dropout": Linear(0.0, 0.4),
+        # Few values, because each needs a skip path of its own on every fold.
+        "C": Choice(*((model.C or 1) * 10.0**power for power in range(-3, 4))),
+    }
 
 
 def build(job: Job) -> Pipeline:
@@ -33,14 +37,19 @@ def build(job: Job) -> Pipeline:
     optimizer = option(settings, "optimizer", OPTIMIZERS)
     sequence = sequence_shape(inputs)
     model = CNNGRUClassifier(smote=True, sequence=sequence, random_state=job.seed)
+    if inputs.window:
+        # Overlapping windows repeat each reading, and so tell less than their number suggests.
+        # A window also has some ten features for each column, which calls for a firmer penalty.
+        fresh = min(inputs.stride / inputs.window, 1)
+        model.set_params(epochs=max(round(model.epochs * fresh), FEWEST_EPOCHS), C=fresh / 10)
+    free = {name: axis for name, axis in axes(model).items() if name not in settings}
     model = configure(model, settings)
-    axes = {name: axis for name, axis in AXES.items() if name not in settings}
-    if optimizer and axes:
+    if optimizer and free:
         if any(len(train) > TUNING_ROWS for train, _ in job.folds):
             job.notes.append(f"Settings were compared on at most {TUNING_ROWS:,} rows a fold.")
         model = SearchCV(
             model,
-            Space(axes),
+            Space(free),
             optimizer,
             job.budget or BUDGET,
             cv=job.folds,
