@@ -33,7 +33,7 @@ class Cells:
     def of(self, batch: Batch) -> tuple[Integers, bytes]:
         """The cells, a column to a row, and the body's text section."""
         arrays, rows = list(batch.arrays), len(batch)
-        if [(a.dtype, a.shape) for a in arrays] != [(dtype, (rows,)) for dtype in self._dtypes]:
+        if [a.dtype for a in arrays] != self._dtypes or set(map(len, arrays)) != {rows}:
             raise DataError("the batch's arrays differ in length, or from their columns' kinds")
         for position in self._categories:
             arrays[position] = arrays[position].astype(np.int64)

@@ -4,6 +4,8 @@ import lzma
 import zlib
 from enum import IntEnum
 
+import numpy as np
+
 from wearwire.wire.cursor import Cursor, varint
 from wearwire.wire.errors import BadFrame, DataError
 from wearwire.wire.limits import MAX_FRAME_BYTES
@@ -12,6 +14,7 @@ CRC_BYTES = 4
 # Added to the first byte of a message whose body is compressed.
 COMPRESSED = 1
 _SMALLEST_DICTIONARY, _LARGEST_DICTIONARY = 1 << 12, 1 << 20
+_SHORT_BODY, _LONG_BODY = 128, 1 << 15
 
 
 class Message(IntEnum):
@@ -21,6 +24,20 @@ class Message(IntEnum):
     PACKED_FRAME = 0x12
     SCHEMA = 0x14
     RECEIPT = 0x16
+
+
+def looks_compressible(body: bytes) -> bool:
+    """Whether to try LZMA, which takes longer than packing and finds nothing in random bytes.
+
+    Two random bytes are equal one time in 256. LZMA needs about a seventh more than that, and a
+    short body needs more still to cover what LZMA adds. A long body may repeat without showing it.
+    """
+    size = len(body)
+    if not _SHORT_BODY < size < _LONG_BODY:
+        return size >= _LONG_BODY
+    counts = np.bincount(np.frombuffer(body, np.uint8))
+    equal_pairs = (int(counts @ counts) - size) / (size * (size - 1))
+    return 256 * equal_pairs > 1.15 + 200 / size
 
 
 def seal(message: Message, head: bytes, body: bytes, try_lzma: bool) -> bytes:

@@ -25,8 +25,7 @@ EPOCH_BYTES = 4
 EPOCH_BITS = 8 * EPOCH_BYTES
 SEQ_BITS = 56
 _CELL_BYTES = 8
-# Packed numbers are close to random, so in a short body LZMA finds less than its own overhead.
-_LZMA_BODY_BYTES, _LZMA_TEXT_BYTES = 2048, 48
+_LZMA_TEXT_BYTES = 48
 # Frames are worked on together up to about this many cells, which keeps the work in the cache.
 _GROUP_CELLS = 1 << 15
 
@@ -153,7 +152,7 @@ def _seal(head: bytes, texts: bytes, packed: bytes, cells: Integers) -> bytes:
         message, body = Message.PLAIN_FRAME, texts + cells.T.tobytes()
     if len(body) > MAX_UNPACKED_BYTES:
         raise DataError(f"a body of {len(body):,} bytes; the limit is {MAX_UNPACKED_BYTES:,}")
-    try_lzma = len(body) >= _LZMA_BODY_BYTES or len(texts) >= _LZMA_TEXT_BYTES
+    try_lzma = len(texts) >= _LZMA_TEXT_BYTES or envelope.looks_compressible(body)
     return envelope.seal(message, head, body, try_lzma)
 
 

@@ -6,6 +6,7 @@ Rice's code with buckets that widen, so that an outlier stays cheap; shapes 2 an
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,7 +44,7 @@ def magnitudes(values: Integers) -> NDArray[np.int32]:
     return found
 
 
-def histograms(keys: Integers, lists: int, size: int) -> NDArray[np.float32]:
+def histograms(keys: NDArray[np.integer[Any]], lists: int, size: int) -> NDArray[np.float32]:
     """Count magnitudes by list, from `list * size + magnitude`."""
     return np.bincount(keys.ravel(), minlength=lists * size).reshape(lists, size).astype(np.float32)
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from wearwire.wire.errors import BadFrame
 from wearwire.wire.packing import codes, marks
-from wearwire.wire.packing.codes import Integers, Mask, unzigzag, zigzag
+from wearwire.wire.packing.codes import Integers, Mask, unzigzag
 from wearwire.wire.packing.plan import LEANS, ORDER, SIGNED, Part, Plan, leading, spread
 
 # A palette repays its own size only in a long column.
@@ -23,13 +23,14 @@ def to_residuals(
     """Fills in the predictors and their lists. Returns the level that each series counts from."""
     width = levels.shape[1]
     tried, origins, drift = _candidates(levels, medians)
-    padding = width - plan.filled
-    if padding.any():
+    padding = plan.holes
+    if padded := padding.any():
         tried *= kept
     dense, sparse = _costs(tried, padding)
     costs = np.minimum(dense, sparse) + _PREDICTOR_BITS
     costs[5:, ::columns] = np.inf
-    costs[5:, 1:][:, padding[1:] != padding[:-1]] = np.inf
+    if padded:
+        costs[5:, 1:][:, padding[1:] != padding[:-1]] = np.inf
     best = costs.argmin(axis=0), np.arange(len(levels))
     plan.predictor[:] = predictor = best[0]
     plan.drift[:] = drift * (predictor == 3)
@@ -91,13 +92,15 @@ def _candidates(levels: Integers, medians: Integers) -> tuple[Integers, Integers
     origins[1], origins[2:5] = medians, levels[:, 0]
     origins[5, 1:] = (apart.sum(axis=1) + levels.shape[1] // 2) // levels.shape[1]
     origins[6, 1:] = apart[:, 0]
-    tried[1] = levels - medians[:, None]
+    np.subtract(levels, medians[:, None].astype(levels.dtype), out=tried[1])
     tried[2, :, 1:] = moves
     tried[4, :, 1:] = moves - tried[2, :, :-1]
     tried[5, 1:] = apart - origins[5, 1:, None]
     tried[6, 1:] = tried[2, 1:] - tried[2, :-1]
-    for signed in (tried[1:3], tried[4:]):
-        signed[:] = zigzag(signed)
+    # Zigzag, in place.
+    signs = tried >> 8 * tried.itemsize - 1
+    tried += tried
+    tried ^= signs
     tried[0] = levels
     tried[3, :, 1:] = moves - drift[:, None]
     return tried, origins, drift
@@ -108,9 +111,8 @@ def _costs(tried: Integers, padding: Integers) -> tuple[NDArray[np.float32], NDA
     shape, width = tried.shape[:-1], tried.shape[-1]
     found = codes.magnitudes(tried.reshape(-1, width))
     size = int(found.max()) + 1
-    counts = codes.histograms(
-        found + np.arange(0, len(found) * size, size)[:, None], len(found), size
-    )
+    found += np.arange(0, len(found) * size, size, np.int32)[:, None]
+    counts = codes.histograms(found, len(found), size)
     others = width - counts[:, 0].reshape(shape)
     zeros = width - padding - others
     counts[:, 0] = zeros.ravel()
