@@ -2,6 +2,7 @@ import asyncio
 import json
 import subprocess
 import sys
+import threading
 from datetime import UTC, datetime
 
 import numpy as np
@@ -92,6 +93,14 @@ def test_a_full_spool_makes_send_wait_and_drops_nothing(mosquitto, tmp_path):
     assert worker.readings()["ann"]["n"].tolist() == [0, 1]
 
 
+def test_closing_frees_a_send_that_waits_for_room(nowhere, tmp_path):
+    device = Device("ann", nowhere, spool=tmp_path, batch_rows=1, spool_bytes=1)
+    device.send({"n": 0})
+    threading.Timer(0.2, device.close, [0]).start()
+    with pytest.raises(WearwireError, match="closed"):
+        device.send({"n": 1})
+
+
 def test_a_failed_write_refuses_that_reading_and_keeps_those_before(mosquitto, tmp_path):
     async def run():
         async with AsyncDevice("ann", mosquitto.url, spool=tmp_path, batch_rows=2) as device:
@@ -117,7 +126,8 @@ def test_predictions_and_rejections_reach_the_device(mosquitto, tmp_path):
         device.send({"hr": 70})
         assert device.flush(timeout=30)
         assert [frame.reason for frame in device.rejected()] == ["not wanted"]
-        worker.publish(topics.down("default", "ann"), b"not a receipt")
+        for topic in (topics.down, topics.risk):
+            worker.publish(topic("default", "ann"), b"garbage")
         worker.publish(topics.risk("default", "ann"), json.dumps({"risks": [0.2]}))
         assert wait_for(lambda: risks) == [{"risks": [0.2]}]
 

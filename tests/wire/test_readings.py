@@ -65,6 +65,7 @@ BAD = {
     "nested more than": [b'{"a":' * (MAX_JSON_DEPTH + 1) + b"1" + b"}" * (MAX_JSON_DEPTH + 1)],
     "characters long": [json.dumps({"k" * 100_000: [0] * 100_000}).encode()],
     "too many for one batch": [json.dumps([{"a": [0] * 4000}] + [{}] * 60_000).encode()],
+    "counted by its commas": [json.dumps([{"k" * 190: [0] * 4000}] * 100).encode()],
     "the limit is": [b" " * MAX_FRAME_BYTES + b"{}"],
 }
 

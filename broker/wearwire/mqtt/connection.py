@@ -87,7 +87,8 @@ class Connection:
                         await self._ended.wait()
             if self._error is not None:
                 raise self._error
-            return CLOSED
+            plain = not self._accepted and not endpoint.tls
+            return f"{CLOSED} (does it expect mqtts://?)" if plain else CLOSED
         finally:
             if client.socket() is not None:
                 client.disconnect()

@@ -19,6 +19,7 @@ from wearwire.mqtt.endpoint import Endpoint
 from wearwire.replay.plan import Plan
 from wearwire.replay.tally import Tally
 from wearwire.tables import DataOptions
+from wearwire.wire.schema import Role
 
 PROGRESS_SECONDS = 2.0
 
@@ -98,6 +99,10 @@ def command(data: str, options: DataOptions, endpoint: Endpoint, plan: Plan, as_
     table = load(data, options)
     if table.rows is None and not pace_was_chosen():
         plan = replace(plan, speed=1.0)
+    named = table.schema.named
+    is_recording = options.window or named(Role.TIME)
+    if (plan.devices or 1) > 1 and is_recording and not (table.subjects or named(Role.RUN)):
+        note("--devices cuts this recording into batches; without it, one device sends it whole")
     latest = shown = Tally()
     shown_at = time.monotonic()
 

@@ -189,5 +189,9 @@ class AsyncDevice:
             self._post([to_batch([json.loads(text) for _, text in held], schema)], unbatched=[])
 
     def _risk(self, payload: bytes) -> None:
+        try:
+            risks = json.loads(payload)
+        except (ValueError, RecursionError):
+            return
         if self._on_risk is not None:
-            self._on_risk(json.loads(payload))
+            self._on_risk(risks)

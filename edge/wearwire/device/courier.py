@@ -12,6 +12,7 @@ from wearwire.device.traffic import Traffic
 from wearwire.device.uplink import Uplink
 from wearwire.mqtt.link import Endpoint
 from wearwire.wire.batch import Batch
+from wearwire.wire.errors import WearwireError
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +37,8 @@ class Courier:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self._failure = WearwireError("the device was closed while this call waited")
+        self._changed.set()
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)

@@ -135,7 +135,7 @@ class Fleet:
             devices=len(uplinks),
             connected=sum(uplink.link.connected for uplink in uplinks),
             wire_bytes=up.wire_bytes + labels.wire_bytes,
-            frame_bytes=up.frame_bytes,
+            frame_bytes=up.frame_bytes + labels.frame_bytes,
             csv_bytes=self._schedule.meter.bytes_of(up.sent),
             csv_sampled=self._schedule.meter.sampled,
             seconds=time.monotonic() - self._began,

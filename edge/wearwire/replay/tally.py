@@ -16,7 +16,7 @@ class Tally:
     """This run's readings; `earlier` are those that earlier runs on the same spool settled.
 
     `waiting` are in the spool with no receipt. `wire_bytes` is every payload published: frames,
-    resends, schemas and late labels. `frame_bytes` counts each frame of readings once, and
+    resends, schemas and late labels. `frame_bytes` counts each frame once, and
     `csv_bytes` is the same readings as CSV, from a sample if `csv_sampled`. Latency is seconds
     from a frame's first publish to its receipt.
     """

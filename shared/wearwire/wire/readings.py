@@ -30,6 +30,7 @@ ROLES = {
     **{str(role): role for role in (Role.LABEL, Role.SUBJECT, Role.RUN, Role.TIME)},
     **dict.fromkeys(("id", "device", "epoch", "seq", "timestamp"), Role.OTHER),
 }
+MAX_JSON_VALUES = 1 << 18
 _YEAR_1970 = datetime(1970, 1, 1, tzinfo=UTC)
 _PLAIN = {float, int, bool, str, type(None)}
 # A float holds every integer below this.
@@ -117,6 +118,9 @@ def parse_json(payload: bytes) -> JsonMessage:
     """
     if len(payload) > MAX_FRAME_BYTES:
         raise BadFrame(f"a message of {len(payload)} bytes; the limit is {MAX_FRAME_BYTES}")
+    # Counted before parsing, since a two-byte value can grow into a key of hundreds.
+    if payload.count(b",") >= MAX_JSON_VALUES:
+        raise BadFrame(f"a message holds at most {MAX_JSON_VALUES} values, counted by its commas")
     try:
         body = json.loads(payload.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
