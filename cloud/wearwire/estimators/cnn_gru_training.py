@@ -79,9 +79,9 @@ def train(
                 (gradient,) = torch.autograd.grad(logits, flat, error)
                 mean.lerp_(gradient, 1 - _MOMENTUM)
                 square.lerp_(gradient.square_(), 1 - _MEMORY)
-                unbiased = math.sqrt(1 - _MEMORY**taken) / (1 - _MOMENTUM**taken)
-                pace = unbiased * (1 - step / plan.steps)
-                flat.addcdiv_(mean * rates, square.sqrt().add_(_EPSILON), value=-pace)
+                spread = square.div(1 - _MEMORY**taken).sqrt_().add_(_EPSILON)
+                pace = (1 - step / plan.steps) / (1 - _MOMENTUM**taken)
+                flat.addcdiv_(mean * rates, spread, value=-pace)
 
     ended = unstack_weights({k: w.detach().cpu().numpy() for k, w in named().items()}, begun)
     return [ended[start : start + len(candidates)] for start in range(0, count, len(candidates))]

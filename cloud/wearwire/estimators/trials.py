@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, get_tags
+from sklearn.utils import _safe_indexing
 
 from wearwire.optimize import Settings
 from wearwire.wire.errors import DataError
@@ -74,16 +74,19 @@ class Trials:
         if (
             not hasattr(last, "out_of_fold")
             or not all(key.startswith(prefix) for key in batch[0])
-            or any(_reads_labels(step) for _, step in front)
+            or (X := self._transformed if front else self.X) is None
         ):
             return [self._fold_by_fold(settings) for settings in batch]
         own = [{key.removeprefix(prefix): value for key, value in s.items()} for s in batch]
-        X = self._transformed if front else self.X
         return list(last.out_of_fold(X, self.y, own, None if self.independent else self.folds))
 
     @cached_property
     def _transformed(self) -> Any:
-        return self.estimator[:-1].fit_transform(self.X)
+        # Tags do not tell which steps need labels (SelectKBest's say no), so they are given none.
+        try:
+            return self.estimator[:-1].fit_transform(self.X)
+        except (AttributeError, TypeError, ValueError):
+            return None
 
     def _fold_by_fold(self, settings: Settings) -> Proba:
         proba = np.full((len(self.y), len(self.classes)), np.nan)
@@ -119,14 +122,6 @@ class _Answers(ClassifierMixin, BaseEstimator):
 
     def predict(self, proba: Proba) -> NDArray[Any]:
         return np.asarray(self.classes[proba.argmax(axis=1)])
-
-
-def _reads_labels(step: Any) -> bool:
-    if step in (None, "passthrough"):
-        return False
-    # A union or a column transformer does not pass on the tags of its parts.
-    parts = [step, *(part for part in step.get_params().values() if hasattr(part, "fit"))]
-    return any(hasattr(p, "fit_resample") or get_tags(p).target_tags.required for p in parts)
 
 
 def misranked(proba: Proba, truth: NDArray[np.bool_]) -> float:

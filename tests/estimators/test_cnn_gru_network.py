@@ -1,0 +1,123 @@
+"""The stacked network against torch's own layers and optimiser."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from wearwire.estimators.cnn_gru_lesson import Candidate, Lesson, Plan
+from wearwire.estimators.cnn_gru_network import (
+    NUMPY,
+    draw_weights,
+    forward,
+    stack_weights,
+    unstack_weights,
+    voters,
+)
+from wearwire.estimators.cnn_gru_training import TORCH, train
+
+WIDTHS = [(3, 6), (5, 4), (1, 1)]
+SHAPES = [(8,), (7,), (1,), (8, 3), (5, 2), (1, 4)]
+
+
+class Layers(nn.Module):
+    """One network from nn.Conv1d and nn.GRU. `own` maps our names to its parameters."""
+
+    def __init__(self, weights):
+        super().__init__()
+        filters, patch = weights["kernel"].shape
+        _, hidden, inputs = weights["input"].shape
+        self.conv = nn.Conv1d(patch // 5, filters, 5, padding="same")
+        self.gru = nn.GRU(inputs, hidden, batch_first=True)
+        self.readout = nn.Linear(hidden, len(weights["readout"]))
+        self.scale = nn.Parameter(torch.ones(weights["scale"].size)) if "scale" in weights else None
+        self.double()
+        self.own = {
+            "scale": self.scale,
+            "kernel": self.conv.weight,
+            "kernel_bias": self.conv.bias,
+            "input": self.gru.weight_ih_l0,
+            "input_bias": self.gru.bias_ih_l0,
+            "state": self.gru.weight_hh_l0,
+            "state_bias": self.gru.bias_hh_l0,
+            "readout": self.readout.weight,
+            "readout_bias": self.readout.bias,
+        }
+        for name, values in weights.items():
+            self.own[name].data = torch.tensor(values).double().view_as(self.own[name])
+
+    def forward(self, x):
+        """(rows, votes, classes)."""
+        x = x.transpose(1, 2) if self.scale is None else (x * self.scale)[:, None]
+        x = nn.functional.pad(x, (0, x.shape[2] % 2))
+        maps = nn.functional.avg_pool1d(self.conv(x).relu(), 2)
+        if self.scale is None:
+            return self.readout(self.gru(maps.transpose(1, 2))[0][:, -1:])
+        return self.readout(self.gru(maps)[0])
+
+
+def random_networks(shape, rng):
+    drawn = [draw_weights(shape, *widths, classes=3, seed=0) for widths in WIDTHS * 2]
+    return [{k: rng.normal(size=w.shape).astype(np.float32) for k, w in n.items()} for n in drawn]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_outputs_and_gradients_match_conv1d_and_gru(shape):
+    rng = np.random.default_rng(0)
+    networks = random_networks(shape, rng)
+    stacked = {
+        k: torch.tensor(w).double().requires_grad_() for k, w in stack_weights(networks).items()
+    }
+    x = torch.tensor(rng.normal(size=(2, 11, *shape)))
+    shares = torch.tensor(voters(shape, [filters for filters, _ in WIDTHS * 2]))
+    logits = forward(TORCH, stacked, x.movedim(1, -1))
+    (logits.sin() * shares[..., None]).sum().backward()
+    grads = {k: torch.zeros_like(w) if w.grad is None else w.grad for k, w in stacked.items()}
+    gradients = unstack_weights(grads, networks)
+
+    for place, network in enumerate(networks):
+        layers = Layers(network)
+        expected = layers(x[place // len(WIDTHS)])
+        expected.sin().mean(1).sum().backward()
+        torch.testing.assert_close(logits[place, : expected.shape[1]].movedim(-1, 0), expected)
+        for name, gradient in gradients[place].items():
+            torch.testing.assert_close(gradient.ravel(), layers.own[name].grad.ravel())
+            padded = grads[name][place]
+            assert padded.count_nonzero() == gradient.count_nonzero(), "the padding would learn"
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_numpy_predicts_what_torch_trains(shape):
+    rng = np.random.default_rng(1)
+    stacked = stack_weights(random_networks(shape, rng))
+    x = rng.normal(size=(2, *shape, 9)).astype(np.float32)
+    expected = forward(TORCH, {k: torch.tensor(w) for k, w in stacked.items()}, torch.tensor(x))
+    np.testing.assert_allclose(forward(NUMPY, stacked, x), expected, atol=1e-4)
+
+
+def test_training_matches_cross_entropy_and_adam():
+    rng = np.random.default_rng(2)
+    X, codes, steps = rng.normal(size=(40, 6)), np.arange(40) % 3, 8
+    options = {"sequence": None, "balance": None, "most_rows": 99, "seed": 0}
+    lessons = [Lesson(X, codes, rows, 3, **options) for rows in np.arange(40).reshape(2, 20)]
+    candidates = [Candidate(3, 6, 0.01, 0.0, 1.0), Candidate(5, 4, 0.03, 0.0, 0.1)]
+    drawn = [draw_weights((6,), c.filters, c.hidden, 3, seed=0) for c in candidates]
+    for network in drawn:
+        network["readout"] += rng.normal(size=network["readout"].shape)
+    trained = train([drawn] * 2, lessons, candidates, Plan(steps, 20, "cpu", 0), range(steps))
+
+    for lesson, ends in zip(lessons, trained, strict=True):
+        for candidate, start, end in zip(candidates, drawn, ends, strict=True):
+            layers, (weights, bias) = Layers(start), lesson.skip(candidate.C)
+            adam = torch.optim.Adam(layers.parameters(), betas=(0.9, 0.99))
+            skip = torch.tensor(lesson.X @ weights.T + bias)[:, None]
+            truth = torch.tensor(lesson.codes)[:, None].expand(-1, candidate.filters)
+            for step in range(steps):
+                adam.zero_grad()
+                adam.param_groups[0]["lr"] = candidate.learning_rate * (1 - step / steps)
+                logits = layers(torch.tensor(lesson.x).double()) + skip
+                nn.functional.cross_entropy(logits.transpose(1, 2), truth).backward()
+                adam.step()
+            for name, values in end.items():
+                expected = layers.own[name].detach().ravel()
+                np.testing.assert_allclose(values.ravel(), expected, atol=2e-4, err_msg=name)
