@@ -16,6 +16,7 @@ from wearwire.wire.schema import Kind, Schema
 
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.integer[Any]]
+Codes = dict[str | float, int]
 
 MAX_CATEGORIES = 1_000
 CHUNK_CELLS = 1 << 20
@@ -74,29 +75,38 @@ class Inputs:
 
     def check(self, schema: Schema) -> None:
         """Raise ModelMismatch unless readings of this schema can be scored."""
-        self._check_names(schema)
+        self.check_names(schema)
         for name, known in zip(self.names, self.categories, strict=True):
             if known is None and schema[name].kind is Kind.TEXT:
                 raise ModelMismatch(f"the model reads {name!r} as numbers, but it holds text")
             if known is None:
                 _check_numbers(name, schema[name].categories)
 
-    def check_values(self, batch: Batch) -> None:
-        """Like `check`, but by the cells: a small file's columns may be typed another way."""
-        self._check_names(batch.schema)
-        for name, known in zip(self.names, self.categories, strict=True):
-            words = batch.schema[name].kind in WORDS
-            if known is None and words:
-                _check_numbers(name, batch.levels(name)[0])
-            if words or not known or batch.missing(name).all():
+    def check_values(self, batch: Batch) -> list[str]:
+        """Like `check`, but by the cells, since a small file's columns may be typed another way.
+
+        Returns a note for each column that holds categories which training did not meet.
+        """
+        self.check_names(batch.schema)
+        notes = []
+        for name, codes in zip(self.names, self._codes, strict=True):
+            if codes is None:
+                if batch.schema[name].kind in WORDS:
+                    _check_numbers(name, batch.levels(name)[0])
                 continue
-            if all(_number(word) is None for word in known):
+            words = batch.levels(name)[0]
+            unseen = [word for word in words if _code(codes, word) is None]
+            only_numbers = words and all(_number(word) is not None for word in words)
+            if codes and only_numbers and all(isinstance(key, str) for key in codes):
                 raise ModelMismatch(
-                    f"the model reads {name!r} as categories such as {known[0]!r}, "
+                    f"the model reads {name!r} as categories such as {next(iter(codes))!r}, "
                     "but it holds numbers"
                 )
+            if unseen:
+                notes.append(f"{name!r}: unseen categories such as {unseen[0]!r} count as missing")
+        return notes
 
-    def _check_names(self, schema: Schema) -> None:
+    def check_names(self, schema: Schema) -> None:
         absent = [name for name in self.names if name not in schema.positions]
         if absent:
             more = f" and {len(absent) - 5} more" * (len(absent) > 5)
@@ -143,10 +153,7 @@ class Inputs:
                     cells[:, i] = batch.numbers(name)
                     continue
                 words, index = batch.levels(name)
-                if codes is None:
-                    values = [_number(word) for word in words]
-                else:
-                    values = [codes[w] if w in codes else codes.get(_number(w)) for w in words]
+                values = [_number(word) if codes is None else _code(codes, word) for word in words]
                 cells[:, i] = np.array([*values, None], dtype=float)[index]
         cells[np.isinf(cells)] = np.nan
         return cells
@@ -161,12 +168,12 @@ class Inputs:
         return windows[rows - (self.window - 1)]
 
     @cached_property
-    def _codes(self) -> list[dict[str | float | None, int] | None]:
-        """Each category's index by its spelling, and by its value: `01` is the number 1."""
+    def _codes(self) -> list[Codes | None]:
+        """Each category's index by its spelling, and by its meaning."""
         return [
             None
             if known is None
-            else {n: i for i, word in enumerate(known) if (n := _number(word)) is not None}
+            else {_meaning(word): i for i, word in enumerate(known)}
             | {word: i for i, word in enumerate(known)}
             for known in self.categories
         ]
@@ -193,6 +200,16 @@ def _number(word: str) -> float | None:
         return float(word)
     except ValueError:
         return {"true": 1.0, "false": 0.0}.get(word.lower())
+
+
+def _meaning(word: str) -> str | float:
+    """`01` is the number 1, and `Yes` is `yes`."""
+    number = _number(word)
+    return word.casefold() if number is None else number
+
+
+def _code(codes: Codes, word: str) -> int | None:
+    return codes[word] if word in codes else codes.get(_meaning(word))
 
 
 def _check_numbers(name: str, words: Sequence[str]) -> None:

@@ -21,7 +21,8 @@ class Model:
     None where there are more than two classes: the likeliest class is then the answer.
 
     `history` lists the settings that were tried. `positive_risks` are out-of-fold risks of
-    positive training rows, in rising order.
+    positive training rows, in rising order. `read_as` holds the data options of training that a
+    file to be scored is read with too.
     """
 
     method: str
@@ -35,6 +36,7 @@ class Model:
     rows: int
     history: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    read_as: dict[str, Any] = field(default_factory=dict)
 
     def predict_proba(self, X: Floats) -> NDArray[np.float64]:
         """Calibrated probabilities for `Examples.X`, one column for each of `classes`."""

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -20,7 +21,7 @@ from wearwire.models.state import fitted_part
 from wearwire.models.windows import LEVELS, features_per_channel
 from wearwire.wire.errors import DataError
 
-BUDGET = 20
+BUDGET = 18
 # Rows that the members learn from, and rows on each side of an inner fold: (most rows, most cells).
 FIT_LIMIT, FOLD_LIMIT = (200_000, 10_000_000), (20_000, 1_000_000)
 # What one subject, or one stretch of a recording, is worth in independent rows.
@@ -28,7 +29,10 @@ GROUP_WORTH = 20
 
 
 class Entrant(NamedTuple):
-    """Its k-th setting is tried once the budget reaches about `first + k * step`, up to `most`."""
+    """Its k-th setting is tried once the budget reaches about `first + k * step`, up to `most`.
+
+    `suits` is asked whether it is worth its time on so many rows and columns.
+    """
 
     method: str
     first: float
@@ -36,19 +40,27 @@ class Entrant(NamedTuple):
     most: int = 1
     settings: dict[str, Any] | None = None
     rhythm_only: bool = False
+    suits: Callable[[int, int], bool] = lambda rows, columns: True
 
 
 SMOOTH_FOREST = {"min_samples_leaf": 3}
-SHALLOW_BOOSTING = {"max_leaf_nodes": 6, "learning_rate": 0.06, "l2_regularization": 1.0}
-SHALLOW_BOOSTING |= {"max_features": 0.5, "min_samples_leaf": 10, "early_stopping": False}
+SHALLOW_BOOSTING = {
+    "max_leaf_nodes": 6,
+    "learning_rate": 0.06,
+    "l2_regularization": 1.0,
+    "max_features": 0.5,
+    "min_samples_leaf": 10,
+    "max_bins": 63,
+    "early_stopping": False,
+}
 
 # Unlike methods come first, as they gain most from each other; the slow ones come last.
 ENTRANTS = (
     Entrant("logistic", 1, 2, 6),
     Entrant("gradient-boosting", 2, settings=SHALLOW_BOOSTING),
     Entrant("sos-kelm", 3, 1.6, 1_000),
-    Entrant("random-forest", 4, settings=SMOOTH_FOREST),
-    Entrant("gradient-boosting", 10),
+    Entrant("random-forest", 4, settings=SMOOTH_FOREST, suits=lambda rows, _: rows <= 20_000),
+    Entrant("gradient-boosting", 10, suits=lambda rows, columns: rows >= 50 * columns),
     Entrant("os-elm", 21, 2, 6),
     Entrant("ensvm", 23, 3, 1_000),
     Entrant("deep-os-elm", 27, 2, 6),
@@ -86,7 +98,7 @@ class Contest(BaseEstimator):
         self.classes_, codes = np.unique(y, return_inverse=True)
         job, used = self._flat_job(X, codes)
         rhythm = _rhythm_columns(self.job.data.inputs)
-        entrants = [entrant for entrant in ENTRANTS if len(rhythm) or not entrant.rhythm_only]
+        entrants = [e for e in ENTRANTS if e.suits(*X.shape) and (len(rhythm) or not e.rhythm_only)]
         shares = share_out(job.budget or BUDGET, entrants)
         members, held_out, spent = [], [], 0
         self.history_: list[dict[str, Any]] = []

@@ -1,0 +1,93 @@
+"""Score a user's file: read it as the model's training file was read, and answer row by row."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from wearwire.models.inputs import Indices
+from wearwire.models.model import Model, risk_of
+from wearwire.tables import DataOptions, Table, open_table
+from wearwire.wire.batch import Batch
+from wearwire.wire.errors import DataError, ModelMismatch
+from wearwire.wire.schema import Column, Kind, Role, Schema
+
+KEYS = (Role.SUBJECT, Role.RUN, Role.TIME)
+
+
+def options_to_keep(schema: Schema, options: DataOptions) -> dict[str, Any]:
+    """A model's `read_as`. Without it, a forgotten option would change risks in silence."""
+    read = {"*", *(column.name.casefold() for column in schema.features)}
+    missing = [
+        rule for rule in options.missing if rule.rpartition("=")[0].strip().casefold() in read
+    ]
+    roles = {role.value: schema.named(role) for role in (Role.LABEL, *KEYS)}
+    return {**roles, "time_unit": options.time_unit, "missing": missing}
+
+
+def open_for(model: Model, source: str, options: DataOptions) -> Table:
+    """`options` override, or add to, those that the model remembers."""
+    inputs, kept = model.inputs, model.read_as
+    if options.window not in (None, inputs.window) or options.stride not in (None, inputs.stride):
+        reads = f"--window {inputs.window} --stride {inputs.stride}" if inputs.window else "rows"
+        raise ModelMismatch(f"the model was trained on {reads}; leave out --window and --stride")
+    if options.label is None and options.positive is None:
+        options = replace(options, no_label=True)
+    if source == "ward":
+        return open_table(source, options)
+    words = [name for name, known in zip(inputs.names, inputs.categories, strict=True) if known]
+    # `*` must not reach the label or an identifier, which nothing here marks as such.
+    missing = tuple(
+        spelled
+        for rule in (*options.missing, *kept.get("missing", ()))
+        for spelled in ([n + rule[1:] for n in inputs.names] if rule.startswith("*=") else [rule])
+    )
+    keep, category = (*options.keep, *inputs.names), (*options.category, *words)
+    as_trained = replace(options, keep=keep, category=category, missing=missing)
+    try:
+        table = open_table(source, as_trained)
+    except DataError:
+        # A column that is not there is the data's fault, not that of options the user never gave.
+        inputs.check_names(open_table(source, options).schema)
+        raise
+    if inputs.window is None:
+        return table
+    wanted = {r.value: kept[r] for r in KEYS if kept.get(r) and table.schema.named(r) is None}
+    found = {role: name for role, name in wanted.items() if name in table.schema.positions}
+    if found:
+        unit = options.time_unit or (kept["time_unit"] if Role.TIME in found else None)
+        table = open_table(source, replace(as_trained, time_unit=unit, **found))
+    table.warnings += [
+        f"no column {name!r}, so windows do not break by {role}; --{role} names another"
+        for role, name in wanted.items()
+        if role not in found
+    ]
+    return table
+
+
+def answer(model: Model, batch: Batch, positions: Indices) -> Batch:
+    """For each row, in the file's order: its number, what identifies it, its risk and its class.
+
+    A label that the file has is passed on. With no positive class, each class's probability is too.
+    """
+    proba = model.score_rows(batch)
+    if model.inputs.window and np.isnan(proba).all():
+        raise ModelMismatch(f"no unbroken stretch has the model's {model.inputs.window:,} rows")
+    own = {
+        Column("risk"): risk_of(proba, model.positive),
+        Column("class", Kind.CATEGORY, categories=model.classes): model.decide(proba).astype("i4"),
+    }
+    if model.positive is None:
+        own |= {Column(f"p_{name}"): proba[:, code] for code, name in enumerate(model.classes)}
+
+    columns: dict[Column, Any] = {Column("row", Kind.INTEGER): positions + 1}
+    remembered = [model.read_as.get(role) for role in (Role.LABEL, *KEYS)]
+    for column in batch.schema.columns:
+        if column.role is not Role.FEATURE or column.name in remembered:
+            name, taken = column.name, {c.name.casefold() for c in (*columns, *own)}
+            while name.casefold() in taken:
+                name = f"input_{name}"
+            columns[replace(column, name=name, role=Role.OTHER)] = batch[column.name]
+    columns |= own
+    answers = Batch(Schema(tuple(columns)), tuple(columns.values()))
+    return answers.take(np.argsort(positions, kind="stable"))
