@@ -28,7 +28,7 @@ def assert_is_ridge(model, X, y, weights=None):
     np.testing.assert_allclose(model.coef_, np.vstack([ridge.intercept_, ridge.coef_.T]), atol=1e-9)
 
 
-@parametrize_with_checks([OSELMClassifier(48, alpha=1.0), DeepOSELMClassifier((24, 16), alpha=1.0)])
+@parametrize_with_checks([OSELMClassifier(), DeepOSELMClassifier()])
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
 
@@ -73,6 +73,13 @@ def test_learns_from_the_first_row_and_a_late_class(kind):
     model.partial_fit(np.array([[1.0]]), np.array(["ill"]))
     assert model.predict([[-2.0], [2.0]]).tolist() == ["well", "ill"]
     assert model.predict_proba([[2.0]]).max() < 0.9
+
+
+def test_settings_may_change_between_rows():
+    X, y = table()
+    model = OSELMClassifier(30).fit(X[:-2], y[:-2]).partial_fit(X[-2:-1], y[-2:-1])
+    model.set_params(alpha=3.0, class_weight={2: 4.0}).partial_fit(X[-1:], y[-1:])
+    assert_is_ridge(model, X, y, np.where(y == 2, 4.0, 1.0))
 
 
 def test_classes_named_ahead_have_a_column():

@@ -112,12 +112,12 @@ def test_a_successor_serves_the_same_risks():
 @pytest.mark.parametrize("positive", [0, 1])
 def test_the_threshold_gives_the_sensitivity_on_later_rows(positive):
     X, y = stream(9000, seed=1)
-    live = Learner(BASIS, CLASSES, positive)
+    live = Learner(BASIS, CLASSES, None)
     live.step(X[:20], y[:20])
-    assert live.threshold_for(0.9) is None
+    assert live.threshold_for(0.9, positive) is None
     live.step(X[20:6000], y[20:6000])
     risks = live.predict(X[6000:]).served[y[6000:] == positive, positive]
-    assert np.mean(risks >= live.threshold_for(0.9)) == pytest.approx(0.9, abs=0.03)
+    assert np.mean(risks >= live.threshold_for(0.9, positive)) == pytest.approx(0.9, abs=0.03)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import Tags, check_random_state, check_scalar
+from sklearn.utils import Tags, check_random_state, check_scalar, gen_batches
 
 from wearwire.estimators.hidden_layers import THREE_LAYERS, Floats, layer_outputs
-from wearwire.estimators.os_elm import OSELMClassifier
-from wearwire.estimators.ridge_sums import ALPHA
+from wearwire.estimators.os_elm import OSELMClassifier, is_tame
+from wearwire.estimators.ridge_sums import ALPHA, BLOCK_ROWS
 
 BATCH_ROWS = 64
 
@@ -75,8 +75,10 @@ class DeepOSELMClassifier(OSELMClassifier):
         check_scalar(self.learning_rate, "learning_rate", Real, min_val=0)
         super()._start(X, y, weights)
         weights = np.ones(len(X)) if weights is None else weights
-        present = ~np.isnan(X)
-        totals, counts = weights @ np.where(present, X, 0.0), weights @ present
+        totals, counts = np.zeros((2, X.shape[1]))
+        for rows in gen_batches(len(X), BLOCK_ROWS):
+            totals += weights[rows] @ np.nan_to_num(X[rows])
+            counts += weights[rows] @ ~np.isnan(X[rows])
         self.means_ = totals / np.where(counts > 0, counts, 1.0)
         random = check_random_state(self.random_state)
         for _ in range(self.epochs):
@@ -103,7 +105,7 @@ class DeepOSELMClassifier(OSELMClassifier):
                 layer -= self.learning_rate / len(rows) * slope
 
     def _bounded(self, X: Floats) -> Floats:
-        return super()._bounded(np.where(np.isinf(X), np.nan, X))
+        return X if is_tame(X) else super()._bounded(np.where(np.isinf(X), np.nan, X))
 
     def _imputed(self, X: Floats) -> Floats:
         return np.where(np.isnan(X), self.means_, X)

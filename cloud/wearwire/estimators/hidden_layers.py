@@ -25,7 +25,7 @@ def draw_layers(inputs: int, sizes: Sequence[int], random: np.random.RandomState
     has its own gain and reads its own number of inputs, so that one layer holds nearly linear
     units, curves of a single column and interactions, whatever the width.
     """
-    layers = []
+    layers: list[Floats] = []
     for size in sizes:
         reads = np.ceil(inputs ** random.uniform(size=size) - 0.5)
         chosen = random.uniform(size=(inputs, size)).argsort(axis=0) < reads

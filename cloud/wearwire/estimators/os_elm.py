@@ -57,6 +57,7 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
     classes_: NDArray[Any]
     sums_: Floats
     _inverse: Floats | None = None
+    _inverted_under: tuple[float, ...] = ()
     _updates = 0
     _usual_layers: tuple[int, ...] = ONE_LAYER
 
@@ -76,7 +77,7 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        vars(self).pop("coef_", None)
+        self.__dict__.pop("coef_", None)
         return self.partial_fit(X, y, sample_weight=sample_weight)
 
     def partial_fit(
@@ -127,7 +128,7 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         likeliest = self.predict_proba(X).argmax(axis=1)
-        return self.classes_.take(likeliest)
+        return np.asarray(self.classes_[likeliest])
 
     def out_of_fold(
         self, X: Floats, y: NDArray[Any], settings: list[dict[str, Any]], folds: Folds | None
@@ -208,7 +209,7 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
 
     def _add(self, X: Floats, codes: Codes, weights: Floats | None) -> None:
         # BLAS writes in place, and would do so even to a model that was loaded read-only.
-        self.sums_ = np.require(self.sums_, requirements="CW")
+        self.sums_ = np.require(self.sums_, requirements=["C", "W"])
         if self.forgetting != 1:
             decay = self.forgetting ** np.arange(len(X) - 1.0, -1.0, -1.0)
             # Left to decay for ever, these would become subnormal numbers, which are slow.
@@ -224,10 +225,15 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
 
     def _update(self, X: Floats, codes: Codes, weights: Floats | None) -> None:
         class_weights = self._class_weights(self.sums_)
-        if self._inverse is None or not self._inverse.flags.writeable:
-            self.sums_ = np.require(self.sums_, requirements="CW")
+        under = (self.alpha, *class_weights.tolist())
+        if (
+            self._inverse is None
+            or not self._inverse.flags.writeable
+            or under != self._inverted_under
+        ):
+            self.sums_ = np.require(self.sums_, requirements=["C", "W"])
             self.coef_, factor = ridge_sums.solve(self.sums_, self.alpha, class_weights)
-            self._inverse = ridge_sums.invert(factor)
+            self._inverse, self._inverted_under = ridge_sums.invert(factor), under
         H = self._activations(X)
         ridge_sums.add_rows(self.sums_, H, codes, weights)
         for row, code in enumerate(codes.tolist()):
@@ -250,7 +256,7 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
             and X.shape[1:] == (self.n_features_in_,)
             and len(X) > 0
             and not hasattr(self, "feature_names_in_")
-            and bool(np.abs(X).max() < LARGEST_INPUT)
+            and is_tame(X)
         )
 
     def _checked_rows(self, X: Any) -> Floats:
@@ -271,7 +277,12 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
         return {"dtype": np.float64, "ensure_all_finite": not gaps}
 
     def _bounded(self, X: Floats) -> Floats:
-        return X if np.abs(X).max() < LARGEST_INPUT else X.clip(-LARGEST_INPUT, LARGEST_INPUT)
+        return X if is_tame(X) else X.clip(-LARGEST_INPUT, LARGEST_INPUT)
+
+
+def is_tame(X: Floats) -> bool:
+    """Whether no cell is NaN, infinite or vast."""
+    return bool(X.min() > -LARGEST_INPUT and X.max() < LARGEST_INPUT)
 
 
 def _checked_weights(sample_weight: ArrayLike | None, rows: int) -> Floats | None:

@@ -1,8 +1,8 @@
 """A ridge read-out kept as sums: H'H for each class, in an array of (classes, width, width).
 
-H starts with a column of ones, so column 0 of a class's matrix holds its count and then its sum of
-H, which is all that H'T needs. Only the lower triangles are kept. BLAS wants Fortran order, so it
-is handed transposes, in which they are the upper triangles.
+H starts with a column of ones, so row 0 of a class's matrix holds its count and then its sum of
+H, which is all that H'T needs. Only the upper triangles are kept. BLAS wants Fortran order, so it
+is handed transposes, in which they are the lower triangles.
 """
 
 import numpy as np
@@ -26,9 +26,11 @@ def add_rows(
         H = H * np.sqrt(weights)[:, None]
     for code in set(codes.tolist()) - {-1}:
         if len(H) == 1:
-            blas.dsyr(sign, H[0], a=sums[code].T, overwrite_a=True)
+            blas.dsyr(sign, H[0], a=sums[code].T, lower=True, overwrite_a=True)
         else:
-            blas.dsyrk(sign, H[codes == code].T, beta=1.0, c=sums[code].T, overwrite_c=True)
+            blas.dsyrk(
+                sign, H[codes == code].T, beta=1.0, c=sums[code].T, lower=True, overwrite_c=True
+            )
 
 
 def solve(sums: Floats, alpha: float, class_weights: Floats | None = None) -> tuple[Floats, Floats]:
@@ -40,30 +42,32 @@ def solve(sums: Floats, alpha: float, class_weights: Floats | None = None) -> tu
     # The intercept is not penalised, so with no rows its equation would read 0 = 0.
     if system[0] < 1e-9:
         system[0] = 1.0
-    factor, failed = lapack.dpotrf(system.reshape(size, size).T, overwrite_a=True, clean=False)
+    factor, failed = lapack.dpotrf(
+        system.reshape(size, size).T, lower=True, overwrite_a=True, clean=False
+    )
     if failed:
         raise np.linalg.LinAlgError(
             "the sums have no solution: alpha is too small, or rows were taken back "
             "that had not been learned"
         )
-    coef, _ = lapack.dpotrs(factor, sums[:, :, 0].T * weights)
+    coef, _ = lapack.dpotrs(factor, sums[:, 0].T * weights, lower=True)
     return coef, factor
 
 
 def invert(factor: Floats) -> Floats:
     """P of Liang's recursion, from the Cholesky factor."""
-    inverse: Floats = lapack.dpotri(factor)[0]
+    inverse: Floats = lapack.dpotri(factor, lower=True)[0]
     return inverse
 
 
 def update(coef: Floats, inverse: Floats, h: Floats, code: int, weight: float) -> None:
     """One row of Liang's recursion, in place: the same result as solving again, in O(width^2)."""
-    direction = blas.dsymv(1.0, inverse, h)
+    direction = blas.dsymv(1.0, inverse, h, lower=True)
     gain = weight / (1.0 + weight * (h @ direction))
     error = h @ coef
     error[code] -= 1.0
     coef -= direction[:, None] * (gain * error)
-    blas.dsyr(-gain, direction, a=inverse, overwrite_a=True)
+    blas.dsyr(-gain, direction, a=inverse, lower=True, overwrite_a=True)
 
 
 def probabilities(scores: Floats, rows: float) -> Floats:

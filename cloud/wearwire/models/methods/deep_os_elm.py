@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from wearwire.estimators.deep_os_elm import DeepOSELMClassifier
 from wearwire.models.inputs import Floats
 from wearwire.models.methods import Job
-from wearwire.models.methods.os_elm import tuned
+from wearwire.models.methods.kernel_search import tuned
+from wearwire.models.methods.os_elm import TUNING
 from wearwire.models.preprocess import Encode, Prepare, standardize
 
 
@@ -21,4 +22,5 @@ class Scale(Prepare):
 
 
 def build(job: Job) -> Any:
-    return tuned(job, Scale(job.data.inputs), DeepOSELMClassifier(random_state=job.seed))
+    model = DeepOSELMClassifier(random_state=job.seed)
+    return tuned(job, dict(job.settings), Scale(job.data.inputs), model, TUNING)

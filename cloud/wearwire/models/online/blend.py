@@ -72,4 +72,4 @@ class Blend:
 
 def errors(y: Codes, proba: Floats) -> Floats:
     """The truth, as 0 or 1 for each class, less its probability."""
-    return np.subtract(y[:, None] == np.arange(proba.shape[1]), proba)
+    return np.asarray((y[:, None] == np.arange(proba.shape[1])) - proba)

@@ -38,6 +38,10 @@ class Learner:
     order, may lack the classes that were added later, and are NaN for a row that it did not score.
     """
 
+    _sums: Floats
+    _saved: Floats
+    _coef: Floats | None
+
     def __init__(
         self,
         basis: Basis,
@@ -57,7 +61,7 @@ class Learner:
 
     @property
     def learned(self) -> int:
-        return round(self._sums[:, 0, 0].sum())
+        return round(float(self._sums[:, 0, 0].sum()))
 
     def add_class(self, name: str) -> int:
         """The class's code. A new one is added, unless the stream is one class against the rest."""
@@ -69,7 +73,7 @@ class Learner:
             self.classes += (name,)
             one_more = ((0, 1), (0, 0), (0, 0))
             self._sums, self._saved = np.pad(self._sums, one_more), np.pad(self._saved, one_more)
-            self._coef = None
+            self._coef, self._blend = None, Blend()
         return self.classes.index(name)
 
     def predict(self, X: Floats, batch_proba: Floats | None = None) -> Scores:
@@ -126,7 +130,7 @@ class Learner:
             code = self.add_class(name)
             self._sums[code] += total.matrix(name)
         self._saved = self._sums.copy()
-        self._coef: Floats | None = None
+        self._coef = None
 
     def record(self) -> dict[str, Any]:
         """What a successor needs besides the sums, as JSON values. It holds under a new basis."""
@@ -156,11 +160,15 @@ class Learner:
         rows_per_label = max(self._scored / max(self._observed, 1), 1.0)
         return min(int(KEPT_BLOCKS * self._error.detected_at * rows_per_label), MOST_KEPT)
 
-    def threshold_for(self, sensitivity: float) -> float | None:
-        """The served risk that this share of recent positives reached. None while they are few."""
-        if self.positive is None:
+    def threshold_for(self, sensitivity: float, positive: int | None = None) -> float | None:
+        """The served risk that this share of recent positives reached. None while they are few.
+
+        `positive` picks one of two classes for a stream that did not declare one.
+        """
+        positive = self.positive if positive is None else positive
+        if positive is None or len(self.classes) != 2:
             return None
-        return self._blend.served.threshold_for(sensitivity, self.positive)
+        return self._blend.served.threshold_for(sensitivity, positive)
 
     def _widened(self, proba: Floats | None, rows: int) -> Floats:
         wide = np.full((rows, len(self.classes)), np.nan)

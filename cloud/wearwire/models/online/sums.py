@@ -15,7 +15,7 @@ PREFIX = "class "
 
 @dataclass(frozen=True, eq=False)
 class Sums:
-    """For each class, by name, the lower triangle of its H'H, row after row.
+    """For each class, by name, the upper triangle of its H'H, row after row.
 
     H starts with a column of ones, so the triangle holds the class's count and sum of H as well.
     """
@@ -24,13 +24,13 @@ class Sums:
 
     @classmethod
     def of(cls, classes: tuple[str, ...], matrices: Floats) -> Self:
-        lower = np.tri(matrices.shape[1], dtype=bool)
-        return cls({name: m[lower] for name, m in zip(classes, matrices, strict=True) if m.any()})
+        upper = np.tri(matrices.shape[1], dtype=bool).T
+        return cls({name: m[upper] for name, m in zip(classes, matrices, strict=True) if m.any()})
 
     def matrix(self, name: str) -> Floats:
         size = isqrt(2 * len(self.triangles[name]))
         matrix = np.zeros((size, size))
-        matrix[np.tri(size, dtype=bool)] = self.triangles[name]
+        matrix[np.tri(size, dtype=bool).T] = self.triangles[name]
         return matrix
 
     @property
