@@ -3,6 +3,7 @@ import os
 # Tests run several processes at once; a thread pool in each would only fight for the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("WEARWIRE_JOBS", "1")
 
 from hypothesis import settings
 

@@ -1,5 +1,8 @@
 """Options that several commands share. Those that describe DATA are in `data_options`."""
 
+import math
+from typing import Any
+
 import click
 
 from wearwire.wire.topics import DEFAULT_STREAM
@@ -26,3 +29,28 @@ stream_option = click.option(
     show_envvar=True,
     help="The stream that the readings belong to.",
 )
+any_stream_option = click.option(
+    "--stream", metavar="NAME", help="Only this stream. Default: every stream."
+)
+
+
+class Duration(click.ParamType):
+    """Seconds, or a number and a unit."""
+
+    name = "duration"
+
+    def __init__(self, least: float = 0.001) -> None:
+        self._least = least
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        text, units = str(value), {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+        unit = text[-1:] if text[-1:] in units else ""
+        try:
+            seconds = float(text.removesuffix(unit)) * units.get(unit, 1)
+        except ValueError:
+            self.fail(f"{text!r} is not a duration such as 90, 5m, 12h or 30d", param, ctx)
+        if not self._least <= seconds < math.inf:
+            self.fail(f"give at least {self._least:g} seconds", param, ctx)
+        return seconds

@@ -1,0 +1,30 @@
+"""`wearwire export`."""
+
+from pathlib import Path
+
+import click
+
+from wearwire.cli.options import any_stream_option, db_option, json_option
+from wearwire.cli.output import emit
+
+
+@click.command()
+@click.argument("what", type=click.Choice(["readings", "predictions", "alerts"]))
+@db_option
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    required=True,
+    help="A .csv, .tsv, .parquet or .arff file.",
+)
+@any_stream_option
+@json_option
+def command(what: str, db: str, out: Path, stream: str | None, as_json: bool) -> None:
+    """Write a store's readings, predictions or alerts to a file."""
+    from wearwire.store.database import Store
+    from wearwire.store.export import EXPORTS
+    from wearwire.tables import write_table
+
+    with Store(db) as store, store.read() as view:
+        rows = write_table(out, EXPORTS[what](view, stream))
+    emit({"rows": rows, "out": str(out)}, as_json, f"wrote {rows:,} {what} to {out}")

@@ -1,0 +1,99 @@
+"""`wearwire worker`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import click
+
+from wearwire.cli.link_options import FILE, link_options
+from wearwire.cli.options import Duration, db_option, json_option, seed_option
+from wearwire.cli.output import emit, log_to_stderr
+from wearwire.cli.signals import run_until_signalled
+from wearwire.models.methods import METHODS
+from wearwire.mqtt.endpoint import Endpoint
+from wearwire.wire import topics
+from wearwire.worker.settings import Settings
+
+Command = Callable[..., None]
+COUNT = click.IntRange(1)
+SHARE = click.FloatRange(0, 1, min_open=True)
+
+
+def _option(flag: str, text: str, **more: Any) -> Callable[[Command], Command]:
+    name = flag.partition("/")[0][2:].replace("-", "_")
+    default, variable = getattr(Settings, name), f"WEARWIRE_{name.upper()}"
+    return click.option(flag, default=default, help=text, envvar=variable, **more)
+
+
+def _web_address(_context: click.Context, _option: click.Parameter, url: str | None) -> str | None:
+    try:
+        if url is None or (urlsplit(url).scheme in ("http", "https") and urlsplit(url).hostname):
+            return url
+    except ValueError:
+        pass
+    raise click.BadParameter("give an http:// or https:// address")
+
+
+sensitivity_option = _option(
+    "--sensitivity", "Set the alert threshold to catch this share of positives.", type=SHARE
+)
+
+
+@click.command()
+@click.option(
+    "--model",
+    type=FILE,
+    envvar="WEARWIRE_MODEL",
+    help="Serve this model file. Without one the worker starts cold.",
+)
+@link_options
+@db_option
+@_option("--stream", "Serve only this stream. Default: every stream.", metavar="NAME")
+@_option("--positive", "The class whose probability is the risk, if devices do not say.")
+@_option("--window", "On a cold start, read windows of N readings.", type=COUNT, metavar="N")
+@_option("--stride", "Readings from one window to the next.", type=COUNT, metavar="N")
+@_option("--online", "The online learner.", type=click.Choice(["os-elm", "deep-os-elm"]))
+@_option("--forget/--no-forget", "After a drift, keep only recent labels in the online learner.")
+@_option("--train/--no-train", "Train batch models in the background.")
+@_option("--method", "What a cold start trains.", type=click.Choice(list(METHODS)))
+@_option("--budget", "Settings that a search may try.", type=COUNT, metavar="N")
+@_option("--train-after", "Labels to wait for before training.", type=COUNT, metavar="N")
+@_option("--retrain-every", "Train again this often, besides on drift.", type=Duration())
+@sensitivity_option
+@_option("--alert-threshold", "Alert at this served risk instead.", type=SHARE, metavar="RISK")
+@_option("--silence", "Alert when a device has sent nothing for this long.", type=Duration())
+@_option("--webhook", "Also POST each alert here, as JSON.", metavar="URL", callback=_web_address)
+@_option("--publish-risks", "Publish every device's risks, not only JSON devices'.", is_flag=True)
+@_option("--retention", "Delete readings older than this. Default: never.", type=Duration())
+@_option("--lease", "How long a stalled worker keeps its partitions.", type=Duration(least=2))
+@seed_option
+@json_option
+def command(model: Path | None, endpoint: Endpoint, db: str, as_json: bool, **chosen: Any) -> None:
+    """Store, score and learn from the readings that arrive, until Ctrl-C.
+
+    Prints one line once it is listening. Each option but --seed and --json can also be a
+    variable, such as WEARWIRE_RETRAIN_EVERY. A duration is seconds, or such as 5m, 12h or 30d.
+    """
+    from threadpoolctl import threadpool_limits
+
+    from wearwire.store.database import Store
+    from wearwire.worker.roster import GivenModel
+    from wearwire.worker.service import Service
+    from wearwire.worker.worker import Worker
+
+    settings = Settings(**chosen)
+    if settings.stride and not settings.window:
+        raise click.UsageError("--stride needs --window")
+    if model and (settings.window or settings.positive):
+        raise click.UsageError("a --model brings its own --window, --stride and --positive")
+    topics.inbound(settings.stream, [])
+    log_to_stderr()
+    given = GivenModel(model) if model else None
+    # A step's matrices are too small for threads to pay; more workers use more cores.
+    with threadpool_limits(1), Store(db, create=True, patience=settings.lease) as store:
+        about = {"broker": str(endpoint), "db": store.name}
+        line = f"the worker is listening at {endpoint} and storing in {store.name}"
+        service = Service(Worker(store, settings, given), endpoint)
+        run_until_signalled(service.run(on_ready=lambda: emit(about, as_json, line)))

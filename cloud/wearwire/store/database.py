@@ -1,0 +1,149 @@
+"""Opening a store, and its transactions."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from sqlalchemy import URL, Connection, create_engine, event, inspect, make_url, text
+from sqlalchemy.exc import (
+    ArgumentError,
+    DBAPIError,
+    InterfaceError,
+    InternalError,
+    OperationalError,
+)
+
+from wearwire.store.tables import metadata
+from wearwire.wire.errors import DataError, WearwireError
+
+VERSION_TABLE = "wearwire_version"
+# Each has a script in migrations/versions. The last is the current format.
+REVISIONS = ("0001",)
+_LOCK = 0x7765617277697265
+
+
+class StoreUnavailable(WearwireError):
+    """The database cannot be reached or written to just now. Nothing was committed."""
+
+
+class Store:
+    """A SQLite or PostgreSQL database in the current format."""
+
+    def __init__(self, url: str, *, create: bool = False, patience: float = 20) -> None:
+        """`patience` is how many seconds a stalled writer may keep the others waiting."""
+        self.url = _parse(url)
+        self.name = self.url.render_as_string().partition("?")[0].replace("+psycopg", "")
+        self._sqlite = self.url.get_backend_name() == "sqlite"
+        self._patience = patience
+        if self._sqlite:
+            self._find_file(create)
+            options: dict[str, Any] = {"isolation_level": None, "timeout": patience}
+        else:
+            options = {"connect_timeout": 10}
+        # SQLAlchemy would otherwise quote the readings of a failed statement in its error.
+        self.engine = create_engine(self.url, connect_args=options, hide_parameters=True)
+        if self._sqlite:
+            event.listen(self.engine, "connect", _make_durable)
+        try:
+            self._migrate(create)
+        except DBAPIError as error:
+            raise DataError(f"{self.name} is damaged or is not a store: {error.orig}") from error
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        """One consistent view, which holds up no writer."""
+        with self._transaction() as db:
+            isolate = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+            db.exec_driver_sql("BEGIN" if self._sqlite else isolate)
+            yield db
+
+    @contextmanager
+    def write(self, *, alone: bool = True) -> Iterator[Connection]:
+        """One transaction. Those not `alone` may run together, each on its own partitions."""
+        with self._transaction() as db:
+            if self._sqlite:
+                db.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                db.exec_driver_sql(
+                    "SELECT set_config('idle_in_transaction_session_timeout',"
+                    f" '{int(self._patience * 1000)}', true),"
+                    f" pg_advisory_xact_lock{'' if alone else '_shared'}({_LOCK})"
+                )
+            yield db
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Connection]:
+        try:
+            with self.engine.begin() as db:
+                yield db
+        except DBAPIError as error:
+            cause = str(error.orig).strip().partition("\n")[0]
+            if isinstance(error, OperationalError | InterfaceError | InternalError):
+                raise StoreUnavailable(f"{self.name}: {cause}") from error
+            if getattr(error.orig, "sqlite_errorname", "") in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
+                raise DataError(f"{self.name} is damaged or is not a store: {cause}") from error
+            raise
+
+    def _find_file(self, create: bool) -> None:
+        path = Path(self.url.database or "")
+        if not path.exists():
+            if not create:
+                raise DataError(f"there is no store at {path}: check --db, or start a worker")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            # SQLite gives its journal the permissions of the database.
+            path.touch(mode=0o600)
+
+    def _migrate(self, create: bool) -> None:
+        with self.read() as db:
+            revision = self._revision(db)
+        if revision == REVISIONS[-1]:
+            return
+        if revision is None and not create:
+            raise DataError(f"{self.name} holds no store: check --db, or start a worker")
+        from alembic import command
+        from alembic.config import Config
+
+        if self._sqlite:
+            with self._transaction() as db:
+                db.exec_driver_sql("PRAGMA journal_mode=WAL")
+        with self.write() as db:
+            config = Config(attributes={"connection": db})
+            config.set_main_option("script_location", "wearwire.store:migrations")
+            command.upgrade(config, "head")
+
+    def _revision(self, db: Connection) -> str | None:
+        present = set(inspect(db).get_table_names())
+        if VERSION_TABLE not in present:
+            if clashes := sorted(present & set(metadata.tables)):
+                raise DataError(f"{self.name} has another program's table {clashes[0]!r}")
+            return None
+        revision: str = db.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}"))
+        if revision not in REVISIONS:
+            raise DataError(
+                f"{self.name} is from a newer wearwire (format {revision}): upgrade to open it"
+            )
+        return revision
+
+
+def _parse(url: str) -> URL:
+    hint = "--db takes sqlite:///FILE or postgresql://USER@HOST/NAME"
+    try:
+        parsed = make_url(url)
+    except (ArgumentError, ValueError) as error:
+        raise DataError(hint) from error
+    if parsed.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
+        return parsed.set(drivername="postgresql+psycopg")
+    if parsed.drivername != "sqlite" or parsed.host or parsed.database in (None, "", ":memory:"):
+        raise DataError(hint)
+    return parsed
+
+
+def _make_durable(connection: Any, _: object) -> None:
+    connection.execute("PRAGMA synchronous=FULL")

@@ -1,0 +1,74 @@
+"""Late labels that are kept because readings yet to come may match them."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Connection, delete, insert, select, update
+
+from wearwire.store.tables import cohorts, label_rules, spans, subjects
+
+
+class Rule(NamedTuple):
+    """A label for one reading (source, seq, row), or for a subject from `start` to `end`."""
+
+    label: str | None
+    source_id: int | None = None
+    seq: int | None = None
+    row: int | None = None
+    stream: str | None = None
+    subject: str | None = None
+    run: str | None = None
+    start: float | None = None
+    end: float | None = None
+
+
+_SELECT = select(label_rules.c.id, *label_rules.c[Rule._fields])
+
+
+def keep(db: Connection, rules: Sequence[Rule]) -> None:
+    if rules:
+        db.execute(insert(label_rules), [rule._asdict() for rule in rules])
+    for stream, name in {(rule.stream, rule.subject) for rule in rules if rule.subject is not None}:
+        named = subjects.c.id.in_(_subject_ids(db, stream, name))
+        db.execute(update(subjects).where(named).values(has_rules=True))
+
+
+def take_for_frames(db: Connection, source_id: int, seqs: Collection[int]) -> dict[int, Rule]:
+    """Remove and return, by order of arrival, the labels that came before these frames."""
+    early = (label_rules.c.source_id == source_id, label_rules.c.seq.in_(seqs))
+    found = {row.id: Rule(*row[1:]) for row in db.execute(_SELECT.where(*early))}
+    db.execute(delete(label_rules).where(*early))
+    return found
+
+
+def any_for_source(db: Connection, source_id: int) -> bool:
+    return db.scalar(_SELECT.where(label_rules.c.source_id == source_id).limit(1)) is not None
+
+
+def for_subject(
+    db: Connection, stream: str, name: str, start: float, end: float
+) -> dict[int, Rule]:
+    """By order of arrival, the ranges that overlap these seconds."""
+    query = _SELECT.where(
+        label_rules.c.stream == stream,
+        label_rules.c.subject == name,
+        label_rules.c.start.is_(None) | (label_rules.c.start <= end),
+        label_rules.c.end.is_(None) | (label_rules.c.end >= start),
+    )
+    return {row.id: Rule(*row[1:]) for row in db.execute(query)}
+
+
+def frames_in_range(db: Connection, rule: Rule) -> list[int]:
+    """The stored frames that hold readings of the rule's subject in its range."""
+    ids = _subject_ids(db, rule.stream, rule.subject)
+    query = select(spans.c.frame_id).where(spans.c.subject_id.in_(ids))
+    if rule.start is not None:
+        query = query.where(spans.c.end >= rule.start)
+    if rule.end is not None:
+        query = query.where(spans.c.start <= rule.end)
+    return list(db.scalars(query))
+
+
+def _subject_ids(db: Connection, stream: str | None, name: str | None) -> list[int]:
+    own = subjects.c.cohort_id.in_(select(cohorts.c.id).where(cohorts.c.stream == stream))
+    return list(db.scalars(select(subjects.c.id).where(own, subjects.c.name == name)))

@@ -1,0 +1,98 @@
+"""How well the served models and the alerts have done, on labels that came after the scores."""
+
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection, select
+
+from wearwire.store.cohorts import CohortRow
+from wearwire.store.recent import Array, Recent, order_of, recent
+from wearwire.store.tables import alerts, subjects
+
+# A longer pause between a subject's predictions, in usual pauses, is time that was not watched.
+_GAP = 10
+
+
+def measure(db: Connection, cohort: CohortRow, limit: int | None) -> dict[str, Any]:
+    """Over a cohort's latest predictions. What needs a positive class is None without one."""
+    seen = recent(db, cohort, limit)
+    judged = (seen.label >= 0) & (seen.predicted >= 0)
+    right, ill = (seen.predicted == seen.label)[judged], (seen.label == cohort.positive)[judged]
+    binary = cohort.positive is not None
+    unchanged = np.where(seen.unchanged < 0, np.nan, seen.unchanged == cohort.positive)
+    risks = {
+        "auc": seen.risk,
+        "batch_auc": seen.batch_risk,
+        "online_auc": seen.online_risk,
+        "no_change_auc": unchanged,
+    }
+    return {
+        "judged": int(judged.sum()),
+        "accuracy": _mean(right),
+        "sensitivity": _mean(right[ill]) if binary else None,
+        "specificity": _mean(right[~ill]) if binary else None,
+        **{name: _auc(seen.label, risk, cohort.positive) for name, risk in risks.items()},
+        "episodes": _episodes(db, cohort, seen) if binary and judged.any() else None,
+    }
+
+
+def _mean(values: Array) -> float | None:
+    return float(values.mean()) if len(values) else None
+
+
+def _auc(label: Array, risk: Array, positive: int | None) -> float | None:
+    known = (label >= 0) & ~np.isnan(risk)
+    ill = label[known] == positive
+    if ill.all() or not ill.any():
+        return None
+    from sklearn.metrics import roc_auc_score
+
+    return float(roc_auc_score(ill, risk[known]))
+
+
+def _episodes(db: Connection, cohort: CohortRow, seen: Recent) -> dict[str, Any]:
+    """An episode is a run of positive labels. It is caught if an alert is open during it.
+
+    An alert is false if it covers labelled readings, and none of them is positive.
+    """
+    first = int(seen.order[0])
+    query = select(
+        alerts.c.subject_id,
+        order_of(alerts.c.frame_id, alerts.c.row),
+        order_of(alerts.c.end_frame_id, alerts.c.end_row),
+    ).where(
+        alerts.c.subject_id.in_(select(subjects.c.id).where(subjects.c.cohort_id == cohort.id)),
+        alerts.c.end_frame_id.is_(None) | (alerts.c.end_frame_id >= first // order_of(1, 0)),
+    )
+    spans: dict[int, list[tuple[int, int]]] = {}
+    for subject, start, end in db.execute(query):
+        spans.setdefault(subject, []).append((start, seen.order[-1] + 1 if end is None else end))
+    delays: list[float] = []
+    episodes = false_alerts = alarmed_rows = 0
+    watched = 0.0
+    by_subject = np.argsort(seen.subjects, kind="stable")
+    for own in np.split(by_subject, np.flatnonzero(np.diff(seen.subjects[by_subject])) + 1):
+        label, seconds = seen.label[own], seen.seconds[own]
+        ill, alarmed = label == cohort.positive, np.zeros(len(own), dtype=bool)
+        for start, stop in np.searchsorted(seen.order[own], spans.get(seen.subjects[own[0]], [])):
+            alarmed[start:stop] = True
+            false_alerts += bool((label[start:stop] >= 0).any() and not ill[start:stop].any())
+        known = np.flatnonzero(label >= 0)
+        edges = np.flatnonzero(np.diff(ill[known], prepend=False, append=False))
+        for start, last in zip(known[edges[::2]], known[edges[1::2] - 1], strict=True):
+            episodes += 1
+            if (during := alarmed[start : last + 1]).any():
+                delays.append(max(0.0, seconds[start + during.argmax()] - seconds[start]))
+        steps = np.diff(seconds)
+        steps = steps[steps > 0]
+        watched += steps[steps <= _GAP * np.median(steps)].sum() if len(steps) else 0
+        alarmed_rows += int(alarmed.sum())
+    return {
+        "episodes": episodes,
+        "caught": len(delays),
+        "median_delay_seconds": float(np.median(delays)) if delays else None,
+        "false_alerts": false_alerts,
+        "subject_hours": watched / 3600,
+        "false_alerts_per_subject_hour": false_alerts * 3600 / watched if watched else None,
+        "share_under_alert": alarmed_rows / len(seen.order),
+    }

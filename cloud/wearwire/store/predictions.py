@@ -1,0 +1,66 @@
+"""One narrow row for each prediction."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from itertools import chain
+from typing import Any
+
+from numpy.typing import NDArray
+from sqlalchemy import Connection, bindparam, select, update
+
+from wearwire.store.tables import predictions
+
+# Rows in one INSERT. Few sizes, so that the driver's cache keeps every statement compiled.
+_SIZES = (256, 16, 1)
+_RELABEL = update(predictions).where(
+    predictions.c.frame_id == bindparam("frame"), predictions.c.row == bindparam("at")
+)
+
+
+def add(db: Connection, columns: Mapping[str, NDArray[Any] | None]) -> None:
+    """Insert whole columns; None is a column of nulls, and so is NaN a null.
+
+    These rows are most of the store's work, so they go by each database's quickest road.
+    """
+    arrays = {name: array for name, array in columns.items() if array is not None}
+    names = ", ".join(f'"{name}"' for name in arrays)
+    if db.dialect.name == "postgresql":
+        kinds = {"i": "bigint", "f": "float8", "O": "text"}
+        given = ", ".join(f"%b::{kinds[array.dtype.kind]}[]" for array in arrays.values())
+        values = ", ".join(
+            f"nullif(\"{name}\", 'NaN')" if array.dtype.kind == "f" else f'"{name}"'
+            for name, array in arrays.items()
+        )
+        db.exec_driver_sql(
+            f"INSERT INTO predictions ({names}) SELECT {values} FROM unnest({given}) AS t({names})",
+            tuple(array.tolist() for array in arrays.values()),
+        )
+        return
+    cells = tuple(chain.from_iterable(zip(*(a.tolist() for a in arrays.values()), strict=True)))
+    start = 0
+    for size in _SIZES:
+        width = size * len(arrays)
+        starts = range(start, len(cells) - width + 1, width)
+        if starts:
+            statement = _insert(names, len(arrays), size)
+            db.exec_driver_sql(statement, [cells[at : at + width] for at in starts])
+            start += len(starts) * width
+
+
+def relabel(db: Connection, labels: Sequence[tuple[int, int, str | None]]) -> None:
+    """Set the label of each (frame, row)."""
+    if labels:
+        db.execute(_RELABEL, [{"frame": f, "at": row, "label": text} for f, row, text in labels])
+
+
+def first_risks(db: Connection, frame_ids: list[int]) -> dict[tuple[int, int], tuple[Any, Any]]:
+    """The batch and online risks that each (frame, row) was given before any label came."""
+    columns = predictions.c["frame_id", "row", "batch_risk", "online_risk"]
+    rows = db.execute(select(*columns).where(predictions.c.frame_id.in_(frame_ids)))
+    return {(frame, row): (batch, online) for frame, row, batch, online in rows}
+
+
+@cache
+def _insert(names: str, columns: int, rows: int) -> str:
+    row = f"({','.join('?' * columns)})"
+    return f"INSERT INTO predictions ({names}) VALUES {','.join([row] * rows)}"

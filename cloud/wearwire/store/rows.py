@@ -1,0 +1,35 @@
+"""Table rows as objects that a transaction reads, changes and writes back."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import TypeVar
+
+from sqlalchemy import Connection, Table, Update, bindparam, update
+
+Key = TypeVar("Key", int, str)
+_AT_ONCE = 5000
+
+
+def save(db: Connection, table: Table, rows: Iterable[object], fields: tuple[str, ...]) -> None:
+    """Write these attributes of each object to the row that has its `id`."""
+    values = [
+        {"row_id": vars(row)["id"], **{name: vars(row)[name] for name in fields}} for row in rows
+    ]
+    if values:
+        db.execute(_update(table), values)
+
+
+def in_parts(values: Iterable[Key]) -> Iterator[list[Key]]:
+    """The values in order, as few at a time as any database takes in one statement."""
+    ordered = sorted(values)
+    return (ordered[start : start + _AT_ONCE] for start in range(0, len(ordered), _AT_ONCE))
+
+
+def storable(text: str) -> str:
+    """PostgreSQL's text cannot hold a NUL."""
+    return text.replace("\0", "\N{REPLACEMENT CHARACTER}")
+
+
+@cache
+def _update(table: Table) -> Update:
+    return update(table).where(table.c.id == bindparam("row_id"))

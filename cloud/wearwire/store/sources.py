@@ -1,0 +1,143 @@
+"""Devices, and the cursor of each of their spools."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sqlalchemy import Connection, bindparam, insert, select, update
+
+from wearwire.store.rows import save
+from wearwire.store.tables import devices, sources
+from wearwire.wire import topics
+
+
+class SourceKey(NamedTuple):
+    stream: str
+    device: str
+    epoch: int
+
+
+@dataclass(eq=False)
+class Source:
+    """One spool of one device.
+
+    `next_seq` is the cursor, and `first_hole` the lowest number that it passed with no frame
+    stored. `offset` counts the readings taken in turn, and `position` those of the unbroken
+    stretch that the last of them belongs to.
+    """
+
+    id: int
+    device_id: int
+    epoch: int
+    next_seq: int
+    first_hole: int | None
+    pruned_below: int
+    waiting: int
+    digest: bytes | None
+    cohort_id: int | None
+    offset: int
+    position: int
+    last_label: str | None
+    has_rules: bool
+    readings: int
+    predictions: int
+    unscored: int
+    learned: int
+    pruned: int
+    bytes: int
+    stream: str
+    device: str
+    subject: str | None
+    many_subjects: bool
+    silent: bool
+
+    def advance(self, seq: int, *, stored: bool) -> None:
+        """Move the cursor past this frame, and past any that are missing before it."""
+        if seq < self.next_seq:
+            return
+        if self.first_hole is None and (seq > self.next_seq or not stored):
+            self.first_hole = self.next_seq
+        self.next_seq = seq + 1
+
+
+_CHANGING = tuple(name for name in sources.c.keys() if name not in ("id", "device_id", "epoch"))  # noqa: SIM118
+_SELECT = select(
+    sources,
+    devices.c.stream,
+    devices.c.name,
+    devices.c.subject,
+    devices.c.many_subjects,
+    devices.c.silent,
+).join(devices, devices.c.id == sources.c.device_id)
+_BY_KEY = _SELECT.where(
+    devices.c.stream == bindparam("stream"),
+    devices.c.name.in_(bindparam("names", expanding=True)),
+    # The sum keeps SQLite from probing every pair of a name and an epoch.
+    (sources.c.epoch + 0).in_(bindparam("epochs", expanding=True)),
+)
+_SEEN = update(devices).where(devices.c.id.in_(bindparam("ids", expanding=True)))
+
+
+class Sources:
+    """The sources that one transaction works on, each loaded once."""
+
+    def __init__(self, db: Connection) -> None:
+        self._db = db
+        self._by_key: dict[SourceKey, Source] = {}
+
+    def __getitem__(self, key: SourceKey) -> Source:
+        if key not in self._by_key:
+            self.load({key})
+        return self._by_key[key]
+
+    def load(self, keys: set[SourceKey]) -> None:
+        """Fetch these at once, and start a cursor for each that is new."""
+        self._fetch(keys)
+        if new := sorted(keys - self._by_key.keys()):
+            rows = [
+                {"device_id": _device(self._db, k.stream, k.device), "epoch": k.epoch} for k in new
+            ]
+            self._db.execute(insert(sources), rows)
+            self._fetch(new)
+
+    def with_ids(self, ids: Collection[int]) -> dict[int, Source]:
+        found = self._keep(self._db.execute(_SELECT.where(sources.c.id.in_(ids))))
+        return {source.id: source for source in found}
+
+    def save(self) -> None:
+        save(self._db, sources, self._by_key.values(), _CHANGING)
+
+    def _fetch(self, keys: Collection[SourceKey]) -> None:
+        for stream in {key.stream for key in keys}:
+            names, epochs = list({k.device for k in keys}), list({k.epoch for k in keys})
+            wanted = {"stream": stream, "names": names, "epochs": epochs}
+            rows = self._db.execute(_BY_KEY, wanted)
+            self._keep(row for row in rows if (row.stream, row.name, row.epoch) in keys)
+
+    def _keep(self, rows: Iterable[Iterable[object]]) -> list[Source]:
+        found = [Source(*row) for row in rows]  # type: ignore[arg-type]
+        return [self._by_key.setdefault(SourceKey(s.stream, s.device, s.epoch), s) for s in found]
+
+
+def mark_seen(db: Connection, device_ids: Collection[int], now: float) -> None:
+    db.execute(_SEEN, {"ids": list(device_ids), "seen_at": now, "silent": False})
+
+
+def latest_digest(db: Connection, stream: str, device: str) -> bytes | None:
+    """The schema of the last readings from this device."""
+    query = _SELECT.where(devices.c.stream == stream, devices.c.name == device)
+    row = db.execute(query.order_by(sources.c.id.desc()).limit(1)).first()
+    return row and row.digest
+
+
+def bind(db: Connection, stream: str, device: str, subject: str | None, many: bool) -> None:
+    """Say whose a device's readings are from now on: one subject's, or as its readings state."""
+    row = update(devices).where(devices.c.id == _device(db, stream, device))
+    db.execute(row.values(subject=subject, many_subjects=many))
+
+
+def _device(db: Connection, stream: str, name: str) -> int:
+    known = select(devices.c.id).where(devices.c.stream == stream, devices.c.name == name)
+    new = insert(devices).values(stream=stream, name=name, partition=topics.partition(name))
+    device: int = db.scalar(known) or db.execute(new.returning(devices.c.id)).scalar_one()
+    return device

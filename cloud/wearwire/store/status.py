@@ -1,0 +1,93 @@
+"""What a store holds, and how its models are doing."""
+
+from typing import Any
+
+from sqlalchemy import Connection, Row, func, select
+
+from wearwire.store import cohorts
+from wearwire.store.leases import Now
+from wearwire.store.performance import measure
+from wearwire.store.schemas import Schemas
+from wearwire.store.tables import (
+    alerts,
+    devices,
+    predictions,
+    quarantine,
+    sources,
+    subjects,
+    workers,
+)
+
+_HEADLINE = ("auc", "batch_auc", "online_auc", "no_change_auc", "sensitivity", "specificity")
+
+
+def status(db: Connection, stream: str | None, limit: int | None) -> dict[str, Any]:
+    """Counts, and metrics over each cohort's latest `limit` predictions.
+
+    The metrics at the top are those of the cohort that was heard from last.
+    """
+    reports = cohort_reports(db, stream, limit)
+    latest = reports[0] if reports else {}
+    headline = {name: latest.get(name) for name in (*_HEADLINE, "accuracy", "model_version")}
+    return counts(db, stream) | headline | {"cohorts": reports}
+
+
+def counts(db: Connection, stream: str | None = None) -> dict[str, int]:
+    """`readings` are those stored now; `predictions` and `learned` include pruned readings'."""
+    own = [] if stream is None else [devices.c.stream == stream]
+    totals = {
+        "readings": sources.c.readings - sources.c.pruned,
+        **{name: sources.c[name] for name in ("predictions", "learned", "unscored", "pruned")},
+        "waiting_frames": sources.c.waiting,
+        "stored_bytes": sources.c.bytes,
+    }
+    summed = select(*map(func.sum, totals.values())).select_from(sources)
+    row = db.execute(summed.join(devices, devices.c.id == sources.c.device_id).where(*own)).one()
+    heard = select(func.count(), func.count().filter(~devices.c.silent))
+    known, online = db.execute(heard.where(devices.c.seen_at.is_not(None), *own)).one()
+    raised = select(func.count()).select_from(alerts)
+    return {name: int(total or 0) for name, total in zip(totals, row, strict=True)} | {
+        "quarantined": db.execute(select(func.count()).select_from(quarantine)).scalar_one(),
+        "devices": known,
+        "devices_online": online,
+        "alerts": db.execute(
+            raised if stream is None else raised.where(alerts.c.stream == stream)
+        ).scalar_one(),
+        "workers": living_workers(db),
+    }
+
+
+def latest_prediction(db: Connection) -> Row[str, float | None, str | None] | None:
+    """Its subject's `name`, its `risk`, and the class `predicted`."""
+    query = select(subjects.c.name, predictions.c.risk, predictions.c.predicted)
+    query = query.join(subjects, subjects.c.id == predictions.c.subject_id)
+    newest = query.order_by(predictions.c.frame_id.desc(), predictions.c.row.desc())
+    return db.execute(newest.limit(1)).first()
+
+
+def living_workers(db: Connection) -> int:
+    return db.execute(select(func.count()).where(workers.c.expires_at > Now())).scalar_one()
+
+
+def cohort_reports(db: Connection, stream: str | None, limit: int | None) -> list[dict[str, Any]]:
+    """The cohort that was heard from last comes first."""
+    heard = select(subjects.c.cohort_id, func.max(subjects.c.seen_at)).group_by(
+        subjects.c.cohort_id
+    )
+    seen_at = {cohort: at or 0 for cohort, at in db.execute(heard)}
+    schemas = Schemas()
+    return [
+        {
+            "cohort": row.id,
+            "stream": row.stream,
+            "features": len((schema := schemas.of(db, row.digest)).features),
+            "synthetic": schema.synthetic,
+            "classes": row.classes,
+            "positive": row.positive_class,
+            "model_version": row.model_version,
+            "alert_threshold": row.alert_threshold,
+            "drifted_at": row.drifted_at,
+            **measure(db, row, limit),
+        }
+        for row in sorted(cohorts.of_stream(db, stream), key=lambda c: -seen_at.get(c.id, 0))
+    ]

@@ -1,0 +1,54 @@
+"""Each subject's latest risk, and the state of their alerts."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, bindparam, insert, select
+
+from wearwire.store import rows
+from wearwire.store.tables import label_rules, subjects
+
+
+@dataclass(eq=False)
+class Subject:
+    """`episode` is the key of the open alert, and `calm` counts the low risks since it rose."""
+
+    id: int
+    cohort_id: int
+    name: str
+    risk: float | None
+    seen_at: float | None
+    readings: int
+    episode: str | None
+    calm: int
+    has_rules: bool
+
+
+# Devices in different partitions may share a subject, hence the lock.
+_SELECT = (
+    select(subjects)
+    .where(
+        subjects.c.cohort_id == bindparam("cohort"),
+        subjects.c.name.in_(bindparam("names", expanding=True)),
+    )
+    .order_by(subjects.c.id)
+    .with_for_update()
+)
+
+
+def load(db: Connection, stream: str, cohort_id: int, names: Collection[str]) -> dict[str, Subject]:
+    """Fetch these subjects of a cohort, adding those that are new."""
+    found: dict[str, Subject] = {}
+    for some in rows.in_parts(names):
+        got = db.execute(_SELECT, {"cohort": cohort_id, "names": some}).all()
+        if new := sorted(set(some) - {row.name for row in got}):
+            rules = select(label_rules.c.subject).where(label_rules.c.stream == stream)
+            ruled = set(db.scalars(rules.where(label_rules.c.subject.in_(new))))
+            fresh = [{"cohort_id": cohort_id, "name": n, "has_rules": n in ruled} for n in new]
+            got = [*got, *db.execute(insert(subjects).returning(subjects), fresh)]
+        found |= {row.name: Subject(*row) for row in got}
+    return found
+
+
+def save(db: Connection, changed: Iterable[Subject]) -> None:
+    rows.save(db, subjects, changed, ("risk", "seen_at", "readings", "episode", "calm"))

@@ -1,0 +1,301 @@
+"""The store's tables. A change here needs a migration; a test compares the two.
+
+Wall-clock columns end in `_at` and hold seconds since 1970.
+"""
+
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+metadata = MetaData()
+Json = JSON(none_as_null=True)
+
+
+def _table(name: str, *parts: Any) -> Table:
+    """A table whose ids only ever rise, even after its last rows are deleted."""
+    key = Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+    return Table(name, metadata, key, *parts, sqlite_autoincrement=True)
+
+
+def _required(name: str, kind: Any, default: Any = None) -> Column[Any]:
+    return Column(name, kind, nullable=False, default=default)
+
+
+def _count(name: str) -> Column[Any]:
+    return _required(name, BigInteger, 0)
+
+
+schemas = Table(
+    "schemas",
+    metadata,
+    Column("digest", LargeBinary, primary_key=True),
+    _required("body", Text),
+    _required("stream", Text),
+    _required("device", Text),
+    Index("schemas_by_device", "stream", "device"),
+)
+
+devices = _table(
+    "devices",
+    _required("stream", Text),
+    _required("name", Text),
+    _required("partition", Integer),
+    Column("subject", Text),
+    _required("many_subjects", Boolean, False),
+    Column("seen_at", Double),
+    _required("silent", Boolean, False),
+    UniqueConstraint("stream", "name"),
+)
+
+# One spool of one device: its cursor, and what has come from it.
+sources = _table(
+    "sources",
+    _required("device_id", BigInteger),
+    _required("epoch", BigInteger),
+    _count("next_seq"),
+    Column("first_hole", BigInteger),
+    _count("pruned_below"),
+    _count("waiting"),
+    Column("digest", LargeBinary),
+    Column("cohort_id", BigInteger),
+    _count("offset"),
+    _count("position"),
+    Column("last_label", Text),
+    _required("has_rules", Boolean, False),
+    _count("readings"),
+    _count("predictions"),
+    _count("unscored"),
+    _count("learned"),
+    _count("pruned"),
+    _count("bytes"),
+    UniqueConstraint("device_id", "epoch"),
+)
+
+# Frames that came ahead of a missing one. A rejected frame leaves a row with no digest.
+waiting = Table(
+    "waiting",
+    metadata,
+    Column("source_id", BigInteger, primary_key=True),
+    Column("seq", BigInteger, primary_key=True),
+    _required("channel", Text),
+    Column("digest", LargeBinary),
+    _required("payload", LargeBinary),
+    _required("fingerprint", LargeBinary),
+    _required("received_at", Double),
+)
+
+# The record. Ids follow the order of scoring. Frames of labels have no cohort.
+frames = _table(
+    "frames",
+    _required("source_id", BigInteger),
+    _required("seq", BigInteger),
+    _required("digest", LargeBinary),
+    _required("fingerprint", LargeBinary),
+    _required("received_at", Double),
+    _required("rows", Integer),
+    _required("offset", BigInteger),
+    _required("position", BigInteger),
+    Column("cohort_id", BigInteger),
+    _required("scored", Boolean),
+    _required("labelled", Boolean),
+    Column("model_version", BigInteger),
+    Column("last_label", Text),
+    Column("late_labels", Json),
+    _required("payload", LargeBinary),
+    UniqueConstraint("source_id", "seq"),
+    Index("frames_by_offset", "source_id", "offset"),
+    Index("frames_by_cohort", "cohort_id", "labelled", "id"),
+)
+
+# Which frames hold a subject's readings, and the seconds that those readings cover.
+spans = Table(
+    "spans",
+    metadata,
+    Column("subject_id", BigInteger, primary_key=True),
+    Column("frame_id", BigInteger, primary_key=True),
+    _required("start", Double),
+    _required("end", Double),
+    sqlite_with_rowid=False,
+)
+
+predictions = Table(
+    "predictions",
+    metadata,
+    Column("frame_id", BigInteger, primary_key=True),
+    Column("row", Integer, primary_key=True),
+    _required("subject_id", BigInteger),
+    Column("time", Double),
+    Column("batch_risk", Double),
+    Column("online_risk", Double),
+    Column("risk", Double),
+    Column("predicted", Text),
+    Column("label", Text),
+    sqlite_with_rowid=False,
+)
+
+subjects = _table(
+    "subjects",
+    _required("cohort_id", BigInteger),
+    _required("name", Text),
+    Column("risk", Double),
+    Column("seen_at", Double),
+    _count("readings"),
+    Column("episode", Text),
+    _count("calm"),
+    _required("has_rules", Boolean, False),
+    UniqueConstraint("cohort_id", "name"),
+)
+
+# A stream's readings that share features, target and windows, and therefore models.
+cohorts = _table(
+    "cohorts",
+    _required("stream", Text),
+    _required("digest", LargeBinary),
+    _required("features", Text),
+    _required("classes", Json),
+    Column("positive", Integer),
+    _required("fixed", Boolean),
+    Column("window", Integer),
+    _required("stride", Integer),
+    Column("max_gap", Double),
+    Column("model_version", BigInteger),
+    Column("given_model", Text),
+    _count("basis_version"),
+    _count("since_frame"),
+    _count("sums_version"),
+    Column("alert_threshold", Double),
+    Column("drift", Text),
+    Column("drifted_at", Double),
+    Column("trained_at", Double),
+    _count("trained_rows"),
+)
+
+bases = Table(
+    "bases",
+    metadata,
+    Column("cohort_id", BigInteger, primary_key=True),
+    _required("basis", LargeBinary),
+)
+
+checkpoints = Table(
+    "checkpoints",
+    metadata,
+    Column("cohort_id", BigInteger, primary_key=True),
+    _required("sums", LargeBinary),
+    Column("record", Json),
+)
+
+# What a worker has learned since its last checkpoint, so that another can learn it again.
+lessons = _table(
+    "lessons",
+    _required("worker_id", BigInteger),
+    _required("cohort_id", BigInteger),
+    _required("oldest_frame", BigInteger),
+    _required("changes", Json),
+)
+
+# The id is the model's version.
+models = _table(
+    "models",
+    _required("cohort_id", BigInteger),
+    _required("method", Text),
+    _required("reason", Text),
+    _required("promoted", Boolean),
+    _required("created_at", Double),
+    _required("rows", BigInteger),
+    _count("last_frame"),
+    Column("loss", Double),
+    Column("rival_loss", Double),
+    _required("history", Json),
+    _required("file", LargeBinary),
+)
+
+# Late labels that may apply to readings yet to come.
+label_rules = _table(
+    "label_rules",
+    Column("source_id", BigInteger),
+    Column("seq", BigInteger),
+    Column("row", BigInteger),
+    Column("stream", Text),
+    Column("subject", Text),
+    Column("run", Text),
+    Column("start", Double),
+    Column("end", Double),
+    Column("label", Text),
+    Index("label_rules_by_source", "source_id", "seq"),
+    Index("label_rules_by_subject", "stream", "subject"),
+)
+
+# Also the outbox: `published` and `posted` say what has gone out.
+alerts = _table(
+    "alerts",
+    _required("key", Text),
+    _required("kind", Text),
+    _required("stream", Text),
+    _required("device", Text),
+    _required("partition", Integer),
+    _required("subject", Text),
+    Column("subject_id", BigInteger),
+    _required("raised_at", Double),
+    Column("time", Double),
+    Column("risk", Double),
+    Column("threshold", Double),
+    Column("reasons", Json),
+    Column("frame_id", BigInteger),
+    Column("row", Integer),
+    Column("end_frame_id", BigInteger),
+    Column("end_row", Integer),
+    Column("ended_at", Double),
+    Column("acknowledged_at", Double),
+    _required("published", Boolean, False),
+    _required("posted", Boolean, False),
+    UniqueConstraint("key"),
+    Index("alerts_to_publish", "published", "id"),
+    Index("alerts_to_post", "posted", "id"),
+    Index("alerts_by_subject", "subject_id", "id"),
+    Index("alerts_to_acknowledge", "acknowledged_at", "id"),
+)
+
+quarantine = _table(
+    "quarantine",
+    _required("fingerprint", LargeBinary),
+    _required("topic", Text),
+    _required("reason", Text),
+    _required("received_at", Double),
+    _required("size", BigInteger),
+    _required("payload", LargeBinary),
+    UniqueConstraint("fingerprint"),
+)
+
+workers = _table(
+    "workers",
+    _required("host", Text),
+    _required("pid", Integer),
+    _required("started_at", Double),
+    Column("stream", Text),
+    _required("partitions", Json),
+    _required("expires_at", Double),
+    _required("training", Boolean, False),
+)
+
+# What each worker did in about a second.
+pulses = _table(
+    "pulses",
+    _required("ended_at", Double),
+    _required("readings", BigInteger),
+    _required("lag", Double),
+    Index("pulses_by_time", "ended_at"),
+)

@@ -1,0 +1,74 @@
+"""Every batch model that a cohort has had, or turned down."""
+
+import json
+import time
+from typing import Any, Protocol
+
+from sqlalchemy import Connection, insert, select
+
+from wearwire.store import cohorts as cohort_rows
+from wearwire.store.tables import cohorts, models
+from wearwire.wire.errors import DataError
+
+
+class Trained(Protocol):
+    """What the store lists about a model."""
+
+    @property
+    def method(self) -> str: ...
+    @property
+    def rows(self) -> int: ...
+    @property
+    def history(self) -> list[dict[str, Any]]: ...
+
+
+def add(
+    db: Connection, cohort_id: int, model: Trained, file: bytes, *, promoted: bool, **values: Any
+) -> int:
+    """Keep a model, and serve it if it is promoted. Returns its version."""
+    # A failed setting's loss is infinite, which JSON cannot say.
+    history = json.loads(json.dumps(model.history), parse_constant=lambda _: None)
+    about = {"method": model.method, "rows": model.rows, "history": history, "file": file}
+    row = insert(models).values(
+        cohort_id=cohort_id, promoted=promoted, created_at=time.time(), **about, **values
+    )
+    version: int = db.execute(row.returning(models.c.id)).scalar_one()
+    if promoted:
+        cohort_rows.change(db, cohort_id, model_version=version)
+    return version
+
+
+def file(db: Connection, version: int) -> bytes:
+    found: bytes = _get(db, version, models.c.file)
+    return found
+
+
+def last_frame(db: Connection, version: int) -> int:
+    """The newest frame that this model may have trained on."""
+    found: int = _get(db, version, models.c.last_frame)
+    return found
+
+
+def serve(db: Connection, version: int) -> None:
+    """Roll back, or forward, to a kept version."""
+    cohort_rows.change(db, _get(db, version, models.c.cohort_id), model_version=version)
+
+
+def listing(db: Connection, limit: int | None = None) -> list[dict[str, Any]]:
+    """The newest first. `loss` and `rival_loss` are Brier scores on rows that neither saw."""
+    query = select(
+        models.c.id.label("version"),
+        cohorts.c.stream,
+        models.c.cohort_id.label("cohort"),
+        (cohorts.c.model_version == models.c.id).label("serving"),
+        *models.c["method", "reason", "promoted", "created_at", "rows", "loss", "rival_loss"],
+        models.c.history,
+    ).join(cohorts, cohorts.c.id == models.c.cohort_id)
+    return [row._asdict() for row in db.execute(query.order_by(models.c.id.desc()).limit(limit))]
+
+
+def _get(db: Connection, version: int, column: Any) -> Any:
+    found = db.scalar(select(column).where(models.c.id == version))
+    if found is None:
+        raise DataError(f"there is no model version {version}: `wearwire models` lists them")
+    return found

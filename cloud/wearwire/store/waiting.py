@@ -1,0 +1,39 @@
+"""Frames that are stored, but wait for an earlier one before they are scored."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Row, delete, func, insert, select
+
+from wearwire.store.tables import devices, sources, waiting
+
+
+def add(db: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
+    if rows:
+        db.execute(insert(waiting), rows)
+
+
+def earliest(db: Connection, source_id: int, limit: int) -> Sequence[Row[Any]]:
+    query = select(waiting).where(waiting.c.source_id == source_id)
+    return db.execute(query.order_by(waiting.c.seq).limit(limit)).all()
+
+
+def remove(db: Connection, source_id: int, seqs: Collection[int]) -> int:
+    these = delete(waiting).where(waiting.c.source_id == source_id, waiting.c.seq.in_(seqs))
+    return db.execute(these).rowcount
+
+
+def due(db: Connection, stream: str | None, partitions: list[int], before: float) -> set[int]:
+    """Sources whose next frame is here, or that have waited for it since `before`."""
+    query = (
+        select(sources.c.id)
+        .select_from(waiting.join(sources, sources.c.id == waiting.c.source_id))
+        .join(devices, devices.c.id == sources.c.device_id)
+        .where(devices.c.partition.in_(partitions))
+        .group_by(sources.c.id, sources.c.next_seq)
+        .having(
+            (func.min(waiting.c.seq) <= sources.c.next_seq)
+            | (func.min(waiting.c.received_at) < before)
+        )
+    )
+    return set(db.scalars(query if stream is None else query.where(devices.c.stream == stream)))

@@ -1,0 +1,201 @@
+"""Which frames are new, which are turned down, and whose turn it is to be scored."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import Connection
+
+from wearwire.store import frames, quarantine, waiting
+from wearwire.store.schemas import Schemas
+from wearwire.store.sources import Source, Sources
+from wearwire.wire import frame
+from wearwire.wire.limits import MAX_UNPACKED_BYTES
+from wearwire.wire.receipts import Receipt
+from wearwire.wire.topics import Origin, partition
+from wearwire.worker.arrivals import UNNUMBERED, Arrival, Message, decode, fingerprint
+from wearwire.worker.relabel import trespass
+from wearwire.worker.turn import Turn
+
+_RELEASED_AT_ONCE = 512
+
+
+@dataclass
+class Admission:
+    """One transaction's decisions. Its receipts may be sent once that has committed."""
+
+    db: Connection
+    sources: Sources
+    schemas: Schemas
+    gap_before: float
+    turns: list[Turn] = field(default_factory=list)
+    receipts: dict[tuple[Origin, int], Receipt] = field(default_factory=dict)
+    heard: list[Source] = field(default_factory=list)
+    backlog: set[int] = field(default_factory=set)
+    _room: int = MAX_UNPACKED_BYTES
+
+    def admit(
+        self, arrivals: Sequence[Arrival], backlog: Collection[int], partitions: Collection[int]
+    ) -> None:
+        """`backlog` names sources whose waiting frames may be due, if in these `partitions`."""
+        named = []
+        for arrival in arrivals:
+            if arrival.origin and partition(arrival.origin.device) not in partitions:
+                continue
+            if arrival.fault is not None:
+                # A frame that comes damaged in the same way twice was not damaged by the link.
+                first_time = self._quarantine(arrival, arrival.fault)
+                if arrival.seq is None or (arrival.suspect and first_time):
+                    continue
+            elif arrival.schema is None:
+                unknown = self._receipt(arrival).unknown_schemas
+                unknown += [arrival.digest] * (arrival.digest not in unknown)
+                continue
+            named.append(arrival)
+        self.sources.load({arrival.key for arrival in named})
+        by_source: dict[Source, list[Arrival]] = {}
+        for arrival in named:
+            by_source.setdefault(self.sources[arrival.key], []).append(arrival)
+        new = {source: self._without_duplicates(source, some) for source, some in by_source.items()}
+        decode(arrival for some in new.values() for arrival in some.values())
+        for source in self.sources.with_ids(backlog).values() if backlog else ():
+            if partition(source.device) in partitions:
+                new.setdefault(source, {})
+        for source, some in new.items():
+            self._accept(source, some)
+            self._order(source, some)
+        # Frames are scored as they came, as far as each source's own order allows.
+        latest: dict[Source, float] = {}
+        rank = {}
+        for turn in self.turns:
+            rank[turn] = latest[turn.source] = max(turn.received_at, latest.get(turn.source, 0))
+        self.turns.sort(key=rank.__getitem__)
+
+    def _without_duplicates(self, source: Source, arrivals: list[Arrival]) -> dict[int, Arrival]:
+        if source.epoch == UNNUMBERED:
+            return dict(enumerate(arrivals, source.next_seq))
+        numbered = [(arrival.seq, arrival) for arrival in arrivals if arrival.seq is not None]
+        doubtful = [seq for seq, _ in numbered if seq < source.next_seq or source.waiting]
+        stored = frames.fingerprints(self.db, source.id, doubtful) if doubtful else {}
+        new: dict[int, Arrival] = {}
+        for seq, arrival in numbered:
+            if seq in new:
+                # Its twin's receipt answers it. If they differ, a resend is judged against that.
+                if arrival.fingerprint != new[seq].fingerprint:
+                    if new[seq].fault is None:
+                        self._quarantine(arrival, _CONFLICT.format(seq))
+                    else:
+                        new[seq] = arrival
+            elif seq in stored:
+                same = stored[seq] == arrival.fingerprint
+                self._answer(arrival, seq, None if same else _CONFLICT.format(seq))
+            elif seq >= source.pruned_below:
+                new[seq] = arrival
+            else:
+                certain = source.first_hole is None or seq < source.first_hole
+                self._answer(arrival, seq, None if certain else _TOO_OLD.format(seq))
+        return new
+
+    def _accept(self, source: Source, arrivals: dict[int, Arrival]) -> None:
+        for seq, arrival in arrivals.items():
+            assert arrival.origin is not None
+            if arrival.batch is not None and arrival.origin.channel == "labels":
+                arrival.fault = trespass(source, arrival.batch)
+            elif arrival.batch is not None and arrival.fault is None:
+                source.readings += len(arrival.batch)
+                source.bytes += len(arrival.message.payload)
+                self.heard.append(source)
+            self._answer(arrival, seq, arrival.fault)
+
+    def _order(self, source: Source, arrivals: dict[int, Arrival]) -> None:
+        """Take frames in order from the cursor. One that is ahead of a missing frame waits."""
+        held = self._held(source) if source.waiting else {}
+        queue = held | arrivals
+        overdue = max(
+            (seq for seq, a in held.items() if a.message.received_at < self.gap_before), default=-1
+        )
+        taken = []
+        for seq in sorted(queue):
+            arrival = queue[seq]
+            assert arrival.origin is not None
+            # A plain JSON device makes no promise to fill a gap in its numbers.
+            if seq > max(source.next_seq, overdue) and arrival.origin.channel != "json":
+                break
+            taken.append(seq)
+            source.advance(seq, stored=arrival.fault is None)
+            if arrival.fault is None:
+                self.turns.append(_turn(source, seq, arrival))
+        if taken and len(held) < source.waiting:
+            self.backlog.add(source.id)
+        ahead = arrivals.keys() - set(taken)
+        if source.waiting:
+            source.waiting -= waiting.remove(self.db, source.id, [*taken, *ahead])
+        waiting.add(self.db, [_waiting_row(source, seq, arrivals[seq]) for seq in ahead])
+        source.waiting += len(ahead)
+
+    def _held(self, source: Source) -> dict[int, Arrival]:
+        """The first of a source's waiting frames, not yet decoded."""
+        held = {}
+        for row in waiting.earliest(self.db, source.id, _RELEASED_AT_ONCE):
+            origin = Origin(source.stream, row.channel, source.device)
+            arrival = Arrival(Message("", row.payload, row.received_at), origin, frame=row.payload)
+            arrival.fingerprint = row.fingerprint
+            if row.digest is None:
+                arrival.fault = "rejected when it came"
+            else:
+                arrival.schema = self.schemas.of(self.db, row.digest)
+                self._room -= frame.unpacked_bytes(row.payload, arrival.schema)
+            held[row.seq] = arrival
+            if self._room <= 0:
+                break
+        return held
+
+    def _answer(self, arrival: Arrival, seq: int, fault: str | None) -> None:
+        if fault is not None:
+            self._quarantine(arrival, fault)
+        if arrival.epoch == UNNUMBERED:
+            return
+        if fault is None:
+            self._receipt(arrival).stored.append(seq)
+        else:
+            self._receipt(arrival).rejected[seq] = fault
+
+    def _receipt(self, arrival: Arrival) -> Receipt:
+        assert arrival.origin is not None
+        epoch = arrival.key.epoch
+        return self.receipts.setdefault((arrival.origin, epoch), Receipt(epoch))
+
+    def _quarantine(self, arrival: Arrival, reason: str) -> bool:
+        topic, payload, now = arrival.message
+        key = fingerprint(topic.encode() + arrival.fingerprint)
+        return quarantine.add(self.db, key, topic, payload, reason, now)
+
+
+_CONFLICT = (
+    "frame {} is already stored with other bytes; a device that starts over needs a new epoch"
+)
+_TOO_OLD = "frame {} is older than the retention period, and may or may not have been stored"
+
+
+def _turn(source: Source, seq: int, arrival: Arrival) -> Turn:
+    decode([arrival])
+    assert arrival.origin is not None
+    assert arrival.batch is not None
+    channel, received_at = arrival.origin.channel, arrival.message.received_at
+    return Turn(
+        source, channel, seq, arrival.frame, arrival.fingerprint, received_at, arrival.batch
+    )
+
+
+def _waiting_row(source: Source, seq: int, arrival: Arrival) -> dict[str, Any]:
+    assert arrival.origin is not None
+    valid = arrival.fault is None
+    return {
+        "source_id": source.id,
+        "seq": seq,
+        "channel": arrival.origin.channel,
+        "digest": arrival.digest if valid else None,
+        "payload": arrival.frame if valid else b"",
+        "fingerprint": arrival.fingerprint,
+        "received_at": arrival.message.received_at,
+    }

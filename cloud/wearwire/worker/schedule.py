@@ -1,0 +1,102 @@
+"""When to train a batch model, and the process that does it. Scoring never waits for it."""
+
+import json
+import logging
+import os
+import subprocess
+import sys
+
+from wearwire.worker.cohort import Cohort
+from wearwire.worker.settings import Settings
+from wearwire.worker.worker import Worker
+
+log = logging.getLogger(__name__)
+
+MOST_EXAMPLES = 50_000
+FEWEST_OF_A_CLASS = 10
+# A model that a worker trained is trained again whenever there are this many times the labels.
+GROWTH = 4
+REST_SECONDS = 5
+
+
+def reason_to_train(cohort: Cohort, settings: Settings, now: float) -> str | None:
+    row, counts = cohort.row, cohort.counts.values()
+    labels = sum(counts)
+    if labels < settings.train_after or sum(n >= FEWEST_OF_A_CLASS for n in counts) < 2:
+        return None
+    if row.model_version is None:
+        return "cold start"
+    if row.drift is not None:
+        return f"drift in the {row.drift}"
+    if 0 < GROWTH * row.trained_rows <= min(labels, MOST_EXAMPLES):
+        return "more labels"
+    if settings.retrain_every and now - (row.trained_at or 0) >= settings.retrain_every:
+        return "schedule"
+    return None
+
+
+class Schedule:
+    """Runs at most one trainer among all the workers of a store."""
+
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._process: subprocess.Popen[bytes] | None = None
+        self._lease = self._failures = 0
+        self._started_at = self._rest_until = 0.0
+        self._tried_at: dict[int, float] = {}
+
+    def poll(self, now: float) -> None:
+        worker = self._worker
+        if self._process is not None:
+            # With its lease a worker loses the right to train.
+            if self._process.poll() is None and self._lease == worker.lease.id:
+                return
+            self._failures = 0 if self.stop() == 0 else min(self._failures + 1, 6)
+            self._rest_until = now + max(REST_SECONDS * 2**self._failures, now - self._started_at)
+        if self._lease:
+            with worker.transaction(alone=True) as db:
+                worker.lease.end_training(db)
+            self._lease = 0
+        if not worker.settings.train or now < self._rest_until:
+            return
+        for cohort in sorted(worker.roster, key=lambda c: self._tried_at.get(c.row.id, 0)):
+            if reason := reason_to_train(cohort, worker.settings, now):
+                with worker.transaction(alone=True) as db:
+                    claimed = worker.lease.claim_training(db)
+                if claimed:
+                    self._start(cohort, reason, now)
+                return
+
+    def stop(self) -> int | None:
+        process, self._process = self._process, None
+        if process is None:
+            return None
+        process.kill()
+        process.communicate()
+        return process.returncode
+
+    def _start(self, cohort: Cohort, reason: str, now: float) -> None:
+        settings = self._worker.settings
+        method = cohort.model.method if cohort.model else settings.method
+        log.info("training %s for stream %r: %s", method, cohort.row.stream, reason)
+        job = {
+            "url": self._worker.store.url.render_as_string(hide_password=False),
+            "cohort_id": cohort.row.id,
+            "reason": reason,
+            "method": method,
+            "budget": settings.budget,
+            "seed": settings.seed,
+        }
+        self._lease = self._worker.lease.id
+        self._started_at = self._tried_at[cohort.row.id] = now
+        spare_cores = str(max(1, (os.cpu_count() or 1) - 1))
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", "wearwire.worker.trainer"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            bufsize=0,
+            env={"OMP_NUM_THREADS": spare_cores, **os.environ},
+            start_new_session=True,
+        )
+        assert self._process.stdin is not None
+        self._process.stdin.write(json.dumps(job).encode() + b"\n")

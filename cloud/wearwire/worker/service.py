@@ -1,0 +1,136 @@
+"""The loop that connects a worker to the broker and the clock."""
+
+import asyncio
+import logging
+import secrets
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from wearwire.mqtt.link import Endpoint, Link
+from wearwire.store.database import StoreUnavailable
+from wearwire.store.leases import LeaseLost
+from wearwire.wire import topics
+from wearwire.wire.errors import WearwireError
+from wearwire.worker import outbox
+from wearwire.worker.arrivals import Message
+from wearwire.worker.inbox import STEP_MESSAGES, Inbox
+from wearwire.worker.outbox import Outbox
+from wearwire.worker.schedule import Schedule
+from wearwire.worker.worker import Worker
+
+log = logging.getLogger(__name__)
+
+UPKEEP_SECONDS = 1.0
+
+
+class Service:
+    def __init__(self, worker: Worker, endpoint: Endpoint) -> None:
+        self._worker, self._inbox, self._schedule = worker, Inbox(), Schedule(worker)
+        self._link = Link(
+            endpoint, f"worker-{secrets.token_hex(4)}", self._receive, self._connected
+        )
+        self._outboxes = [Outbox(worker, "published", partial(outbox.publish, self._link))]
+        if url := worker.settings.webhook:
+            self._outboxes.append(Outbox(worker, "posted", partial(outbox.post, url)))
+        self._arrived = asyncio.Event()
+        self._on_ready: Callable[[], None] | None = None
+        self._subscribed: list[int] | None = None
+        self._listening_since = self._upkeep_at = 0.0
+
+    async def run(self, on_ready: Callable[[], None]) -> None:
+        """Until cancelled. Raises `WearwireError` for what waiting cannot cure."""
+        self._on_ready = on_ready
+        self._subscribe()
+        work = (self._link.run(), self._work(), *(box.run() for box in self._outboxes))
+        tasks = [asyncio.create_task(coroutine) for coroutine in work]
+        try:
+            await asyncio.gather(*tasks)
+        finally:
+            self._schedule.stop()
+            with suppress(StoreUnavailable, LeaseLost):
+                self._worker.leave()
+            for task in tasks:
+                task.cancel()
+
+    def _receive(self, topic: str, payload: bytes) -> None:
+        self._inbox.add(Message(topic, payload, time.time()))
+        self._arrived.set()
+
+    def _connected(self) -> None:
+        self._listening_since = time.time()
+        if self._on_ready is not None:
+            self._on_ready()
+        self._on_ready = None
+
+    def _subscribe(self) -> None:
+        if self._subscribed != self._worker.partitions:
+            self._subscribed, self._listening_since = self._worker.partitions, time.time()
+            self._link.subscribe(topics.inbound(self._worker.settings.stream, self._subscribed))
+
+    async def _work(self) -> None:
+        trouble = None
+        while True:
+            await self._gather()
+            try:
+                if time.time() >= self._upkeep_at or self._worker.needs_upkeep:
+                    self._upkeep()
+                if self._inbox or self._worker.backlog:
+                    self._step(self._inbox.take())
+            except (StoreUnavailable, LeaseLost) as error:
+                if str(error) != trouble:
+                    log.warning("%s; trying again, and no frame is receipted until then", error)
+                trouble, self._listening_since = str(error), time.time()
+                await asyncio.sleep(0.5)
+            else:
+                if trouble:
+                    log.info("the store is back")
+                trouble = None
+
+    async def _gather(self) -> None:
+        """Wait for work, and let the link read all that has come, so that one commit covers it."""
+        if not self._inbox and not self._worker.backlog:
+            self._arrived.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._upkeep_at - time.time()):
+                    await self._arrived.wait()
+        for _ in range(STEP_MESSAGES):
+            held = len(self._inbox)
+            # The first pass lets the loop poll its sockets, and the second lets it read them.
+            await asyncio.sleep(0)
+            await asyncio.sleep(0)
+            if len(self._inbox) == held or len(self._inbox) >= STEP_MESSAGES:
+                return
+
+    def _upkeep(self) -> None:
+        now = time.time()
+        caught_up = self._link.connected and len(self._inbox) < STEP_MESSAGES
+        self._worker.upkeep(now, self._listening_since if caught_up else None)
+        self._subscribe()
+        self._schedule.poll(now)
+        self._upkeep_at = time.time() + UPKEEP_SECONDS
+        for box in self._outboxes:
+            box.wake.set()
+
+    def _step(self, messages: Sequence[Message], *, score: bool = True) -> None:
+        """Messages that are not committed go back to the inbox."""
+        try:
+            outcome = self._worker.step(messages, time.time(), score=score)
+        except WearwireError:
+            self._inbox.put_back(messages)
+            raise
+        except Exception as error:
+            if not score:
+                raise
+            # Readings that a model trips over are still stored. The message may quote one.
+            where = "".join(traceback.format_tb(error.__traceback__))
+            log.error("%s while scoring; storing unscored:\n%s", type(error).__name__, where)
+            self._step(messages, score=False)
+            return
+        self._inbox.put_back(outcome.deferred)
+        for topic, payload in outcome.replies:
+            self._link.publish(topic, payload)
+        for box in self._outboxes if outcome.alerts else ():
+            box.wake.set()

@@ -1,0 +1,29 @@
+"""What an operator can choose about a worker."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Durations are in seconds. `wearwire worker --help` explains each setting."""
+
+    stream: str | None = None
+    positive: str | None = None
+    window: int | None = None
+    stride: int | None = None
+    online: str = "os-elm"
+    forget: bool = True
+    method: str = "bfo-cnn-gru"
+    budget: int | None = None
+    train: bool = True
+    train_after: int = 200
+    retrain_every: float | None = None
+    sensitivity: float = 0.9
+    alert_threshold: float | None = None
+    silence: float = 60
+    webhook: str | None = None
+    publish_risks: bool = False
+    retention: float | None = None
+    lease: float = 20
+    gap_wait: float = 30
+    seed: int = 0

@@ -1,0 +1,153 @@
+"""Trains a batch model from the store, in a process of its own, and promotes it if it is better."""
+
+import json
+import os
+import sys
+import threading
+import time
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wearwire.models import model_file
+from wearwire.models.dataset import Dataset
+from wearwire.models.inputs import Floats, Indices, Inputs
+from wearwire.models.model import Model
+from wearwire.models.training import train
+from wearwire.store import cohorts, frames, versions
+from wearwire.store.cohorts import CohortRow
+from wearwire.store.database import Store
+from wearwire.store.schemas import Schemas
+from wearwire.wire.errors import DataError, WearwireError
+from wearwire.worker.recall import Recalled, recall_all, rows_for, stored_inputs
+from wearwire.worker.schedule import MOST_EXAMPLES
+
+Mask = NDArray[np.bool_]
+
+HELD_OUT = 0.25
+FEWEST_HELD_OUT = 40
+
+
+def retrain(
+    store: Store, cohort_id: int, reason: str, method: str, budget: int | None, seed: int
+) -> int:
+    """Train on a cohort's latest labelled readings, and keep the result. Returns its version."""
+    schemas, started = Schemas(), time.time()
+    with store.read() as db:
+        row = cohorts.get(db, cohort_id)
+        rows = rows_for(row, len(schemas.of(db, row.digest).features), MOST_EXAMPLES)
+        stored = frames.latest(db, row.id, rows, labelled=True, since=row.since_frame)
+        if not stored:
+            raise DataError("no labelled reading is stored")
+        inputs = stored_inputs(db, schemas, row, stored)
+        seen = recall_all(db, schemas, inputs, stored)
+        y = np.array([row.code(label) for label in seen.labels.tolist()], dtype=np.int64)
+        learn, test = y >= 0, None
+        if row.model_version is not None:
+            rival = model_file.loads(versions.file(db, row.model_version))
+            learn, test = _hold_out(seen, y, versions.last_frame(db, row.model_version), inputs)
+            rival_X = (
+                seen.X
+                if rival.inputs == inputs
+                else recall_all(db, schemas, rival.inputs, stored).X
+            )
+    model = train(_dataset(row, inputs, seen, y, learn), method, budget, seed)
+    losses = {}
+    if test is not None:
+        losses["loss"] = _brier(model, row, seen.X[test], y[test])
+        losses["rival_loss"] = _brier(rival, row, rival_X[test], y[test])
+    with store.write() as db:
+        now = cohorts.get(db, row.id)
+        # An operator's rollback in the meantime stands.
+        better = not losses or losses["loss"] < losses["rival_loss"]
+        promoted = better and now.model_version == row.model_version
+        drift = None if now.drifted_at == row.drifted_at else now.drift
+        cohorts.change(
+            db, row.id, trained_at=started, trained_rows=int((y >= 0).sum()), drift=drift
+        )
+        last_frame = int(seen.frame_ids[learn].max())
+        file = model_file.dumps(model)
+        return versions.add(
+            db,
+            row.id,
+            model,
+            file,
+            promoted=promoted,
+            reason=reason,
+            last_frame=last_frame,
+            **losses,
+        )
+
+
+def _hold_out(
+    seen: Recalled, y: Indices, rival_last_frame: int, inputs: Inputs
+) -> tuple[Mask, Mask]:
+    """Masks for training and for the latest examples, which neither model has trained on."""
+    labelled = np.flatnonzero(y >= 0)
+    if not len(labelled):
+        raise DataError("no labelled reading is stored")
+    cut = max(seen.frame_ids[labelled[int(len(labelled) * (1 - HELD_OUT))]], rival_last_frame + 1)
+    later = seen.frame_ids >= cut
+    test = later & (y >= 0)
+    for source in np.unique(seen.sources[later]) if inputs.window else ():
+        own = seen.sources == source
+        # A window that overlaps a training window is not unseen.
+        test[own] &= seen.offsets[own] >= seen.offsets[own & later].min() + (inputs.window or 0)
+    if test.sum() < FEWEST_HELD_OUT or len(np.unique(y[test])) < 2:
+        raise DataError("too few new labels to compare a new model with the present one")
+    return ~later & (y >= 0), test
+
+
+def _dataset(row: CohortRow, inputs: Inputs, seen: Recalled, y: Indices, use: Mask) -> Dataset:
+    """As a table would give it: each subject's examples together, oldest first."""
+    timed = not np.isnan(seen.seconds).any()
+    subjects = None
+    if any(name is not None for name in seen.subjects):
+        subjects = np.unique(seen.subjects.astype(str), return_inverse=True)[1]
+    elif inputs.window or timed:
+        subjects = np.unique(seen.sources, return_inverse=True)[1]
+    rows = seen.sources * (seen.offsets.max() + 2 * (inputs.window or 0) + 1) + seen.offsets
+    data = Dataset(
+        inputs,
+        seen.X,
+        y,
+        tuple(row.classes),
+        row.positive,
+        rows if inputs.window else np.arange(len(y)),
+        subjects,
+        seen.seconds if timed else None,
+    )
+    order = np.arange(len(y)) if subjects is None else np.lexsort((data.rows, subjects))
+    return data.take(order[use[order]])
+
+
+def _brier(model: Model, row: CohortRow, X: Floats, y: Indices) -> float:
+    identity = np.eye(len(row.classes))
+    columns = [row.code(name) for name in model.classes]
+    if row.positive is not None:
+        columns = [1 - row.positive if code < 0 else code for code in columns]
+    return float(
+        np.square(model.predict_proba(X) @ identity[columns] - identity[y]).sum(axis=1).mean() / 2
+    )
+
+
+def main() -> None:
+    """The job comes on standard input, which keeps a database password off the command line."""
+    job = json.loads(sys.stdin.readline())
+    threading.Thread(target=_end_with_the_worker, daemon=True).start()
+    if hasattr(os, "nice"):
+        os.nice(5)
+    try:
+        with Store(job.pop("url")) as store:
+            retrain(store, **job)
+    except WearwireError as error:
+        sys.exit(f"no new model yet: {error}")
+
+
+def _end_with_the_worker() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,223 @@
+"""The worker's transactions, with no network and no clock of its own.
+
+The order that loses nothing: `step` commits frames, predictions, alerts and cursors together,
+and only then returns the receipts for the caller to send.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+from sqlalchemy import Connection
+
+from wearwire.store import alerts, cohorts, leases, retention, sources, subjects, waiting
+from wearwire.store.database import Store
+from wearwire.store.leases import Lease
+from wearwire.store.schemas import Schemas
+from wearwire.wire import topics
+from wearwire.wire.receipts import Receipt
+from wearwire.worker import episodes
+from wearwire.worker.admission import Admission
+from wearwire.worker.arrivals import Arrival, Message, Reader
+from wearwire.worker.relabel import Relabelling, reaches_others
+from wearwire.worker.roster import GivenModel, NeedsAlone, Roster
+from wearwire.worker.scoring import Group, Scored, Tails
+from wearwire.worker.settings import Settings
+from wearwire.worker.turn import Turn
+
+CHECKPOINT_SECONDS = 5
+
+
+@dataclass
+class Outcome:
+    """What to publish now that a step has committed, and the messages that it had no room for."""
+
+    replies: list[tuple[str, bytes]] = field(default_factory=list)
+    alerts: int = 0
+    deferred: Sequence[Message] = ()
+
+
+class Worker:
+    def __init__(self, store: Store, settings: Settings, given: GivenModel | None = None) -> None:
+        self.store, self.settings = store, settings
+        self.schemas = Schemas()
+        self.partitions: list[int] = []
+        self.backlog: set[int] = set()
+        self._given = given
+        self._reader = Reader(store, self.schemas)
+        self._checkpoint_at = 0.0
+        self._readings, self._lag = 0, 0.0
+        self._lease: Lease | None = None
+        self._sound = False
+        self._join()
+
+    @property
+    def lease(self) -> Lease:
+        assert self._lease is not None
+        return self._lease
+
+    @property
+    def needs_upkeep(self) -> bool:
+        return any(cohort.needs_refit for cohort in self.roster)
+
+    def step(self, messages: Sequence[Message], now: float, *, score: bool = True) -> Outcome:
+        """Store, score and learn from messages, in one transaction."""
+        arrivals, deferred = self._reader.read(messages, self.partitions)
+        try:
+            outcome = self._commit(arrivals, now, score, alone=False)
+        except NeedsAlone:
+            outcome = self._commit(arrivals, now, score, alone=True)
+        outcome.deferred = deferred
+        return outcome
+
+    def upkeep(self, now: float, listening_since: float | None = None) -> None:
+        """Call about once a second: leases, checkpoints, refits, silent devices and retention.
+
+        A device is not called silent for a time in which this worker could not have heard it.
+        """
+        settings = self.settings
+        with self.transaction(alone=True) as db:
+            leases.share_out(db)
+            self.partitions = self.lease.renew(db)
+            for cohort_id, changes in cohorts.adopt_lessons(db, self.lease.id).items():
+                self.roster.get(db, cohort_id).relearn(db, changes)
+            due = now >= self._checkpoint_at
+            self._checkpoint_at = now + CHECKPOINT_SECONDS if due else self._checkpoint_at
+            for cohort in self.roster:
+                cohort.sync(db)
+                if cohort.needs_refit:
+                    cohort.refit(db)
+                # A cold stream's first model waits on the counts in a checkpoint.
+                elif due or (cohort.model is None and cohort.row.trained_at is None):
+                    cohort.checkpoint(db)
+            here = (settings.stream, self.partitions)
+            self.backlog = waiting.due(db, *here, now - settings.gap_wait)
+            if listening_since is not None and listening_since < now - settings.silence:
+                alerts.raise_for_silence(
+                    db, *here, now - settings.silence, now, bool(settings.webhook)
+                )
+            if self._readings:
+                retention.add_pulse(db, now, self._readings, self._lag)
+                self._readings, self._lag = 0, 0.0
+            if settings.retention is not None:
+                retention.prune(db, now - settings.retention)
+
+    def leave(self) -> None:
+        """Save the sums and hand the partitions on."""
+        with self.transaction(alone=True) as db:
+            for cohort in self.roster:
+                cohort.sync(db)
+                cohort.checkpoint(db)
+            self.lease.give_up(db)
+
+    @contextmanager
+    def transaction(self, *, alone: bool) -> Iterator[Connection]:
+        """A write under this worker's lease. After a failure, memory is rebuilt from the store."""
+        if not self._sound:
+            self._join()
+        try:
+            with self.store.write(alone=alone) as db:
+                self.partitions = self.lease.renew(db)
+                yield db
+        except NeedsAlone:
+            raise
+        except BaseException:
+            self._sound = False
+            raise
+
+    def _join(self) -> None:
+        with self.store.write() as db:
+            if self._lease is not None:
+                self._lease.give_up(db)
+            lease = Lease.take(db, self.settings.stream, self.settings.lease)
+            self.partitions = lease.renew(db)
+        self._lease, self._sound = lease, True
+        self.roster = Roster(self.schemas, self.settings, self._given, lease.id)
+        self._tails = Tails()
+
+    def _commit(self, arrivals: list[Arrival], now: float, score: bool, *, alone: bool) -> Outcome:
+        outcome = Outcome()
+        with self.transaction(alone=alone) as db:
+            cursors = sources.Sources(db)
+            admission = Admission(db, cursors, self.schemas, now - self.settings.gap_wait)
+            admission.admit(arrivals, self.backlog, self.partitions)
+            labels = [turn for turn in admission.turns if turn.channel == "labels"]
+            readings = [turn for turn in admission.turns if turn.channel != "labels"]
+            # Nothing in memory may change before it is settled that this step can go through.
+            groups = self._groups(db, readings, score, alone)
+            if not alone and any(map(reaches_others, labels)):
+                raise NeedsAlone
+            relabelling = Relabelling(db, cursors, self.schemas, self.roster)
+            for group in groups:
+                scored = group.store(db, self._tails)
+                if scored is not None:
+                    outcome.alerts += episodes.follow(
+                        db, group, scored, now, bool(self.settings.webhook)
+                    )
+                subjects.save(db, group.subjects)
+                relabelling.catch_up(group)
+                outcome.replies += self._risk_messages(group, scored)
+            if labels:
+                relabelling.receive(labels)
+            if admission.heard:
+                alerts.end_silence(db, {s.device_id for s in admission.heard if s.silent}, now)
+                sources.mark_seen(db, {source.device_id for source in admission.heard}, now)
+            cursors.save()
+        self.backlog = admission.backlog
+        self._readings += sum(len(turn.batch) for turn in readings)
+        self._lag = max([self._lag, *(now - turn.received_at for turn in readings)])
+        outcome.replies[:0] = [
+            (topics.down(origin.stream, origin.device), _spell(receipt, origin.channel))
+            for (origin, _), receipt in admission.receipts.items()
+        ]
+        return outcome
+
+    def _groups(self, db: Connection, turns: list[Turn], score: bool, alone: bool) -> list[Group]:
+        """Frames that share a stream and a schema, with each source's frames still in order."""
+        batches: list[list[Turn]] = []
+        open_batch: dict[tuple[str, bytes], int] = {}
+        last_batch: dict[int, int] = {}
+        for turn in turns:
+            key = (turn.source.stream, turn.batch.schema.digest)
+            if open_batch.get(key, -1) < last_batch.get(turn.source.id, 0):
+                open_batch[key] = len(batches)
+                batches.append([])
+            batches[open_batch[key]].append(turn)
+            last_batch[turn.source.id] = open_batch[key]
+        groups = []
+        for some in batches:
+            cohort_id, scorable = self.roster.place(db, some[0].source.stream, some[0].batch, alone)
+            cohort = self.roster.get(db, cohort_id)
+            if scorable and score and cohort.needs_basis:
+                if not alone:
+                    raise NeedsAlone
+                if cohort.learner is not None:
+                    cohort.refit(db)
+            groups.append(Group(cohort, scorable and score, some))
+        return groups
+
+    def _risk_messages(self, group: Group, scored: Scored | None) -> Iterator[tuple[str, bytes]]:
+        for index, turn in enumerate(group.turns):
+            if turn.channel != "json" and not self.settings.publish_risks:
+                continue
+            risks, classes = np.full((2, len(turn.batch)), None)
+            if scored is not None:
+                own = slice(*np.searchsorted(scored.turns, [index, index + 1]))
+                rows, known = scored.rows[own], ~np.isnan(scored.risks[own])
+                risks[rows[known]], classes[rows] = scored.risks[own][known], scored.predicted[own]
+            source, version = (
+                turn.source,
+                group.cohort.row.model_version if group.scorable else None,
+            )
+            body = {"epoch": source.epoch, "seq": turn.seq, "risks": risks.tolist()}
+            body |= {"classes": classes.tolist(), "model": version}
+            yield topics.risk(source.stream, source.device), json.dumps(body).encode()
+
+
+def _spell(receipt: Receipt, channel: str) -> bytes:
+    if channel != "json":
+        return receipt.to_bytes()
+    body = {"epoch": receipt.epoch, "stored": receipt.stored, "rejected": receipt.rejected}
+    return json.dumps(body).encode()

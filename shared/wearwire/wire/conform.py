@@ -1,0 +1,52 @@
+"""Readings of several schemas, brought under one."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wearwire.wire.batch import DTYPES, MISSING_INTEGER, Batch
+from wearwire.wire.schema import Column, Kind, Role, Schema
+
+_MISSING: dict[Kind, Any] = {
+    Kind.NUMBER: np.nan,
+    Kind.INTEGER: MISSING_INTEGER,
+    Kind.CATEGORY: -1,
+    Kind.TEXT: None,
+    Kind.TIMESTAMP: np.datetime64("NaT"),
+}
+
+
+def union(columns: Iterable[Column]) -> tuple[Column, ...]:
+    """Each name once, with no role. Where namesakes differ, text holds them all."""
+    found: dict[str, Column] = {}
+    for column in columns:
+        plain = replace(column, role=Role.OTHER)
+        if found.setdefault(column.name, plain) != plain:
+            found[column.name] = Column(column.name, Kind.TEXT, Role.OTHER)
+    return tuple(found.values())
+
+
+def fits(batch: Batch, schema: Schema) -> bool:
+    """Whether the schema holds the batch's cells as they are, and only adds missing ones."""
+    return all(
+        c.name in schema.positions and (schema[c.name] == c or batch.missing(c.name).all())
+        for c in batch.schema.columns
+    )
+
+
+def conform(batch: Batch, columns: Iterable[Column]) -> tuple[NDArray[Any], ...]:
+    """The batch's cells as these columns, which come from `union` or from a schema that fits."""
+
+    def cells(column: Column) -> NDArray[Any]:
+        if column.name in batch.schema.positions:
+            own = batch.schema[column.name]
+            if (own.kind, own.categories) == (column.kind, column.categories):
+                return batch[column.name]
+            if column.kind is Kind.TEXT:
+                return batch.texts(column.name)
+        return np.full(len(batch), _MISSING[column.kind], DTYPES[column.kind])
+
+    return tuple(map(cells, columns))

@@ -1,0 +1,76 @@
+import numpy as np
+
+from tests.worker.rig import SCHEMA, cut, vitals
+from wearwire.wire.batch import Batch
+
+
+def pulses(values, start=0, ill=None):
+    rows = len(values)
+    labels = np.full(rows, -1) if ill is None else np.array(ill)
+    cells = (np.arange(start, start + rows), np.array(values, float), np.full(rows, 97.0))
+    return Batch(SCHEMA, (*cells, labels.astype(np.int32)))
+
+
+def test_risk_that_hovers_at_the_threshold_is_one_episode_across_crashes(start, model_path):
+    rig = start(model=model_path, alert_threshold=0.5)
+    hovering = pulses([60] * 5 + [90, 85] * 30 + [60] * 12 + [110])
+    for seq, batch in enumerate(cut(hovering, 13)):
+        rig.send([batch], first=seq)
+        rig.crash()
+    risks = rig.table("predictions")["risk"]
+    assert np.count_nonzero(np.diff(risks >= 0.5)) > 50
+    alerts = rig.table("alerts")
+    assert alerts["time"].tolist() == [5, 77]
+    assert np.isnan(alerts["ended_at"]).tolist() == [False, True]
+    assert alerts["reasons"][0].startswith("pulse")
+
+
+def test_subjects_have_episodes_of_their_own(start, model_path):
+    rig = start(model=model_path)
+    for bed in ("bed-1", "bed-2"):
+        rig.send([pulses([60, 120, 120])], device=bed)
+    rig.send([pulses([55] * 3)], device="bed-3")
+    assert rig.table("alerts")["subject"].tolist() == ["bed-1", "bed-2"]
+
+
+def test_the_threshold_catches_the_target_share_of_positives(start):
+    rig = start(sensitivity=0.8)
+    rig.send(cut(vitals(4000), 100))
+    rig.upkeep()
+    threshold, made = rig.status()["cohorts"][0]["alert_threshold"], rig.table("predictions")
+    assert 0.7 < (made["risk"][made["label"] == "ill"] >= threshold).mean() < 0.9
+
+
+def test_episodes_caught_delay_and_false_alerts(start, model_path):
+    rig = start(model=model_path, alert_threshold=0.5)
+    calm = [60] * 20
+    values = [*calm, 60, 60, 120, 120, *calm, 120, *calm, 60, 60, *calm]
+    ill = [0] * 20 + [1] * 4 + [0] * 41 + [1] * 2 + [0] * 20
+    rig.send([pulses(values)])
+    rig.label(
+        *(
+            {"subject": "bed-1", "start": t, "end": t, "label": SCHEMA.classes[y]}
+            for t, y in enumerate(ill)
+        )
+    )
+    found = rig.status()["cohorts"][0]["episodes"]
+    assert [
+        found[key] for key in ("episodes", "caught", "median_delay_seconds", "false_alerts")
+    ] == [2, 1, 2, 1]
+    assert found["false_alerts_per_subject_hour"] == 3600 / 86
+
+
+def test_a_silent_device_raises_one_alert_until_it_is_heard_again(start):
+    rig = start(silence=60)
+    rig.send([vitals(1)])
+    rig.upkeep(after=50, listening_since=0)
+    rig.upkeep(after=50, listening_since=rig.now)
+    assert rig.status()["alerts"] == 0
+    rig.upkeep(after=1, listening_since=0)
+    rig.upkeep(after=100, listening_since=0)
+    assert (rig.table("alerts")["kind"].tolist(), rig.status()["devices_online"]) == (
+        ["offline"],
+        0,
+    )
+    rig.send([vitals(1)], first=1)
+    assert (rig.table("alerts")["ended_at"][0], rig.status()["devices_online"]) == (rig.now, 1)

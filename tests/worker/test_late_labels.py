@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+
+from tests.worker.rig import cut, unlabelled, vitals
+
+
+def reading(seq, row, label, device="bed-1"):
+    return {"device": device, "epoch": 7, "seq": seq, "row": row, "label": label}
+
+
+def labels(rig):
+    stored = rig.table("readings").texts("state").tolist()
+    assert stored == rig.table("predictions")["label"].tolist()
+    return stored
+
+
+def test_a_late_label_is_learned_and_the_first_prediction_stands(rig):
+    sent = vitals(200)
+    rig.send(cut(sent.take(slice(100)), 100))
+    rig.send([unlabelled(sent.take(slice(100, None)))], first=1)
+    risks = rig.table("predictions")["risk"]
+    assert rig.status()["learned"] == 100
+    truth = sent.texts("state").tolist()
+    assert rig.label(*(reading(1, row, name) for row, name in enumerate(truth[100:]))).stored == [0]
+    assert labels(rig) == truth
+    np.testing.assert_array_equal(rig.table("predictions")["risk"], risks)
+    assert rig.status()["learned"] == 200
+    rig.assert_sums_match_the_store()
+
+
+@pytest.mark.parametrize("crash", [False, True])
+def test_a_label_twice_corrected_or_withdrawn_counts_once(rig, crash):
+    rig.send([vitals(50, ill=False)])
+    rig.upkeep()
+    rig.label(reading(0, 0, "ill"), reading(0, 1, "ill"))
+    rig.label(reading(0, 0, "ill"), reading(0, 1, "well"), reading(0, 2, None))
+    if crash:
+        rig.crash()
+    assert labels(rig)[:4] == ["ill", "well", None, "well"]
+    assert rig.status()["learned"] == 49
+    rig.assert_sums_match_the_store()
+
+
+def test_a_label_before_its_reading_waits_for_it(rig):
+    rig.label(reading(1, 2, "ill"), reading(1, 500, "ill"))
+    rig.crash()
+    rig.send(cut(vitals(10, labelled=False), 5))
+    assert labels(rig) == [None] * 7 + ["ill", None, None]
+    assert rig.sql("SELECT count(*) FROM label_rules") == [(0,)]
+    rig.assert_sums_match_the_store()
+
+
+def test_a_range_labels_a_subjects_past_and_future_readings(rig):
+    batches = cut(vitals(20, labelled=False), 5)
+    rig.send(batches[:2])
+    rig.send(batches, device="bed-2")
+    rig.label(
+        {"subject": "bed-1", "label": "well"},
+        {"subject": "bed-1", "start": 8, "end": 12, "label": "ill"},
+    )
+    rig.label({"subject": "bed-3", "end": 0, "label": "ill"})
+    rig.send(batches[2:], first=2)
+    rig.send(batches, device="bed-3")
+    devices, found = rig.table("readings")["device"], np.array(labels(rig))
+    assert found[devices == "bed-1"].tolist() == ["well"] * 8 + ["ill"] * 5 + ["well"] * 7
+    assert found[devices == "bed-2"].tolist() == [None] * 20
+    assert found[devices == "bed-3"].tolist() == ["ill"] + [None] * 19
+    rig.assert_sums_match_the_store()
+
+
+def test_a_device_may_label_only_its_own_readings(rig):
+    rig.send([vitals(3, labelled=False)])
+    assert "labeller" in rig.label(reading(0, 0, "ill"), source="bed-2").rejected[0]
+    assert rig.label({"subject": "bed-1", "label": "ill"}, source="bed-2").rejected
+    assert labels(rig) == [None] * 3
+    rig._label_seq = 0
+    assert rig.label(reading(0, 1, "ill"), source="bed-1").stored == [0]
+    assert labels(rig) == [None, "ill", None]
+
+
+def test_a_label_that_is_no_class_is_kept_but_not_learned_as_a_negative(rig):
+    rig.send([vitals(3, labelled=False)])
+    rig.label(reading(0, 0, "pending"))
+    assert (labels(rig)[0], rig.status()["learned"]) == ("pending", 0)
+
+
+def test_late_labels_on_windows(start):
+    rig = start(window=8, stride=4, forget=False)
+    rig.send(cut(vitals(100, labelled=False), 7))
+    rig.label({"subject": "bed-1", "label": "well"})
+    rig.label({"subject": "bed-1", "start": 40, "end": 59, "label": "ill"})
+    rig.crash()
+    assert rig.table("predictions")["label"].tolist().count("ill") == 5
+    assert rig.status()["learned"] == 24
+    rig.assert_sums_match_the_store()

@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from tests.support import invoke, invoke_json
+from tests.worker.rig import SCHEMA, cut, save_model, vitals
+from wearwire.wire.batch import Batch
+from wearwire.wire.errors import DataError
+from wearwire.worker.schedule import reason_to_train
+from wearwire.worker.trainer import retrain
+
+
+def shifted(rows, start):
+    """Now a low pulse means ill."""
+    batch = vitals(rows, seed=start, start=start)
+    return Batch(SCHEMA, (*batch.arrays[:-1], 1 - batch["state"]))
+
+
+def feed(rig, batch, first):
+    for seq, part in enumerate(cut(batch, 100), first):
+        rig.send([part], first=seq)
+        rig.upkeep(after=1)
+    rig.upkeep()
+
+
+def reason(rig):
+    (cohort,) = rig.worker.roster
+    return reason_to_train(cohort, rig.settings, rig.now)
+
+
+def train_now(rig):
+    return retrain(rig.store, 1, reason(rig) or "schedule", "logistic", None, 0)
+
+
+@pytest.mark.parametrize("frame_rows", [5, 64])
+@pytest.mark.parametrize("windows", [{}, {"window": 16, "stride": 6}])
+def test_batch_risks_equal_predicts_whatever_the_frames(start, tmp_path, frame_rows, windows):
+    ill = np.arange(900) // 60 % 2 == 1
+    model = save_model(tmp_path / "m", vitals(900, seed=3, ill=ill), **windows)
+    # A gap in time, and then a clock that starts again.
+    sent = Batch.concat([vitals(70, 1), vitals(90, 2, start=500), vitals(75, 3)])
+    rig = start(model=tmp_path / "m")
+    for seq, batch in enumerate(cut(sent, frame_rows)):
+        rig.send([batch], first=seq)
+        if seq % 7 == 2:
+            rig.crash()
+    expected, made = model.score_rows(sent)[:, 1], rig.table("predictions")
+    assert (made["seq"] * frame_rows + made["row"]).tolist() == np.flatnonzero(
+        ~np.isnan(expected)
+    ).tolist()
+    np.testing.assert_allclose(made["batch_risk"], expected[~np.isnan(expected)], atol=1e-6)
+
+
+def test_a_cold_start_trains_and_later_predictions_carry_the_version(rig):
+    feed(rig, vitals(100), 0)
+    assert reason(rig) is None
+    feed(rig, vitals(200, 1, start=100), 1)
+    assert reason(rig) == "cold start"
+    assert train_now(rig) == 1
+    feed(rig, vitals(100, 2, start=300), 3)
+    made = rig.table("predictions")
+    assert made.missing("model_version").tolist() == [True] * 300 + [False] * 100
+    assert roc_auc_score(made["label"][300:] == "ill", made["batch_risk"][300:]) > 0.95
+    assert reason(rig) is None
+    rig.assert_sums_match_the_store()
+
+
+def test_after_a_shift_the_served_risk_recovers_and_a_better_model_is_promoted(start, model_path):
+    rig = start(model=model_path)
+    feed(rig, vitals(1500), 0)
+    assert reason(rig) is None
+    feed(rig, shifted(2000, 1500), 15)
+    late = rig.table("predictions").take(slice(-1000, None))
+    assert roc_auc_score(late["label"] == "ill", late["risk"]) > 0.95
+    assert roc_auc_score(late["label"] == "ill", late["batch_risk"]) < 0.1
+    assert reason(rig) == "drift in the error"
+    train_now(rig)
+    new, old = invoke_json("models", "--db", rig.url)["models"]
+    assert (new["serving"], old["serving"]) == (True, False)
+    assert new["loss"] < new["rival_loss"]
+
+    feed(rig, shifted(100, 3500), 35)
+    invoke_json("models", "--db", rig.url, "--serve", 1)
+    rig.crash()
+    feed(rig, shifted(100, 3600), 36)
+    assert rig.table("predictions")["model_version"][[-101, -1]].tolist() == [2, 1]
+    assert invoke("models", "--db", rig.url, "--serve", 9).exit_code == 2
+
+
+def test_a_model_that_is_no_better_is_kept_but_not_served(start, model_path):
+    rig = start(model=model_path)
+    feed(rig, vitals(400), 0)
+    retrain(rig.store, 1, "schedule", "majority", None, 0)
+    new, old = invoke_json("models", "--db", rig.url)["models"]
+    assert (new["promoted"], old["serving"]) == (False, True)
+
+
+def test_models_are_compared_only_on_rows_that_neither_trained_on(rig):
+    feed(rig, vitals(400), 0)
+    train_now(rig)
+    with pytest.raises(DataError, match="too few new labels"):
+        train_now(rig)
+
+
+def test_a_cold_start_on_windows_trains_and_serves(start):
+    rig = start(window=8, stride=2, online="deep-os-elm", forget=False)
+    ill = np.arange(900) // 50 % 2 == 1
+    batches = cut(vitals(900, ill=ill), 100)
+    for bed in ("bed-1", "bed-2"):
+        rig.send(batches[:6], device=bed)
+    rig.upkeep()
+    train_now(rig)
+    rig.send(batches[6:], first=6)
+    made = rig.table("predictions").take(slice(-150, None))
+    assert roc_auc_score(made["label"] == "ill", made["batch_risk"]) > 0.9
+    rig.assert_sums_match_the_store()

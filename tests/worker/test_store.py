@@ -1,0 +1,99 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.config import Config
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+
+from tests.support import invoke, invoke_json
+from tests.worker.rig import Rig, cut, vitals
+from wearwire.store.database import REVISIONS, VERSION_TABLE, Store
+from wearwire.store.tables import metadata
+from wearwire.tables import DataOptions, open_table
+
+
+def test_the_migrations_give_the_tables_that_the_code_uses(db_url):
+    with Store(db_url, create=True) as store, store.read() as db:
+        context = MigrationContext.configure(db, opts={"version_table": VERSION_TABLE})
+        assert compare_metadata(context, metadata) == []
+    config = Config()
+    config.set_main_option("script_location", "wearwire.store:migrations")
+    scripts = ScriptDirectory.from_config(config).walk_revisions()
+    assert tuple(script.revision for script in scripts) == REVISIONS[::-1]
+
+
+def test_a_sqlite_store_is_durable_and_private(tmp_path):
+    rig = Rig(f"sqlite:///{tmp_path}/new/store.db")
+    with rig.store:
+        rig.send([vitals(5)])
+        assert (rig.sql("PRAGMA synchronous"), rig.sql("PRAGMA journal_mode")) == (
+            [(2,)],
+            [("wal",)],
+        )
+        assert {path.stat().st_mode & 0o777 for path in (tmp_path / "new").iterdir()} == {0o600}
+
+
+def newer(path):
+    Store(f"sqlite:///{path}", create=True).engine.dispose()
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute(f"UPDATE {VERSION_TABLE} SET version_num = '9999'")
+
+
+def foreign(path):
+    with closing(sqlite3.connect(path)) as db:
+        db.execute("CREATE TABLE frames (x)")
+
+
+def cut_short(path):
+    Store(f"sqlite:///{path}", create=True).engine.dispose()
+    path.write_bytes(path.read_bytes()[:5000])
+
+
+@pytest.mark.parametrize("command", ["status", "worker"])
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (newer, "newer wearwire"),
+        (foreign, "another program"),
+        (cut_short, "damaged"),
+        (lambda path: path.write_text("pulse,state\n" * 500), "not a store"),
+    ],
+)
+def test_a_store_that_cannot_be_used_gets_a_message_and_is_left_alone(
+    tmp_path, command, make, message
+):
+    make(path := tmp_path / "store.db")
+    before = path.read_bytes()
+    result = invoke(command, "--db", f"sqlite:///{path}")
+    assert (result.exit_code, message in result.stderr) == (2, True), result.stderr
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "url", ["run.db", "mysql://host/db", "sqlite://", "sqlite:///{}/absent.db"]
+)
+def test_a_bad_address_is_refused_and_makes_no_file(tmp_path, url):
+    result = invoke("status", "--db", url.format(tmp_path))
+    assert (result.exit_code, "--db" in result.stderr, list(tmp_path.iterdir())) == (2, True, [])
+
+
+def test_a_database_password_is_never_shown(postgres):
+    url = postgres.new_database().replace("wearwire@", "nobody:s3cret@")
+    result = invoke("status", "--db", url)
+    assert (result.exit_code, "s3cret" in result.output) == (2, False)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "arff"])
+def test_export_through_the_command_line(rig, tmp_path, suffix):
+    out = tmp_path / f"out.{suffix}"
+    assert invoke_json("export", "readings", "--db", rig.url, "--out", out)["rows"] == 0
+    rig.send(cut(sent := vitals(300), 64))
+    assert invoke_json("export", "readings", "--db", rig.url, "--out", out)["rows"] == 300
+    back = open_table(out, DataOptions(no_label=True)).read()
+    assert all(back.texts(name).tolist() == sent.texts(name).tolist() for name in sent.schema.names)
+    found = invoke_json("status", "--db", rig.url)
+    for what in ("predictions", "alerts"):
+        assert invoke_json("export", what, "--db", rig.url, "--out", out)["rows"] == found[what] > 0
+    assert "AUC, served risk" in invoke("status", "--db", rig.url).stdout
