@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch import nn
 
+from benchmarks.plain_network import PlainNetwork
 from wearwire.estimators.cnn_gru_lesson import Candidate, Lesson, Plan
 from wearwire.estimators.cnn_gru_network import (
     NUMPY,
@@ -18,42 +19,6 @@ from wearwire.estimators.cnn_gru_training import TORCH, train
 
 WIDTHS = [(3, 6), (5, 4), (1, 1)]
 SHAPES = [(8,), (7,), (1,), (8, 3), (5, 2), (1, 4)]
-
-
-class Layers(nn.Module):
-    """One network from nn.Conv1d and nn.GRU. `own` maps our names to its parameters."""
-
-    def __init__(self, weights):
-        super().__init__()
-        filters, patch = weights["kernel"].shape
-        _, hidden, inputs = weights["input"].shape
-        self.conv = nn.Conv1d(patch // 5, filters, 5, padding="same")
-        self.gru = nn.GRU(inputs, hidden, batch_first=True)
-        self.readout = nn.Linear(hidden, len(weights["readout"]))
-        self.scale = nn.Parameter(torch.ones(weights["scale"].size)) if "scale" in weights else None
-        self.double()
-        self.own = {
-            "scale": self.scale,
-            "kernel": self.conv.weight,
-            "kernel_bias": self.conv.bias,
-            "input": self.gru.weight_ih_l0,
-            "input_bias": self.gru.bias_ih_l0,
-            "state": self.gru.weight_hh_l0,
-            "state_bias": self.gru.bias_hh_l0,
-            "readout": self.readout.weight,
-            "readout_bias": self.readout.bias,
-        }
-        for name, values in weights.items():
-            self.own[name].data = torch.tensor(values).double().view_as(self.own[name])
-
-    def forward(self, x):
-        """(rows, votes, classes)."""
-        x = x.transpose(1, 2) if self.scale is None else (x * self.scale)[:, None]
-        x = nn.functional.pad(x, (0, x.shape[2] % 2))
-        maps = nn.functional.avg_pool1d(self.conv(x).relu(), 2)
-        if self.scale is None:
-            return self.readout(self.gru(maps.transpose(1, 2))[0][:, -1:])
-        return self.readout(self.gru(maps)[0])
 
 
 def random_networks(shape, rng):
@@ -76,7 +41,7 @@ def test_outputs_and_gradients_match_conv1d_and_gru(shape):
     gradients = unstack_weights(grads, networks)
 
     for place, network in enumerate(networks):
-        layers = Layers(network)
+        layers = PlainNetwork(network).double()
         expected = layers(x[place // len(WIDTHS)])
         expected.sin().mean(1).sum().backward()
         torch.testing.assert_close(logits[place, : expected.shape[1]].movedim(-1, 0), expected)
@@ -108,7 +73,7 @@ def test_training_matches_cross_entropy_and_adam():
 
     for lesson, ends in zip(lessons, trained, strict=True):
         for candidate, start, end in zip(candidates, drawn, ends, strict=True):
-            layers, (weights, bias) = Layers(start), lesson.skip(candidate.C)
+            layers, (weights, bias) = PlainNetwork(start).double(), lesson.skip(candidate.C)
             adam = torch.optim.Adam(layers.parameters(), betas=(0.9, 0.99))
             skip = torch.tensor(lesson.X @ weights.T + bias)[:, None]
             truth = torch.tensor(lesson.codes)[:, None].expand(-1, candidate.filters)

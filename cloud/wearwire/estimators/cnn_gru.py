@@ -88,7 +88,7 @@ class CNNGRUClassifier(ClassifierMixin, BaseEstimator):
         rows, labels = validate_data(self, X, y, **_ACCEPTED)
         self.classes_, codes = _encode(labels)
         self.shape_ = rows.shape[1:]
-        heat = self._heat(rows, codes, [(np.arange(len(rows)), np.arange(0))], self.max_rows)
+        heat = self.heat(rows, codes, [(np.arange(len(rows)), np.arange(0))], self.max_rows)
         (lesson,) = heat.lessons
         ((network,),) = heat.race([candidate]).values()
         self.weights_ = {k: w.astype(np.float64) for k, w in stack_weights([network]).items()}
@@ -135,7 +135,7 @@ class CNNGRUClassifier(ClassifierMixin, BaseEstimator):
             if key not in heats:
                 rows, labels = check_X_y(X, y, **_ACCEPTED)
                 most = min(model.max_rows, TUNING_ROWS)
-                heats[key] = model._heat(rows, _encode(labels)[1], folds, most)
+                heats[key] = model.heat(rows, _encode(labels)[1], folds, most)
 
         results: list[Floats | None] = [None] * len(settings)
         for key, candidates in entrants.items():
@@ -164,7 +164,8 @@ class CNNGRUClassifier(ClassifierMixin, BaseEstimator):
             raise DataError(str(error)) from error
         return Candidate(*(getattr(self, name) for name in Candidate._fields))
 
-    def _heat(self, X: Floats, codes: Indices, folds: Folds | None, most_rows: int) -> Heat:
+    def heat(self, X: Floats, codes: Indices, folds: Folds | None, most_rows: int) -> Heat:
+        """These folds of checked rows, made ready for any number of candidates."""
         if X.ndim > 3:
             raise DataError(f"X must be (rows, columns) or (rows, steps, channels), not {X.shape}")
         sequence = X.shape[1:] if X.ndim == 3 else self.sequence
