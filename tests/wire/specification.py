@@ -86,6 +86,13 @@ def decode(frame, kinds):
     return columns, texts, fields
 
 
+def assert_every_step(fields):
+    assert {column["predictor"] for column in fields} == set(range(7))
+    for name in [*FIELDS, "corrections"]:
+        assert any(column[name] for column in fields), name
+    assert any(column["scale"] >= 23 for column in fields)
+
+
 def to_series(f, parts, before):
     rest = iter(parts["rest"])
     zeros = marked(parts["gaps"], f["zeros"], f["p"])

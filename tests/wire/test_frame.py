@@ -52,10 +52,7 @@ def test_the_specification_covers_every_step_that_the_encoder_takes():
     batch = signals(600)
     back, fields = by_the_book(encode(batch, 0, 0), batch.schema)
     assert back == batch
-    assert {column["predictor"] for column in fields} == set(range(7))
-    for name in [*specification.FIELDS, "corrections"]:
-        assert any(column[name] for column in fields), name
-    assert any(column["scale"] >= 23 for column in fields)
+    specification.assert_every_step(fields)
 
 
 @pytest.mark.parametrize("sizes", [[64] * 90, [0, 1, 2, 700, 17, 64, 3, 1, 0, 65, 700, 16], []])

@@ -1,5 +1,6 @@
 """`wearwire compress`: what each codec and batch size costs on a file."""
 
+import math
 from dataclasses import asdict
 from pathlib import Path
 
@@ -99,6 +100,8 @@ def command(
     chosen = {name: codec for name, codec in known.items() if name in names or not names}
     if plot and (plot.suffix.lower() not in _PLOTS or not plot.parent.is_dir()):
         raise DataError(f"--plot {plot}: name a {', '.join(_PLOTS)} file in a folder that exists")
+    if rate is not None and not math.isfinite(rate):
+        raise DataError(f"--rate {rate} is not a number of readings a second")
 
     source = load(data, options)
     limit = max_rows or _CELLS // len(source.schema.columns)
@@ -121,7 +124,8 @@ def command(
     if plot:
         from wearwire.replay import sweep_plot
 
-        sweep_plot.plot(results, source.name + " (synthetic)" * source.schema.synthetic, plot)
+        title = Path(source.name).name + " (synthetic)" * source.schema.synthetic
+        sweep_plot.plot(results, title, plot)
     lines = [
         (
             *(r.batch_rows, r.codec, r.bytes_per_row, r.wire_bytes_per_row, r.ratio),

@@ -52,7 +52,7 @@ def most_rows(schema: Schema) -> int:
 
 
 def encode(batch: Batch, epoch: int, seq: int) -> bytes:
-    """The same batch always gives the same bytes. Raises DataError past a limit."""
+    """Raises DataError past a limit, or for a batch that does not fit its schema."""
     return encode_many([batch], [(epoch, seq)])[0]
 
 

@@ -111,7 +111,7 @@ def _costs(tried: Integers, padding: Integers) -> tuple[NDArray[np.float32], NDA
     shape, width = tried.shape[:-1], tried.shape[-1]
     found = codes.magnitudes(tried.reshape(-1, width))
     size = int(found.max()) + 1
-    found += np.arange(0, len(found) * size, size, np.int32)[:, None]
+    found += np.arange(0, len(found) * size, size, dtype=np.int32)[:, None]
     counts = codes.histograms(found, len(found), size)
     others = width - counts[:, 0].reshape(shape)
     zeros = width - padding - others

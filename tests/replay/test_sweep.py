@@ -1,0 +1,108 @@
+"""`wearwire compress`, and the figures behind it."""
+
+import lzma
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+from tests.support import invoke, invoke_json, real_data
+from tests.wire.samples import batch_of, batches, signals
+from wearwire.replay.sweep import sample, sweep, wire_bytes
+from wearwire.replay.sweep_codecs import Codec, Compressor, codecs
+from wearwire.wire import topics
+from wearwire.wire.csv_size import to_csv
+from wearwire.wire.errors import WearwireError
+from wearwire.wire.frame import encode
+from wearwire.wire.limits import MAX_ROWS
+
+CODECS = codecs()
+
+
+@pytest.fixture
+def vitals(tmp_path):
+    path = tmp_path / "vitals.csv"
+    lines = [f"{row / 4},{60 + row * 7 % 23},{36 + row % 9 / 10}" for row in range(100)]
+    path.write_text("\n".join(["seconds,pulse,celsius", *lines]))
+    return path
+
+
+def test_every_codec_is_charged_the_same_header():
+    batch = signals(64)
+    found = {result.codec: result for result in sweep(batch, [64], CODECS, period=0.5)}
+    text, frame = to_csv(batch), encode(batch, 0, 0)
+    assert found["wearwire"].bytes_per_row == len(frame) / 64
+    assert found["wearwire"].ratio == len(text) / len(frame)
+    assert found["csv"].bytes_per_row == (16 + len(text)) / 64
+    assert found["xz-csv"].bytes_per_row == (16 + len(lzma.compress(text))) / 64
+    assert found["wearwire"].wait_seconds == 31.5
+
+
+def test_mqtt_overhead_is_two_publish_packets():
+    up, down = topics.up("default", "device-1"), topics.down("default", "device-1")
+    assert wire_bytes(0, 200) == (1 + 2 + 2 + len(up) + 200) + (1 + 1 + 2 + len(down) + 10)
+
+
+@settings(max_examples=30)
+@given(batches().filter(len))
+def test_every_format_makes_its_round_trip_on_any_batch(batch):
+    plain = {name: codec for name, codec in CODECS.items() if "-" not in name}
+    assert len(list(sweep(batch, [len(batch)], plain))) == len(plain)
+
+
+def test_a_codec_that_loses_anything_gives_no_figure():
+    csv = CODECS["csv"].format
+    rounding = replace(csv, write=lambda b, seq: [to_csv(batch_of(x=b["x"].round()))])
+    for lossy in (Codec(rounding), Codec(csv, Compressor(lambda text: text[1:], bytes))):
+        with pytest.raises(WearwireError, match="did not return"):
+            list(sweep(batch_of(x=np.array([0.5, 1.25])), [2], {"lossy": lossy}))
+
+
+def test_samples_are_full_batches_from_end_to_end():
+    found = sample(batch_of(x=np.arange(1005.0)), 10, 3)
+    assert {seq: batch["x"][0] for seq, batch in found.items()} == {0: 0, 50: 500, 99: 990}
+    assert {len(batch) for batch in found.values()} == {10}
+
+
+def test_a_file_longer_than_a_frame_goes_as_several():
+    rows = MAX_ROWS + 2
+    (result,) = sweep(batch_of(x=np.zeros(rows)), [rows], {"wearwire": CODECS["wearwire"]})
+    half = encode(batch_of(x=np.zeros(rows // 2)), 0, 0)
+    assert result.bytes_per_row == 2 * len(half) / rows
+
+
+def test_the_command_sweeps_sizes_and_codecs(vitals):
+    result = invoke_json("compress", vitals, "--no-label", "--time", "seconds", "--batches", 2)
+    assert (result["rows"], result["whole_file"], result["rate"]) == (100, True, 4)
+    found = {(line["batch_rows"], line["codec"]) for line in result["results"]}
+    assert found == {(size, codec) for size in (1, 16, 64, 100) for codec in CODECS}
+
+
+def test_the_command_prints_a_table_draws_a_plot_and_says_what_it_left_out(vitals, tmp_path):
+    options = ["--batch-rows", "all", "--max-rows", 50, "--codec", "zstd-csv"]
+    result = invoke("compress", vitals, *options, "--plot", tmp_path / "sweep.svg")
+    assert result.stdout.splitlines()[1].split()[:2] == ["50", "zstd-csv"]
+    assert "first 50 rows" in result.stderr
+    assert "zstd-csv" in (tmp_path / "sweep.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "cause"),
+    [
+        ("--batch-rows", "0", "number of rows"),
+        ("--codec", "gzip", "choose from wearwire"),
+        ("--plot", "sweep.doc", ".png"),
+        ("--rate", "nan", "--rate"),
+    ],
+)
+def test_a_bad_option_is_named(vitals, option, value, cause):
+    result = invoke("compress", vitals, option, value)
+    assert result.exit_code == 2
+    assert cause in result.stderr
+
+
+def test_frames_of_the_eeg_are_under_half_of_xz():
+    options = ["--batch-rows", 64, "--codec", "wearwire", "--codec", "xz-csv"]
+    ours, xz = invoke_json("compress", real_data("eeg_eye_state.arff"), *options)["results"]
+    assert xz["bytes_per_row"] > 2.1 * ours["bytes_per_row"]
