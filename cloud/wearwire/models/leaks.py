@@ -70,7 +70,7 @@ def copy_groups(X: NDArray[np.floating]) -> NDArray[np.intp] | None:
     if not copied.any():
         return None
     leader = np.where(copied[group], first[group], np.arange(len(X)))
-    return (np.cumsum(leader == np.arange(len(X))) - 1)[leader]
+    return np.asarray((np.cumsum(leader == np.arange(len(X))) - 1)[leader])
 
 
 def _without_spikes(values: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -6,16 +6,14 @@ part holds every class: what alone holds a class is never tested, and the reason
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from wearwire.models.dataset import Dataset
 from wearwire.models.leaks import copy_groups, neighbour_correlation
 from wearwire.wire.errors import DataError
-
-if TYPE_CHECKING:
-    from wearwire.models.dataset import Dataset
 
 Index = NDArray[np.intp]
 Fold = tuple[Index, Index]
@@ -41,21 +39,21 @@ class _Layout(NamedTuple):
     period: float
 
 
-def choose_split(data: "Dataset", folds: int, seed: int) -> Split:
+def choose_split(data: Dataset, folds: int, seed: int) -> Split:
     """Cross-validation folds by the safest rule that fits the data."""
     if folds < 2:
         raise DataError(f"cross-validation needs 2 folds or more, not {folds}")
     return _choose(data, _Layout(folds, folds), seed)
 
 
-def holdout(data: "Dataset", share: float, seed: int) -> Split:
+def holdout(data: Dataset, share: float, seed: int) -> Split:
     """One fold whose test part is about `share` of the data: whole subjects, or the latest rows."""
     if not 0 < share < 1:
         raise DataError(f"the held-out share lies between 0 and 1, not {share}")
     return _choose(data, _Layout(1, 1 / share), seed)
 
 
-def _choose(data: "Dataset", layout: _Layout, seed: int) -> Split:
+def _choose(data: Dataset, layout: _Layout, seed: int) -> Split:
     if len(data.y) == 0:
         raise DataError("there are no labelled rows to split")
     fallback = None
@@ -75,11 +73,12 @@ def _choose(data: "Dataset", layout: _Layout, seed: int) -> Split:
     return fallback
 
 
-def _candidates(data: "Dataset", layout: _Layout, rng: np.random.Generator) -> Iterator[Split]:
-    y, window = data.y, data.inputs.window
+def _candidates(data: Dataset, layout: _Layout, rng: np.random.Generator) -> Iterator[Split]:
+    y, window = np.asarray(data.y, dtype=np.intp), data.inputs.window
     preface = ""
     if data.subjects is not None:
-        subjects = subject_codes(data.subjects)
+        codes = data.subjects - data.subjects.min()
+        subjects = (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
         if (count := int(subjects.max()) + 1) > 1:
             reason = f"Each of the {count:,} subjects is tested by a model that saw none of it."
             yield Split("subject", reason, _folds(_deal(y, subjects, layout, rng)))
@@ -102,20 +101,12 @@ def _candidates(data: "Dataset", layout: _Layout, rng: np.random.Generator) -> I
         if np.count_nonzero(y[1:] != y[:-1]) >= layout.period and not _cornered(y, part):
             yield Split("blocks", f"{reason} one stretch.", _purged(data, _folds(part), copies))
         for label in np.flatnonzero(np.bincount(y)):
-            part[y == label] = _blocks(np.count_nonzero(y == label), layout)
+            part[y == label] = _blocks(int((y == label).sum()), layout)
         folds = _purged(data, _folds(_spare(y, part, np.arange(len(y)))), copies)
         yield Split("blocks", f"{reason} one stretch of each class.", folds)
         if window:
             return
     yield _shuffled(y, copies, layout, rng, preface)
-
-
-def subject_codes(subjects: NDArray[np.generic]) -> Index:
-    """Subjects numbered from 0. A subject's rows lie together, so few names need comparing."""
-    starts = np.flatnonzero(np.r_[True, subjects[1:] != subjects[:-1]])
-    names = subjects[starts]
-    _, codes = np.unique(names.astype(str) if names.dtype == object else names, return_inverse=True)
-    return np.repeat(codes, np.diff(starts, append=len(subjects)))
 
 
 def _shuffled(
@@ -179,7 +170,7 @@ def _folds(part: Index) -> list[Fold]:
     return [(np.flatnonzero(part != p), np.flatnonzero(part == p)) for p in parts]
 
 
-def _forward(data: "Dataset", layout: _Layout) -> list[Fold]:
+def _forward(data: Dataset, layout: _Layout) -> list[Fold]:
     """Train on the past and test on what follows. Rows of one moment stay together."""
     assert data.seconds is not None
     rows = len(data.y)
@@ -196,7 +187,7 @@ def _forward(data: "Dataset", layout: _Layout) -> list[Fold]:
     return [(np.arange(a), np.arange(a, b)) for a, b in zip(cuts, [*cuts[1:], rows], strict=True)]
 
 
-def _purged(data: "Dataset", folds: list[Fold], copies: Index | None) -> list[Fold]:
+def _purged(data: Dataset, folds: list[Fold], copies: Index | None) -> list[Fold]:
     """Drops training rows that overlap a test window or copy a test row."""
     kept, classes = [], np.count_nonzero(np.bincount(data.y))
     for train, test in folds:

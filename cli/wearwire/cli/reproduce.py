@@ -1,0 +1,72 @@
+"""`wearwire reproduce`: each paper's claims beside its protocol and the honest one."""
+
+from pathlib import Path
+
+import click
+
+from wearwire.cli.options import json_option, seed_option
+from wearwire.cli.output import emit, note, progress_bar
+from wearwire.cli.result_options import (
+    budget_option,
+    folds_option,
+    jobs_option,
+    show,
+    tables_option,
+)
+
+PAPERS = ("bfo-cnn-gru", "sos-kelm", "mrmr-mcs-svm", "deep-os-elm", "ensvm")
+
+
+@click.command()
+@click.argument("paper", type=click.Choice(PAPERS), required=False)
+@click.option(
+    "--data-dir",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    required=True,
+    help="The folder with the data files. Each one that it lacks is named, with its publisher.",
+)
+@folds_option
+@budget_option
+@click.option(
+    "--cache",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Finished runs are kept here, so that an interrupted command resumes. Default: "
+    "`reproduce` in the user's cache folder, or in WEARWIRE_CACHE.",
+)
+@tables_option
+@jobs_option
+@seed_option
+@json_option
+def command(
+    paper: str | None,
+    data_dir: Path,
+    folds: int,
+    budget: int | None,
+    cache: Path | None,
+    tables: Path | None,
+    jobs: int | None,
+    seed: int,
+    as_json: bool,
+) -> None:
+    """Set a paper's tables, or those of all five, beside what can be measured.
+
+    Each figure stands three times: as claimed, as measured under the paper's own protocol, which
+    may leak, and as measured under the protocol of `evaluate`.
+    """
+    from wearwire.evaluation.papers.ledger import Ledger
+    from wearwire.evaluation.papers.reproduction import Reproduction
+    from wearwire.evaluation.sheets import write_sheets
+    from wearwire.tables.named import cache_folder
+
+    cache = cache or cache_folder() / "reproduce"
+    reproduction = Reproduction(data_dir, Ledger(cache), folds, budget, seed, jobs)
+    with progress_bar("models") as progress:
+        reproduction.run([paper] if paper else list(PAPERS), progress)
+    if resumed := reproduction.ledger.resumed:
+        note(f"{resumed} finished runs were read from {cache}")
+    for missing in reproduction.skipped:
+        note(f"Skipped {missing['file']}, which is not in {data_dir}. Source: {missing['from']}")
+    sheets = reproduction.sheets()
+    if tables:
+        write_sheets(sheets, tables)
+    emit(reproduction.to_dict(), as_json, "\n\n".join(map(show, sheets)))

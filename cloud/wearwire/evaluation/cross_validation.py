@@ -1,0 +1,172 @@
+"""Nested cross-validation: each outer fold runs the whole of `train` on its training rows."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from joblib import cpu_count
+from sklearn.utils.parallel import Parallel, delayed
+
+from wearwire.evaluation.bootstrap import stretches
+from wearwire.evaluation.importance import permutation_importance
+from wearwire.evaluation.metrics import Floats, Index, Predictions
+from wearwire.evaluation.outcome import Outcome, Result, require_two_classes
+from wearwire.models.dataset import Dataset
+from wearwire.models.leaks import copy_groups
+from wearwire.models.methods import BASELINES
+from wearwire.models.splits import Fold, Split, choose_split
+from wearwire.models.training import train
+from wearwire.wire.errors import DataError
+
+# Starting worker processes costs seconds, and each holds its own copy of the training rows.
+WORTH_PROCESSES_SECONDS = 12
+PROCESSES_BYTES = 1 << 29
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """One way to train. `sensitivity` moves the threshold to catch that share of positives."""
+
+    method: str
+    budget: int | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    sensitivity: float | None = None
+
+
+class Tested(NamedTuple):
+    """What one fold's model made of that fold's test rows."""
+
+    proba: Floats
+    threshold: float | None
+    seconds: float
+    notes: list[str]
+    losses: list[float | None]
+    importance: Floats | None
+
+
+def with_baselines(recipes: Sequence[Recipe]) -> list[Recipe]:
+    """The recipes, then each baseline that is not among them. No budget holds those back."""
+    named = {recipe.method: recipe for recipe in recipes}
+    sensitivity = recipes[0].sensitivity if recipes else None
+    added = [Recipe(name, sensitivity=sensitivity) for name in BASELINES if name not in named]
+    return [*named.values(), *added]
+
+
+def outer_split(
+    data: Dataset, folds: int, seed: int, sample: int | None = None
+) -> tuple[Dataset, Split]:
+    """The examples to evaluate on, and their folds.
+
+    The rule is chosen on the whole table: a sample can hide the signs that its rows depend on
+    each other, and still leak.
+    """
+    require_two_classes(data, data.y)
+    split = choose_split(data, folds, seed)
+    if split.kind != "subject" and data.subjects is not None and np.ptp(data.subjects) > 0:
+        cause = "no subject can be held out: two classes must each occur in two subjects or more."
+        raise DataError(" ".join([cause, *data.notes]))
+    if sample is not None and sample < len(data):
+        kept = np.zeros(len(data), dtype=bool)
+        kept[np.random.default_rng(seed).choice(len(data), sample, replace=False)] = True
+        position = np.cumsum(kept) - 1
+        note = f"A random sample of {sample:,} of the {len(data):,} examples is used (seed {seed})."
+        data = replace(data.take(kept), notes=(*data.notes, note))
+        parts = [(position[a[kept[a]]], position[b[kept[b]]]) for a, b in split.folds]
+        usable = [(a, b) for a, b in parts if len(b) and len(np.unique(data.y[a])) > 1]
+        split = replace(split, folds=usable)
+    tested = [label for _, test in split.folds for label in np.unique(data.y[test])]
+    if len(set(tested)) < 2:
+        raise DataError("too few rows of a class can be held out: each needs two rows or more")
+    return data, split
+
+
+def cross_validate(
+    data: Dataset,
+    split: Split,
+    recipes: Sequence[Recipe],
+    seed: int = 0,
+    *,
+    jobs: int | None = 1,
+    explained: Sequence[str] = (),
+    progress: Callable[[int, int], None] | None = None,
+) -> Outcome:
+    """Every recipe on the same folds. `explained` methods also get their permutation importance.
+
+    `jobs` is how many folds run at once; with None, as many as there are cores, once a method's
+    first fold has proved slow.
+    """
+    rows = np.concatenate([test for _, test in split.folds])
+    order = np.argsort(rows)
+    sizes = [len(test) for _, test in split.folds]
+    rows, results = rows[order], dict[str, Result]()
+    report = progress or (lambda done, total: None)
+    report(0, total := len(recipes) * len(sizes))
+    for recipe in recipes:
+        folds: list[Tested] = []
+        for tested in _each_fold(data, split, recipe, seed, recipe.method in explained, jobs):
+            folds.append(tested)
+            report(len(results) * len(sizes) + len(folds), total)
+        thresholds = [fold.threshold for fold in folds if fold.threshold is not None]
+        importance = [fold.importance for fold in folds if fold.importance is not None]
+        results[recipe.method] = Result(
+            Predictions.at(
+                data.y[rows].astype(np.intp),
+                np.concatenate([fold.proba for fold in folds])[order],
+                data.positive,
+                np.repeat(thresholds, sizes)[order] if thresholds else None,
+            ),
+            sum(fold.seconds for fold in folds),
+            thresholds,
+            list(dict.fromkeys(note for fold in folds for note in fold.notes)),
+            [fold.losses for fold in folds],
+            np.array(importance) if importance else None,
+        )
+    units, resampled = _units(data, split, rows)
+    fold = np.repeat(np.arange(len(sizes)), sizes)[order]
+    trained = [len(training) for training, _ in split.folds]
+    return Outcome(data, split.kind, split.reason, rows, units, resampled, results, fold, trained)
+
+
+def fit_and_test(
+    data: Dataset, fold: Fold, recipe: Recipe, seed: int, explain: bool = False
+) -> Tested:
+    """The one place where a model meets outer test rows, after it is finished."""
+    start = time.perf_counter()
+    training = replace(data.take(fold[0]), notes=())
+    model = train(training, recipe.method, recipe.budget, seed, settings=recipe.settings)
+    X = data.X[fold[1]]
+    proba, seconds = model.predict_proba(X), time.perf_counter() - start
+    return Tested(
+        proba,
+        model.threshold if recipe.sensitivity is None else model.threshold_for(recipe.sensitivity),
+        seconds,
+        [note for note in model.notes if not note.startswith("Inner folds")],
+        [entry["loss"] for entry in model.history],
+        permutation_importance(model, X, data.y[fold[1]], seed) if explain else None,
+    )
+
+
+def _each_fold(
+    data: Dataset, split: Split, recipe: Recipe, seed: int, explain: bool, jobs: int | None
+) -> Iterator[Tested]:
+    folds = split.folds
+    if jobs is None:
+        first, folds = fit_and_test(data, folds[0], recipe, seed, explain), folds[1:]
+        yield first
+        slow = first.seconds * len(folds) > WORTH_PROCESSES_SECONDS
+        jobs = min(cpu_count(), PROCESSES_BYTES // data.X.nbytes) if slow else 1
+    pool = Parallel(max(1, min(jobs, len(folds))), return_as="generator")
+    yield from pool(delayed(fit_and_test)(data, fold, recipe, seed, explain) for fold in folds)
+
+
+def _units(data: Dataset, split: Split, rows: Index) -> tuple[Index, str]:
+    """What the bootstrap resamples: whatever the split kept together."""
+    if split.kind == "subject" and data.subjects is not None:
+        return data.subjects[rows].astype(np.intp) + 1, "subjects"
+    if split.kind in ("time", "blocks"):
+        return stretches(len(rows)), "stretches of rows"
+    if split.kind == "copies" and (groups := copy_groups(data.X)) is not None:
+        return groups[rows], "groups of copies"
+    return np.arange(len(rows)), "rows"

@@ -1,0 +1,159 @@
+"""The report's figures, as SVG."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
+from sklearn.calibration import calibration_curve
+from sklearn.metrics import precision_recall_curve, roc_curve
+
+from wearwire.evaluation.diagnostics import Diagnostics
+from wearwire.evaluation.metrics import Floats
+from wearwire.evaluation.outcome import Outcome
+from wearwire.evaluation.sheets import printable
+
+# Okabe and Ito's colours, which the colour-blind can tell apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+CHANCE: dict[str, Any] = {"color": "#888888", "linestyle": ":", "linewidth": 1}
+STYLE: dict[Any, Any] = {
+    "font.size": 9,
+    "font.sans-serif": ["DejaVu Sans"],
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "wearwire",
+    # A column named $x$ is not a formula.
+    "text.parse_math": False,
+}
+POINTS = 400
+MOST_INPUTS = 15
+
+
+class Picture(NamedTuple):
+    title: str
+    caption: str
+    svg: bytes
+
+
+class Painter:
+    """Draws an outcome's figures into `pictures`, each method in one colour throughout."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome, self.pictures = outcome, list[Picture]()
+        self.methods = [name for name in outcome.results if name != "majority"]
+
+    def curves(self, label: int) -> None:
+        """ROC, precision-recall, calibration and decision curves of one class against the rest."""
+        results, of = self.outcome.results, f": {self.outcome.data.classes[label]}"
+        truth = self.outcome.data.y[self.outcome.rows] == label
+        risks = {name: results[name].predictions.proba[:, label] for name in self.methods}
+        share = truth.mean()
+        with self._axes("ROC" + of, "false alarm rate", "sensitivity", "Dotted: chance.") as axes:
+            axes.plot([0, 1], [0, 1], **CHANCE)
+            for name, risk in risks.items():
+                self._line(axes, name, *roc_curve(truth, risk)[:2])
+        caption = "Dotted: the class's share."
+        with self._axes("Precision and recall" + of, "sensitivity", "precision", caption) as axes:
+            axes.plot([0, 1], [share, share], **CHANCE)
+            axes.set_ylim(0, 1.02)
+            for name, risk in risks.items():
+                precision, recall, _ = precision_recall_curve(truth, risk)
+                self._line(axes, name, recall[:-1], precision[:-1], drawstyle="steps-post")
+        caption = "Each point is a tenth of the rows. Dotted: ideal."
+        with self._axes("Calibration" + of, "predicted risk", "observed share", caption) as axes:
+            axes.plot([0, 1], [0, 1], **CHANCE)
+            for name, risk in risks.items():
+                seen, said = calibration_curve(truth, risk, n_bins=10, strategy="quantile")
+                self._line(axes, name, said, seen, marker="o", markersize=3)
+        caption = "True positives per row, less false ones at the threshold's odds. Dotted: "
+        caption += "acting on everyone, and on no one."
+        with self._axes("Decision curve" + of, "risk threshold", "net benefit", caption) as axes:
+            levels = np.linspace(0.01, 0.95, 95)
+            axes.plot(levels, net_benefit(truth, np.ones(len(truth)), levels), **CHANCE)
+            axes.plot([0, 1], [0, 0], **CHANCE)
+            axes.set_ylim(-0.15 * share, 1.05 * share)
+            for name, risk in risks.items():
+                self._line(axes, name, levels, net_benefit(truth, risk, levels))
+
+    def learning(self, found: Diagnostics) -> None:
+        caption = f"Trained and tuned afresh on parts of fold {found.fold + 1}'s training rows."
+        with self._axes("Learning curve", "training rows", "test AUC", caption) as axes:
+            for name, points in found.learning.items():
+                self._line(axes, name, *np.array(points).T, marker="o", markersize=3)
+            axes.set_xlim(left=0)
+
+    def searches(self, found: Diagnostics) -> None:
+        caption = f"One run each on fold {found.fold + 1}'s inner folds, with one space and budget."
+        for name, runs in found.searches.items():
+            with self._axes(f"Search: {name}", "settings tried", "best loss", caption) as axes:
+                for label, losses in zip((name, "random search"), runs, strict=True):
+                    best = np.fmin.accumulate(np.array(losses, dtype=np.float64))
+                    self._line(
+                        axes, label, np.arange(len(best)) + 1.0, best, drawstyle="steps-post"
+                    )
+                axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+
+    def along_stream(self) -> None:
+        caption = "Each point is a twentieth of the stream."
+        with self._axes("Learning curve", "examples scored", "accuracy", caption) as axes:
+            for name, result in self.outcome.results.items():
+                right = result.predictions.decided == result.predictions.y
+                parts = np.array_split(right, min(20, len(right)))
+                ends = np.cumsum([len(part) for part in parts], dtype=np.float64)
+                self._line(axes, name, ends, np.array([part.mean() for part in parts]))
+
+    def importance(self, name: str, falls: Floats) -> None:
+        top = np.argsort(falls.mean(axis=0))[-MOST_INPUTS:]
+        inputs = [_short(self.outcome.data.inputs.names[column]) for column in top]
+        caption = "Bars: the mean over folds. Dots: each fold."
+        title = f"Permutation importance: {name}"
+        with self._axes(title, "fall in test AUC when shuffled", "", caption) as axes:
+            places = np.arange(len(top))
+            axes.barh(places, falls.mean(axis=0)[top], color=self._style(name)["color"], alpha=0.6)
+            axes.plot(falls[:, top].T, places, ".", color="#333333", markersize=3)
+            axes.set_yticks(places, inputs)
+
+    @contextmanager
+    def _axes(self, title: str, x: str, y: str, caption: str) -> Iterator[Axes]:
+        with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+            # The browser draws the text, in fonts of its own.
+            warnings.filterwarnings("ignore", "Glyph .* missing from font")
+            figure = Figure(figsize=(4.6, 3.9), layout="constrained")
+            axes = figure.add_subplot(xlabel=x, ylabel=y)
+            yield axes
+            if axes.get_legend_handles_labels()[1]:
+                figure.legend(loc="outside lower center", ncols=3, fontsize=8, columnspacing=1)
+            svg = io.BytesIO()
+            figure.savefig(svg, format="svg", metadata={"Date": None})
+        self.pictures.append(Picture(title, caption, svg.getvalue()))
+
+    def _line(self, axes: Axes, name: str, x: Floats, y: Floats, **style: Any) -> None:
+        kept = np.unique(np.linspace(0, len(x) - 1, POINTS).astype(int))
+        axes.plot(x[kept], y[kept], label=name, linewidth=1.4, **self._style(name), **style)
+
+    def _style(self, name: str) -> dict[str, Any]:
+        if name not in self.methods:
+            return {"color": "#888888", "linestyle": "--"}
+        turn, colour = divmod(self.methods.index(name), len(COLOURS))
+        return {"color": COLOURS[colour], "linestyle": ("-", "--", "-.")[turn]}
+
+
+def net_benefit(truth: NDArray[np.bool_], risk: Floats, levels: Floats) -> Floats:
+    """Vickers and Elkin's measure of acting on each row whose risk reaches a level."""
+    true, false = (
+        len(own) - np.sort(own).searchsorted(levels) for own in (risk[truth], risk[~truth])
+    )
+    return np.asarray((true - false * levels / (1 - levels)) / len(truth))
+
+
+def _short(name: str) -> str:
+    return printable(name if len(name) <= 26 else name[:25] + "…")

@@ -1,0 +1,49 @@
+"""How much a model's AUC falls when one input is shuffled among test rows."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import rankdata
+
+from wearwire.evaluation.metrics import Floats
+from wearwire.models.model import Model
+
+# All the shuffled copies of a fold's rows hold about this many rows, and this many cells.
+ROWS = 20_000
+CELLS = 1 << 25
+
+
+def permutation_importance(
+    model: Model, X: NDArray[np.floating], y: NDArray[np.integer], seed: int
+) -> Floats | None:
+    """The fall for each input, or None where the rows hold one class.
+
+    An input's whole window moves at once. Inputs that stand in for each other all look idle.
+    """
+    rng = np.random.default_rng(seed)
+    labels, inputs = np.unique(y), X.shape[-1]
+    if len(labels) < 2:
+        return None
+    affordable = min(ROWS, CELLS // X[0].size) // inputs
+    # AUC does not depend on the class mix, so the rows are spent evenly on the classes.
+    each = max(20, affordable // len(labels))
+    rows = np.concatenate([rng.permutation(np.flatnonzero(y == label))[:each] for label in labels])
+    repeats = int(np.clip(affordable // len(rows), 1, 5))
+    X, y = X[rows], y[rows]
+    targets = labels if model.positive is None else np.array([model.positive])
+    truth = y[:, None] == targets
+    pairs = truth.sum(axis=0) * (~truth).sum(axis=0)
+
+    def mean_auc(proba: Floats) -> float:
+        """But for a constant, which drops out of a difference."""
+        ranks = rankdata(proba[:, targets].reshape(-1, *truth.shape), axis=1)
+        return float(((ranks * truth).sum(axis=1) / pairs).mean())
+
+    whole, falls = mean_auc(model.predict_proba(X)), np.empty(inputs)
+    copies = np.concatenate([X] * repeats)
+    for column in range(inputs):
+        original = copies[..., column].copy()
+        shuffled = np.concatenate([rng.permutation(len(X)) for _ in range(repeats)])
+        copies[..., column] = original[shuffled]
+        falls[column] = whole - mean_auc(model.predict_proba(copies))
+        copies[..., column] = original
+    return falls

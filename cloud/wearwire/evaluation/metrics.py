@@ -1,0 +1,151 @@
+"""Every measure that is reported, for one method's predictions.
+
+With a positive class each measure is that class's. Without one, a measure that needs a positive
+class is the mean over the classes, each against the rest; the Brier score is their sum.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import logit
+from sklearn import metrics
+from sklearn.linear_model import LogisticRegression
+
+Floats = NDArray[np.floating[Any]]
+Index = NDArray[np.intp]
+
+TITLES = {
+    "auc": "AUC",
+    "average_precision": "average precision",
+    "accuracy": "accuracy",
+    "sensitivity": "sensitivity",
+    "specificity": "specificity",
+    "precision": "precision",
+    "f_score": "F-score",
+    "kappa": "kappa",
+    "mcc": "MCC",
+    "miss_rate": "miss rate (1 - accuracy)",
+    "false_omission": "false omission",
+    "false_alarm": "false alarm",
+    "false_discovery": "false discovery",
+    "brier": "Brier score",
+    "calibration_slope": "calibration slope",
+}
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """True classes, probabilities (rows, classes), and the class that was decided on."""
+
+    y: Index
+    proba: Floats
+    decided: Index
+    positive: int | None
+
+    @classmethod
+    def at(
+        cls, y: Index, proba: Floats, positive: int | None, threshold: float | Floats | None
+    ) -> Self:
+        """Decide by a threshold on the positive class's risk, or else for the likeliest class."""
+        if positive is None or threshold is None:
+            return cls(y, proba, proba.argmax(axis=1), positive)
+        decided = np.where(proba[:, positive] >= threshold, positive, 1 - positive)
+        return cls(y, proba, decided, positive)
+
+    def take(self, rows: Index | slice) -> Self:
+        return type(self)(self.y[rows], self.proba[rows], self.decided[rows], self.positive)
+
+    @property
+    def targets(self) -> list[int]:
+        """The classes that take a turn as the positive one."""
+        if self.positive is not None:
+            return [self.positive]
+        return [int(label) for label in np.flatnonzero(np.bincount(self.y))]
+
+    def against_rest(self) -> list[tuple[NDArray[np.bool_], Floats]]:
+        """Truth and risk for each target. Empty where the rows hold one class: nothing to rank."""
+        if (self.y == self.y[0]).all():
+            return []
+        return [(self.y == label, self.proba[:, label]) for label in self.targets]
+
+    def confusion(self) -> Index:
+        """Rows are true classes."""
+        classes = np.arange(self.proba.shape[1])
+        return np.asarray(metrics.confusion_matrix(self.y, self.decided, labels=classes))
+
+    def squared_errors(self) -> Floats:
+        labels = np.arange(self.proba.shape[1]) if self.positive is None else [self.positive]
+        return np.asarray(np.square(self.proba[:, labels] - (self.y[:, None] == labels)).sum(1))
+
+
+def measure(predictions: Predictions) -> dict[str, float]:
+    """Each measure in `TITLES`; NaN where it is undefined."""
+    ranked = predictions.against_rest()
+    values = {
+        "auc": auc(predictions),
+        "average_precision": _mean([metrics.average_precision_score(*pair) for pair in ranked]),
+        **decision_measures(predictions.confusion(), predictions.targets),
+        "brier": predictions.squared_errors().mean(),
+        "calibration_slope": _mean([calibration_line(*pair)[1] for pair in ranked]),
+    }
+    return {name: float(values[name]) for name in TITLES}
+
+
+def auc(predictions: Predictions) -> float:
+    return _mean([metrics.roc_auc_score(*pair) for pair in predictions.against_rest()])
+
+
+def decision_measures(confusion: NDArray[np.number], targets: list[int]) -> dict[str, Floats]:
+    """What follows from a confusion matrix, or from each of a stack of resampled ones."""
+    counts = confusion.astype(np.float64)
+    true, said = counts.sum(axis=-1), counts.sum(axis=-2)
+    right, total = np.einsum("...ii->...i", counts), true.sum(axis=-1)
+    tp, fn, fp = right[..., targets], (true - right)[..., targets], (said - right)[..., targets]
+    tn = total[..., None] - tp - fn - fp
+    beyond_chance = right.sum(axis=-1) * total - (true * said).sum(axis=-1)
+    spread = np.sqrt((total**2 - (true**2).sum(axis=-1)) * (total**2 - (said**2).sum(axis=-1)))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return {
+            "accuracy": right.sum(axis=-1) / total,
+            "sensitivity": mean_defined(tp / (tp + fn)),
+            "specificity": mean_defined(tn / (tn + fp)),
+            "precision": mean_defined(tp / (tp + fp)),
+            "f_score": mean_defined(2 * tp / (2 * tp + fp + fn)),
+            "kappa": beyond_chance / (total**2 - (true * said).sum(axis=-1)),
+            "mcc": np.where(spread > 0, beyond_chance / spread, 0),
+            "miss_rate": 1 - right.sum(axis=-1) / total,
+            "false_omission": mean_defined(fn / (fn + tn)),
+            "false_alarm": mean_defined(fp / (fp + tn)),
+            "false_discovery": mean_defined(fp / (fp + tp)),
+        }
+
+
+def log_odds(risk: Floats) -> Floats:
+    return np.asarray(logit(np.clip(risk, 1e-6, 1 - 1e-6)))
+
+
+def calibration_line(truth: NDArray[np.bool_], risk: Floats) -> tuple[float, float]:
+    """Intercept and slope of the outcome on the risk's log odds; ideal risks give 0 and 1.
+
+    There is no such line where the risks barely vary, or where they separate the classes.
+    """
+    odds = log_odds(risk)
+    overlap = odds[truth].min() < odds[~truth].max() and odds[~truth].min() < odds[truth].max()
+    if not overlap or odds.std() < 0.02:
+        return np.nan, np.nan
+    line = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-7)
+    line.fit(odds[:, None], truth)
+    return float(line.intercept_[0]), float(line.coef_[0, 0])
+
+
+def mean_defined(values: Floats) -> Floats:
+    """The mean along the last axis of what is not NaN; NaN, in silence, where nothing is."""
+    defined = ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.where(defined, values, 0).sum(axis=-1) / defined.sum(axis=-1))
+
+
+def _mean(values: list[float]) -> float:
+    return float(mean_defined(np.array(values, dtype=np.float64)))

@@ -1,0 +1,47 @@
+"""What a cross-validation or a stream leaves behind: each method's answers for the same rows."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wearwire.evaluation.metrics import Floats, Index, Predictions
+from wearwire.models.dataset import Dataset
+from wearwire.wire.errors import DataError
+
+
+@dataclass(frozen=True)
+class Result:
+    """One method. `thresholds`, `losses` (its search's) and `importance` have an entry a fold."""
+
+    predictions: Predictions
+    seconds: float
+    thresholds: list[float] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    losses: list[list[float | None]] = field(default_factory=list)
+    importance: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`rows` are the examples that were tested, and `units` and `fold` have an entry for each.
+
+    `units` are what the bootstrap resamples, which `resampled` names. `trained` counts each
+    fold's training rows. A stream has no folds.
+    """
+
+    data: Dataset
+    split: str
+    reason: str
+    rows: Index
+    units: Index
+    resampled: str
+    results: dict[str, Result]
+    fold: Index | None = None
+    trained: list[int] = field(default_factory=list)
+
+
+def require_two_classes(data: Dataset, y: NDArray[np.integer]) -> None:
+    if len(y) and (y == y[0]).all():
+        only = data.classes[y[0]]
+        raise DataError(f"evaluation needs two classes or more, and every example is {only!r}")

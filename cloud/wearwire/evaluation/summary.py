@@ -1,0 +1,182 @@
+"""An outcome's figures with their intervals, as JSON and as tables."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from wearwire.evaluation.bootstrap import RESAMPLES, Bootstrap, Estimate, Scores
+from wearwire.evaluation.metrics import TITLES, Index, auc, mean_defined
+from wearwire.evaluation.outcome import Outcome
+from wearwire.evaluation.sheets import Cell, Sheet
+from wearwire.evaluation.stream import STREAM_BASELINES
+from wearwire.models.methods import BASELINES
+
+# With fewer units than this, resampling them understates the spread.
+FEW_UNITS = 10
+HEADLINE = ("accuracy", "sensitivity", "specificity", "brier", "calibration_slope")
+
+
+class Subgroup(NamedTuple):
+    column: str
+    name: str
+    rows: int
+    scores: dict[str, Scores]
+
+
+@dataclass(frozen=True)
+class Summary:
+    outcome: Outcome
+    scores: dict[str, Scores]
+    fold_aucs: dict[str, list[float]]
+    subgroups: list[Subgroup]
+
+    @classmethod
+    def of(
+        cls, outcome: Outcome, seed: int, by: Mapping[str, tuple[list[str], Index]] | None = None
+    ) -> Self:
+        """`by` holds, for each column, its groups' names and the group of each batch row."""
+        results = outcome.results
+
+        def score(rows: Index | slice) -> dict[str, Scores]:
+            bootstrap = Bootstrap(outcome.units[rows], seed)
+            return {name: bootstrap.score(r.predictions.take(rows)) for name, r in results.items()}
+
+        folds = [np.flatnonzero(outcome.fold == fold) for fold in range(len(outcome.trained))]
+        fold_aucs = {
+            name: [auc(result.predictions.take(rows)) for rows in folds]
+            for name, result in results.items()
+        }
+        subgroups = []
+        for column, (names, codes) in (by or {}).items():
+            groups = codes[outcome.data.rows[outcome.rows]]
+            for code in np.unique(groups):
+                rows = np.flatnonzero(groups == code)
+                subgroups.append(Subgroup(column, names[code], len(rows), score(rows)))
+        return cls(outcome, score(slice(None)), fold_aucs, subgroups)
+
+    @property
+    def baselines(self) -> list[str]:
+        return [name for name in self.scores if name in (*BASELINES, *STREAM_BASELINES)]
+
+    def fold_mean(self, method: str) -> float:
+        return float(mean_defined(np.array(self.fold_aucs[method], dtype=np.float64)))
+
+    def notes(self) -> list[str]:
+        outcome = self.outcome
+        notes = list(outcome.data.notes)
+        if outcome.fold is not None and (left := len(outcome.data) - len(outcome.rows)):
+            notes.append(f"{left:,} of {len(outcome.data):,} examples served for training alone.")
+        if (units := np.count_nonzero(np.bincount(outcome.units))) < FEW_UNITS:
+            notes.append(f"With only {units} {outcome.resampled}, the intervals are too narrow.")
+        if outcome.fold is not None and abs(self.scores["majority"].values["auc"] - 0.5) > 0.05:
+            notes.append(
+                "The class mix differs between folds, which moves the pooled AUC even of "
+                "majority: compare the means over folds as well."
+            )
+        for name, result in outcome.results.items():
+            notes += [f"{name}: {note}" for note in result.notes]
+        return notes
+
+    def to_dict(self) -> dict[str, Any]:
+        outcome, data = self.outcome, self.outcome.data
+        methods = {
+            name: _measures(self.scores[name])
+            | {
+                "auc_minus": {b: d._asdict() for b, d in self._differences(name).items()},
+                "auc_fold_mean": self.fold_mean(name),
+                "auc_by_fold": self.fold_aucs[name],
+                "thresholds": result.thresholds,
+                "confusion": result.predictions.confusion(),
+                "seconds": result.seconds,
+            }
+            for name, result in outcome.results.items()
+        }
+        subgroups: dict[str, dict[str, Any]] = {}
+        for column, name, rows, scores in self.subgroups:
+            measured = {method: _measures(own) for method, own in scores.items()}
+            subgroups.setdefault(column, {})[name] = {"rows": rows, "methods": measured}
+        return {
+            "split": outcome.split,
+            "split_reason": outcome.reason,
+            "folds": len(outcome.trained),
+            "rows": len(data),
+            "tested": len(outcome.rows),
+            "classes": data.classes,
+            "positive": None if data.positive is None else data.classes[data.positive],
+            "resampled": outcome.resampled,
+            "methods": methods,
+            "subgroups": subgroups,
+            "notes": self.notes(),
+        }
+
+    def sheets(self) -> dict[str, Sheet]:
+        """Each table that has rows, by name."""
+        sheets = [self._headline(), self._paired(), self._all(), self._groups(), self._folds()]
+        return {sheet.name: sheet for sheet in sheets if sheet.rows}
+
+    def _differences(self, method: str) -> dict[str, Estimate]:
+        others = [name for name in self.baselines if name != method]
+        return {name: self.scores[method].auc_minus(self.scores[name]) for name in others}
+
+    def _headline(self) -> Sheet:
+        folded = self.outcome.fold is not None
+        titles = [TITLES[name] for name in HEADLINE]
+        rows: list[list[Cell]] = [
+            [method, scores["auc"], *[self.fold_mean(method)] * folded]
+            + [scores.values[name] for name in HEADLINE]
+            + [self.outcome.results[method].seconds]
+            for method, scores in self.scores.items()
+        ]
+        header = ["method", "AUC", *["fold mean"] * folded, *titles, "seconds"]
+        note = f"95% intervals, from {RESAMPLES:,} resamples of {self.outcome.resampled}."
+        return Sheet("results", "Results", header, rows, note)
+
+    def _paired(self) -> Sheet:
+        rows: list[list[Cell]] = [
+            [method, *map(self._differences(method).get, self.baselines)] for method in self.scores
+        ]
+        note = "Paired 95% intervals. One that spans 0 shows no difference."
+        title = "AUC minus each baseline's"
+        return Sheet("differences", title, ["method", *self.baselines], rows, note)
+
+    def _all(self) -> Sheet:
+        rows: list[list[Cell]] = [
+            [title, *(scores[name] for scores in self.scores.values())]
+            for name, title in TITLES.items()
+        ]
+        if self.outcome.data.positive is None:
+            note = "Each class takes a turn against the rest; the likeliest class is the answer."
+        elif self.outcome.fold is None:
+            note = "The likelier class is the answer."
+        else:
+            note = "Each fold's threshold was chosen on its training rows."
+        return Sheet("metrics", "All measures", ["measure", *self.scores], rows, note)
+
+    def _groups(self) -> Sheet:
+        names = ("auc", "sensitivity", "specificity", "calibration_slope")
+        rows: list[list[Cell]] = [
+            [column, group, count, method, *(own[name] for name in names)]
+            for column, group, count, scores in self.subgroups
+            for method, own in scores.items()
+            if method != "majority"
+        ]
+        header = ["column", "group", "rows", "method", *map(TITLES.__getitem__, names)]
+        return Sheet("subgroups", "Subgroups", header, rows)
+
+    def _folds(self) -> Sheet:
+        outcome, rows = self.outcome, list[list[Cell]]()
+        positive = outcome.data.positive
+        for fold, trained in enumerate(outcome.trained):
+            y = outcome.data.y[outcome.rows[outcome.fold == fold]]
+            share = None if positive is None else float(np.mean(y == positive))
+            rows.append(
+                [fold + 1, trained, len(y), share, *(a[fold] for a in self.fold_aucs.values())]
+            )
+        header = ["fold", "trained on", "tested on", "share positive", *self.fold_aucs]
+        return Sheet("folds", "AUC by fold", header, rows)
+
+
+def _measures(scores: Scores) -> dict[str, Any]:
+    return scores.values | {"intervals": {name: scores[name][1:] for name in TITLES}}

@@ -1,0 +1,121 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests.models.samples import QUICK, batch_of, patients, tremors
+from tests.support import real_data
+from wearwire.evaluation.cross_validation import Recipe, cross_validate, outer_split
+from wearwire.evaluation.diagnostics import diagnose
+from wearwire.evaluation.identifiers import with_implied_subjects
+from wearwire.evaluation.metrics import auc, measure
+from wearwire.evaluation.papers.claims import PAPERS
+from wearwire.models.dataset import Dataset
+from wearwire.models.methods import METHODS
+from wearwire.tables import open_table
+from wearwire.wire.errors import DataError
+
+
+def pure_noise():
+    rng = np.random.default_rng(0)
+    features = {f"x{i}": rng.normal(size=600) for i in range(8)}
+    return Dataset.of(batch_of(**features, y=rng.permutation(np.arange(600) % 10 == 0)))
+
+
+def run(data, recipe, folds=3, **options):
+    outcome = cross_validate(*outer_split(data, folds, 0), [recipe], **options)
+    return outcome.results[recipe.method]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_no_method_finds_anything_in_noise(method):
+    result = run(pure_noise(), Recipe(method, 2, QUICK.get(method, {})), folds=2)
+    # With 60 positives, chance alone moves an AUC by 0.04.
+    assert auc(result.predictions) == pytest.approx(0.5, abs=0.12)
+
+
+def test_smote_before_the_split_finds_plenty_in_noise():
+    recipe = Recipe("random-forest", settings=QUICK["random-forest"])
+    leaky = PAPERS["bfo-cnn-gru"].protocol.score(pure_noise(), recipe, 0, smote_first=True)
+    assert leaky["test"]["auc"] > 0.9
+
+
+def test_a_test_row_has_no_say_in_its_own_folds_model():
+    data, split = outer_split(patients(), 2, 0)
+    test, X, y = split.folds[0][1], data.X.copy(), data.y.copy()
+    X[test[1:], :3], y[test] = 1e4, 1 - y[test]
+    before, after = (
+        cross_validate(d, split, [Recipe("logistic")]).results["logistic"]
+        for d in (data, replace(data, X=X, y=y))
+    )
+    assert np.array_equal(before.predictions.proba[test[0]], after.predictions.proba[test[0]])
+    assert before.thresholds[0] == after.thresholds[0]
+    assert before.thresholds[1] != after.thresholds[1]
+
+
+def test_a_sensitivity_moves_the_threshold():
+    usual, keen = (
+        measure(run(patients(400, strength=0.6), Recipe("naive-bayes", sensitivity=s)).predictions)
+        for s in (None, 0.97)
+    )
+    assert usual["sensitivity"] < 0.9 < keen["sensitivity"]
+
+
+def test_folds_in_other_processes_give_the_same_answers():
+    one, two = (run(patients(), Recipe("naive-bayes"), jobs=jobs) for jobs in (None, 2))
+    assert np.array_equal(one.predictions.proba, two.predictions.proba)
+
+
+def test_a_sample_keeps_the_whole_tables_rule():
+    data, split = outer_split(Dataset.of(tremors()), 4, 0, sample=200)
+    assert (len(data), split.kind) == (200, "subject")
+    assert "200 of the 1,920" in data.notes[0]
+    assert all(not set(data.subjects[a]) & set(data.subjects[b]) for a, b in split.folds)
+
+
+def test_subjects_that_cannot_be_held_out_are_refused_and_not_mixed():
+    side = np.arange(40) // 20
+    data = Dataset.of(batch_of(x=np.arange(40), subject=side, y=side))
+    with pytest.raises(DataError, match="no subject can be held out"):
+        outer_split(data, 5, 0)
+
+
+@pytest.mark.parametrize(
+    ("column", "visits", "kind"),
+    [("patient_id", 3, "subject"), ("patient_id", 1, "stratified"), ("diet_id", 3, "stratified")],
+)
+def test_a_repeating_patient_id_is_the_subject_unasked(tmp_path, column, visits, kind):
+    rng = np.random.default_rng(0)
+    who = rng.permutation(60) // visits
+    rows = [f"{column},x,label", *(f"p{p},{rng.normal():.4f},{p % 2}" for p in who)]
+    (tmp_path / "visits.csv").write_text("\n".join(rows))
+    batch = open_table(tmp_path / "visits.csv").read()
+    _, split = outer_split(with_implied_subjects(Dataset.of(batch), batch), 5, 0)
+    assert split.kind == kind
+    if kind == "subject":
+        assert all(not set(who[a]) & set(who[b]) for a, b in split.folds)
+
+
+def test_importance_finds_the_telling_input_in_rows_and_in_windows():
+    falls = run(patients(), Recipe("logistic"), explained=["logistic"]).importance.mean(axis=0)
+    assert falls[1] > 0.03 > abs(falls[2])
+    windows = Dataset.of(tremors(), 32, 16)
+    wrist, ankle = run(windows, Recipe("logistic"), explained=["logistic"]).importance.mean(axis=0)
+    assert wrist > 0.2 > 0.05 > abs(ankle)
+
+
+def test_a_search_is_set_beside_random_search_at_its_budget():
+    data, split = outer_split(patients(), 2, 0)
+    recipes = [Recipe("sos-kelm", 12)]
+    found = diagnose(cross_validate(data, split, recipes), split, recipes, 0)
+    own, random = found.searches["sos-kelm"]
+    assert len(own) == len(random) == 12
+    assert own != random
+    assert [rows for rows, _ in found.learning["sos-kelm"]] == [10, 26, 50, 100]
+
+
+def test_a_flexible_model_gains_nothing_from_the_order_of_the_eeg():
+    data = Dataset.of(open_table(real_data("eeg_eye_state.arff")).read())
+    recipe = Recipe("gradient-boosting", settings=QUICK["gradient-boosting"])
+    assert auc(run(data, recipe).predictions) < 0.65
+    assert PAPERS["ensvm"].protocol.score(data, recipe, 0)["test"]["auc"] > 0.8

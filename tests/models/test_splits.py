@@ -1,0 +1,152 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.signal import lfilter
+
+from tests.models.samples import batch_of, patients, tremors
+from tests.support import real_data
+from wearwire.models.dataset import Dataset
+from wearwire.models.splits import choose_split, holdout
+from wearwire.tables import DataOptions, open_table
+from wearwire.wire.errors import DataError
+
+
+def dataset(X, y, window=None, stride=None, **roles):
+    features = {f"x{i}": column for i, column in enumerate(np.asarray(X).T)}
+    return Dataset.of(batch_of(None, **features, y=y, **roles), window, stride)
+
+
+def noise(rows, columns=4):
+    return np.random.default_rng(0).normal(size=(rows, columns))
+
+
+def held_out(split):
+    return np.sort(np.concatenate([test for _, test in split.folds]))
+
+
+def test_independent_rows_are_stratified_and_repeat_by_seed():
+    data = dataset(noise(200), np.arange(200) % 10 == 0)
+    split = choose_split(data, 5, seed=1)
+    assert split.kind == "stratified"
+    assert held_out(split).tolist() == list(range(200))
+    assert [(len(test), data.y[test].sum()) for _, test in split.folds] == [(40, 4)] * 5
+    assert np.array_equal(split.folds[0][1], choose_split(data, 5, seed=1).folds[0][1])
+    assert not np.array_equal(split.folds[0][1], choose_split(data, 5, seed=2).folds[0][1])
+
+
+def test_subjects_stay_whole_and_those_with_the_rare_class_are_spread():
+    subject = np.repeat(np.arange(12), 20)
+    data = dataset(noise(240), (subject % 4 == 0) & (np.arange(240) % 2 == 0), subject=subject)
+    split = choose_split(data, 3, 0)
+    assert split.kind == "subject"
+    for train, test in split.folds:
+        assert not set(subject[train]) & set(subject[test])
+        assert data.y[test].sum() == 10
+    assert len(choose_split(data, 50, 0).folds) == 12
+
+
+def test_a_class_that_one_subject_holds_is_never_held_out():
+    subject = np.repeat(np.arange(4), 30)
+    y = np.where((subject == 2) & (np.arange(120) % 3 == 0), 2, np.arange(120) % 2)
+    split = choose_split(dataset(noise(120), y, subject=subject), 4, 0)
+    assert (split.kind, set(subject[held_out(split)])) == ("subject", {0, 1, 3})
+    assert "No row of class '2' could be held out" in split.reason
+
+
+def test_time_trains_on_the_past_and_keeps_a_moment_together():
+    day = np.repeat(np.arange(7), [50, 3, 90, 10, 40, 7, 100])
+    split = choose_split(dataset(noise(300), np.arange(300) % 2, time=day), 5, 0)
+    assert split.kind == "time"
+    assert len(split.folds) >= 3
+    assert all(day[train].max() < day[test].min() for train, test in split.folds)
+
+
+def test_a_recording_with_no_time_is_cut_in_blocks_despite_spikes():
+    X = lfilter([1], [1, -0.95], noise(1000), axis=0)
+    X[[100, 700]] = 1e6
+    split = choose_split(dataset(X, np.arange(1000) // 70 % 2), 5, 0)
+    assert split.kind == "blocks"
+    assert all((np.diff(test) == 1).all() for _, test in split.folds)
+
+
+def test_a_recording_sorted_by_class_is_cut_within_each_class():
+    data = dataset(lfilter([1], [1, -0.95], noise(600), axis=0), np.arange(600) >= 500)
+    split = choose_split(data, 5, 0)
+    assert split.kind == "blocks"
+    assert [data.y[test].sum() for _, test in split.folds] == [20] * 5
+
+
+@pytest.mark.parametrize("key", ["class", "feature"])
+def test_a_table_that_is_merely_sorted_is_stratified(key):
+    data = patients(400, strength=3)
+    order = np.argsort(data.y if key == "class" else data.X[:, 2], kind="stable")
+    assert choose_split(data.take(order), 5, 0).kind == "stratified"
+
+
+def test_copies_stay_together_but_a_few_yes_no_columns_are_no_copies():
+    rng = np.random.default_rng(0)
+    origin = rng.permutation(np.r_[np.arange(300), np.arange(30), np.arange(30)])
+    split = choose_split(dataset(noise(300)[origin], origin < 30), 5, 0)
+    assert split.kind == "copies"
+    assert all(not set(origin[train]) & set(origin[test]) for train, test in split.folds)
+    symptoms = rng.random((3000, 1)) * rng.random((3000, 6)) > 0.4
+    assert choose_split(dataset(symptoms, rng.random(3000) < 0.1), 5, 0).kind == "stratified"
+
+
+def test_a_recording_that_was_pasted_twice_never_trains_on_a_test_row():
+    X = np.tile(lfilter([1], [1, -0.95], noise(500), axis=0), (2, 1))
+    split = choose_split(dataset(X, np.tile(np.arange(500) // 40 % 2, 2)), 5, 0)
+    assert all(not set(train % 500) & set(test % 500) for train, test in split.folds)
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_windows_never_straddle_train_and_test(timed):
+    roles = {"time": np.arange(900)} if timed else {}
+    data = dataset(noise(900), np.arange(900) // 50 % 2, window=32, stride=4, **roles)
+    for train, test in choose_split(data, 4, 0).folds + holdout(data, 0.3, 0).folds:
+        assert np.abs(data.rows[train][:, None] - data.rows[test]).min() == 32
+
+
+def test_holdout_takes_its_share_by_the_same_rules():
+    [(_, test)] = holdout(patients(200), 0.3, 0).folds
+    assert len(test) == 60
+    recording = Dataset.of(tremors(subjects=1))
+    [(_, test)] = holdout(recording, 0.25, 0).folds
+    assert test.tolist() == list(range(360, 480))
+    ward = Dataset.of(tremors(subjects=2))
+    [(train, test)] = holdout(ward, 0.1, 0).folds
+    assert len(set(ward.subjects[test])) == len(set(ward.subjects[train])) == 1
+
+
+def test_two_rows_are_too_few():
+    with pytest.raises(DataError, match="too few"):
+        choose_split(dataset(noise(2), [0, 1]), 5, 0)
+
+
+@given(
+    st.lists(st.tuples(*[st.integers(0, 2)] * 3), min_size=4, max_size=30),
+    st.sets(st.sampled_from(["subject", "time"])),
+    st.integers(2, 6),
+    st.floats(0.05, 0.95),
+)
+def test_every_training_part_holds_every_class(rows, roles, folds, share):
+    y, *steps = np.array(rows).T
+    columns = dict(zip(["subject", "time"], np.cumsum(np.equal(steps, 0), axis=1), strict=True))
+    data = dataset(noise(len(y)), y, **{role: columns[role] for role in roles})
+    for split in (choose_split(data, folds, 0), holdout(data, share, 0)):
+        assert 1 <= len(split.folds) <= folds
+        assert len(set(held_out(split))) == len(held_out(split))
+        for train, test in split.folds:
+            assert len(test)
+            assert not set(train) & set(test)
+            assert set(data.y[train]) == set(data.y)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [("eeg_eye_state.arff", "blocks"), ("chronic_kidney_disease_full.arff", "stratified")],
+)
+def test_public_tables(name, kind):
+    data = Dataset.of(open_table(real_data(name), DataOptions()).read())
+    assert choose_split(data, 5, 0).kind == kind
