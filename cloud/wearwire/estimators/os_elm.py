@@ -21,6 +21,7 @@ from wearwire.estimators.hidden_layers import (
     width,
 )
 from wearwire.estimators.ridge_sums import ALPHA, BLOCK_ROWS, Codes
+from wearwire.estimators.threads import one_thread
 from wearwire.estimators.trials import Folds, make_folds
 
 # Up to here, a rank-one update for each row is cheaper than one Cholesky solve.
@@ -80,6 +81,7 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
         self.__dict__.pop("coef_", None)
         return self.partial_fit(X, y, sample_weight=sample_weight)
 
+    @one_thread()
     def partial_fit(
         self,
         X: ArrayLike,
@@ -104,6 +106,7 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
             self._solve()
         return self
 
+    @one_thread()
     def unlearn(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Take back rows that were learned earlier, with the same labels and weights."""
         check_is_fitted(self)
@@ -122,6 +125,7 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
         """The hidden units' outputs, on which the read-out is a ridge regression."""
         return np.concatenate([H[:, 1:] for _, H in self._blocks(self._checked_rows(X))])
 
+    @one_thread()
     def predict_proba(self, X: ArrayLike) -> Floats:
         scores = [H @ self.coef_ for _, H in self._blocks(self._checked_rows(X))]
         return ridge_sums.probabilities(np.concatenate(scores), self.sums_[:, 0, 0].sum())
@@ -130,6 +134,7 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
         likeliest = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
 
+    @one_thread()
     def out_of_fold(
         self, X: Floats, y: NDArray[Any], settings: list[dict[str, Any]], folds: Folds | None
     ) -> list[Floats]:
