@@ -6,6 +6,7 @@ import lzma
 import zipfile
 import zlib
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable
 from os.path import commonpath
 from pathlib import Path, PurePath
@@ -54,6 +55,7 @@ class Cells:
         except duckdb.Error as error:
             reason = cause(error).replace(str(engine.folder), "")
             raise DataError(f"{name} cannot be read: {reason}") from error
+        self._gather_notes()
         if not self.rows:
             raise DataError(f"{self.name} has no rows")
 
@@ -98,10 +100,19 @@ class Cells:
             earlier = self.declared.get(name, declared)
             union = dict.fromkeys(earlier.categories + declared.categories)
             self.declared[name] = Declared(declared.kind, tuple(union))
-        self.notes += [f"{part.source.name}: {note}" if stem else note for note in part.notes]
         self._parts.append(part)
         self._starts.append(self.rows)
         self.rows += rows
+
+    def _gather_notes(self) -> None:
+        """A note that many files share is given once."""
+        files = defaultdict(list)
+        for part in self._parts:
+            for note in part.notes:
+                files[note].append(part.source.name)
+        for note, (first, *others) in files.items():
+            where = f"{first} and {len(others):,} more" if others else first
+            self.notes.append(f"{where}: {note}" if self.file_column else note)
 
     def _create(self, part: Part, per_subject: bool) -> None:
         self.names = list(part.names)

@@ -7,13 +7,19 @@ from wearwire.tables.engine import Engine
 from wearwire.tables.spelling import Shape, shape_of, trimmed, undressed
 
 CELLS_PER_QUERY = 400_000
+# Most cells are like this, and are spared the slow search for anything to tidy.
+PLAIN = r"'[-+\w.,:/]*\w'"
+# Long decimals seldom recur, so they are counted as one lump and taken to be all different.
+ANY_LONG = "'0.123456789'"
+LUMPED = rf"""if(strlen(cell) > 5 AND contains(cell, '.')
+    AND regexp_full_match(cell, '-?\d+\.\d{{3,}}[1-9]'), {ANY_LONG}, cell)"""
 
 
 @dataclass(frozen=True)
 class Count:
     """Cells of one shape in one column. `first` is the position of `example`.
 
-    `untidy` spellings have spaces around or within them, or a typographer's minus.
+    `untidy` spellings need trimming or `undressed`.
     """
 
     cells: int
@@ -45,14 +51,18 @@ class Grid:
 
     def census(self, columns: list[int]) -> dict[int, Census]:
         found = {column: Census() for column in columns}
-        for counted in self._counted(columns):
+        for counted in self._counted(columns, LUMPED):
             for column, shape, *counts in self.engine.run(f"""
-                SELECT k, shape, sum(n), count(*), count_if(bare != raw), min(pos), arg_min(t, pos)
-                FROM (SELECT *, {shape_of("bare")} AS shape FROM (
-                    SELECT *, CASE WHEN regexp_full_match(t, '[!-&(-~]*|.*[:a-zA-Z].*') THEN t
-                        ELSE {undressed("t")} END AS bare
-                    FROM (SELECT *, {trimmed("raw")} AS t FROM ({counted}))))
-                GROUP BY k, shape"""):
+                WITH tidied AS (
+                    SELECT *, if(plain, raw, {trimmed("raw")}) AS t
+                    FROM (SELECT *, regexp_full_match(raw, {PLAIN}) AS plain FROM ({counted}))),
+                bared AS (
+                    SELECT *, if(plain OR regexp_matches(t, '[:a-zA-Z]'), t,
+                        {undressed("t")}) AS bare
+                    FROM tidied)
+                SELECT k, {shape_of("bare")} AS shape, sum(n), sum(if(raw = {ANY_LONG}, n, 1)),
+                    count(*) FILTER (bare != raw), min(pos), arg_min(t, pos)
+                FROM bared GROUP BY k, shape"""):
                 found[column][Shape(shape)] = Count(*counts)
         return found
 
@@ -65,14 +75,14 @@ class Grid:
                 found[column][raw] = count
         return found
 
-    def _counted(self, columns: list[int]) -> Iterator[str]:
+    def _counted(self, columns: list[int], key: str = "cell") -> Iterator[str]:
         """Planning a query costs more than a short column does, so short columns share one."""
         step = max(1, CELLS_PER_QUERY // self.rows)
         for start in range(0, len(columns), step):
             group = columns[start : start + step]
             cells = ", ".join(self.cells[column] for column in group)
-            pairs = f"unnest({group}) AS k, unnest([{cells}]) AS raw"
+            pairs = f"unnest({group}) AS k, unnest([{cells}]) AS cell"
             if len(group) == 1:
-                pairs = f"{group[0]} AS k, {cells} AS raw"
-            yield f"""SELECT k, raw, count(*) AS n, min(pos) AS pos
+                pairs = f"{group[0]} AS k, {cells} AS cell"
+            yield f"""SELECT k, {key} AS raw, count(*) AS n, min(pos) AS pos
                 FROM (SELECT {pairs}, pos FROM {self.relation}) GROUP BY k, raw"""

@@ -34,7 +34,9 @@ def read_dates(
     readings = [way.replace("{}", "t") for way in ways]
     firsts = [f"min(pos) FILTER (d{n} IS NULL)" for n in range(len(ways))]
     firsts.append(f"min(pos) FILTER (d0 != d{len(ways) - 1})")
-    cell = trimmed(grid.cells[column])
+    cell = grid.cells[column]
+    if any(count.untidy for count in census.values()):
+        cell = trimmed(cell)
     try:
         [(*unread, differs)] = grid.engine.run(f"""
             SELECT {", ".join(firsts)} FROM (
@@ -61,7 +63,9 @@ def read_dates(
 
 def _ways(census: Census, clock: bool, date_format: str | None, is_time: bool) -> list[str]:
     """Each way to read the column, as SQL with {} for the cell."""
-    iso = "try_cast({} AS TIMESTAMPTZ)::TIMESTAMP"
+    # Only the cast with a zone heeds one, and it is many times slower.
+    iso = """CASE WHEN length({}) > 16 AND regexp_matches({}, ':.*[-+]')
+        THEN try_cast({} AS TIMESTAMPTZ)::TIMESTAMP ELSE try_cast({} AS TIMESTAMP) END"""
     if date_format and (is_time or Shape.DATE in census):
         return [f"try_strptime({{}}, {literal(date_format)})::TIMESTAMP"]
     if clock:

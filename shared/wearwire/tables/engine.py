@@ -5,12 +5,15 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Iterable
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import numpy as np
 from numpy.typing import NDArray
+
+from wearwire.wire.errors import WearwireError
 
 BASE_MEGABYTES = 160
 # DuckDB holds a few 256 kB blocks of every column that a query touches, in each thread.
@@ -35,7 +38,7 @@ class Engine:
         self.close = weakref.finalize(self, _close, self.connection, self.folder, os.getpid())
         self.run("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
         self.allow(columns=0)
-        self._files = 0
+        self._numbers = count()
 
     def allow(self, columns: int) -> None:
         """Bound memory by the table's width; its length does not count."""
@@ -47,11 +50,20 @@ class Engine:
         self.run("SET enable_external_access = false")
 
     def scratch(self) -> Path:
-        self._files += 1
-        return self.folder / f"scratch-{self._files}"
+        return self.folder / f"scratch-{next(self._numbers)}"
+
+    def enum(self, values: Iterable[str]) -> str:
+        """The name of a new ENUM type. A cast to one is a quick way to look text up."""
+        name = f"enum{next(self._numbers)}"
+        self.run(f"CREATE TYPE {name} AS ENUM (SELECT unnest([{literals(values)}]))")
+        return name
 
     def run(self, sql: str) -> list[tuple[Any, ...]]:
-        return self.connection.execute(sql).fetchall()
+        try:
+            return self.connection.execute(sql).fetchall()
+        except duckdb.OutOfMemoryException as error:
+            room = f"is there room in {self.folder.parent}? TMPDIR names another folder"
+            raise WearwireError(f"the table does not fit ({cause(error)}); {room}") from error
 
     def arrays(self, sql: str) -> list[NDArray[Any]]:
         """A result by column, masked where null. Safe from any thread."""

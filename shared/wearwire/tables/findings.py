@@ -42,7 +42,7 @@ def findings(batch: Batch, positions: NDArray[np.int64]) -> Iterator[str]:
     if idle and len(batch) > 1:
         yield f"empty, or the same wherever given: {_listed(idle)}"
     if repeats := _repeats(batch):
-        yield f"{repeats:,} of {len(batch):,} rows are repeated: apart from ids, they equal an earlier row"
+        yield f"{repeats:,} of {len(batch):,} rows are repeated, if ids and dates are left aside"
     if (label := batch.schema.named(Role.LABEL)) is None:
         return
     classes, codes = batch.levels(label)

@@ -5,16 +5,23 @@ An apostrophe goes before such text, and comes off again when wearwire reads the
 
 import re
 
+from wearwire.tables.engine import literal
 from wearwire.tables.spelling import PLAIN_NUMBER
 
 # Text that starts with apostrophes already gets one more, so that reading back is exact.
-_FORMULA = re.compile(r"'*\s*(=|[-+@].*[\w(])", re.DOTALL)
+FORMULA = r"(?s:'*\s*(=|[-+@].*[^-+@\s]))"
 
 
 def guard(text: str) -> str:
-    formula = _FORMULA.match(text) and not re.fullmatch(PLAIN_NUMBER, text)
+    formula = re.match(FORMULA, text) and not re.fullmatch(PLAIN_NUMBER, text)
     return f"'{text}" if formula else text
 
 
 def unguard(text: str) -> str:
     return text[1:] if text.startswith("'") and guard(text[1:]) == text else text
+
+
+def unguarded(cell: str) -> str:
+    """`unguard` in SQL."""
+    pattern = literal(f"^'({FORMULA})")
+    return f"regexp_replace({cell}, {pattern}, '\\1')"

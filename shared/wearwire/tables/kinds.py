@@ -1,24 +1,16 @@
 """From a column's text to its kind, and to the SQL that converts it."""
 
-from collections import Counter
 from dataclasses import dataclass
 
+from wearwire.tables.categories import categorize, missing_words
 from wearwire.tables.cells import Cells
 from wearwire.tables.census import Census, Grid
 from wearwire.tables.dates import DATE_SHAPES, read_dates
 from wearwire.tables.engine import literal, literals
-from wearwire.tables.formulas import unguard
-from wearwire.tables.names import conventional, names_identifier
+from wearwire.tables.formulas import unguarded
+from wearwire.tables.names import names_identifier
 from wearwire.tables.options import DataOptions
-from wearwire.tables.sources import natural
-from wearwire.tables.spelling import (
-    BLANKS,
-    MISSING,
-    NUMBERS,
-    Shape,
-    trimmed,
-    undressed,
-)
+from wearwire.tables.spelling import NUMBERS, Shape, trimmed, undressed
 from wearwire.wire.errors import DataError
 from wearwire.wire.schema import Kind, Role
 
@@ -51,18 +43,30 @@ class Typist:
     ) -> None:
         self.cells, self.grid, self.roles, self.options = cells, grid, roles, options
         self.notes: list[str] = []
+        # The decimal marks that some column of the file leaves in no doubt.
+        self._marks: set[str] = set()
         self._verbatim = {cells.find(name, "--category") for name in options.category}
         self._verbatim |= {n for n, role in roles.items() if role in (Role.SUBJECT, Role.RUN)}
 
     def decide(self, columns: list[int]) -> dict[int, Typed]:
         censuses = self.grid.census(columns)
-        self._comma_file = any(
-            census.cells(*SURELY_COMMA) > census.cells(*SURELY_POINT, *WORDS)
-            for census in censuses.values()
-        )
+        self._marks |= {
+            mark
+            for mark, sure in ((",", SURELY_COMMA), (".", SURELY_POINT))
+            if any(
+                2 * c.cells(*sure) > c.cells(*SURELY_COMMA, *SURELY_POINT, *WORDS)
+                for c in censuses.values()
+            )
+        }
         decided = {n: self._scalar(n, censuses[n]) for n in columns}
         spellings = self.grid.spellings([n for n in columns if decided[n] is None])
         return {n: decided[n] or self._category(n, spellings[n]) for n in columns}
+
+    def reconsider(self, n: int) -> Typed:
+        """A column that was read as the label has turned out to be none."""
+        del self.roles[n]
+        self.notes = [note for note in self.notes if not note.startswith(repr(self.cells.names[n]))]
+        return self.decide([n])[n]
 
     def _scalar(self, n: int, census: Census) -> Typed | None:
         """The column as numbers, dates or free text; None if it holds categories."""
@@ -87,7 +91,7 @@ class Typist:
                 or (stated is not Kind.TEXT and self._holds_numbers(n, census))
             ):
                 return self._numbers(n, census)
-        if distinct > MAX_CATEGORIES and role is not Role.LABEL:
+        if distinct > MAX_CATEGORIES:
             return self._text(n, present, distinct)
         return None
 
@@ -160,11 +164,15 @@ class Typist:
         if self.options.decimal:
             return self.options.decimal == ","
         commas, points = census.cells(*SURELY_COMMA), census.cells(*SURELY_POINT)
+        if commas > points and "." in self._marks:
+            self.notes.append(f"{name!r} is read with a decimal comma, unlike other columns")
         if commas or points:
             return commas > points
-        if Shape.COMMA_OR_GROUPED in census and self._comma_file:
-            return True
-        doubtful = Shape.POINT_OR_GROUPED if self._comma_file else Shape.COMMA_OR_GROUPED
+        if Shape.COMMA_OR_GROUPED in census and len(self._marks) == 1:
+            return "," in self._marks
+        doubtful = Shape.COMMA_OR_GROUPED
+        if doubtful not in census and self._marks == {","}:
+            doubtful = Shape.POINT_OR_GROUPED
         if doubtful in census:
             count = census[doubtful]
             raise DataError(
@@ -175,52 +183,20 @@ class Typist:
         return False
 
     def _text(self, n: int, present: int, distinct: int) -> Typed:
-        cell = trimmed(self.grid.cells[n])
-        sql = f"CASE WHEN {cell} NOT IN ({literals(self._missing(n))}) THEN {cell} END"
-        return Typed(Kind.TEXT, sql, present, distinct)
-
-    def _missing(self, n: int) -> tuple[str, ...]:
         declared = self.cells.declared.get(self.cells.names[n])
-        return ("",) if declared else ("", "?") if n in self._verbatim else MISSING
+        cell = self.grid.cells[n] if declared else trimmed(self.grid.cells[n])
+        missing = literals(missing_words(declared, n in self._verbatim))
+        sql = f"CASE WHEN {cell} NOT IN ({missing}) THEN {cell} END"
+        return Typed(Kind.TEXT, sql if declared else unguarded(sql), present, distinct)
 
     def _category(self, n: int, spellings: dict[str, int]) -> Typed:
-        name = self.cells.names[n]
-        declared = self.cells.declared.get(name)
-        missing = set(self._missing(n))
-        values = {raw: raw if declared else unguard(raw.strip(BLANKS)) for raw in spellings}
-        if self.roles.get(n) is Role.LABEL and _none_is_a_class(set(values.values()) - missing):
-            missing.discard("None")
-        values = {raw: value for raw, value in values.items() if value not in missing}
-        if not declared and n not in self._verbatim:
-            values = self._merge_case(name, values, spellings)
-        found = set(values.values())
-        categories = sorted(found, key=natural)
-        if declared and declared.categories:
-            unused = self.roles.get(n) is None
-            categories = [c for c in declared.categories if c in found or (c and unused)]
-        index = {category: code for code, category in enumerate(categories)}
-        codes = [index[value] for value in values.values()]
-        spelled = f"enum_code(try_cast({self.grid.cells[n]} AS ENUM({literals(values)})))"
-        sql = f"({codes}::INTEGER[])[{spelled}::INTEGER + 1]" if values else "NULL::INTEGER"
-        present = sum(spellings[raw] for raw in values)
-        return Typed(Kind.CATEGORY, sql, present, len(found), tuple(categories))
-
-    def _merge_case(
-        self, name: str, values: dict[str, str], spellings: dict[str, int]
-    ) -> dict[str, str]:
-        """Yes, yes and YES become whichever is commonest."""
-        counts: Counter[str] = Counter()
-        for raw, value in values.items():
-            counts[value] += spellings[raw]
-        usual = {value.casefold(): value for value, _ in reversed(counts.most_common())}
-        if merged := [value for value in counts if usual[value.casefold()] != value]:
-            self.notes.append(
-                f"{name!r}: {merged[0][:40]!r} is read as {usual[merged[0].casefold()][:40]!r}, "
-                "since only their case differs (--category keeps them apart)"
-            )
-        return {raw: usual[value.casefold()] for raw, value in values.items()}
-
-
-def _none_is_a_class(others: set[str]) -> bool:
-    """Beside yes and no, None is Python's missing value. Beside two diagnoses, it is health."""
-    return bool(others) and conventional(sorted(others)) is None
+        name, verbatim = self.cells.names[n], n in self._verbatim
+        declared, role = self.cells.declared.get(name), self.roles.get(n)
+        categories, codes = categorize(name, spellings, declared, role, verbatim, self.notes)
+        sql = "NULL::INTEGER"
+        if codes:
+            enum = self.grid.engine.enum(codes)
+            spelled = f"enum_code(try_cast({self.grid.cells[n]} AS {enum}))::INTEGER"
+            sql = f"({list(codes.values())}::INTEGER[])[{spelled} + 1]"
+        present = sum(spellings[raw] for raw in codes)
+        return Typed(Kind.CATEGORY, sql, present, len(set(codes.values())), categories)

@@ -7,7 +7,8 @@ IDENTIFIERS = {"id", "uuid", "guid", "mrn", "index", "idx", "rowid", "row", "unn
 SUBJECTS = {"subject", "subj", "patient", "participant", "person", "user", "device", "bed"}
 RUNS = {"run", "trial", "session", "recording", "record"}
 NUMBERED = {"no", "nr", "nbr", "num", "number", "code", "name", "id"}
-TIMES = {"time", "timestamp", "datetime", "date", "t", "ts", "elapsed", "seconds"}
+DATES = {"timestamp", "datetime", "date"}
+TIMES = {"time", "t", "ts", "elapsed", "seconds"}
 LABELS = {"label", "class", "target", "outcome", "y", "diagnosis"}
 UNITS = {
     "ns": "ns nanos nanoseconds",
@@ -21,8 +22,8 @@ UNITS = {
 AFFIRMING = {"1", "+1", "yes", "y", "true", "t", "positive", "pos", "+", "present", "detected"}
 AFFIRMING |= {"malignant", "abnormal", "sick", "died", "dead"}
 DENYING = {"0", "-1", "no", "n", "false", "f", "negative", "neg", "-", "absent"}
-DENYING |= {"benign", "normal", "healthy", "control", "none"}
-NEGATIONS = ("not", "no", "non", "without", "un")
+DENYING |= {"benign", "normal", "healthy", "control", "none", "stable", "alive", "good"}
+NEGATIONS = ("not", "no", "non", "without")
 
 
 def words(name: str) -> list[str]:
@@ -38,6 +39,12 @@ def names_identifier(name: str) -> bool:
     return "id" in (parts[0], parts[-1]) or any(
         spelled == thing + number for thing in things for number in ("", *NUMBERED)
     )
+
+
+def names_date(name: str) -> bool:
+    """Such a column holds moments even as numbers: a spreadsheet's days, or seconds since 1970."""
+    parts = words(name)
+    return bool(DATES.intersection(parts)) or (len(parts) > 1 and parts[-1] == "at")
 
 
 def names_time(name: str) -> bool:
@@ -59,7 +66,7 @@ def conventional(classes: Sequence[str]) -> str | None:
     joined = ["".join(a), "".join(b)]
     for this, other in ((0, 1), (1, 0)):
         if any(joined[other] == negation + joined[this] for negation in NEGATIONS):
-            # The negation of health is the finding: healthy/unhealthy, normal/not normal.
+            # The negation of health is the finding: normal/not normal.
             return classes[other if joined[this] in DENYING else this]
     leanings = [bool(AFFIRMING.intersection(w)) - bool(DENYING.intersection(w)) for w in own]
     # A lone letter leans only against its opposite: F beside M is no `false`.

@@ -44,6 +44,10 @@ class DataOptions:
             raise DataError("--decimal is a point or a comma")
         if self.delimiter is not None and self.delimiter != "tab" and len(self.delimiter) != 1:
             raise DataError("--delimiter is one character, or the word tab")
+        try:
+            " ".encode(self.encoding or "utf-8")
+        except (LookupError, UnicodeError) as error:
+            raise DataError(f"--encoding: {error}") from error
         for rule in self.missing:
             if "=" not in rule:
                 raise DataError(f"--missing takes COL=VALUE, as in Glucose=0, not {rule!r}")

@@ -36,7 +36,13 @@ def find_order(engine: Engine, subject: str | None, run: str | None, time: str |
     within = "PARTITION BY s, r" if subject or run else ""
     rows = f"SELECT rowid AS i, {subject or 0} AS s, {run or 0} AS r, {time or 0} AS t FROM typed"
     if time:
-        _key_by_time(engine, rows, within, order)
+        place, rising, restarts = _key_by_time(engine, rows, within, order)
+        if not (within or restarts):
+            if not rising:
+                order.grouped = order.live = (
+                    f"FROM typed ORDER BY {time}, {place.replace('i', 'pos')}"
+                )
+            return order
     else:
         engine.run(f"""CREATE TABLE keys AS SELECT i, i AS place, s, r, 0 AS lap,
             row_number() OVER ({within} ORDER BY i) AS t FROM ({rows})""")
@@ -48,7 +54,8 @@ def find_order(engine: Engine, subject: str | None, run: str | None, time: str |
     return order
 
 
-def _key_by_time(engine: Engine, rows: str, within: str, order: Order) -> None:
+def _key_by_time(engine: Engine, rows: str, within: str, order: Order) -> tuple[str, bool, int]:
+    """Fill `keys`. Gives the SQL that breaks ties, whether time only rises, and its restarts."""
     [(forward, back, level)] = engine.run(f"""
         SELECT count(*) FILTER (t > before), count(*) FILTER (t < before),
             count(*) FILTER (t = before)
@@ -76,6 +83,7 @@ def _key_by_time(engine: Engine, rows: str, within: str, order: Order) -> None:
         SELECT t - lag(t) OVER (PARTITION BY s, r, lap ORDER BY t) AS step
         FROM (SELECT DISTINCT s, r, lap, t FROM keys ORDER BY ALL LIMIT {PERIOD_SAMPLE_ROWS}))""")
     order.period = period and float(f"{period:.6g}")
+    return place, place == "i" and not back, restarts
 
 
 def _line_up(engine: Engine, step: float) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from wearwire.tables.cells import Cells
 from wearwire.tables.engine import Engine
 from wearwire.tables.kinds import Typed, Typist
-from wearwire.tables.names import LABELS, names_time, unit_of
+from wearwire.tables.names import LABELS, names_date, names_time, unit_of
 from wearwire.tables.options import TIME_UNITS, DataOptions
 from wearwire.tables.ordering import find_order
 from wearwire.tables.roles import choose_positive, looks_like_classes, named_roles, why_no_feature
@@ -82,23 +82,24 @@ class Reader:
             self.choices.append(f"--where keeps {grid.rows:,} of {self.cells.rows:,} rows")
         typist = Typist(self.cells, grid, hoped, self.options)
         self.typed = typist.decide(columns)
+        if guess is not None and not self._adopt_label(guess, grid.relation):
+            self.typed[guess] = typist.reconsider(guess)
         self.notes += typist.notes
         values = ", ".join(f"{typed.sql} AS v{n}" for n, typed in self.typed.items())
         self.engine.run(f"""CREATE TABLE typed AS SELECT pos, {values} FROM {grid.relation};
             DROP TABLE IF EXISTS cells; DROP TABLE IF EXISTS kept""")
-        if guess is not None:
-            self._guess_label(guess)
         return grid.rows
 
-    def _guess_label(self, n: int) -> None:
+    def _adopt_label(self, n: int, relation: str) -> bool:
         lowest = None
         if self.typed[n].kind in (Kind.INTEGER, Kind.NUMBER):
-            whole = f"bool_and(v{n} = round(v{n}))"
-            [(lowest,)] = self.engine.run(f"SELECT if({whole}, min(v{n}), NULL) FROM typed")
+            [(lowest,)] = self.engine.run(f"""SELECT if(bool_and(v = round(v)), min(v), NULL)
+                FROM (SELECT {self.typed[n].sql} AS v FROM {relation})""")
         if looks_like_classes(self.names[n], self.typed[n], lowest):
             self.roles[n] = Role.LABEL
         else:
             self.choices.append(f"no label: {self.names[n]!r} does not look like classes (--label)")
+        return n in self.roles
 
     def _having(self, role: Role) -> int | None:
         return next((n for n, given in self.roles.items() if given is role), None)
@@ -175,6 +176,8 @@ class Reader:
             [(earliest,)] = self.engine.run(f"SELECT min(v{n}) FROM typed")
             since_1970 = (u for u in ("ms", "us", "ns") if 1e9 < earliest * TIME_UNITS[u] < 4e9)
             unit, why = next(since_1970, None), "as a count since 1970"
+            if names_date(name) and 20_000 < earliest < 60_000:
+                unit, why = "d", "as a spreadsheet counts dates"
         if unit is None:
             unit, why = "s", "assumed; --time-unit says otherwise"
         self.choices.append(f"time {name!r} is in {unit} ({why})")

@@ -7,6 +7,7 @@ from wearwire.tables.names import (
     RUNS,
     SUBJECTS,
     conventional,
+    names_date,
     names_identifier,
     names_time,
     words,
@@ -37,7 +38,7 @@ def named_roles(cells: Cells, options: DataOptions) -> dict[int, Role]:
 
 def looks_like_classes(name: str, typed: Typed, lowest: float | None = None) -> bool:
     """Few values, which recur. Numbers must be codes, as 0 to 3 are and pulse rates are not."""
-    if names_identifier(name) or not typed.cells or typed.clock:
+    if names_identifier(name) or names_date(name) or not typed.cells or typed.clock:
         return False
     called_so = bool(LABELS.intersection(words(name)))
     recur = called_so or typed.distinct <= max(2, typed.cells // 2)
@@ -58,7 +59,7 @@ def why_no_feature(name: str, typed: Typed, steps: tuple[float, float]) -> str |
     """`steps` are the shares of steps from row to row that go one way, and that are exactly 1."""
     one_way, by_one = steps
     unique = typed.distinct == typed.cells
-    if typed.kind is Kind.TIMESTAMP:
+    if typed.kind is Kind.TIMESTAMP or names_date(name):
         return "it holds dates; --time orders rows by it"
     if names_identifier(name):
         for role, known in (("subject", SUBJECTS), ("run", RUNS)):

@@ -72,18 +72,28 @@ DAY_FIRST = [day + hour for day in _DAYS if not day.startswith("%m") for hour in
 MONTH_FIRST = [day + hour for day in _DAYS if day[:5] not in ("%d/%m", "%d-%m") for hour in _HOURS]
 
 
+BLANKS = " \t\r\n\0\u00a0\u202f\u200b\ufeff"
+# Each is a pattern and its replacement: digits in groups, per cent, and accountants' negatives.
+_GROUPED = ("(\\d)[ '\u2019\u00a0\u202f](\\d{3})", r"\1\2")
+DRESS = (
+    _GROUPED,
+    _GROUPED,
+    ("(\\d)[ \u00a0]?%$", r"\1"),
+    (r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2"),
+)
+WIDE = "".join(chr(ord(c) + 0xFEE0) for c in "0123456789.,+-") + "\u2212"
+
+
 def trimmed(cell: str) -> str:
     return f"trim({cell}, {literal(BLANKS)})"
 
 
-BLANKS = " \t\r\n\u00a0\u202f\u200b\ufeff"
-
-
 def undressed(cell: str) -> str:
-    """Without the typographer's minus, and the spaces or apostrophes that group digits."""
-    grouped = literal("(\\d)[ '\u2019\u00a0\u202f](\\d{3})")
-    ungrouped = f"regexp_replace({cell}, {grouped}, '\\1\\2', 'g')"
-    return f"replace(regexp_replace({ungrouped}, {grouped}, '\\1\\2', 'g'), '\u2212', '-')"
+    """A number in plain digits, however it was typeset."""
+    cell = f"translate({cell}, '{WIDE}', '0123456789.,+--')"
+    for pattern, plain in DRESS:
+        cell = f"regexp_replace({cell}, {literal(pattern)}, {literal(plain)}, 'g')"
+    return cell
 
 
 def shape_of(cell: str) -> str:

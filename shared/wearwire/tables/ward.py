@@ -18,6 +18,7 @@ from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError
 from wearwire.wire.schema import Column, Kind, Role, Schema
 
+SEED = 0
 BEDS = tuple(f"bed-{n:02}" for n in range(1, 13))
 CLASSES = ("stable", "deteriorating")
 # Usual value, spread between patients, slow wander, sensor noise, decimals, lowest, highest.
@@ -48,7 +49,7 @@ ALLOWED = ("no_label", "positive", "drop", "window", "stride")
 class Ward(Table):
     """`read` gives the first twenty minutes, to train on. `batches` goes on from there."""
 
-    def __init__(self, options: DataOptions, seed: int = 0) -> None:
+    def __init__(self, options: DataOptions) -> None:
         roles = {"subject": "subject", "time": "time", "label": "state", "time_unit": "s"}
         for field in fields(options):
             given = getattr(options, field.name)
@@ -57,7 +58,7 @@ class Ward(Table):
                 raise DataError(f"--{option} does not apply to the synthetic ward")
         if unknown := set(options.drop) - set(VITALS):
             raise DataError(f"--drop: ward's vital signs are {list(VITALS)}, not {unknown.pop()!r}")
-        self.name, self.rows, self.subjects, self._seed = "ward", None, BEDS, seed
+        self.name, self.rows, self.subjects = "ward", None, BEDS
         self.warnings = []
         self.choices = ["ward is synthetic: its figures say nothing about real patients"]
         columns = [
@@ -92,7 +93,7 @@ class Ward(Table):
         """Ten minutes of every bed, which depend on nothing but the seed and the block's number."""
         seconds = np.arange(block * BLOCK_SECONDS, (block + 1) * BLOCK_SECONDS)
         usual, spread, wander, noise = np.array([vital[:4] for vital in VITALS.values()]).T
-        patients = np.random.default_rng([self._seed, 0])
+        patients = np.random.default_rng([SEED, 0])
         shape = (len(BEDS), len(VITALS))
         values = usual + spread * patients.normal(size=shape).clip(-1.8, 1.8)
         for cycle in (37, 190, 1100):
@@ -104,7 +105,7 @@ class Ward(Table):
         for bed, offset in enumerate(offsets):
             change, ill[:, bed] = self._episodes(bed, seconds + offset)
             values[:, bed] += change
-        sensors = np.random.default_rng([self._seed, 1, block])
+        sensors = np.random.default_rng([SEED, 1, block])
         values += noise * sensors.normal(size=values.shape)
         values[sensors.random(values.shape) < DROPOUT_SHARE] = np.nan
         columns = {
@@ -122,7 +123,7 @@ class Ward(Table):
         """Each slot of a bed's time may hold one episode, which builds up and passes."""
         change, ill = np.zeros((len(seconds), len(VITALS))), np.zeros(len(seconds), dtype=bool)
         for slot in np.unique(seconds // EPISODE_SLOT_SECONDS).tolist():
-            rng = np.random.default_rng([self._seed, 2, bed, slot])
+            rng = np.random.default_rng([SEED, 2, bed, slot])
             kind = rng.integers(len(EPISODES) + 2)
             if kind >= len(EPISODES):
                 continue

@@ -22,8 +22,8 @@ def read_delimited(source: Source, engine: Engine, options: DataOptions) -> Part
         shutil.copyfileobj(text, out, 1 << 20)
     with copy.open(encoding="utf-8") as text:
         sample = "".join(text.readline(MAX_LINE) for _ in range(SAMPLE_LINES))
-    if "\0" in sample:
-        raise DataError(f"{source.name} is not a table in the format that its name says")
+    if sample.count("\0") > len(sample) // 50:
+        raise DataError(f"{source.name} is not text; its name should end as its format's does")
     delimiter = "\t" if options.delimiter == "tab" else options.delimiter or _delimiter(sample)
 
     def records() -> Iterator[tuple[int, list[str]]]:

@@ -39,9 +39,12 @@ class Sheet:
     def rows(self) -> Iterator[Row]:
         """The data, without the totals and remarks at its foot."""
         held: list[tuple[int, list[str]]] = []
+        # A word that has begun a row of data, as `average` may, begins no total.
+        levels: set[str] = set()
         for line, row in self._data():
             held.append((line, row))
-            if not is_remark(row, self.width) or len(held) > MAX_FOOT_ROWS:
+            if not is_remark(row, self.width) or row[0] in levels or len(held) > MAX_FOOT_ROWS:
+                levels.update(cells[0] for _, cells in held[:-1])
                 yield from (self._fitted(*record) for record in held)
                 held.clear()
         for line, _ in held:

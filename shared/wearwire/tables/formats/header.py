@@ -28,7 +28,7 @@ class Layout:
 
     def is_data(self, row: Row) -> bool:
         """Not an empty row, nor the header again, as where files were joined end to end."""
-        return any(map(str.strip, row)) and not (self.header and row[:2] == self.header[:2])
+        return any(map(str.strip, row)) and row != self.header
 
     def data_in(self, query: str, width: int) -> str:
         """`is_data` in SQL, and the columns numbered from `left`."""
@@ -36,8 +36,9 @@ class Layout:
         every = ", ".join(cells)
         test = f"(trim(coalesce({every})) != '' OR trim(concat({every})) != '')"
         if self.header:
-            pairs = zip(cells, self.header[:2], strict=False)
-            test += f" AND ({' OR '.join(f'{c} IS DISTINCT FROM {_null(h)}' for c, h in pairs)})"
+            pairs = zip(cells, self.header, strict=False)
+            differences = (f"coalesce({cell}, '') != {literal(name)}" for cell, name in pairs)
+            test += f" AND ({' OR '.join(differences)})"
         kept = ", ".join(f"v{self.left + n} AS v{n}" for n in range(len(self.names)))
         return f"SELECT {kept} FROM ({query}) WHERE {test}"
 
@@ -61,6 +62,10 @@ def find_layout(rows: Sequence[Row], header: bool | None, notes: list[str]) -> L
     if not header:
         notes.append("no header, so columns are named c1, c2... (--header says otherwise)")
         body.insert(0, grid[first])
+    start = first + header
+    if header and len(body) > 2 and _gives_units(body[0], body[1:30]):
+        notes.append("skipped a row of units below the header")
+        start = filled[titles + 1] + 1
     if not body:
         return None
     names = [unguard(name) for name in grid[first]] if header else [""] * len(grid[first])
@@ -68,18 +73,16 @@ def find_layout(rows: Sequence[Row], header: bool | None, notes: list[str]) -> L
     used = [n for n, name in enumerate(names) if name or any(any(r[n : n + 1]) for r in body)]
     left, right = (used[0], used[-1] + 1) if header else (0, len(names))
     names = tidy_names(names[left:right], notes)
-    return Layout(first + header, left, names, rows[first] if header else ())
+    # A row of data may happen to equal a header of numbers.
+    worded = header and not all(VALUE.fullmatch(name) for name in grid[first] if name)
+    return Layout(start, left, names, rows[first] if worded else ())
 
 
 def is_remark(row: Row, width: int) -> bool:
     """Whether a row at the foot of a table is a total, or a line of prose."""
     cells = [cell.strip() for cell in row if cell.strip()]
-    prose = len(cells) == 1 and (len(row) < width or (width > 2 and " " in cells[0]))
+    prose = len(cells) == 1 and (len(row) < width or (width > 2 and " " in row[0].strip()))
     return bool(TOTAL.fullmatch(cells[0])) or (prose and not VALUE.fullmatch(cells[0]))
-
-
-def _null(cell: str) -> str:
-    return literal(cell) if cell else "NULL"
 
 
 def _is_title(row: list[str], width: int, fullest: int) -> bool:
@@ -105,15 +108,32 @@ def _is_header(first: list[str], body: list[list[str]]) -> bool:
         if VALUE.fullmatch(cell):
             numbers += 1
             continue
-        below = [row[position] for row in body[:30] if position < len(row)]
-        below = [value for value in below if not _is_gap(value)]
+        below = _column(body[:30], position)
         if cell in below:
             repeats += 1
-        elif 2 * sum(bool(VALUE.fullmatch(value)) for value in below) > len(below):
+        elif _mostly_values(below):
             words += 1
     if words:
         return words >= numbers or _counts_up(first)
     return not (numbers or repeats) or _numbered(first)
+
+
+def _gives_units(row: list[str], body: list[list[str]]) -> bool:
+    """No number in the row, and words above most of the columns of numbers."""
+    if any(map(VALUE.fullmatch, row)):
+        return False
+    above = [cell for n, cell in enumerate(row) if _mostly_values(_column(body, n))]
+    units = [cell for cell in above if not _is_gap(cell)]
+    marked = len(units) > 1 or any(unit[0] in "([" for unit in units)
+    return marked and 3 * len(units) >= len(above) and not any(re.match(r"[<>]", u) for u in units)
+
+
+def _column(body: list[list[str]], position: int) -> list[str]:
+    return [row[position] for row in body if position < len(row) and not _is_gap(row[position])]
+
+
+def _mostly_values(cells: list[str]) -> bool:
+    return 2 * sum(bool(VALUE.fullmatch(cell)) for cell in cells) > len(cells)
 
 
 def _is_gap(cell: str) -> bool:

@@ -1,6 +1,7 @@
 """What every format's reader takes and gives."""
 
 import io
+import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from wearwire.wire.errors import DataError
 from wearwire.wire.schema import Kind
 
 # Short files fit many code pages equally well, so any other has to be named by --encoding.
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 SAMPLE_BYTES = 1 << 20
 
 
@@ -32,10 +33,9 @@ class Source:
             # The sample must not end within a character.
             while len(sample) >= SAMPLE_BYTES and sample[-1] >= 0x80 and (more := raw.read(4)):
                 sample += more
-            guess = charset_normalizer.from_bytes(
-                sample, cp_isolation=ENCODINGS, threshold=1
-            ).best()
-        encoding = encoding or (guess.encoding if guess else "utf_8")
+        matches = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=1e9)
+        fitting = {name for match in matches for name in match.could_be_from_charset}
+        encoding = encoding or min(fitting, key=ENCODINGS.index, default="utf_8")
         try:
             with self.open() as raw, io.TextIOWrapper(raw, encoding) as text:
                 if text.read(1) != "\ufeff":
@@ -73,7 +73,7 @@ def tidy_names(cells: list[str], notes: list[str]) -> list[str]:
     """Trimmed and distinct names, with `c3` for a third column that has none."""
     names: dict[str, None] = {}
     for position, cell in enumerate(cells, 1):
-        name = " ".join(cell.split()) or f"c{position}"
+        name = " ".join(unicodedata.normalize("NFC", cell).split()) or f"c{position}"
         if name in names:
             notes.append(f"two columns are named {name!r}; the later one is {name}_{position}")
         while name in names:

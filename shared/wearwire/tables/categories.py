@@ -1,0 +1,69 @@
+"""A column of recurring words, as a list of categories and an index into it."""
+
+import re
+import unicodedata
+from collections import Counter
+
+from wearwire.tables.formats.part import Declared
+from wearwire.tables.formulas import unguard
+from wearwire.tables.names import conventional
+from wearwire.tables.sources import natural
+from wearwire.tables.spelling import BLANKS, MISSING
+from wearwire.wire.schema import Role
+
+MEASURE = re.compile(r"[$€£]\s?[-\d.,]+|[-+]?[\d.,]+\s?[^\d.,+-]{1,8}")
+MIN_MEASURES = 8
+
+
+def missing_words(declared: Declared | None, verbatim: bool) -> tuple[str, ...]:
+    """A format with types has a null of its own, and a subject's initials may be NA."""
+    return ("",) if declared else ("", "?") if verbatim else MISSING
+
+
+def categorize(
+    name: str,
+    spellings: dict[str, int],
+    declared: Declared | None,
+    role: Role | None,
+    verbatim: bool,
+    notes: list[str],
+) -> tuple[tuple[str, ...], dict[str, int]]:
+    """The categories, and the index of each spelling that is not missing."""
+    missing = set(missing_words(declared, verbatim))
+    values = {raw: raw if declared else unguard(raw.strip(BLANKS)) for raw in spellings}
+    others = sorted(set(values.values()) - missing)
+    # Beside yes and no, None is Python's missing value. Beside two diagnoses, it is health.
+    if role is Role.LABEL and conventional(others) is None:
+        missing.discard("None")
+    values = {raw: value for raw, value in values.items() if value not in missing}
+    if not declared and not verbatim:
+        values = _merged(name, values, spellings, notes)
+        if len(others) >= MIN_MEASURES and all(map(MEASURE.fullmatch, others)):
+            notes.append(
+                f"{name!r} is read as categories, since its numbers carry a unit, as in "
+                f"{others[0]!r}; move the unit to the header"
+            )
+    found = set(values.values())
+    categories = sorted(found, key=natural)
+    if declared and declared.categories:
+        categories = [c for c in declared.categories if c in found or (c and role is None)]
+    index = {category: code for code, category in enumerate(categories)}
+    return tuple(categories), {raw: index[value] for raw, value in values.items()}
+
+
+def _merged(
+    name: str, values: dict[str, str], spellings: dict[str, int], notes: list[str]
+) -> dict[str, str]:
+    """Yes, yes and YES become whichever is commonest."""
+    values = {raw: unicodedata.normalize("NFC", value) for raw, value in values.items()}
+    counts: Counter[str] = Counter()
+    for raw, value in values.items():
+        counts[value] += spellings[raw]
+    keys = {value: " ".join(value.casefold().split()) for value in counts}
+    usual = {keys[value]: value for value, _ in reversed(counts.most_common())}
+    if merged := [value for value in counts if usual[keys[value]] != value]:
+        notes.append(
+            f"{name!r}: {merged[0][:40]!r} is read as {usual[keys[merged[0]]][:40]!r}, since only "
+            "case or spacing differs (--category keeps them apart)"
+        )
+    return {raw: usual[keys[value]] for raw, value in values.items()}

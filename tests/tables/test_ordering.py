@@ -1,0 +1,82 @@
+"""Rows come oldest first, with runs apart and subjects side by side."""
+
+import pytest
+
+from wearwire.wire.batch import Batch
+
+
+def clock(times, name="t"):
+    return f"{name},x\n" + "".join(f"{time},0.5\n" for time in times)
+
+
+def replayed(found, size=3):
+    return Batch.concat(list(found.batches(size)))
+
+
+@pytest.mark.parametrize(
+    ("times", "positions"),
+    [
+        ([0, 1, 1, 2], [0, 1, 2, 3]),
+        ([3, 2, 2, 1], [3, 2, 1, 0]),
+        ([4, 0, 5, 2, 3, 1], [1, 5, 3, 4, 0, 2]),
+        ([0, 1, 2, 3, 5, 4, 6], [0, 1, 2, 3, 5, 4, 6]),
+        ([5, 6, 7, 8, 0, 1, 2, 3], [4, 5, 6, 7, 0, 1, 2, 3]),
+        ([0, 1, 2, 0, 1, 2], [0, 1, 2, 3, 4, 5]),
+        ([3, 2, 1, 0, 2, 1, 0], [6, 5, 4, 3, 2, 1, 0]),
+    ],
+    ids=["rising", "newest first", "shuffled", "late", "blocks", "restart", "both"],
+)
+def test_order_of_one_recording(table, times, positions):
+    found = table(clock(times), time="t")
+    batch, places = found.read_with_positions()
+    assert places.tolist() == positions
+    assert replayed(found) == batch
+    assert found.schema.period == 1
+
+
+def test_runs_follow_one_another_while_subjects_go_side_by_side(table):
+    rows = ["b,r2,1", "a,r1,0", "b,r1,0", "b,r2,0", "a,r1,1", "b,r1,1", "a,r1,2", "a,r1,3"]
+    found = table("who,take,t\n" + "\n".join(rows), subject="who", run="take", time="t")
+
+    def spelled(batch):
+        return list(map("".join, zip(*map(batch.texts, batch.schema.names), strict=True)))
+
+    b, a = ["br20", "br21", "br10", "br11"], ["ar10", "ar11", "ar12", "ar13"]
+    assert spelled(found.read()) == b + a
+    assert spelled(replayed(found)) == [row for pair in zip(b, a, strict=True) for row in pair]
+
+
+def test_runs_on_one_calendar_come_in_its_order(table):
+    text = "take,t\nx,2024-05-02\nx,2024-05-03\ny,2024-01-01\ny,2024-01-02\n"
+    found = table(text, run="take", time="t")
+    assert found.read().texts("take").tolist() == list("yyxx")
+    assert found.schema.period == 86400
+
+
+def test_without_time_subjects_take_turns(table):
+    found = table("who,x\na,1\na,2\na,3\nb,4\nb,5\n", subject="who")
+    assert replayed(found)["x"].tolist() == [1, 4, 2, 5, 3]
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "option", "seconds", "said"),
+    [
+        ("time_ms", 0, None, 1e-3, "ms (from its name)"),
+        ("Time [s]", 0, None, 1, "s (from its name)"),
+        ("time_ms", 0, "min", 60, "min (from --time-unit)"),
+        ("t", 1_700_000_000_000, None, 1e-3, "since 1970"),
+        ("date", 45_000, None, 86400, "spreadsheet"),
+        ("t", 0, None, 1, "assumed"),
+    ],
+)
+def test_time_units(table, name, start, option, seconds, said):
+    found = table(clock([start, start + 2, start + 4], name), time=name, time_unit=option)
+    assert (found.schema.time_unit, found.schema.period) == (seconds, 2 * seconds)
+    assert any(said in note for note in found.notes)
+
+
+def test_batches_keep_their_size_across_fetches(table, monkeypatch):
+    monkeypatch.setattr("wearwire.tables.table.CELLS_PER_FETCH", 50)
+    found = table(clock(range(103, 0, -1)), time="t")
+    assert [len(batch) for batch in found.batches(10)] == [10] * 10 + [3]
+    assert replayed(found, 10)["t"].tolist() == found.read()["t"].tolist() == list(range(1, 104))
