@@ -20,7 +20,7 @@ from wearwire.wire.errors import DataError
 def _impatient(monkeypatch):
     monkeypatch.setattr(sender, "SHORTEST_TIMEOUT", 0.1)
     monkeypatch.setattr(sender, "LONGEST_BACKOFF", 0.2)
-    monkeypatch.setattr(courier, "PATIENCE_SECONDS", 0.25)
+    monkeypatch.setattr(courier, "NOTICE_SECONDS", 0.25)
 
 
 def play(table, broker, plan):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any, Self
 
 from wearwire.device.lane import Lane
-from wearwire.device.sender import DEFAULT_WINDOW
+from wearwire.device.sender import DEFAULT_WINDOW, Sender
 from wearwire.device.spool import Outbox, Spool
 from wearwire.device.traffic import Traffic
 from wearwire.device.uplink import Uplink
@@ -17,7 +17,7 @@ from wearwire.wire.errors import WearwireError
 log = logging.getLogger(__name__)
 
 SWEEP_SECONDS = 0.25
-PATIENCE_SECONDS = 3.0
+NOTICE_SECONDS = 3.0
 
 
 class Courier:
@@ -48,10 +48,13 @@ class Courier:
         outboxes: Sequence[Outbox],
         endpoint: Endpoint,
         window: int = DEFAULT_WINDOW,
+        patience: float = 0,
         **options: Any,
     ) -> None:
         """Open one connection for one name's outboxes. The options are `Uplink`'s."""
-        lanes = [Lane(self.spool, o, self.traffic[o.channel], window) for o in outboxes]
+        lanes = [
+            Lane(self.spool, o, self.traffic[o.channel], Sender(window, patience)) for o in outboxes
+        ]
         uplink = Uplink(lanes, endpoint, self._changed.set, **options)
         self.uplinks[outboxes[0].name] = uplink
         self.start(uplink.link.run())
@@ -105,12 +108,12 @@ class Courier:
                 sum(t.receipted + t.rejected for t in self.traffic.values()),
             )
             if answered > before:
-                if silence >= PATIENCE_SECONDS:
+                if silence >= NOTICE_SECONDS:
                     log.info("a worker is answering")
                 silence = 0.0
             elif any(uplink.awaiting_receipt for uplink in self.uplinks.values()):
                 silence += SWEEP_SECONDS
-                if silence == PATIENCE_SECONDS:
+                if silence == NOTICE_SECONDS:
                     log.warning(
                         "waiting for a worker: nothing is receipted, so frames stay in the spool "
                         "(is a worker running on this stream, and may this user publish?)"

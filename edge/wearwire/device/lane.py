@@ -16,8 +16,8 @@ log = logging.getLogger(__name__)
 class Lane:
     """Frames from seq `gate` on stay in the spool; None lets all of them go."""
 
-    def __init__(self, spool: Spool, outbox: Outbox, traffic: Traffic, window: int) -> None:
-        self.outbox, self.sender = outbox, Sender(window)
+    def __init__(self, spool: Spool, outbox: Outbox, traffic: Traffic, sender: Sender) -> None:
+        self.outbox, self.sender = outbox, sender
         self.topic = {"up": topics.up, "labels": topics.labels}[outbox.channel](
             outbox.stream, outbox.name
         )

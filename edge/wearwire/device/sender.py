@@ -39,16 +39,22 @@ class Settled(NamedTuple):
 
 
 class Sender:
-    """The window of one outbox: its oldest frames that have no receipt."""
+    """The window of one outbox: its oldest frames that have no receipt.
 
-    def __init__(self, window: int = DEFAULT_WINDOW, rng: random.Random | None = None) -> None:
+    `patience` is added to every timeout, for a device that queues behind many others.
+    """
+
+    def __init__(
+        self, window: int = DEFAULT_WINDOW, patience: float = 0, rng: random.Random | None = None
+    ) -> None:
         self.deadline = math.inf
         self._window, self._uniform = window, (rng or random).uniform
+        self._patience = patience
         self._unsent: dict[int, _Flight] = {}
         self._flying: dict[int, _Flight] = {}
         self._bytes = 0
         self._answered = False
-        self._round_trip = 0.0
+        self._round_trip = SHORTEST_TIMEOUT / 2
         self._backoff = SHORTEST_TIMEOUT
 
     @property
@@ -118,5 +124,5 @@ class Sender:
 
     def _restart_timer(self, now: float) -> None:
         # The jitter keeps a fleet from returning in step after an outage.
-        timeout = self._backoff * self._uniform(1, 1.5) + 2 * self._round_trip
+        timeout = (self._backoff + self._patience) * self._uniform(1, 1.5) + 2 * self._round_trip
         self.deadline = now + timeout if self._flying else math.inf

@@ -34,6 +34,8 @@ log = logging.getLogger(__name__)
 
 # Frames in flight over the whole fleet: plenty for a worker's commit, little for a broker's queue.
 FLEET_WINDOW = 512
+# A worker answers each device in turn, so in a large fleet a late receipt is not yet a loss.
+SECONDS_PER_DEVICE = 0.003
 PROGRESS_SECONDS = 0.2
 
 
@@ -167,6 +169,7 @@ class Fleet:
             outboxes,
             self._endpoints[name],
             window=min(max(FLEET_WINDOW // len(self._outboxes), 4), DEFAULT_WINDOW),
+            patience=SECONDS_PER_DEVICE * len(self._outboxes),
             make_link=partial(link, quiet=bool(self._courier.uplinks)),
             label_delay=plan.label_delay,
         )
