@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wearwire.wire.cursor import Cursor, varint
 from wearwire.wire.errors import BadFrame
@@ -23,7 +22,7 @@ def write(values: Integers, keys: Integers, counts: Integers) -> list[bytes]:
     # A value with no unary part sets the one before it again, and ones pad a frame's last byte.
     ones = np.zeros(8 * unary_edges[-1] + 1, np.uint8)
     ones[stops] = 1
-    for end, edge in zip(unary_ends.tolist(), unary_edges[1:], strict=True):
+    for end, edge in zip(unary_ends, unary_edges[1:], strict=True):
         ones[end : 8 * edge + 1] = 1
     unary = np.packbits(ones[1:], bitorder="little").tobytes()
 
@@ -49,14 +48,14 @@ def positions(starts: Integers, lengths: Integers) -> Integers:
     return found
 
 
-def _lay_out(sizes: NDArray[np.uint8], counts: Integers) -> tuple[Integers, Integers, list[int]]:
+def _lay_out(sizes: Integers, counts: Integers) -> tuple[Integers, list[int], list[int]]:
     """The bit at which each value and each frame ends, and the bytes at which frames meet."""
-    ends, last = sizes.astype(np.int64), counts.cumsum() - 1
-    ends.cumsum(out=ends)
+    ends, last = sizes.cumsum(), counts.cumsum() - 1
     if len(counts) > 1:
         padding = np.diff(-ends[last[:-1]], prepend=0) & 7
         ends[counts[0] :] += padding.cumsum().repeat(counts[1:])
-    return ends, ends[last], [0, *(ends[last] + 7 >> 3).tolist()]
+    frame_ends = ends[last].tolist()
+    return ends, frame_ends, [0, *[end + 7 >> 3 for end in frame_ends]]
 
 
 class Reader:
@@ -102,8 +101,7 @@ class Reader:
             raise BadFrame("a value is longer than 64 bits")
 
         starts = np.zeros(len(keys) + 1, np.int64)
-        starts[1:] = widths
-        starts.cumsum(out=starts)
+        widths.cumsum(out=starts[1:])
         counts = lengths.reshape(frames, -1).sum(axis=1)
         last = counts.cumsum()
         offsets = self._bit_at - starts[last - counts]

@@ -33,11 +33,11 @@ def unzigzag(values: Integers) -> Integers:
 def magnitudes(values: Integers) -> NDArray[np.int32]:
     """Read off a float's exponent and first mantissa bit, which is the quickest way in numpy."""
     unsigned = values.view(f"u{values.itemsize}")
-    # Clearing the fourth bit from the top keeps the float from rounding up to the next magnitude.
-    top = unsigned >> 3
-    np.invert(top, out=top)
-    top &= unsigned
-    floats = top.astype(np.float32)
+    if unsigned.max(initial=0) < 1 << 24:
+        floats = values.astype(np.float32)
+    else:
+        # Clearing the fourth bit from the top keeps the float from rounding up a magnitude.
+        floats = (unsigned & ~(unsigned >> 3)).astype(np.float32)
     floats *= 2.0**-126
     found: NDArray[np.int32] = floats.view(np.int32)
     found >>= 22
@@ -78,10 +78,10 @@ def _buckets(code: int) -> Iterator[tuple[int, int, int]]:
             lowest += 1 << width
 
 
-def _tables() -> tuple[Integers, NDArray[np.uint8], NDArray[np.uint8], NDArray[np.uint8]]:
+def _tables() -> tuple[Integers, Integers, Integers, Integers]:
     high = np.zeros((CODES, MAGNITUDES), np.uint64)
-    width = np.full((CODES, MAGNITUDES), NO_BUCKET, np.uint8)
-    unary, low = np.zeros((2, CODES, MAGNITUDES), np.uint8)
+    width = np.full((CODES, MAGNITUDES), NO_BUCKET, np.int64)
+    unary, low = np.zeros((2, CODES, MAGNITUDES), np.int64)
     smallest = np.array([(2 + m % 2) << m // 2 >> 2 for m in range(MAGNITUDES)], np.uint64)
     for code in range(CODES):
         lowest, highs, widths = np.array(list(_buckets(code)), np.uint64).T

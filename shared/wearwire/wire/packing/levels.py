@@ -33,9 +33,11 @@ def to_levels(whole: Integers, plan: Plan) -> Levels:
     plan.base[:] = rising[:, 0]
     gaps = (rising[:, 1:] - rising[:, :-1]).view(np.uint64)
     step = np.gcd.reduce(gaps, axis=1)
-    divisor = np.maximum(step, 1)[:, None]
-    gaps //= divisor
-    levels = ((whole - rising[:, :1]).view(np.uint64) // divisor).view(np.int64)
+    levels = whole - rising[:, :1]
+    if step.max() > 1:
+        stepped = (step > 1).nonzero()[0]
+        gaps[stepped] //= step[stepped, None]
+        levels.view(np.uint64)[stepped] //= step[stepped, None]
 
     fresh = gaps > 0
     ranks = np.zeros(whole.shape, np.int64)

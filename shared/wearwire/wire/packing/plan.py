@@ -91,8 +91,8 @@ class Plan:
 
         values = np.concatenate([field_codes, fields, values])
         # Each code of a field is a list of one, so that all lists lie kind by kind, then by frame.
-        lengths = np.concatenate([np.ones_like(field_lengths), field_lengths, lengths])
-        chosen = np.concatenate([np.full_like(field_codes, _CODE_OF_CODES), field_codes, chosen])
+        lengths = np.concatenate([np.ones(len(field_codes), np.int64), field_lengths, lengths])
+        chosen = np.concatenate([np.full(len(field_codes), _CODE_OF_CODES), field_codes, chosen])
         keys = (chosen * MAGNITUDES).repeat(lengths)
         keys += np.concatenate([magnitudes(field_codes), field_found, found])
         if frames == 1:

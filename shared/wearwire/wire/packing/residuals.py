@@ -95,7 +95,7 @@ def _candidates(levels: Integers, medians: Integers) -> tuple[Integers, Integers
     np.subtract(levels, medians[:, None].astype(levels.dtype), out=tried[1])
     tried[2, :, 1:] = moves
     tried[4, :, 1:] = moves - tried[2, :, :-1]
-    tried[5, 1:] = apart - origins[5, 1:, None]
+    tried[5, 1:] = apart - origins[5, 1:, None].astype(levels.dtype)
     tried[6, 1:] = tried[2, 1:] - tried[2, :-1]
     # Zigzag, in place.
     signs = tried >> 8 * tried.itemsize - 1
@@ -114,7 +114,7 @@ def _costs(tried: Integers, padding: Integers) -> tuple[NDArray[np.float32], NDA
     found += np.arange(0, len(found) * size, size, dtype=np.int32)[:, None]
     counts = codes.histograms(found, len(found), size)
     others = width - counts[:, 0].reshape(shape)
-    zeros = width - padding - others
+    zeros = counts[:, 0].reshape(shape) - padding.astype(np.float32)
     counts[:, 0] = zeros.ravel()
     dense, sparse = (_both_costs(size) @ counts.T).reshape(2, -1, *shape).min(axis=1)
     share = (zeros + 0.25) / (zeros + others + 0.5)
