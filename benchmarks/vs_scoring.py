@@ -1,0 +1,59 @@
+"""A saved model's scoring, and window features, beside scikit-learn's and SciPy's own."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from scipy.signal import periodogram
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import RobustScaler
+
+from benchmarks.harness import Comparison, data_file, take_turns
+from wearwire.models import model_file
+from wearwire.models.dataset import Dataset
+from wearwire.models.preprocess import Summarize
+from wearwire.models.training import train
+from wearwire.models.windows import band_starts
+from wearwire.tables import DataOptions, open_table
+
+TRAINING_ROWS = 5_000
+
+
+def run(data_dir: Path) -> Iterator[Comparison]:
+    cardio = Dataset.of(open_table(data_file(data_dir, "cardio_train.csv")).read())
+    known = cardio.take(slice(TRAINING_ROWS))
+    peers = {
+        "logistic": make_pipeline(SimpleImputer(), RobustScaler(), LogisticRegression()),
+        "gradient-boosting": HistGradientBoostingClassifier(random_state=0),
+        "random-forest": RandomForestClassifier(random_state=0),
+    }
+    for method, peer in peers.items():
+        model = model_file.loads(model_file.dumps(train(known, method)))
+        frozen = FrozenEstimator(peer.fit(known.X, known.y))
+        calibrated = CalibratedClassifierCV(frozen).fit(cardio.X[-2_000:], cardio.y[-2_000:])
+        for rows in (64, len(cardio)):
+            sides = (partial(side.predict_proba, cardio.X[:rows]) for side in (model, calibrated))
+            work = f"calibrated risks of {rows:,} cardio rows, {method}"
+            yield Comparison(work, "scikit-learn", 2, *take_turns(*sides))
+
+    options = DataOptions(label="annotation", subject="subject", run="run", time="time_ms")
+    gait = Dataset.of(open_table(data_file(data_dir, "daphnet.csv.gz"), options).read(), 256, 64)
+    summarize = Summarize(gait.inputs).fit(gait.X)
+    seconds = take_turns(partial(summarize.transform, gait.X), partial(_with_scipy, gait.X))
+    yield Comparison(f"features of {len(gait):,} Daphnet windows", "SciPy", 2, *seconds)
+
+
+def _with_scipy(windows: np.ndarray) -> np.ndarray:
+    length = windows.shape[1]
+    power = periodogram(windows, window="hann", axis=1)[1]
+    variance = windows.var(axis=1, keepdims=True) + 1e-30
+    bands = np.log(np.add.reduceat(power, band_starts(length), axis=1) / variance + 1e-30)
+    trend = np.linspace(-1, 1, length, dtype=windows.dtype) @ windows
+    levels = [windows.mean(1), windows.min(1), windows.max(1), windows[:, -1], trend]
+    return np.hstack([np.stack(levels, axis=1), np.log(variance), bands]).reshape(len(windows), -1)
