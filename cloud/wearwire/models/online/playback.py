@@ -62,8 +62,8 @@ def play(
             learner.learn(X[rows], np.where(rows >= first, y[rows], -1))
         if cause := learner.drift():
             drifts.append((last_drift := stop, cause))
-            latest = np.flatnonzero(known[:stop] >= 0).max(initial=0)
-            first = max(first, int(latest) + 1 - learner.rows_to_keep(cause))
+            since_last_label = int((known[:stop] >= 0)[::-1].argmax())
+            first = max(first, stop - since_last_label - learner.rows_to_keep(cause))
         if cause or stale(learner.basis, stop - first):
             basis = Basis.fit(inputs, X[first:stop], kind, seed)
             learner = Learner(basis, classes, positive, record=learner.record())
