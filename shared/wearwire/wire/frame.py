@@ -26,8 +26,9 @@ EPOCH_BITS = 8 * EPOCH_BYTES
 SEQ_BITS = 56
 _CELL_BYTES = 8
 _LZMA_TEXT_BYTES = 48
-# Frames are worked on together up to about this many cells, which keeps the work in the cache.
-_GROUP_CELLS = 1 << 15
+# Frames are worked on together up to this many cells. With more, the allocator hands the
+# temporaries back to the system each time, and the page faults cost more than numpy's calls.
+_GROUP_CELLS = 1 << 14
 
 
 class Header(NamedTuple):
