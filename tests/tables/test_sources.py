@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from wearwire.tables import DataOptions, open_table
+from wearwire.tables.ward import Ward
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError
 from wearwire.wire.schema import Role
@@ -142,6 +143,12 @@ def test_the_ward_has_episodes_soon_which_no_one_sign_gives_away():
     assert 0.05 < ill.mean() < 0.3
     aucs = [roc_auc_score(ill, np.nan_to_num(live[c.name])) for c in live.schema.features]
     assert 0.7 < max(aucs) < 0.97
+
+
+def test_a_ward_of_any_size_and_seed():
+    one, other = (next(Ward(DataOptions(), seed, beds=2000).batches(4000)) for seed in (0, 1))
+    assert one.texts("subject")[[0, 1999, 2000]].tolist() == ["bed-0001", "bed-2000", "bed-0001"]
+    assert one != other
 
 
 def test_the_ward_refuses_options_that_it_cannot_honour():

@@ -30,6 +30,10 @@ class Count:
 
 
 class Census(dict[Shape, Count]):
+    @property
+    def untidy(self) -> bool:
+        return any(count.untidy for count in self.values())
+
     def cells(self, *shapes: Shape) -> int:
         return sum(self[shape].cells for shape in shapes if shape in self)
 

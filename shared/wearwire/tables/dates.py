@@ -35,7 +35,7 @@ def read_dates(
     firsts = [f"min(pos) FILTER (d{n} IS NULL)" for n in range(len(ways))]
     firsts.append(f"min(pos) FILTER (d0 != d{len(ways) - 1})")
     cell = grid.cells[column]
-    if any(count.untidy for count in census.values()):
+    if census.untidy:
         cell = trimmed(cell)
     try:
         [(*unread, differs)] = grid.engine.run(f"""

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from wearwire.wire.errors import WearwireError
 
-BASE_MEGABYTES = 160
+BASE_MEGABYTES = 96
 # DuckDB holds a few 256 kB blocks of every column that a query touches, in each thread.
 MEGABYTES_PER_COLUMN = 2
 MAX_THREADS = 2

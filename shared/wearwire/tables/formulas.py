@@ -24,4 +24,4 @@ def unguard(text: str) -> str:
 def unguarded(cell: str) -> str:
     """`unguard` in SQL."""
     pattern = literal(f"^'({FORMULA})")
-    return f"regexp_replace({cell}, {pattern}, '\\1')"
+    return f"if({cell} ^@ '''', regexp_replace({cell}, {pattern}, '\\1'), {cell})"

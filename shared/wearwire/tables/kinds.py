@@ -84,7 +84,7 @@ class Typist:
                     sql, clock = dates
                     kind = Kind.NUMBER if clock else Kind.TIMESTAMP
                     return Typed(kind, sql, present, distinct, clock=clock)
-                return self._text(n, present, distinct)
+                return self._text(n, census)
             if (
                 role is Role.TIME
                 or stated is Kind.NUMBER
@@ -92,7 +92,7 @@ class Typist:
             ):
                 return self._numbers(n, census)
         if distinct > MAX_CATEGORIES:
-            return self._text(n, present, distinct)
+            return self._text(n, census)
         return None
 
     def _holds_numbers(self, n: int, census: Census) -> bool:
@@ -140,7 +140,7 @@ class Typist:
                 f"missing, the first being {found}; --category keeps them"
             )
         plain = not comma and not census.cells(Shape.COMMA_OR_GROUPED, Shape.GROUPED_BY_COMMAS)
-        if bad or not plain or any(count.untidy for count in census.values()):
+        if bad or not plain or census.untidy:
             cell = undressed(trimmed(cell))
             grouping, point = (".", ",") if comma else (",", ".")
             patterns = [r"[-+]?\d+", *(NUMBERS[shape] for shape in good if shape in NUMBERS)]
@@ -182,12 +182,15 @@ class Typist:
             )
         return False
 
-    def _text(self, n: int, present: int, distinct: int) -> Typed:
+    def _text(self, n: int, census: Census) -> Typed:
         declared = self.cells.declared.get(self.cells.names[n])
-        cell = self.grid.cells[n] if declared else trimmed(self.grid.cells[n])
+        cell = self.grid.cells[n]
+        if census.untidy and not declared:
+            cell = trimmed(cell)
         missing = literals(missing_words(declared, n in self._verbatim))
         sql = f"CASE WHEN {cell} NOT IN ({missing}) THEN {cell} END"
-        return Typed(Kind.TEXT, sql if declared else unguarded(sql), present, distinct)
+        sql = sql if declared else unguarded(sql)
+        return Typed(Kind.TEXT, sql, census.cells(*PRESENT), census.spellings(*PRESENT))
 
     def _category(self, n: int, spellings: dict[str, int]) -> Typed:
         name, verbatim = self.cells.names[n], n in self._verbatim

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from wearwire.wire.classes import PAIRS
+
 IDENTIFIERS = {"id", "uuid", "guid", "mrn", "index", "idx", "rowid", "row", "unnamed", "name"}
 SUBJECTS = {"subject", "subj", "patient", "participant", "person", "user", "device", "bed"}
 RUNS = {"run", "trial", "session", "recording", "record"}
@@ -19,10 +21,10 @@ UNITS = {
     "h": "h hr hrs hour hours",
     "d": "day days",
 }
-AFFIRMING = {"1", "+1", "yes", "y", "true", "t", "positive", "pos", "+", "present", "detected"}
-AFFIRMING |= {"malignant", "abnormal", "sick", "died", "dead"}
-DENYING = {"0", "-1", "no", "n", "false", "f", "negative", "neg", "-", "absent"}
-DENYING |= {"benign", "normal", "healthy", "control", "none", "stable", "alive", "good"}
+AFFIRMING = {positive for _, positive in PAIRS} | {"+1", "+", "y", "t", "pos", "present"}
+AFFIRMING |= {"detected", "malignant", "abnormal", "sick", "died", "dead"}
+DENYING = {negative for negative, _ in PAIRS} | {"-1", "-", "n", "f", "neg", "absent", "none"}
+DENYING |= {"benign", "normal", "healthy", "control", "stable", "alive", "good"}
 NEGATIONS = ("not", "no", "non", "without")
 
 

@@ -45,7 +45,7 @@ def _filtered(cells: Cells, grid: Grid, roles: dict[int, Role], options: DataOpt
     spelled = where.replace('""', '"').casefold()
     mentioned = [n for n, name in enumerate(cells.names) if name.casefold() in spelled]
     # Without roles, `subject < 5` compares numbers, and a bad time can be filtered out.
-    labels = {n: role for n, role in roles.items() if role is Role.LABEL}
+    labels: dict[int, Role] = {n: role for n, role in roles.items() if role is Role.LABEL}
     values = [f"pos AS {identifier(chr(1))}"]
     for n, typed in Typist(cells, grid, labels, options).decide(mentioned).items():
         sql = typed.sql

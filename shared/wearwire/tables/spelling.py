@@ -6,22 +6,8 @@ from wearwire.tables.engine import literal, literals
 
 MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "None")
 # These are missing only among numbers and dates, in any case: `none` and `-` are good categories.
-GAPS = (
-    "-",
-    "--",
-    "\u2013",
-    "\u2014",
-    ".",
-    "na",
-    "n.a.",
-    "n/a",
-    "nan",
-    "-nan",
-    "none",
-    "null",
-    "\\n",
-)
-GAPS += ("#div/0!", "#value!", "#num!", "#ref!", "#null!", "#name?")
+GAPS = {"-", "--", "\u2013", "\u2014", ".", "na", "n.a.", "n/a", "nan", "-nan", "none", "null"}
+GAPS |= {"\\n", "#div/0!", "#value!", "#num!", "#ref!", "#null!", "#name?"}
 
 EXPONENT = r"([eE][-+]?\d+)?"
 PLAIN_NUMBER = rf"[-+]?((\d+\.?\d*|\.\d+){EXPONENT}|(?i:inf|infinity))"
