@@ -96,6 +96,14 @@ def test_a_repeating_patient_id_is_the_subject_unasked(tmp_path, column, visits,
         assert all(not set(who[a]) & set(who[b]) for a, b in split.folds)
 
 
+def test_a_recordings_restarting_row_number_is_no_subject(tmp_path):
+    walk = np.random.default_rng(0).normal(size=300).cumsum()
+    rows = ["index,x,label", *(f"{i % 100},{x:.4f},{i // 25 % 2}" for i, x in enumerate(walk))]
+    (tmp_path / "joined.csv").write_text("\n".join(rows))
+    batch = open_table(tmp_path / "joined.csv").read()
+    assert outer_split(with_implied_subjects(Dataset.of(batch), batch), 5, 0)[1].kind == "blocks"
+
+
 def test_importance_finds_the_telling_input_in_rows_and_in_windows():
     falls = run(patients(), Recipe("logistic"), explained=["logistic"]).importance.mean(axis=0)
     assert falls[1] > 0.03 > abs(falls[2])

@@ -127,7 +127,7 @@ def command(
         outcome, diagnostics = _folds(examples, batch, seed, report is not None, choices)
     summary = Summary.of(outcome, seed, groups)
     provenance = {
-        "data": table.name + " (synthetic)" * table.schema.synthetic,
+        "data": Path(table.name).name + " (synthetic)" * table.schema.synthetic,
         "data_sha256": data_hash(outcome.data),
         "command": shlex.join(["wearwire", *sys.argv[1:]]),
         "seed": seed,

@@ -11,7 +11,7 @@ from wearwire.evaluation.outcome import Outcome
 from wearwire.models.splits import Split
 
 SEARCHING = ("bfo-cnn-gru", "sos-kelm", "mrmr-mcs-svm", "ensvm")
-SHARES = (0.1, 0.25, 0.5)
+SHARES = (0.03, 0.1, 0.25, 0.5)
 # Fewer training rows of a class than this make a point that is noise.
 FEWEST_OF_A_CLASS = 5
 

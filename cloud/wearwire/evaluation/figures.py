@@ -53,7 +53,7 @@ class Painter:
 
     def curves(self, label: int) -> None:
         """ROC, precision-recall, calibration and decision curves of one class against the rest."""
-        results, of = self.outcome.results, f": {self.outcome.data.classes[label]}"
+        results, of = self.outcome.results, f": class {self.outcome.data.classes[label]}"
         truth = self.outcome.data.y[self.outcome.rows] == label
         risks = {name: results[name].predictions.proba[:, label] for name in self.methods}
         share = truth.mean()
@@ -85,14 +85,19 @@ class Painter:
                 self._line(axes, name, levels, net_benefit(truth, risk, levels))
 
     def learning(self, found: Diagnostics) -> None:
-        caption = f"Trained and tuned afresh on parts of fold {found.fold + 1}'s training rows."
+        caption = f"Trained and tuned afresh on parts of fold {found.fold + 1}'s training rows. "
+        caption += "Dotted: chance."
         with self._axes("Learning curve", "training rows", "test AUC", caption) as axes:
             for name, points in found.learning.items():
                 self._line(axes, name, *np.array(points).T, marker="o", markersize=3)
+            axes.axhline(0.5, **CHANCE)
             axes.set_xlim(left=0)
 
     def searches(self, found: Diagnostics) -> None:
-        caption = f"One run each on fold {found.fold + 1}'s inner folds, with one space and budget."
+        caption = (
+            f"One run each on fold {found.fold + 1}'s inner folds, with one space and budget. "
+        )
+        caption += "The method's own search starts from the middle of each range."
         for name, runs in found.searches.items():
             with self._axes(f"Search: {name}", "settings tried", "best loss", caption) as axes:
                 for label, losses in zip((name, "random search"), runs, strict=True):

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from wearwire.models.dataset import Dataset
+from wearwire.models.leaks import neighbour_correlation
 from wearwire.tables.names import IDENTIFIERS, RUNS, SUBJECTS, names_identifier, words
 from wearwire.wire.batch import Batch
 from wearwire.wire.schema import Role
@@ -24,7 +25,10 @@ def with_implied_subjects(data: Dataset, batch: Batch) -> Dataset:
     for name in (*people, *(name for name, said in names.items() if said & RUNS)):
         codes = batch.levels(name)[1][data.rows]
         unknown = codes < 0
-        if 1 < np.count_nonzero(np.bincount(codes[~unknown])) < np.count_nonzero(~unknown):
+        repeats = 1 < np.count_nonzero(np.bincount(codes[~unknown])) < np.count_nonzero(~unknown)
+        # A recording's row number that restarts would deal neighbours out to different folds.
+        together = np.mean((codes[1:] == codes[:-1]) & ~unknown[1:]) > 0.5
+        if repeats and (together or neighbour_correlation(data.X, data.y) is None):
             codes[unknown] = codes.max() + 1 + np.arange(np.count_nonzero(unknown))
             note = f"{name!r} repeats, so it is taken as the subject; --drop it if it is none."
             return replace(data, subjects=codes, notes=(*data.notes, note))

@@ -65,9 +65,18 @@ class Sheet:
         head, *body = [" & ".join(map(escape, row)) + r" \\" for row in [self.header, *self.cells]]
         columns = "".join("r" if numeric else "l" for numeric in self.numeric)
         caption = escape(f"{self.title}. {self.note}".strip())
-        lines = [r"% needs \usepackage{booktabs}", r"\begin{table}", r"\centering\small"]
-        lines += [rf"\caption{{{caption}}}", rf"\begin{{tabular}}{{{columns}}}", r"\toprule", head]
-        lines += [r"\midrule", *body, r"\bottomrule", r"\end{tabular}", r"\end{table}"]
+        lines = [
+            r"% needs \usepackage{adjustbox,booktabs}",
+            r"\begin{table}",
+            r"\centering",
+            rf"\caption{{{caption}}}",
+            r"\begin{adjustbox}{max width=\linewidth}",
+            rf"\begin{{tabular}}{{{columns}}}",
+            *(r"\toprule", head, r"\midrule", *body, r"\bottomrule"),
+            r"\end{tabular}",
+            r"\end{adjustbox}",
+            r"\end{table}",
+        ]
         return "\n".join(lines) + "\n"
 
     def batch(self) -> Batch:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wearwire.evaluation.metrics import Index
-from wearwire.wire.batch import Batch
+from wearwire.wire.batch import Batch, as_text
 from wearwire.wire.errors import DataError
 from wearwire.wire.schema import Kind, Role
 
@@ -37,6 +37,11 @@ def _quartiles(values: NDArray[np.generic], present: NDArray[np.bool_]) -> tuple
     known = np.sort(values[present])
     tops = np.unique(known[np.arange(1, 5) * (len(known) - 1) // 4])
     bottoms = known[np.r_[0, known.searchsorted(tops[:-1], "right")]]
-    spell = str if values.dtype.kind == "M" else "{:.10g}".format
-    names = [f"{spell(low)} to {spell(high)}" for low, high in zip(bottoms, tops, strict=True)]
+    names = [f"{_spell(low)} to {_spell(high)}" for low, high in zip(bottoms, tops, strict=True)]
     return names, tops.searchsorted(values)
+
+
+def _spell(value: np.generic) -> str:
+    if isinstance(value, np.datetime64):
+        return str(np.datetime_as_string(value, unit="auto"))
+    return as_text(value.item())

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from wearwire.evaluation.bootstrap import RESAMPLES, Bootstrap, Estimate, Scores
+from wearwire.evaluation.bootstrap import RESAMPLES, Bootstrap, Estimate, Scores, stretches
 from wearwire.evaluation.metrics import TITLES, Index, auc, mean_defined
 from wearwire.evaluation.outcome import Outcome
 from wearwire.evaluation.sheets import Cell, Sheet
@@ -40,7 +40,8 @@ class Summary:
         results = outcome.results
 
         def score(rows: Index | slice) -> dict[str, Scores]:
-            bootstrap = Bootstrap(outcome.units[rows], seed)
+            units = outcome.units[rows]
+            bootstrap = Bootstrap(units if np.ptp(units) else stretches(len(units)), seed)
             return {name: bootstrap.score(r.predictions.take(rows)) for name, r in results.items()}
 
         folds = [np.flatnonzero(outcome.fold == fold) for fold in range(len(outcome.trained))]
@@ -134,8 +135,9 @@ class Summary:
         return Sheet("results", "Results", header, rows, note)
 
     def _paired(self) -> Sheet:
+        methods = [name for name in self.scores if name not in self.baselines] or self.baselines
         rows: list[list[Cell]] = [
-            [method, *map(self._differences(method).get, self.baselines)] for method in self.scores
+            [method, *map(self._differences(method).get, self.baselines)] for method in methods
         ]
         note = "Paired 95% intervals. One that spans 0 shows no difference."
         title = "AUC minus each baseline's"
@@ -151,7 +153,10 @@ class Summary:
         elif self.outcome.fold is None:
             note = "The likelier class is the answer."
         else:
-            note = "Each fold's threshold was chosen on its training rows."
+            note = (
+                "Each fold's threshold was chosen on its training rows, out of fold: for the best "
+                "sum of sensitivity and specificity, unless --sensitivity was given."
+            )
         return Sheet("metrics", "All measures", ["measure", *self.scores], rows, note)
 
     def _groups(self) -> Sheet:
@@ -163,7 +168,10 @@ class Summary:
             if method != "majority"
         ]
         header = ["column", "group", "rows", "method", *map(TITLES.__getitem__, names)]
-        return Sheet("subgroups", "Subgroups", header, rows)
+        note = "A group that lies within one subject is resampled in stretches of its rows."
+        return Sheet(
+            "subgroups", "Subgroups", header, rows, note * (self.outcome.resampled == "subjects")
+        )
 
     def _folds(self) -> Sheet:
         outcome, rows = self.outcome, list[list[Cell]]()

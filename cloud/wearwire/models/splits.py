@@ -75,15 +75,17 @@ def _choose(data: Dataset, layout: _Layout, seed: int) -> Split:
 
 def _candidates(data: Dataset, layout: _Layout, rng: np.random.Generator) -> Iterator[Split]:
     y, window = np.asarray(data.y, dtype=np.intp), data.inputs.window
-    preface = ""
+    preface, copies = "", None if window else copy_groups(data.X)
     if data.subjects is not None:
         codes = data.subjects - data.subjects.min()
         subjects = (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
         if (count := int(subjects.max()) + 1) > 1:
             reason = f"Each of the {count:,} subjects is tested by a model that saw none of it."
-            yield Split("subject", reason, _folds(_deal(y, subjects, layout, rng)))
+            folds = _folds(_deal(y, subjects, layout, rng))
+            yield Split(
+                "subject", reason, folds if copies is None else _purged(data, folds, copies)
+            )
             preface = "Too few subjects share a class for whole subjects to be held out. "
-    copies = None if window else copy_groups(data.X)
     timed = data.seconds is not None and not (data.seconds == data.seconds[0]).all()
     if timed and not preface:
         reason = "Rows have a time, so each test part is later than all its training rows."
