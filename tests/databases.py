@@ -22,6 +22,7 @@ class Postgres:
         self._user = "nobody" if os.geteuid() == 0 else None
         if self._user:
             shutil.chown(folder, self._user)
+        self._environment = os.environ | {"PGPASSWORD": password or ""}
         login = ["--auth=trust"]
         if password:
             (self.folder / "password").write_text(password)
@@ -36,10 +37,10 @@ class Postgres:
     def crash(self):
         self._run("pg_ctl", "stop", "-w", "-m", "immediate")
 
-    def new_database(self):
-        name = f"test{next(self._names)}"
+    def new_database(self, name=None):
+        name = name or f"test{next(self._names)}"
         where = ["-h", "127.0.0.1", "-p", str(self.port), "-U", "wearwire"]
-        subprocess.run([self.bin / "createdb", *where, name], check=True)
+        subprocess.run([self.bin / "createdb", *where, name], env=self._environment, check=True)
         return f"postgresql://wearwire@127.0.0.1:{self.port}/{name}"
 
     def _run(self, program, *arguments):

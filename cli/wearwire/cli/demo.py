@@ -177,7 +177,7 @@ class Progress:
         self.tally = Tally()
 
     def __call__(self, tally: Tally) -> None:
-        from wearwire.store.status import counts, latest_prediction
+        from wearwire.store.status import alert_count, counts, latest_prediction
 
         moved, self.tally = tally.receipted > self.tally.receipted, tally
         for running in self._children:
@@ -188,10 +188,9 @@ class Progress:
             return
         self._next = time.monotonic() + 1
         with self._store.read() as view:
-            found, latest = counts(view), latest_prediction(view)
-        line = (
-            f"{tally.sent:,} sent, {found['predictions']:,} predictions, {found['alerts']:,} alerts"
-        )
+            made, raised = counts(view)["predictions"], alert_count(view)
+            latest = latest_prediction(view)
+        line = f"{tally.sent:,} sent, {made:,} predictions, {raised:,} alerts"
         if latest is not None and latest.risk is not None:
             line += f"; {cell(latest.name)}: risk {latest.risk:.2f}, {cell(latest.predicted)}"
         note(line)

@@ -1,6 +1,8 @@
 """Options that several commands share. Those that describe DATA are in `data_options`."""
 
 import math
+import os
+from pathlib import Path
 from typing import Any
 
 import click
@@ -13,13 +15,23 @@ json_option = click.option(
 seed_option = click.option(
     "--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Seeds every random choice."
 )
+
+
+def _use_password_file(_context: click.Context, _option: click.Parameter, url: str) -> str:
+    if path := os.environ.get("WEARWIRE_DB_PASSWORD_FILE"):
+        os.environ["PGPASSWORD"] = Path(path).read_text("utf-8").strip()
+    return url
+
+
 db_option = click.option(
     "--db",
     metavar="URL",
     envvar="WEARWIRE_DB",
     default="sqlite:///wearwire.db",
     show_envvar=True,
-    help="The store: sqlite:///FILE or postgresql://USER@HOST/NAME.",
+    callback=_use_password_file,
+    help="The store: sqlite:///FILE or postgresql://USER@HOST/NAME. "
+    "WEARWIRE_DB_PASSWORD_FILE may name a file that holds the password.",
 )
 stream_option = click.option(
     "--stream",

@@ -104,7 +104,7 @@ def _readings(stream: str | None) -> Any:
     )
 
 
-def _parts(rows: Any, columns: int) -> Iterator[tuple[bytes, list[Row[Any]]]]:
+def _parts(rows: Any, columns: int) -> Iterator[tuple[bytes, list[Row[*tuple[Any, ...]]]]]:
     """Neighbouring frames of one schema, a bounded number of cells at a time."""
     for digest, group in groupby(rows, lambda row: row.digest):
         part, cells = [], 0
@@ -118,13 +118,15 @@ def _parts(rows: Any, columns: int) -> Iterator[tuple[bytes, list[Row[Any]]]]:
             yield digest, part
 
 
-def _from_devices(query: Select[Any], table: Any, stream: str | None) -> Select[Any]:
+def _from_devices(
+    query: Select[*tuple[Any, ...]], table: Any, stream: str | None
+) -> Select[*tuple[Any, ...]]:
     query = query.join(sources, sources.c.id == table.c.source_id)
     query = query.join(devices, devices.c.id == sources.c.device_id)
     return query if stream is None else query.where(devices.c.stream == stream)
 
 
-def _batches(db: Connection, query: Select[Any]) -> Iterator[Batch]:
+def _batches(db: Connection, query: Select[*tuple[Any, ...]]) -> Iterator[Batch]:
     schema = Schema(
         tuple(
             Column(column.name, _KINDS.get(column.type.python_type, Kind.TEXT), Role.OTHER)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Select, bindparam, func, insert, select, union_all, update
+from sqlalchemy import Connection, Select, bindparam, func, insert, select, true, union_all, update
 
 from wearwire.store.rows import in_parts
 from wearwire.store.tables import frames, spans, waiting
@@ -96,15 +96,16 @@ def latest(
             frames.c.cohort_id == cohort_id,
             frames.c.labelled == has_labels,
             frames.c.id >= since,
-            frames.c.scored,
+            frames.c.scored == true(),
         )
-        with db.execute(query.order_by(frames.c.id.desc()).execution_options(yield_per=256)) as got:
-            found += _enough((Stored(*row) for row in got), rows)
+        found += newest_first(db, query.order_by(frames.c.id.desc()), rows)
     return list(_enough(iter(sorted(found, reverse=True)), rows))[::-1]
 
 
-def last_id(db: Connection) -> int:
-    return db.scalar(select(func.max(frames.c.id))) or 0
+def newest_first(db: Connection, query: Select[*tuple[Any, ...]], rows: int | None) -> list[Stored]:
+    """The first frames of an ordered query, fetched only until they hold `rows` readings."""
+    with db.execute(query.execution_options(yield_per=64)) as found:
+        return list(_enough((Stored(*row) for row in found), rows))
 
 
 def unpack(stored: Sequence[Stored], schema: Schema) -> Batch:
@@ -121,10 +122,10 @@ def _enough(newest_first: Iterator[Stored], rows: int | None) -> Iterator[Stored
 
 
 def _among(
-    db: Connection, query: Select[Any], column: Any, values: Collection[int]
+    db: Connection, query: Select[*tuple[Any, ...]], column: Any, values: Collection[int]
 ) -> list[Stored]:
     return sorted(f for some in in_parts(values) for f in _fetch(db, query.where(column.in_(some))))
 
 
-def _fetch(db: Connection, query: Select[Any]) -> list[Stored]:
+def _fetch(db: Connection, query: Select[*tuple[Any, ...]]) -> list[Stored]:
     return [Stored(*row) for row in db.execute(query)]

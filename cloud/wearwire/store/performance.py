@@ -3,22 +3,25 @@
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from wearwire.store.cohorts import CohortRow
 from wearwire.store.recent import Array, Recent, order_of, recent
 from wearwire.store.tables import alerts, subjects
+from wearwire.wire.schema import Role, Schema
 
 # A longer pause between a subject's predictions, in usual pauses, is time that was not watched.
 _GAP = 10
 
 
-def measure(db: Connection, cohort: CohortRow, limit: int | None) -> dict[str, Any]:
+def measure(db: Connection, cohort: CohortRow, schema: Schema, limit: int | None) -> dict[str, Any]:
     """Over a cohort's latest predictions. What needs a positive class is None without one."""
     seen = recent(db, cohort, limit)
     judged = (seen.label >= 0) & (seen.predicted >= 0)
     right, ill = (seen.predicted == seen.label)[judged], (seen.label == cohort.positive)[judged]
     binary = cohort.positive is not None
+    # A replayed table with no time column has no episodes: its rows are unrelated.
+    in_time = schema.named(Role.TIME) is not None or not schema.classes
     unchanged = np.where(seen.unchanged < 0, np.nan, seen.unchanged == cohort.positive)
     risks = {
         "auc": seen.risk,
@@ -32,7 +35,7 @@ def measure(db: Connection, cohort: CohortRow, limit: int | None) -> dict[str, A
         "sensitivity": _mean(right[ill]) if binary else None,
         "specificity": _mean(right[~ill]) if binary else None,
         **{name: _auc(seen.label, risk, cohort.positive) for name, risk in risks.items()},
-        "episodes": _episodes(db, cohort, seen) if binary and judged.any() else None,
+        "episodes": _episodes(db, cohort, seen) if binary and in_time and judged.any() else None,
     }
 
 
@@ -55,18 +58,7 @@ def _episodes(db: Connection, cohort: CohortRow, seen: Recent) -> dict[str, Any]
 
     An alert is false if it covers labelled readings, and none of them is positive.
     """
-    first = int(seen.order[0])
-    query = select(
-        alerts.c.subject_id,
-        order_of(alerts.c.frame_id, alerts.c.row),
-        order_of(alerts.c.end_frame_id, alerts.c.end_row),
-    ).where(
-        alerts.c.subject_id.in_(select(subjects.c.id).where(subjects.c.cohort_id == cohort.id)),
-        alerts.c.end_frame_id.is_(None) | (alerts.c.end_frame_id >= first // order_of(1, 0)),
-    )
-    spans: dict[int, list[tuple[int, int]]] = {}
-    for subject, start, end in db.execute(query):
-        spans.setdefault(subject, []).append((start, seen.order[-1] + 1 if end is None else end))
+    spans = _alert_spans(db, cohort, int(seen.order[0]), int(seen.order[-1]) + 1)
     delays: list[float] = []
     episodes = false_alerts = alarmed_rows = 0
     watched = 0.0
@@ -96,3 +88,25 @@ def _episodes(db: Connection, cohort: CohortRow, seen: Recent) -> dict[str, Any]
         "false_alerts_per_subject_hour": false_alerts * 3600 / watched if watched else None,
         "share_under_alert": alarmed_rows / len(seen.order),
     }
+
+
+def _alert_spans(
+    db: Connection, cohort: CohortRow, first: int, stop: int
+) -> dict[int, list[tuple[int, int]]]:
+    """Each subject's alerts from `first` on, and the one before, which may still have been open."""
+    frame = first // order_of(1, 0)
+    own = alerts.c.subject_id == subjects.c.id
+    before = (
+        select(alerts.c.id).where(own, alerts.c.frame_id + 0 < frame).order_by(alerts.c.id.desc())
+    )
+    earlier = select(before.limit(1).scalar_subquery()).where(subjects.c.cohort_id == cohort.id)
+    query = select(
+        alerts.c.subject_id,
+        order_of(alerts.c.frame_id, alerts.c.row),
+        func.coalesce(order_of(alerts.c.end_frame_id, alerts.c.end_row), stop),
+    )
+    spans: dict[int, list[tuple[int, int]]] = {}
+    for which in (alerts.c.id.in_(earlier), alerts.c.frame_id >= frame):
+        for subject, start, end in db.execute(query.where(which)):
+            spans.setdefault(subject, []).append((start, end))
+    return spans

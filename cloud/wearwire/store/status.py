@@ -29,7 +29,7 @@ def status(db: Connection, stream: str | None, limit: int | None) -> dict[str, A
     reports = cohort_reports(db, stream, limit)
     latest = reports[0] if reports else {}
     headline = {name: latest.get(name) for name in (*_HEADLINE, "accuracy", "model_version")}
-    return counts(db, stream) | headline | {"cohorts": reports}
+    return counts(db, stream) | {"alerts": alert_count(db, stream), **headline, "cohorts": reports}
 
 
 def counts(db: Connection, stream: str | None = None) -> dict[str, int]:
@@ -45,16 +45,17 @@ def counts(db: Connection, stream: str | None = None) -> dict[str, int]:
     row = db.execute(summed.join(devices, devices.c.id == sources.c.device_id).where(*own)).one()
     heard = select(func.count(), func.count().filter(~devices.c.silent))
     known, online = db.execute(heard.where(devices.c.seen_at.is_not(None), *own)).one()
-    raised = select(func.count()).select_from(alerts)
     return {name: int(total or 0) for name, total in zip(totals, row, strict=True)} | {
         "quarantined": db.execute(select(func.count()).select_from(quarantine)).scalar_one(),
         "devices": known,
         "devices_online": online,
-        "alerts": db.execute(
-            raised if stream is None else raised.where(alerts.c.stream == stream)
-        ).scalar_one(),
         "workers": living_workers(db),
     }
+
+
+def alert_count(db: Connection, stream: str | None = None) -> int:
+    own = [] if stream is None else [alerts.c.stream == stream]
+    return db.execute(select(func.count()).select_from(alerts).where(*own)).scalar_one()
 
 
 def latest_prediction(db: Connection) -> Row[str, float | None, str | None] | None:
@@ -87,7 +88,7 @@ def cohort_reports(db: Connection, stream: str | None, limit: int | None) -> lis
             "model_version": row.model_version,
             "alert_threshold": row.alert_threshold,
             "drifted_at": row.drifted_at,
-            **measure(db, row, limit),
+            **measure(db, row, schema, limit),
         }
         for row in sorted(cohorts.of_stream(db, stream), key=lambda c: -seen_at.get(c.id, 0))
     ]

@@ -117,7 +117,7 @@ frames = _table(
     _required("payload", LargeBinary),
     UniqueConstraint("source_id", "seq"),
     Index("frames_by_offset", "source_id", "offset"),
-    Index("frames_by_cohort", "cohort_id", "labelled", "id"),
+    Index("frames_by_cohort", "cohort_id", "scored", "labelled", "id"),
 )
 
 # Which frames hold a subject's readings, and the seconds that those readings cover.
@@ -265,6 +265,7 @@ alerts = _table(
     UniqueConstraint("key"),
     Index("alerts_to_publish", "published", "id"),
     Index("alerts_to_post", "posted", "id"),
+    Index("alerts_by_frame", "frame_id"),
     Index("alerts_by_subject", "subject_id", "id"),
     Index("alerts_to_acknowledge", "acknowledged_at", "id"),
 )

@@ -13,7 +13,7 @@ def add(db: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
         db.execute(insert(waiting), rows)
 
 
-def earliest(db: Connection, source_id: int, limit: int) -> Sequence[Row[Any]]:
+def earliest(db: Connection, source_id: int, limit: int) -> Sequence[Row[*tuple[Any, ...]]]:
     query = select(waiting).where(waiting.c.source_id == source_id)
     return db.execute(query.order_by(waiting.c.seq).limit(limit)).all()
 

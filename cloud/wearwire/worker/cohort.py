@@ -141,7 +141,7 @@ class Cohort:
             return None
         if self._settings.alert_threshold is not None:
             return self._settings.alert_threshold
-        recent = self.learner.threshold_for(self._settings.sensitivity)
+        recent = self.learner.threshold_for(self._settings.sensitivity, self.positive)
         if recent is None and self.model is not None and self.model.positive is not None:
             return self.model.threshold_for(self._settings.sensitivity)
         return recent

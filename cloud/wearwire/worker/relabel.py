@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 
 from wearwire.models.inputs import Floats
 from wearwire.store import frames, label_rules, predictions
+from wearwire.store.attribution import reading_times, subject_names
 from wearwire.store.cohorts import Changes
 from wearwire.store.frames import Stored
 from wearwire.store.label_rules import Rule
@@ -20,7 +21,7 @@ from wearwire.wire.schema import Role
 from wearwire.worker.cohort import Cohort
 from wearwire.worker.recall import Texts, recall
 from wearwire.worker.roster import Roster
-from wearwire.worker.scoring import Group, reading_times, subject_names
+from wearwire.worker.scoring import Group
 from wearwire.worker.turn import Turn
 
 LABELLER = "labeller"

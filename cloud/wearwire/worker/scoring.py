@@ -1,6 +1,5 @@
 """Frames whose turn has come: scored, learned from and stored."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,11 +9,10 @@ from sqlalchemy import Connection
 from wearwire.models.inputs import Floats, Indices, Inputs
 from wearwire.models.model import risk_of
 from wearwire.store import frames, predictions, subjects
-from wearwire.store.labels import sent_labels, storable_texts
-from wearwire.store.sources import Source
+from wearwire.store.attribution import reading_times, subject_names
+from wearwire.store.labels import sent_labels
 from wearwire.store.subjects import Subject
 from wearwire.wire.batch import Batch
-from wearwire.wire.limits import MAX_NAME_BYTES
 from wearwire.wire.schema import Role
 from wearwire.worker.cohort import Cohort
 from wearwire.worker.recall import Texts, examples_after, inputs_for, tail_of
@@ -180,28 +178,3 @@ class Group:
             )
         frames.add_spans(db, spans)
         return who
-
-
-def reading_times(batch: Batch, received_at: Floats | float) -> Floats:
-    """Each reading's time in seconds: its own, or else when it was received."""
-    seconds = batch.seconds()
-    if seconds is None:
-        return np.broadcast_to(received_at, len(batch))
-    return np.where(np.isfinite(seconds), seconds, received_at)
-
-
-def subject_names(
-    batch: Batch, sources: Sequence[Source], owner: Indices
-) -> tuple[list[str], Indices]:
-    """Each row's subject, as names and indices. A payload has a say only if an operator allows."""
-    index: dict[str, int] = {}
-    own = [index.setdefault(source.subject or source.device, len(index)) for source in sources]
-    who = np.array(own)[owner]
-    if any(source.many_subjects for source in sources):
-        stated = storable_texts(batch, batch.schema.named(Role.SUBJECT))
-        for row in np.flatnonzero(np.array([s.many_subjects for s in sources])[owner]).tolist():
-            if stated[row] is not None:
-                who[row] = index.setdefault(stated[row][:MAX_NAME_BYTES], len(index))
-    used, who = np.unique(who, return_inverse=True)
-    names = list(index)
-    return [names[i] for i in used.tolist()], who

@@ -37,6 +37,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("key"),
         sqlite_autoincrement=True,
     )
+    op.create_index("alerts_by_frame", "alerts", ["frame_id"], unique=False)
     op.create_index("alerts_by_subject", "alerts", ["subject_id", "id"], unique=False)
     op.create_index("alerts_to_acknowledge", "alerts", ["acknowledged_at", "id"], unique=False)
     op.create_index("alerts_to_post", "alerts", ["posted", "id"], unique=False)
@@ -115,7 +116,9 @@ def upgrade() -> None:
         sa.UniqueConstraint("source_id", "seq"),
         sqlite_autoincrement=True,
     )
-    op.create_index("frames_by_cohort", "frames", ["cohort_id", "labelled", "id"], unique=False)
+    op.create_index(
+        "frames_by_cohort", "frames", ["cohort_id", "scored", "labelled", "id"], unique=False
+    )
     op.create_index("frames_by_offset", "frames", ["source_id", "offset"], unique=False)
     op.create_table(
         "label_rules",

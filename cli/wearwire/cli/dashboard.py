@@ -1,0 +1,72 @@
+"""`wearwire dashboard`."""
+
+import ipaddress
+import os
+import signal
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from wearwire.cli.link_options import FILE
+from wearwire.cli.options import db_option, json_option
+from wearwire.cli.output import emit
+from wearwire.wire.errors import DataError
+
+SHORTEST_TOKEN = 16
+
+
+@click.command()
+@db_option
+@click.option("--port", type=click.IntRange(0, 65535), default=8050, help="0 picks a free port.")
+@click.option("--host", default="127.0.0.1", help="Any but loopback needs a token.")
+@click.option(
+    "--token-file",
+    type=FILE,
+    envvar="WEARWIRE_TOKEN_FILE",
+    show_envvar=True,
+    help="A file that holds the token to ask for. WEARWIRE_TOKEN may hold it instead.",
+)
+@click.option("--allow-host", multiple=True, metavar="NAME", help="Another name to answer to.")
+@json_option
+def command(
+    db: str,
+    port: int,
+    host: str,
+    token_file: Path | None,
+    allow_host: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Serve the live web page until Ctrl-C. It prints its URL once it accepts connections."""
+    import uvicorn
+
+    from wearwire.dashboard.app import Dashboard
+    from wearwire.store.database import Store
+
+    token = token_file.read_text("utf-8").strip() if token_file else os.getenv("WEARWIRE_TOKEN")
+    if token is not None and len(token) < SHORTEST_TOKEN:
+        raise DataError(f"the token needs at least {SHORTEST_TOKEN} characters")
+    with _listen(host, port, anywhere=token is not None) as listener, Store(db) as store:
+        app = Dashboard(store, lambda: server.should_exit).app((host, *allow_host), token)
+        config = uvicorn.Config(
+            app, log_level="warning", lifespan="off", ws="none", timeout_graceful_shutdown=3
+        )
+        server = uvicorn.Server(config)
+        url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with suppress(KeyboardInterrupt):
+            emit({"url": url}, as_json, f"the dashboard is at {url}")
+            server.run([listener])
+
+
+def _listen(host: str, port: int, anywhere: bool) -> socket.socket:
+    try:
+        family, *_, where = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+        if not anywhere and not ipaddress.ip_address(where[0]).is_loopback:
+            raise DataError(f"to listen on {host} the dashboard needs --token-file")
+        return socket.create_server((str(where[0]), port), family=family)
+    except (OSError, UnicodeError) as error:
+        raise DataError(
+            f"cannot listen on port {port} of {host!r}; choose another --port or --host: {error}"
+        ) from error

@@ -1,0 +1,69 @@
+import { bar, bytes, card, chart, colour, element, faint, number, table } from "./parts.js";
+
+// Each tile's figure, and the line under it.
+const TILES = {
+  "Devices online": (v) => [number(v.devices_online), `of ${number(v.devices)}`],
+  "Readings a second": (v) => [number(v.readings_per_second), `${number(v.workers)} worker${v.workers === 1 ? "" : "s"}`],
+  Lag: (v) => [v.lag_seconds == null ? "–" : `${number(v.lag_seconds * 1000)} ms`, "arrival to commit, at worst"],
+  "Readings stored": (v) => [number(v.readings), v.unscored ? `${number(v.unscored)} fit no model` : `${number(v.learned)} learned`],
+  "Bytes received": (v) => [bytes(v.stored_bytes), `${number(v.quarantined)} in quarantine`],
+  Compression: (v) => [v.compression_ratio ? `${number(v.compression_ratio, 1)}×` : "–", "CSV over the latest frames"],
+};
+const MODELS = {
+  auc: "Served risk",
+  batch_auc: "Batch model",
+  online_auc: "Online learner",
+  no_change_auc: "Baseline: last label again",
+};
+
+function tile(title) {
+  const [value, under] = [element("dd", { class: "value" }), element("dd", { class: "faint" })];
+  return {
+    node: element("div", { class: "card" }, element("dt", {}, title), value, under),
+    update: (view) => ([value.textContent, under.textContent] = TILES[title](view)),
+  };
+}
+
+function cohortCard(cohort) {
+  const scores = table(
+    { Model: (key) => MODELS[key], AUC: (key) => bar(cohort[key], 3) },
+    { empty: "", key: (key) => key },
+  );
+  scores.update(Object.keys(MODELS));
+  const lines = [
+    cohort.judged
+      ? `The latest ${number(cohort.judged)} labelled predictions, each made before its label was learned: accuracy ${number(cohort.accuracy, 3)}, sensitivity ${number(cohort.sensitivity, 3)}, specificity ${number(cohort.specificity, 3)}.`
+      : "No prediction has been labelled yet.",
+  ];
+  const episodes = cohort.episodes;
+  if (episodes) {
+    lines.push(
+      `Alerts caught ${episodes.caught} of ${episodes.episodes} episodes, after a median of ${number(episodes.median_delay_seconds, 1)} s, with ${number(episodes.false_alerts_per_subject_hour, 1)} false alerts a subject-hour.`,
+    );
+  }
+  const model = cohort.model_version ? `model version ${cohort.model_version}` : "no batch model yet";
+  const title = `Stream ${cohort.stream}${cohort.synthetic ? " (synthetic)" : ""}, ${model}`;
+  return card(title, ...(cohort.positive == null ? [] : [scores.node]), ...lines.map(faint));
+}
+
+export function overview() {
+  const tiles = Object.keys(TILES).map(tile);
+  const line = { label: "readings a second", stroke: colour("accent"), fill: `${colour("accent")}22`, width: 2, points: { show: false } };
+  const rate = chart("Readings a second over the last two minutes", [line], {
+    height: 220,
+    y: { range: (_plot, _least, most) => [0, Math.max(most, 1) * 1.15] },
+  });
+  const traffic = card("Readings a second", rate.node, faint("Seconds before now."));
+  const columns = element("div", { class: "columns" }, traffic);
+  const start = card("No readings yet", faint("Start some devices: wearwire replay ward --broker URL"));
+  return {
+    title: "Overview",
+    nodes: [element("dl", { class: "tiles" }, ...tiles.map(({ node }) => node)), columns],
+    update(view) {
+      tiles.forEach(({ update }) => update(view));
+      rate.update(view.history);
+      while (traffic.nextSibling) traffic.nextSibling.remove();
+      columns.append(...(view.cohorts.length ? view.cohorts.map(cohortCard) : [start]));
+    },
+  };
+}

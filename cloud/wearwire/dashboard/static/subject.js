@@ -1,0 +1,57 @@
+import { alertTable } from "./lists.js";
+import { card, chart, colour, element, faint } from "./parts.js";
+
+const AXES = { clock: "time", seconds: "seconds", readings: "reading" };
+
+function build(view) {
+  const shared = { x: AXES[view.axis_kind], time: view.axis_kind === "clock" };
+  const quiet = { points: { show: false }, spanGaps: true };
+  const steps = { ...quiet, paths: uPlot.paths.stepped({ align: 1 }), spanGaps: false };
+  const binary = view.positive != null;
+  const lines = [{ ...quiet, label: binary ? "risk" : "likeliest class's probability", stroke: colour("accent"), width: 2 }];
+  if (binary) {
+    lines.push(
+      { ...quiet, label: "alert threshold", stroke: colour("warn"), dash: [6, 4] },
+      { ...steps, label: `labelled ${view.classes[view.positive]}`, width: 0, fill: `${colour("alarm")}30` },
+    );
+  }
+  const risk = chart("Risk over time", lines, { ...shared, height: 210, y: { range: [0, 1] } });
+  const plain = (label, more = {}) => [{ ...quiet, spanGaps: false, label, stroke: colour("ink"), ...more }];
+  const ticks = { incrs: [1], values: (_plot, codes) => codes.map((code) => view.classes[code] ?? "") };
+  const labels = binary || !view.classes.length ? null : chart("Labels", plain("label", steps), { ...shared, ticks });
+  const signals = view.signals.map(([name]) => chart(name, plain(name), { ...shared, height: 130 }));
+  return {
+    nodes: [
+      card("Risk and labels", risk.node, ...(labels ? [labels.node] : [])),
+      element("div", { class: "columns" }, ...signals.map(({ node }, i) => card(view.signals[i][0], node))),
+      ...(view.other_signals ? [faint(`${view.other_signals} more signals are in the CSV download.`)] : []),
+    ],
+    update({ axis, label, ...view }) {
+      const ill = label.map((code) => (code == null ? null : Number(code === view.positive)));
+      risk.update([axis, view.risk, ...(binary ? [axis.map(() => view.threshold), ill] : [])]);
+      labels?.update([axis, label]);
+      signals.forEach((signal, i) => signal.update([axis, view.signals[i][1]]));
+    },
+  };
+}
+
+export function subject({ retitle, redraw }) {
+  const alerts = alertTable();
+  const charts = element("div", { class: "stack" });
+  let drawn, shape;
+  return {
+    title: "Subject",
+    nodes: [charts, card("Alerts", alerts.node)],
+    update(view) {
+      const now = JSON.stringify([view.axis_kind, view.classes, view.positive]);
+      if (shape && shape !== now) return redraw();
+      if (!drawn) {
+        [drawn, shape] = [build(view), now];
+        charts.append(...drawn.nodes);
+        retitle(view.name);
+      }
+      drawn.update(view);
+      alerts.update(view.alerts, view);
+    },
+  };
+}

@@ -1,0 +1,85 @@
+"""One subject's latest signals, risks and labels."""
+
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import Connection, select
+
+from wearwire.store import cohorts, frames
+from wearwire.store.attribution import reading_times, subject_names
+from wearwire.store.labels import current_labels, sent_labels
+from wearwire.store.schemas import Schemas
+from wearwire.store.sources import Sources
+from wearwire.store.tables import predictions, spans, subjects
+from wearwire.store.views import View, alert_list
+from wearwire.wire.schema import Kind, Role
+
+READINGS = 600
+WINDOWED_READINGS = 6_000
+SIGNALS = 12
+
+
+def timeline(db: Connection, subject_id: int) -> View | None:
+    """`axis` is the readings' seconds where they only rise, and otherwise their numbers."""
+    subject = db.execute(select(subjects).where(subjects.c.id == subject_id)).first()
+    if subject is None:
+        return None
+    cohort, schemas = cohorts.get(db, subject.cohort_id), Schemas()
+    wanted = WINDOWED_READINGS if cohort.window else READINGS
+    newest = frames.SELECT.join(spans, spans.c.frame_id == frames.SELECT.selected_columns.id)
+    newest = newest.where(spans.c.subject_id == subject_id).order_by(spans.c.frame_id.desc())
+    stored = frames.newest_first(db, newest, wanted)[::-1]
+    features = schemas.of(db, cohort.digest).features
+    names = [c.name for c in features if c.kind in (Kind.NUMBER, Kind.INTEGER)]
+    sources = Sources(db).with_ids({frame.source_id for frame in stored})
+    risks = _risks(db, subject_id, [frame.id for frame in stored])
+    parts, stamped = [np.empty((0, 3 + len(names[:SIGNALS])))], True
+    for digest, group in groupby(stored, lambda frame: frame.digest):
+        run, schema = list(group), schemas.of(db, digest)
+        batch, owner = frames.unpack(run, schema), np.repeat(range(len(run)), [f.rows for f in run])
+        labels = current_labels(sent_labels(batch), ((f.rows, f.late_labels) for f in run)).tolist()
+        codes = {label: cohort.code(label) for label in set(labels)}
+        columns = [
+            reading_times(batch, np.array([frame.received_at for frame in run])[owner]),
+            [risks.get((frame.id, row)) for frame in run for row in range(frame.rows)],
+            [None if codes[label] < 0 else codes[label] for label in labels],
+            *map(batch.numbers, names[:SIGNALS]),
+        ]
+        cells = np.array(columns, dtype=float).T
+        if any(source.many_subjects for source in sources.values()):
+            who, index = subject_names(batch, [sources[frame.source_id] for frame in run], owner)
+            cells = cells[np.array(who)[index] == subject.name]
+        parts.append(cells)
+        time = schema.named(Role.TIME)
+        stamped &= time is None or schema[time].kind is Kind.TIMESTAMP
+    seconds, risk, label, *signals = np.concatenate(parts)[-wanted:].T
+    rising = bool((np.diff(seconds) > 0).all())
+    numbers = np.arange(subject.readings - len(seconds), subject.readings) + 1.0
+    return alert_list(db, subject_id) | {
+        "id": subject_id,
+        "name": subject.name,
+        "stream": cohort.stream,
+        "classes": cohort.classes,
+        "positive": cohort.positive,
+        "threshold": cohort.alert_threshold,
+        "axis": _plain(seconds if rising else numbers),
+        "axis_kind": ("clock" if stamped else "seconds") if rising else "readings",
+        "risk": _plain(risk.round(4)),
+        "label": _plain(label),
+        "signals": [[name, _plain(cells)] for name, cells in zip(names, signals, strict=False)],
+        "other_signals": len(names[SIGNALS:]),
+    }
+
+
+def _risks(db: Connection, subject_id: int, ids: list[int]) -> dict[tuple[int, int], float | None]:
+    query = select(*predictions.c["frame_id", "row", "risk"])
+    query = query.where(predictions.c.frame_id.in_(ids), predictions.c.subject_id == subject_id)
+    return {(frame, row): risk for frame, row, risk in db.execute(query)}
+
+
+def _plain(values: NDArray[Any]) -> list[float | None]:
+    cells = values.astype(object)
+    cells[~np.isfinite(values)] = None
+    return list(cells)

@@ -1,0 +1,129 @@
+"""The compose file's own commands and variables, run as local processes."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import urllib.request
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from tests.databases import Postgres
+from tests.support import ROOT, free_port, need, wait_for
+from tests.worker.rig import exported, vitals
+from wearwire.mqtt.broker import find_mosquitto
+from wearwire.store.database import Store
+from wearwire.tables import write_table
+
+
+def services(**variables):
+    program = need(shutil.which("docker-compose"), "docker-compose")
+    command = [program, "config", "--format", "json"]
+    done = subprocess.run(
+        command, cwd=ROOT, env=os.environ | variables, capture_output=True, check=True
+    )
+    return json.loads(done.stdout)["services"]
+
+
+def test_ports_are_published_on_loopback_and_images_drop_root():
+    found = services()
+    assert {port["host_ip"] for s in found.values() for port in s.get("ports", ())} == {"127.0.0.1"}
+    assert all("healthcheck" in found[name] for name in ("broker", "db", "worker", "dashboard"))
+    for dockerfile in {s["build"]["dockerfile"] for s in found.values() if "build" in s}:
+        assert "\nUSER wearwire\n" in (ROOT / dockerfile).read_text()
+
+
+class Host:
+    """Stands in for the engine: volumes are folders, and each service's port is a free one."""
+
+    def __init__(self, stack, folder, found):
+        self.stack, self.folder, self.services = stack, folder, found
+        self.ports = {"1883": free_port(), "8050": free_port(), "5432": None}
+
+    def local(self, service, text):
+        for volume in service.get("volumes", ()):
+            source = (
+                volume["source"] if volume["type"] == "bind" else self.folder / volume["source"]
+            )
+            if text.startswith("/") and Path(text).is_relative_to(volume["target"]):
+                return str(source / Path(text).relative_to(volume["target"]))
+        text = re.sub(r"\b(broker|db)(?=:\d)|0\.0\.0\.0", "127.0.0.1", text)
+        return re.sub(r"\b(1883|8050|5432)\b", lambda port: str(self.ports[port[0]]), text)
+
+    def start(self, name, command=None):
+        service = self.services[name]
+        variables = service.get("environment", {}).items()
+        path = [Path(sys.executable).parent, Path(find_mosquitto()).parent, os.environ["PATH"]]
+        environment = os.environ | {"PATH": os.pathsep.join(map(str, path))}
+        environment |= {key: self.local(service, value) for key, value in variables if value}
+        arguments = [self.local(service, word) for word in command or service["command"]]
+        folder = self.local(service, service.get("working_dir", str(self.folder)))
+        process = self.stack.enter_context(subprocess.Popen(arguments, env=environment, cwd=folder))
+        self.stack.callback(process.terminate)
+        return process
+
+    def wait_until_healthy(self, name):
+        check = self.services[name]["healthcheck"]["test"][1:]
+        wait_for(lambda: self.start(name, check).wait() == 0, 120)
+
+    def up(self):
+        assert self.start("secrets").wait() == 0
+        db = self.services["db"]
+        password = (
+            Path(self.local(db, db["environment"]["POSTGRES_PASSWORD_FILE"])).read_text().strip()
+        )
+        server = Postgres(self.stack.enter_context(tempfile.TemporaryDirectory()), password)
+        self.stack.callback(server.crash)
+        self.ports["5432"] = server.port
+        server.new_database(db["environment"]["POSTGRES_DB"])
+        mount = self.services["broker"]["volumes"][1]
+        listener = f"user root\nlistener {self.ports['1883']} 127.0.0.1"
+        settings = Path(mount["source"]).read_text().replace("listener 1883", listener)
+        mount["source"] = self.folder / "mosquitto.conf"
+        mount["source"].write_text(settings)
+        for name in ("broker", "worker", "dashboard"):
+            self.start(name)
+            self.wait_until_healthy(name)
+        url = f"postgresql://wearwire:{password}@127.0.0.1:{server.port}/wearwire"
+        return self.start("fleet"), self.stack.enter_context(Store(url))
+
+
+@pytest.fixture
+def host(tmp_path):
+    need(find_mosquitto(), "Mosquitto")
+    need(shutil.which("nc"), "netcat")
+    with ExitStack() as stack:
+        yield lambda **variables: Host(stack, tmp_path, services(**variables))
+
+
+def test_a_cold_worker_trains_while_readings_flow_and_swaps_the_model_in(host):
+    running = host()
+    fleet, store = running.up()
+
+    def versions():
+        return exported(store, "predictions").texts("model_version").tolist()
+
+    seen = wait_for(lambda: "1" in (found := versions()) and found, 240)
+    assert fleet.poll() is None
+    token = (running.folder / "secrets" / "dashboard.secret").read_text().strip()
+    address = f"http://127.0.0.1:{running.ports['8050']}/api/models"
+    with urllib.request.urlopen(
+        urllib.request.Request(address, headers={"Authorization": f"Bearer {token}"})
+    ) as page:
+        model = json.load(page)["models"][-1]
+    assert (model["method"], model["reason"]) == ("bfo-cnn-gru", "cold start")
+    assert len(model["history"]) > 10
+    # More readings were scored before the swap than the model had trained on.
+    assert seen.index("1") > model["rows"]
+
+
+def test_one_variable_points_the_fleet_at_a_users_file(host, tmp_path):
+    write_table(file := tmp_path / "my vitals.csv", [vitals(40)])
+    fleet, store = host(WEARWIRE_DATA=str(file)).up()
+    assert fleet.wait(120) == 0
+    assert exported(store, "readings")["pulse"].tolist() == vitals(40)["pulse"].tolist()
