@@ -41,7 +41,7 @@ def test_copied_arrays_predict_as_scikit_learn_does(estimator, classes):
     if grows:
         new[::7, 4] = np.nan
         X, new = X.astype(np.float32), new.astype(np.float32)
-    oracle = estimator.learner(*X.shape).set_params(**estimator.settings or {}).fit(X, y)
+    oracle = estimator.learner(*X.shape, classes).set_params(**estimator.settings or {}).fit(X, y)
     expected = oracle.predict_proba(new)
     estimator.fit(X, y)
     for rows in (slice(None), slice(1), slice(7, 70)):

@@ -14,6 +14,7 @@ import numpy as np
 from wearwire.evaluation.metrics import TITLES, Predictions, decision_measures, measure
 from wearwire.models.calibration import operating_points
 from wearwire.models.dataset import Dataset
+from wearwire.models.inputs import Floats, Indices
 from wearwire.models.model import Model
 from wearwire.models.splits import holdout
 from wearwire.models.training import Trained
@@ -78,16 +79,20 @@ def accept(
         model = trained.model
         if model.positive is not None:
             model = replace(model, threshold=_aim(trained, requirements, len(held_out)))
-        values = measure(Predictions.at(trained.y, trained.proba, model.positive, model.threshold))
+        values = _measures(model, trained.proba, trained.y)
         worst = np.min([requirement.margin(values) for requirement in requirements])
         candidates.append((np.nan_to_num(worst, nan=-np.inf), model))
         if worst >= 0:
             break
     model = max(candidates, key=lambda candidate: candidate[0])[1]
-    proba = model.predict_proba(held_out.X)
-    values = measure(Predictions.at(held_out.y, proba, model.positive, model.threshold))
+    values = _measures(model, model.predict_proba(held_out.X), held_out.y)
     missed = [requirement for requirement in requirements if not requirement.margin(values) >= 0]
     return Verdict(model, len(candidates), split.kind, len(held_out), values, missed)
+
+
+def _measures(model: Model, proba: Floats, y: Indices) -> dict[str, float]:
+    truth, risks = y.astype(np.intp), proba.astype(np.float64)
+    return measure(Predictions.at(truth, risks, model.positive, model.threshold))
 
 
 def _aim(trained: Trained, requirements: Sequence[Requirement], held_out: int) -> float | None:

@@ -134,4 +134,5 @@ def _quantiles(X: Floats, shares: tuple[float, ...]) -> NDArray[np.float64]:
     ordered = np.array(X.T, dtype=np.float64, order="C")
     ordered.sort(axis=1)
     last = np.maximum((~np.isnan(ordered)).sum(axis=1) - 1, 0)
-    return ordered[np.arange(len(ordered)), np.multiply.outer(shares, last).round().astype(np.intp)]
+    places: NDArray[np.intp] = np.multiply.outer(shares, last).round().astype(np.intp)
+    return ordered[np.arange(len(ordered)), places]

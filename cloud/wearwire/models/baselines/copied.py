@@ -21,7 +21,7 @@ class Copied(ClassifierMixin, BaseEstimator):
         self.settings = settings
         self.random_state = random_state
 
-    def learner(self, rows: int, columns: int) -> Any:
+    def learner(self, rows: int, columns: int, classes: int) -> Any:
         raise NotImplementedError
 
     def keep(self, learner: Any) -> None:
@@ -31,7 +31,9 @@ class Copied(ClassifierMixin, BaseEstimator):
         raise NotImplementedError
 
     def fit(self, X: Floats, y: Indices) -> Self:
-        learner = configure(self.learner(*X.shape), self.settings or {})
+        learner = configure(
+            self.learner(len(X), X.shape[1], len(np.unique(y))), self.settings or {}
+        )
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             learner.fit(X, y)
         self.classes_ = learner.classes_

@@ -17,7 +17,7 @@ from wearwire.models.inputs import Floats, Indices
 # From strong shrinkage to almost none, so that each fit starts from the one before.
 C_VALUES = (1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0)
 MAX_TUNING_CELLS = 2_000_000
-MAX_NEWTON_COLUMNS = 300
+MAX_NEWTON_WEIGHTS = 300
 
 ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
     "identity": np.positive,
@@ -50,17 +50,17 @@ class Linear(Copied):
 
 
 class Logistic(Linear):
-    def learner(self, rows: int, columns: int) -> Any:
+    def learner(self, rows: int, columns: int, classes: int) -> Any:
         from sklearn.linear_model import LogisticRegression
 
-        solver = "newton-cholesky" if columns <= MAX_NEWTON_COLUMNS else "lbfgs"
+        solver = "newton-cholesky" if columns * (classes - 1) <= MAX_NEWTON_WEIGHTS else "lbfgs"
         return LogisticRegression(solver=solver, max_iter=200, random_state=self.random_state)
 
 
 class LinearSVM(Linear):
     """Its margins stand in for log odds until they are calibrated."""
 
-    def learner(self, rows: int, columns: int) -> Any:
+    def learner(self, rows: int, columns: int, classes: int) -> Any:
         from sklearn.svm import LinearSVC
 
         return LinearSVC(random_state=self.random_state)
@@ -91,7 +91,8 @@ class TunedLogistic(BaseEstimator):
         parts, seconds = [], np.zeros(len(values))
         for done, (train, test) in enumerate(self.folds, 1):
             train = train[stratified_sample(codes[train], most, rng)]
-            learner = self.estimator.learner(*X.shape).set_params(**settings | {"warm_start": True})
+            learner = self.estimator.learner(len(train), X.shape[1], len(self.classes_))
+            learner.set_params(**settings | {"warm_start": True})
             X_train, X_test, path = X[train], X[test], []
             for i, C in enumerate(values):
                 started = time.perf_counter()
@@ -118,7 +119,7 @@ class TunedLogistic(BaseEstimator):
 
 
 class NaiveBayes(Copied):
-    def learner(self, rows: int, columns: int) -> Any:
+    def learner(self, rows: int, columns: int, classes: int) -> Any:
         from sklearn.naive_bayes import GaussianNB
 
         return GaussianNB()
@@ -134,7 +135,7 @@ class NaiveBayes(Copied):
 
 
 class Perceptron(Copied):
-    def learner(self, rows: int, columns: int) -> Any:
+    def learner(self, rows: int, columns: int, classes: int) -> Any:
         from sklearn.neural_network import MLPClassifier
 
         # A large table needs few passes: about as many updates as 200 passes over 10,000 rows.

@@ -13,7 +13,7 @@ from wearwire.models.inputs import Floats, Indices
 
 # Pairs of a row and a tree that are handled at once: enough to hide numpy's calls, yet cached.
 PAIRS = 1 << 14
-MASK_LEAVES, MASK_FEATURES, MASK_CELLS = 32, 64, 1 << 23
+MASK_LEAVES, MASK_FEATURES, MASK_CELLS = 32, 64, 1 << 20
 
 
 class Nodes(NamedTuple):
@@ -30,7 +30,7 @@ class Nodes(NamedTuple):
 def summer(nodes: Nodes) -> "Masks | Walk":
     """The quicker way for these trees."""
     own = np.arange(len(nodes.children))[:, None]
-    inner = (nodes.children > own).all(axis=1)
+    inner = np.asarray((nodes.children > own).all(axis=1))
     if not (inner | (nodes.children == own).all(axis=1)).all():
         raise ValueError("a tree leads back into itself")
     small = np.diff(nodes.roots, append=len(own)).max() < 2 * MASK_LEAVES

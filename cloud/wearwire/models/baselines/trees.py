@@ -29,45 +29,29 @@ class Tree(NamedTuple):
 
 
 class Trees(Copied):
-    """`nodes_` holds the fields of `Nodes`."""
+    """Each of `groves_` holds the fields of `Nodes`, for trees whose leaves are added up."""
 
     def fit(self, X: Floats, y: Indices) -> Self:
         X = _readable(X)
         X[:, np.isnan(X).all(axis=0)] = 0
         return super().fit(X, y)
 
-    def plant(self, trees: Sequence[Tree]) -> None:
-        sizes = [len(tree.leaf) for tree in trees]
-        roots = np.cumsum([0, *sizes[:-1]])
-        joined = Tree(*map(np.concatenate, zip(*trees, strict=True)))
-        leaf = joined.leaf.astype(bool)
-        children = np.column_stack([joined.left, joined.right]).astype(np.int32)
-        children += np.repeat(roots, sizes)[:, None]
-        children[leaf] = np.flatnonzero(leaf)[:, None]
-        # Rounded down, a threshold parts float32 cells just as it did before.
-        exact = np.minimum(joined.threshold, 2 * LARGEST)
-        rounded = exact.astype(np.float32)
-        self.nodes_ = Nodes(
-            roots,
-            children,
-            np.where(leaf, 0, joined.feature).astype(np.int32),
-            np.where(rounded > exact, np.nextafter(rounded, -np.inf), rounded),
-            joined.missing_left == 0,
-            joined.value.astype(np.float32),
-        )._asdict()
-        vars(self).pop("_summer", None)
+    def plant(self, groves: Sequence[Sequence[Tree]]) -> None:
+        self.groves_ = [_join(trees)._asdict() for trees in groves]
+        self.__dict__.pop("_summers", None)
 
     def total(self, X: Floats) -> Floats:
-        """The sum over the trees of each row's leaf, (rows, outputs)."""
-        return self._summer(_readable(X))
+        """Each grove's sums, side by side."""
+        cells = _readable(X)
+        return np.hstack([add_up(cells) for add_up in self._summers])
 
     @cached_property
-    def _summer(self) -> Masks | Walk:
-        return summer(Nodes(**self.nodes_))
+    def _summers(self) -> list[Masks | Walk]:
+        return [summer(Nodes(**grove)) for grove in self.groves_]
 
 
 class DecisionTree(Trees):
-    def learner(self, rows: int, columns: int) -> Any:
+    def learner(self, rows: int, columns: int, classes: int) -> Any:
         from sklearn.tree import DecisionTreeClassifier
 
         leaf_rows = max(1, rows // MAX_TREE_ROWS)
@@ -87,43 +71,63 @@ class DecisionTree(Trees):
             )
             for tree in grown
         ]
-        self.plant(trees)
+        self.plant([trees])
 
     def predict_proba(self, X: Floats) -> Floats:
-        return self.total(X) / len(self.nodes_["roots"])
+        return self.total(X) / len(self.groves_[0]["roots"])
 
 
 class RandomForest(DecisionTree):
-    def learner(self, rows: int, columns: int) -> Any:
+    def learner(self, rows: int, columns: int, classes: int) -> Any:
         from sklearn.ensemble import RandomForestClassifier
 
         # Each tree draws a bounded sample, which bounds the time and the size of the file.
-        sample = MAX_TREE_ROWS if rows > MAX_TREE_ROWS else None
+        most = min(MAX_TREE_ROWS, 10 * MAX_TREE_ROWS // classes)
+        sample = most if rows > most else None
         return RandomForestClassifier(max_samples=sample, random_state=self.random_state)
 
 
 class GradientBoosting(Trees):
-    def learner(self, rows: int, columns: int) -> Any:
+    def learner(self, rows: int, columns: int, classes: int) -> Any:
         from sklearn.ensemble import HistGradientBoostingClassifier
 
         return HistGradientBoostingClassifier(random_state=self.random_state)
 
     def keep(self, learner: Any) -> None:
         # These trees have no public accessor. `fit` checks the copy against the learner.
-        rounds = learner._predictors
-        outputs = np.eye(len(rounds[0]))
-        fields = ("is_leaf", "feature_idx", "num_threshold", "missing_go_to_left", "left", "right")
-        trees = [
-            Tree._make([*(tree.nodes[name] for name in fields), np.outer(tree.nodes["value"], own)])
-            for trees_of_round in rounds
-            for tree, own in zip(trees_of_round, outputs, strict=True)
-        ]
-        self.plant(trees)
+        by_class = zip(*learner._predictors, strict=True)
+        self.plant([[_boosted(tree.nodes) for tree in trees] for trees in by_class])
         blank = np.zeros((1, learner.n_features_in_))
         self.offsets_ = np.ravel(learner.decision_function(blank)) - self.total(blank)[0]
 
     def predict_proba(self, X: Floats) -> Floats:
         return softmax(self.total(X) + self.offsets_)
+
+
+def _boosted(nodes: Any) -> Tree:
+    fields = ("is_leaf", "feature_idx", "num_threshold", "missing_go_to_left", "left", "right")
+    return Tree._make([*(nodes[name] for name in fields), nodes["value"][:, None]])
+
+
+def _join(trees: Sequence[Tree]) -> Nodes:
+    sizes = [len(tree.leaf) for tree in trees]
+    roots = np.cumsum([0, *sizes[:-1]])
+    joined = Tree(*map(np.concatenate, zip(*trees, strict=True)))
+    leaf = joined.leaf.astype(bool)
+    children = np.column_stack([joined.left, joined.right]).astype(np.int32)
+    children += np.repeat(roots, sizes)[:, None]
+    children[leaf] = np.flatnonzero(leaf)[:, None]
+    # Rounded down, a threshold parts float32 cells just as it did before.
+    exact = np.minimum(joined.threshold, 2 * LARGEST)
+    rounded = exact.astype(np.float32)
+    return Nodes(
+        roots,
+        children,
+        np.where(leaf, 0, joined.feature).astype(np.int32),
+        np.where(rounded > exact, np.nextafter(rounded, -np.inf), rounded),
+        joined.missing_left == 0,
+        joined.value.astype(np.float32),
+    )
 
 
 def _readable(X: Floats) -> Floats:

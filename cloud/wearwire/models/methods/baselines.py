@@ -38,7 +38,7 @@ def build(job: Job) -> Any:
         svm = configure(MRMRSVC(n_features=None, random_state=job.seed), job.settings)
         return Pipeline([("prepare", Prepare(job.data.inputs)), ("learn", svm)])
     learner = LEARNERS[job.method](job.settings, job.seed)
-    configure(learner.learner(1, 1), job.settings)
+    configure(learner.learner(1, 1, 2), job.settings)
     # Trees need no scale, and learn for themselves where a missing value belongs.
     prepare = (Encode if isinstance(learner, Trees) else Prepare)(job.data.inputs)
     if isinstance(learner, Logistic) and "C" not in job.settings:
