@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 from tests.models.samples import patients, tremors
 from wearwire.estimators import KernelELM
 from wearwire.models.dataset import Dataset
-from wearwire.models.methods import mrmr_mcs_svm, sos_kelm
+from wearwire.models.methods import kernel_search, mrmr_mcs_svm, sos_kelm
 from wearwire.models.methods.ensvm import EncodeWithGaps
 from wearwire.models.model_file import dumps, loads
 from wearwire.models.training import fit, plan, train
@@ -67,13 +67,15 @@ def test_rows_are_left_out_singly_only_where_they_are_independent(monkeypatch):
     assert auc(model, Dataset.of(tremors(seed=1), window=32)) > 0.8
 
 
-def test_a_large_table_is_searched_on_a_sample_that_keeps_to_the_folds(monkeypatch):
+@pytest.mark.parametrize(("enough", "all_scored"), [(10, False), (500, True)])
+def test_a_large_table_is_searched_on_a_sample_within_the_folds(monkeypatch, enough, all_scored):
+    monkeypatch.setattr(kernel_search, "CALIBRATION_ROWS", enough)
     monkeypatch.setattr(mrmr_mcs_svm, "SEARCH_ROWS", 100)
     data = Dataset.of(tremors(), window=32)
     job = plan(data, "mrmr-mcs-svm", budget=2)
     pipeline, proba = fit(job)
     search = pipeline[-1]
-    assert np.isfinite(proba[:, 0]).sum() == 100
+    assert np.isfinite(proba[:, 0]).sum() == (len(data) if all_scored else 100)
     assert any("compared on 100 of" in note for note in job.notes)
     subjects = data.subjects[search.sample]
     assert all(not {*subjects[a]} & {*subjects[b]} for a, b in search.search.cv)

@@ -22,6 +22,7 @@ from wearwire.estimators.threads import one_thread
 from wearwire.wire.errors import DataError
 
 MOST_ROUNDS = 10
+FEWEST_CENTRES, MOST_CENTRES = 100, 500
 NOWHERE = -1
 # Settings that leave the prepared rows, the partitions and the centres as they are.
 LATE_SETTINGS = {"nu", "kernel", "gamma", "relative_gamma", "degree", "coef0", "fusion"}
@@ -41,7 +42,8 @@ class ENSVM(MarginClassifier):
 
     Parameters
     ----------
-    nu, smoothing, tol, n_centres : each expert's, as in `SmoothSVM`.
+    nu, smoothing, tol : each expert's, as in `SmoothSVM`.
+    n_centres : each expert's; by default twice the columns, from 100 to 500.
     kernel, gamma, relative_gamma, degree, coef0 : see `Kernel`.
     n_partitions : by default 2 to 16, and more where one would exceed 100,000 rows.
     fusion : "svm", a linear SVM on out-of-partition scores, or "product", the product rule.
@@ -64,7 +66,7 @@ class ENSVM(MarginClassifier):
         relative_gamma: float = 0.5,
         degree: int = 3,
         coef0: float = 1.0,
-        n_centres: int = 100,
+        n_centres: int | None = None,
         n_partitions: int | None = None,
         fusion: str = "svm",
         smoothing: float = 5.0,
@@ -128,8 +130,8 @@ class ENSVM(MarginClassifier):
 
     def _lay_out(self, rows: Floats, codes: Ints) -> None:
         """Fix the scaler, the imputer, the partitions and the centres."""
-        optional = [n for n in ("n_partitions", "fence", "n_jobs") if getattr(self, n) is not None]
-        require_positive(self, "n_centres", *optional)
+        optional = ("n_centres", "n_partitions", "fence", "n_jobs")
+        require_positive(self, *(name for name in optional if getattr(self, name) is not None))
         ids = _recorded(rows)
         rng = np.random.default_rng(self.random_state)
         self.seed_ = int(rng.integers(2**31))
@@ -143,7 +145,8 @@ class ENSVM(MarginClassifier):
         self.partition_ = np.full(len(rows), NOWHERE, dtype=np.min_scalar_type(-count))
         self.partition_[ids] = deal(codes[ids], count, rng)
         self._load(rows, codes, count)
-        own = [pick_centres(part.X, part.codes, self.n_centres, rng) for part in self._parts]
+        size = self.n_centres or min(max(2 * rows.shape[1], FEWEST_CENTRES), MOST_CENTRES)
+        own = [pick_centres(part.X, part.codes, size, rng) for part in self._parts]
         # Experts that drew the same row share it, so that predicting computes its kernel once.
         pool: dict[bytes, int] = {}
         self.slots_ = [np.array([pool.setdefault(c.tobytes(), len(pool)) for c in o]) for o in own]

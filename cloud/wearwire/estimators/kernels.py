@@ -64,21 +64,18 @@ class Kernel(NamedTuple):
 
     def blocks(self, X: Floats, Z: Floats) -> Iterator[tuple[slice, Floats]]:
         """K(X, Z), a few rows at a time."""
-        if self.name == "rbf":
-            # Distances ignore the origin, and one among the rows keeps the digits of large values.
-            origin = Z[0]
-            Z = Z - origin
-            right = np.column_stack([2 * Z, -np.ones(len(Z)), -_squares(Z)]).T * self.gamma
-        else:
-            right = Z.T * (1.0 if self.name == "linear" else self.gamma)
+        if self.name != "rbf":
+            slope = 1.0 if self.name == "linear" else self.gamma
+            for rows in row_blocks(len(X), len(Z)):
+                yield rows, self._bend((slope * X[rows]) @ Z.T + self.coef0)
+            return
+        # Distances ignore the origin, and one among the rows keeps the digits of large values.
+        right = _padded(Z, Z[0], squares_at=-1).T
+        scales = self.gamma * np.append(np.full(Z.shape[1], 2.0), [-1.0, -1.0])
         for rows in row_blocks(len(X), len(Z)):
-            if self.name == "rbf":
-                left = X[rows] - origin
-                block = np.column_stack([left, _squares(left), np.ones(len(left))]) @ right
-                # Below the lower bound the results are subnormal, which slows every later product.
-                yield rows, np.exp(np.clip(block, -100.0, 0.0, out=block), out=block)
-            else:
-                yield rows, self._bend(X[rows] @ right + self.coef0)
+            block = (_padded(X[rows], Z[0], squares_at=-2) * scales) @ right
+            # Far below the lower bound results are subnormal, which slows every later product.
+            yield rows, np.exp(np.clip(block, -100.0, 0.0, out=block), out=block)
 
     def _bend(self, products: Floats) -> Floats:
         if self.name == "sigmoid":
@@ -122,6 +119,10 @@ def require_positive(estimator: object, *names: str) -> None:
             raise DataError(f"{name} is {value!r}; it must be a number above 0")
 
 
-def _squares(X: Floats) -> Floats:
-    squares: Floats = np.einsum("ij,ij->i", X, X)
-    return squares
+def _padded(X: Floats, origin: Floats, squares_at: int) -> Floats:
+    """Each row with its squared length and a 1, so that one product gives whole distances."""
+    padded = np.empty((len(X), X.shape[1] + 2))
+    moved = np.subtract(X, origin, out=padded[:, :-2])
+    padded[:, -2:] = 1.0
+    padded[:, squares_at] = np.einsum("ij,ij->i", moved, moved)
+    return padded

@@ -75,6 +75,9 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
     @one_thread()
     def margins(self, X: ArrayLike) -> Floats:
         """The machine's own outputs, a column for each of `signs_of`'s."""
+        # scikit-learn's checks take longer than scoring a frame, so sound rows skip them.
+        if type(X) is np.ndarray and X.dtype == np.float64 and self._fits(X):
+            return self._margins(X)
         check_is_fitted(self, "slope_")
         return self._margins(validate_data(self, X, reset=False, **self._accepted()))
 
@@ -93,6 +96,13 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
 
     def _margins(self, X: Floats) -> Floats:
         raise NotImplementedError
+
+    def _fits(self, X: Floats) -> bool:
+        unnamed = hasattr(self, "slope_") and not hasattr(self, "feature_names_in_")
+        if not unnamed or X.shape[1:] != (self.n_features_in_,) or not len(X):
+            return False
+        gaps_allowed = "ensure_all_finite" in self._accepted()
+        return not np.isinf(X).any() if gaps_allowed else bool(np.isfinite(X).all())
 
     def _accepted(self) -> dict[str, Any]:
         """What `validate_data` is to accept."""

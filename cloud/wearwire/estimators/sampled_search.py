@@ -13,13 +13,21 @@ from wearwire.estimators.search import SearchCV
 class SampledSearch(ClassifierMixin, BaseEstimator):
     """Runs `search` on the rows `sample`, then fits `estimator` with its best settings on all rows.
 
-    The search's folds count within the sample. `oof_proba_` is NaN outside it.
+    The search's folds count within the sample, and `oof_proba_` is NaN outside it. Where the sample
+    is too thin to calibrate on, give `folds` of all rows: the winner is then scored on those.
     """
 
-    def __init__(self, search: SearchCV, sample: Ints, estimator: Any) -> None:
+    def __init__(
+        self,
+        search: SearchCV,
+        sample: Ints,
+        estimator: Any,
+        folds: list[tuple[Ints, Ints]] | None = None,
+    ) -> None:
         self.search = search
         self.sample = sample
         self.estimator = estimator
+        self.folds = folds
 
     def fit(self, X: NDArray[Any], y: NDArray[Any]) -> Self:
         search = self.search.fit(X[self.sample], y[self.sample])
@@ -28,6 +36,9 @@ class SampledSearch(ClassifierMixin, BaseEstimator):
         self.best_estimator_ = clone(self.estimator).set_params(**self.best_params_).fit(X, y)
         self.oof_proba_ = np.full((len(y), len(self.classes_)), np.nan)
         self.oof_proba_[self.sample] = search.oof_proba_
+        if self.folds:
+            [proba] = self.estimator.out_of_fold(X, y, [self.best_params_], self.folds)
+            self.oof_proba_ = self.oof_proba_ if proba is None else proba
         return self
 
     def predict_proba(self, X: NDArray[Any]) -> NDArray[np.float64]:

@@ -14,12 +14,19 @@ from threadpoolctl import ThreadpoolController
 
 
 @cache
-def _controller() -> Any:
-    return ThreadpoolController()
+def _libraries() -> list[Any]:
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
     """For a `with`, or as a decorator: `@one_thread()`."""
-    with _controller().limit(limits=1, user_api="blas"):
+    # The controller's own `limit` takes longer than scoring a row does.
+    pools = [(library, count) for library in _libraries() if (count := library.num_threads) > 1]
+    for library, _ in pools:
+        library.set_num_threads(1)
+    try:
         yield
+    finally:
+        for library, count in pools:
+            library.set_num_threads(count)

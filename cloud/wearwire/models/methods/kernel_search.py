@@ -12,8 +12,12 @@ from wearwire.estimators.kernels import Ints, stratified_sample
 from wearwire.estimators.sampled_search import SampledSearch
 from wearwire.estimators.search import SearchCV
 from wearwire.models.methods import Job, configure
+from wearwire.models.training import folds_needed
 from wearwire.optimize import Choice, Linear, Optimizer, RandomSearch, Space
 from wearwire.wire.errors import DataError
+
+# Of each class.
+CALIBRATION_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,15 @@ def tuned(job: Job, settings: dict[str, Any], front: Any, model: Any, tuning: Tu
         progress=job.progress,
         random_state=job.seed,
     )
-    return Pipeline([("prepare", front), ("model", SampledSearch(search, sample, model))])
+    whole_folds = folds_needed(job) if _thin(job, sample) else None
+    sampled = SampledSearch(search, sample, model, whole_folds)
+    return Pipeline([("prepare", front), ("model", sampled)])
+
+
+def _thin(job: Job, sample: Ints) -> bool:
+    """Whether the sample left out rows of a class that calibration would miss."""
+    y = job.data.y
+    return bool((np.bincount(y[sample]) < np.minimum(np.bincount(y), CALIBRATION_ROWS)).any())
 
 
 def _sample(job: Job, most: int) -> tuple[Ints, list[tuple[Ints, Ints]]]:
