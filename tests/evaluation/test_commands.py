@@ -126,6 +126,8 @@ def test_reproduce_runs_the_ablation_and_resumes(tmp_path, monkeypatch):
     command = ["reproduce", "bfo-cnn-gru", "--data-dir", tmp_path, "--cache", tmp_path / "cache"]
     command += ["--folds", 2, "--budget", 1]
 
+    for entry in PAPERS["bfo-cnn-gru"].experiments[1][1][:4]:
+        monkeypatch.setitem(entry.recipe.settings, "max_steps", 3)
     score = Protocol.score
 
     def interrupted_at_the_second_model(protocol, data, recipe, seed, smote_first):

@@ -55,6 +55,8 @@ def test_more_classes_are_averaged_as_scikit_learn_does():
         "brier": np.square(p.proba - np.eye(3)[p.y]).sum(axis=1).mean(),
     }
     assert {name: measure(p)[name] for name in expected} == pytest.approx(expected)
+    only_one = Predictions(p.y, p.proba, 0 * p.y, None)
+    assert measure(only_one)["precision"] == pytest.approx(np.mean(p.y == 0) / 3)
 
 
 @pytest.mark.parametrize("sharpen", [0.5, 1, 2])

@@ -8,9 +8,9 @@ import numpy as np
 from wearwire.evaluation.cross_validation import Recipe, fit_and_test
 from wearwire.evaluation.metrics import Index, Predictions, auc
 from wearwire.evaluation.outcome import Outcome
+from wearwire.models.methods import PAPERS
 from wearwire.models.splits import Split
 
-SEARCHING = ("bfo-cnn-gru", "sos-kelm", "mrmr-mcs-svm", "ensvm")
 SHARES = (0.03, 0.1, 0.25, 0.5)
 # Fewer training rows of a class than this make a point that is noise.
 FEWEST_OF_A_CLASS = 5
@@ -50,7 +50,7 @@ def diagnose(
             curve.append((len(part), auc(Predictions.at(y, proba, data.positive, None))))
         own = result.predictions.take(np.flatnonzero(outcome.fold == found.fold))
         curve.append((len(training), auc(own)))
-        if recipe.method in SEARCHING and len(losses := result.losses[found.fold]) > 1:
+        if recipe.method in PAPERS and len(losses := result.losses[found.fold]) > 1:
             random = replace(recipe, settings=recipe.settings | {"optimizer": "random"})
             at_random = fit_and_test(data, (training, test), random, seed).losses
             found.searches[recipe.method] = losses, at_random

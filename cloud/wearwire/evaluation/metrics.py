@@ -106,19 +106,22 @@ def decision_measures(confusion: NDArray[np.number], targets: list[int]) -> dict
     tn = total[..., None] - tp - fn - fp
     beyond_chance = right.sum(axis=-1) * total - (true * said).sum(axis=-1)
     spread = np.sqrt((total**2 - (true**2).sum(axis=-1)) * (total**2 - (said**2).sum(axis=-1)))
+    # Among several classes, one that is never the answer must not drop out of the mean.
+    never_said = np.where((fn > 0) & (len(targets) > 1), 0, np.nan)
     with np.errstate(invalid="ignore", divide="ignore"):
+        precision = mean_defined(np.where(tp + fp > 0, tp / (tp + fp), never_said))
         return {
             "accuracy": right.sum(axis=-1) / total,
             "sensitivity": mean_defined(tp / (tp + fn)),
             "specificity": mean_defined(tn / (tn + fp)),
-            "precision": mean_defined(tp / (tp + fp)),
+            "precision": precision,
             "f_score": mean_defined(2 * tp / (2 * tp + fp + fn)),
             "kappa": beyond_chance / (total**2 - (true * said).sum(axis=-1)),
             "mcc": np.where(spread > 0, beyond_chance / spread, 0),
             "miss_rate": 1 - right.sum(axis=-1) / total,
             "false_omission": mean_defined(fn / (fn + tn)),
             "false_alarm": mean_defined(fp / (fp + tn)),
-            "false_discovery": mean_defined(fp / (fp + tp)),
+            "false_discovery": 1 - precision,
         }
 
 

@@ -80,7 +80,7 @@ def _candidates(data: Dataset, layout: _Layout, rng: np.random.Generator) -> Ite
         codes = data.subjects - data.subjects.min()
         subjects = (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
         if (count := int(subjects.max()) + 1) > 1:
-            reason = f"Each of the {count:,} subjects is tested by a model that saw none of it."
+            reason = f"Rows come from {count:,} subjects, so whole subjects are held out."
             folds = _folds(_deal(y, subjects, layout, rng))
             yield Split(
                 "subject", reason, folds if copies is None else _purged(data, folds, copies)
