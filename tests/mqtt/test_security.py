@@ -176,10 +176,12 @@ def test_the_packaged_settings_serve_a_fleet_named_by_a_file(folder, tmp_path):
 
 def test_issuing_again_changes_nothing_and_the_files_are_private(folder):
     def contents():
-        return {path: path.read_bytes() for path in folder.glob("*/*")}
+        return {path: path.read_bytes() for path in [*folder.glob("*/*"), folder / "db.secret"]}
 
+    invoke_json("credentials", "issue", "--dir", folder, "--secret", "db")
     before = contents()
-    again = invoke_json("credentials", "issue", "--dir", folder, *EVERYONE)
+    assert len(before[folder / "db.secret"].strip()) == 48
+    again = invoke_json("credentials", "issue", "--dir", folder, "--secret", "db", *EVERYONE)
     assert (again["issued"], again["kept"], contents()) == ([], 6, before)
     assert {stat.S_IMODE(path.stat().st_mode) for path in before} == {0o600}
     assert stat.S_IMODE(folder.stat().st_mode) == 0o700

@@ -47,6 +47,21 @@ def test_a_bad_replay_option_is_exit_2(options, cause):
     assert (result.exit_code, cause in result.stderr) == (2, True)
 
 
+def test_the_ward_has_a_bed_for_each_device_and_keeps_real_time(mosquitto, tmp_path):
+    fleet, worker = ["ward", "--devices", "30"], Receipter()
+    names = invoke_json("credentials", "issue", *fleet, "--dir", tmp_path / "secrets")["issued"]
+    options = ["--broker", mosquitto.url, "--spool", tmp_path, "--batch-age", "0", "--json"]
+    command = [*WEARWIRE, "replay", *fleet, *options]
+    with worker.at(mosquitto), subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        try:
+            wait_for(lambda: len({key[1] for key in list(worker.frames)}) == 30)
+        finally:
+            process.send_signal(signal.SIGINT)
+        result = json.loads(process.stdout.read())
+    assert sorted(worker.readings()) == sorted(names)
+    assert result["sent"] <= 30 * (result["seconds"] + 1)
+
+
 def send_labels(text, broker, folder, *options):
     (folder / "labels.csv").write_text(text)
     worker = Receipter()

@@ -23,6 +23,7 @@ from wearwire.wire.topics import level
 ROLES = ("worker", "labeller", "observer")
 # Mosquitto's own count. The passwords are 192 random bits, so more rounds would add nothing.
 _ROUNDS = 101
+_SECRET_BYTES = 24
 
 
 def password_file(folder: Path) -> Path:
@@ -59,10 +60,13 @@ def role_of(name: str) -> str:
     return next((role for role in ROLES if name.startswith(role)), "device")
 
 
-def issue(folder: Path, wanted: Sequence[tuple[str, str]]) -> list[str]:
+def issue(
+    folder: Path, wanted: Sequence[tuple[str, str]], other_secrets: Iterable[str] = ()
+) -> list[str]:
     """Give a password to each name that has none, and return those names.
 
     Each name comes with the role it is meant for, so that no device gets other rights by its name.
+    Each of `other_secrets` that is absent is made too, as `NAME.secret`, for other services.
     """
     for name, role in wanted:
         level(name)
@@ -71,15 +75,19 @@ def issue(folder: Path, wanted: Sequence[tuple[str, str]]) -> list[str]:
             if role == "device":
                 rule = f"starts with none of {', '.join(ROLES)}"
             raise DataError(f"{name!r} cannot have the role {role}: such a name {rule}")
+    secret_files = [folder / f"{level(name)}.secret" for name in other_secrets]
     for part in (folder, folder / "broker", folder / "clients"):
         part.mkdir(mode=0o700, parents=True, exist_ok=True)
     with _editing(folder) as hashes:
         names = dict(wanted)
         new = [n for n in names if level(n) not in hashes or not client_file(folder, n).exists()]
         for name in new:
-            password = secrets.token_hex(24)
+            password = secrets.token_hex(_SECRET_BYTES)
             _write_privately(client_file(folder, name), f"{password}\n")
             hashes[level(name)] = _hash(password)
+        for path in secret_files:
+            if not path.exists():
+                _write_privately(path, f"{secrets.token_hex(_SECRET_BYTES)}\n")
     return new
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from wearwire.cli.data_options import data_options, load
+from wearwire.cli.data_options import data_options
 from wearwire.cli.options import json_option
 from wearwire.cli.output import emit
 from wearwire.mqtt import credentials
@@ -37,11 +37,15 @@ def command() -> None:
 @click.option("--worker", metavar="NAME", multiple=True, help="Its name starts with worker.")
 @click.option("--labeller", metavar="NAME", multiple=True, help="Its name starts with labeller.")
 @click.option("--observer", metavar="NAME", multiple=True, help="Its name starts with observer.")
+@click.option(
+    "--secret", metavar="NAME", multiple=True, help="Also make NAME.secret, for another service."
+)
 @data_options(default="")
 @json_option
 def issue(
     folder: Path,
     devices: int | None,
+    secret: tuple[str, ...],
     data: str,
     options: "DataOptions",
     as_json: bool,
@@ -52,15 +56,16 @@ def issue(
     With DATA, the names include the devices that `replay` makes of it under the same options.
     A labeller may label any reading, and an observer may read alerts.
     """
+    from wearwire.cli.replay import load_for_fleet
     from wearwire.replay.dealing import device_names
 
     wanted = [(name, role) for role, names in named.items() for name in names]
     if data or devices:
-        subjects = load(data, options).subjects if data else ()
+        subjects = load_for_fleet(data, options, devices).subjects if data else ()
         wanted += [(name, "device") for name in device_names(subjects, devices)]
-    if not wanted:
+    if not wanted and not secret:
         raise DataError("name someone: DATA, --device, --devices, --worker, --labeller, --observer")
-    new = credentials.issue(folder, wanted)
+    new = credentials.issue(folder, wanted, secret)
     kept = len(dict(wanted)) - len(new)
     text = f"{len(new):,} issued and {kept:,} kept; each password is in {folder / 'clients'}"
     emit({"issued": new, "kept": kept, "dir": str(folder)}, as_json, text)
