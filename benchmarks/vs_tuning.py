@@ -2,7 +2,7 @@
 
 Both sides search the default method's space on the same five folds, with the same first weights,
 batch size and steps. The peer too resamples each fold and fits each skip path only once, and has
-torch's fused Adam. A score is the AUC of the pooled out-of-fold risks. Times are CPU seconds;
+torch's fused Adam. A score is the AUC, averaged over the folds. Times are CPU seconds;
 wearwire's include a last fit on all rows, except in the race to a score.
 """
 
@@ -15,13 +15,12 @@ from pathlib import Path
 import numpy as np
 import optuna
 import torch
-from sklearn.metrics import roc_auc_score
 
 from benchmarks.harness import Comparison, data_file
 from benchmarks.plain_network import PlainNetwork
 from wearwire.estimators import CNNGRUClassifier, SearchCV
 from wearwire.estimators.cnn_gru_network import draw_weights
-from wearwire.estimators.trials import make_folds
+from wearwire.estimators.trials import make_folds, misranked
 from wearwire.models.dataset import Dataset
 from wearwire.models.methods.bfo_cnn_gru import BUDGET, axes
 from wearwire.models.preprocess import Prepare
@@ -66,16 +65,17 @@ class Loop:
 
     def scores(self, settings: Settings) -> Iterator[float]:
         """The AUC so far, after each fold."""
-        heat, risks, truth = self.heat, [], []
-        for lesson, test in zip(heat.lessons, heat.tests, strict=True):
+        heat, proba, truth, folds = self.heat, [], [], []
+        for fold, (lesson, test) in enumerate(zip(heat.lessons, heat.tests, strict=True)):
             weights, bias = lesson.skip(settings["C"])
             network = self._trained(lesson, torch.tensor(lesson.X @ weights.T + bias), settings)
             with torch.no_grad():
                 logits = network.eval()(torch.tensor(lesson.reader.read(heat.X[test]).T).float())
             skip = torch.tensor(heat.X[test] @ weights.T + bias + lesson.shift)
-            risks.extend((logits + skip[:, None]).softmax(2).mean(1)[:, 1].tolist())
-            truth.extend(heat.codes[test])
-            yield roc_auc_score(truth, risks)
+            proba.extend((logits + skip[:, None]).softmax(2).mean(1).tolist())
+            truth.extend(heat.codes[test, None] == [0, 1])
+            folds.extend([fold] * len(test))
+            yield 1 - misranked(np.array(proba), np.array(truth), np.array(folds))
 
     def _trained(self, lesson, skip: torch.Tensor, settings: Settings) -> PlainNetwork:
         steps, size, _, seed = self.heat.plan

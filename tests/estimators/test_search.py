@@ -3,10 +3,17 @@ import pytest
 from imblearn.pipeline import make_pipeline
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.datasets import load_iris, make_classification
+from sklearn.dummy import DummyClassifier
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
-from sklearn.model_selection import GroupKFold, KFold, cross_val_predict
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    LeaveOneOut,
+    StratifiedKFold,
+    cross_val_predict,
+)
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_union
@@ -31,17 +38,31 @@ def test_scikit_learn_checks(estimator, check):
 @pytest.mark.parametrize("scoring", [None, "neg_log_loss"])
 def test_the_best_setting_is_judged_as_scikit_learn_would(data, scoring):
     X, y = data
-    cv = KFold(3, shuffle=True, random_state=0)
+    cv = StratifiedKFold(5, shuffle=True, random_state=0)
     search = SearchCV(KNeighborsClassifier(), NEIGHBOURS, SymbioticOrganisms(), 7, cv, scoring)
     search.set_params(random_state=0).fit(X, y)
     best = KNeighborsClassifier(**search.best_params_)
     proba = cross_val_predict(best, X, y, cv=cv, method="predict_proba")
-    auc = roc_auc_score(np.eye(proba.shape[1])[y], proba)
+    truth = np.eye(proba.shape[1])[y]
+    auc = np.mean([roc_auc_score(truth[test], proba[test]) for _, test in cv.split(X, y)])
     np.testing.assert_allclose(search.oof_proba_, proba)
-    assert search.best_score_ == pytest.approx(-log_loss(y, proba) if scoring else auc)
+    assert search.best_score_ == pytest.approx(-log_loss(y, proba) if scoring else auc, abs=1e-4)
     assert len(search.history_) == 7
     assert min(search.history_, key=lambda trial: trial["loss"])["settings"] == search.best_params_
     np.testing.assert_array_equal(search.predict_proba(X), best.fit(X, y).predict_proba(X))
+
+
+def test_folds_that_differ_in_prevalence_do_not_distort_the_score():
+    order = np.argsort(y + np.random.default_rng(0).normal(size=120))
+    prior = SearchCV(DummyClassifier(), Space({"strategy": Choice("prior")}), cv=KFold(3))
+    prior.fit(X[order], y[order])
+    assert roc_auc_score(y[order], prior.oof_proba_[:, 1]) < 0.35
+    assert prior.best_score_ == 0.5
+
+
+def test_folds_of_one_row_are_pooled():
+    search = SearchCV(GaussianNB(), Space({}), cv=LeaveOneOut()).fit(X[:20], y[:20])
+    assert search.best_score_ == pytest.approx(roc_auc_score(y[:20], search.oof_proba_[:, 1]))
 
 
 def test_groups_reach_the_splitter():

@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
 
 from wearwire.estimators.cnn_gru_lesson import Candidate, Indices, Lesson, Plan
-from wearwire.estimators.cnn_gru_network import Floats, stack_weights
+from wearwire.estimators.cnn_gru_network import Floats, Weights, stack_weights
 from wearwire.estimators.cnn_gru_race import TUNING_ROWS, Heat, predict
 from wearwire.estimators.trials import Folds, make_folds
 from wearwire.wire.errors import DataError
@@ -51,6 +51,9 @@ class CNNGRUClassifier(ClassifierMixin, BaseEstimator):
     >>> CNNGRUClassifier(random_state=0).fit(X, y).score(X, y) > 0.85
     True
     """
+
+    weights_: Weights
+    _heats: tuple[tuple[Any, ...], dict[str, Heat]] | None = None
 
     def __init__(
         self,
@@ -122,7 +125,7 @@ class CNNGRUClassifier(ClassifierMixin, BaseEstimator):
         Those that trail early on are stopped, and get None. Each fold is sampled and resampled
         once, for as long as the calls bring the same X, y and folds.
         """
-        given, heats = vars(self).get("_heats", ((), {}))
+        given, heats = self._heats or ((), {})
         if [*map(id, given)] != [id(X), id(y), id(folds)]:
             given, heats = self._heats = (X, y, folds), {}
 

@@ -51,7 +51,8 @@ class Heat:
         ahead = [0]
         if len(candidates) > 1:
             truth = np.eye(self.classes, dtype=bool)[self.codes[np.concatenate(self.tests)]]
-            losses = [misranked(proba, truth) for proba in self._tested(networks, candidates)]
+            folds = np.repeat(np.arange(len(self.tests)), [len(test) for test in self.tests])
+            losses = [misranked(p, truth, folds) for p in self._tested(networks, candidates)]
             ahead = np.argsort(losses, kind="stable")[: math.ceil(len(losses) * CUT_KEEPS)].tolist()
         networks = [[row[place] for place in ahead] for row in networks]
         field = [candidates[place] for place in ahead]

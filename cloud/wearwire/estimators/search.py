@@ -21,9 +21,8 @@ from wearwire.wire.errors import DataError
 class SearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     """Search `space` for the estimator's best settings, then fit those on all rows.
 
-    A setting is scored once, on its probabilities pooled over the folds. An estimator, or a
-    Pipeline's last step, can score a whole batch faster than fold by fold by defining
-    `out_of_fold(X, y, settings, folds)`; see `Trials`.
+    An estimator, or a Pipeline's last step, can score a whole batch of settings faster than fold
+    by fold by defining `out_of_fold(X, y, settings, folds)`; see `Trials`.
 
     Parameters
     ----------
@@ -31,7 +30,8 @@ class SearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     budget : how many different settings are tried.
     cv : a number of stratified folds, a splitter, a list of (train, test), or "independent",
         which lets an estimator that can do so leave one row out at a time.
-    scoring : a scikit-learn scorer or its name. By default the AUC, averaged over the classes.
+    scoring : a scikit-learn scorer or its name, for the probabilities of all folds pooled. By
+        default the AUC within each fold, averaged over folds and classes.
     scheduler : a Dask scheduler's address; each batch is then shared among its workers.
     progress : called with (settings tried, budget) after each batch.
 

@@ -61,6 +61,9 @@ class Trials:
         self.estimator = clone(estimator)
         self.X, self.y, self.folds, self.independent = X, y, folds, independent
         self.classes = np.unique(y)
+        self.fold_of = np.zeros(len(y), dtype=np.intp)
+        for fold, (_, test) in enumerate([] if independent else folds):
+            self.fold_of[test] = fold
         self.scorer = None if scoring is None else get_scorer(scoring)
 
     def run(self, batch: list[Settings]) -> list[Outcome]:
@@ -106,7 +109,7 @@ class Trials:
             return math.inf
         proba, y = proba[tested], self.y[tested]
         if self.scorer is None:
-            return misranked(proba, y[:, None] == self.classes)
+            return misranked(proba, y[:, None] == self.classes, self.fold_of[tested])
         loss = -float(self.scorer(_Answers(self.classes), proba, y))
         return loss if math.isfinite(loss) else math.inf
 
@@ -124,12 +127,26 @@ class _Answers(ClassifierMixin, BaseEstimator):
         return np.asarray(self.classes[proba.argmax(axis=1)])
 
 
-def misranked(proba: Proba, truth: NDArray[np.bool_]) -> float:
-    """1 - AUC, averaged over the classes; the squared error if the rows hold only one class."""
-    shares = []
-    for scores, members in zip(proba.T, truth.T, strict=True):
-        inside, outside = scores[members], np.sort(scores[~members])
-        if len(inside) and len(outside):
-            below = outside.searchsorted(inside, "left") + outside.searchsorted(inside, "right")
-            shares.append(1 - below.mean() / (2 * len(outside)))
-    return float(np.mean(shares or (proba - truth) ** 2))
+def misranked(proba: Proba, truth: NDArray[np.bool_], folds: NDArray[np.intp]) -> float:
+    """1 - AUC within each of the rows' folds, averaged over folds by their evidence, and classes.
+
+    Pooling would favour overconfident settings: where folds differ in prevalence, a model that
+    trained on fewer positives is tested on more, and only large logits hide that. It is left for
+    folds that each hold one class, and the squared error for rows that all do.
+    """
+    shares, evidence = np.zeros((2, proba.shape[1]))
+    for fold in np.unique(folds):
+        rows = folds == fold
+        for code, (scores, members) in enumerate(zip(proba[rows].T, truth[rows].T, strict=True)):
+            inside, outside = scores[members], np.sort(scores[~members])
+            if len(inside) and len(outside):
+                above = outside.searchsorted(inside, "left") + outside.searchsorted(inside, "right")
+                # The AUC's variance is about inverse to this.
+                weight = len(inside) * len(outside) / len(scores)
+                shares[code] += weight * (1 - above.mean() / (2 * len(outside)))
+                evidence[code] += weight
+    if evidence.any():
+        return float(np.mean(shares[evidence > 0] / evidence[evidence > 0]))
+    return (
+        misranked(proba, truth, 0 * folds) if folds.any() else float(np.mean((proba - truth) ** 2))
+    )

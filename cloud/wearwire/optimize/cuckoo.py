@@ -66,7 +66,7 @@ class CuckooSearch(Optimizer):
             replace_worse(nests, losses, rng.integers(size, size=top), batch[:top], told[:top])
 
     def _yang_deb(self, nests: Floats, losses: Floats, rng: np.random.Generator) -> Moves:
-        size, dimensions = nests.shape
+        size, dimensions = len(nests), nests.shape[1]
         while True:
             # Without the floor the best nest and its copies would lay where they stand.
             distance = np.maximum(abs(nests - nests[losses.argmin()]), self.step)

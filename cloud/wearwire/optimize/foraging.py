@@ -92,6 +92,6 @@ class BacterialForaging(Optimizer):
 def _signal(points: Floats, cells: Floats) -> Floats:
     """What each cell, standing at its row of `points`, feels from the other cells on average."""
     squares = ((points[:, None] - cells) ** 2).sum(axis=2)
-    felt: Floats = np.exp(-_REPULSION_WIDTH * squares) - np.exp(-_ATTRACTION_WIDTH * squares)
+    felt = np.exp(-_REPULSION_WIDTH * squares) - np.exp(-_ATTRACTION_WIDTH * squares)
     np.fill_diagonal(felt, 0)
-    return _DEPTH * felt.sum(axis=1) / (len(cells) - 1)
+    return np.asarray(_DEPTH * felt.sum(axis=1) / (len(cells) - 1))
