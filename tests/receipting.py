@@ -41,6 +41,7 @@ class Receipter:
     def __init__(self, limit=float("inf"), refuse=()):
         self.limit, self.refuse = limit, refuse
         self.schemas, self.frames, self.conflicts = {}, {}, []
+        self.schemas_heard = 0
 
     def at(self, broker, **options):
         filters = ["wearwire/+/up/+/+", "wearwire/+/labels/+"]
@@ -50,6 +51,7 @@ class Receipter:
         if frame.is_schema(message.payload):
             schema = frame.decode_schema(message.payload)
             self.schemas[schema.digest] = schema
+            self.schemas_heard += 1
             return
         if len(self.frames) >= self.limit:
             return

@@ -179,6 +179,7 @@ def test_two_thousand_devices_each_with_its_own_connection(mosquitto):
         asyncio.run(asyncio.wait_for(work, 200))
     assert (tallies[-1].connected, tallies[-1].receipted) == (2000, 4000)
     assert len({device for _, device, _, _ in worker.frames}) == 2000
+    assert worker.schemas_heard < 1000
 
 
 def test_two_fleets_with_the_same_names_do_not_evict_each_other(mosquitto, caplog):

@@ -7,7 +7,7 @@ from wearwire.device.sender import SHORTEST_TIMEOUT, Sender
 from wearwire.device.spool import Outbox, Spool
 from wearwire.device.traffic import Traffic
 from wearwire.wire import topics
-from wearwire.wire.frame import encode_schema, read_header
+from wearwire.wire.frame import read_header
 from wearwire.wire.receipts import Receipt
 
 log = logging.getLogger(__name__)
@@ -42,14 +42,12 @@ class Lane:
             if first:
                 self._traffic.sent += spooled.rows
                 self._traffic.frame_bytes += len(spooled.frame)
-                # A new outbox leads with its schema. Later, a worker asks for one that it lacks.
                 if spooled.seq == 0:
-                    self._schemas_due.append(read_header(spooled.frame, verify=False).digest)
+                    self._announce(read_header(spooled.frame, verify=False).digest)
             else:
                 self._traffic.resent_frames += 1
-        schemas = [self._spool.schema(digest) for digest in self._schemas_due]
+        messages = [*filter(None, map(self._spool.schema_message, self._schemas_due)), *frames]
         self._schemas_due = []
-        messages = [encode_schema(schema) for schema in schemas if schema is not None] + frames
         self._traffic.wire_bytes += sum(map(len, messages))
         return messages
 
@@ -72,6 +70,12 @@ class Lane:
                 self._schemas_answered[digest] = now
                 self._schemas_due.append(digest)
                 self.sender.start_again()
+
+    def _announce(self, digest: bytes) -> None:
+        """The first of a fleet leads with the schema. After that, a worker asks if it lacks it."""
+        if digest not in self._traffic.announced:
+            self._traffic.announced.add(digest)
+            self._schemas_due.append(digest)
 
     def _fill_window(self) -> None:
         count, size = self.sender.room

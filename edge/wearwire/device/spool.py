@@ -11,7 +11,7 @@ from typing import NamedTuple
 from wearwire.device.spool_file import SpoolFile
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import WearwireError
-from wearwire.wire.frame import EPOCH_BITS, encode_many
+from wearwire.wire.frame import EPOCH_BITS, encode_many, encode_schema
 from wearwire.wire.schema import Schema
 
 DEFAULT_BYTES = 256 << 20
@@ -63,6 +63,7 @@ class Spool:
         self.folder, self.max_bytes = folder, max_bytes
         self._file = SpoolFile(folder, durable)
         self._settled: list[tuple[int]] = []
+        self._schema_messages: dict[bytes, bytes] = {}
         self._refused: list[tuple[str, int]] = []
         with self._file.errors():
             db = self._file.db
@@ -170,6 +171,11 @@ class Spool:
 
     def schema(self, digest: bytes) -> Schema | None:
         return Schema.from_json(self._schemas[digest]) if digest in self._schemas else None
+
+    def schema_message(self, digest: bytes) -> bytes | None:
+        if digest not in self._schema_messages and (schema := self.schema(digest)):
+            self._schema_messages[digest] = encode_schema(schema)
+        return self._schema_messages.get(digest)
 
     def settle(self, outbox: Outbox, spooled: Spooled, reason: str | None) -> None:
         """A receipt came. The frame is deleted or, with a reason for rejection, kept aside."""

@@ -12,7 +12,8 @@ _STEP = math.log(1.01)
 class Traffic:
     """`sent`, `receipted` and `rejected` count rows, each once.
 
-    `frame_bytes` counts each frame once; `wire_bytes` adds resends and schemas.
+    `frame_bytes` counts each frame once; `wire_bytes` adds resends and schemas. `announced` holds
+    the digests of the schemas that were sent unasked.
     """
 
     sent: int = 0
@@ -21,6 +22,7 @@ class Traffic:
     resent_frames: int = 0
     frame_bytes: int = 0
     wire_bytes: int = 0
+    announced: set[bytes] = field(default_factory=set)
     _latencies: Counter[int] = field(default_factory=Counter, repr=False)
 
     def record_latency(self, seconds: float) -> None:
