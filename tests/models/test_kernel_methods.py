@@ -69,7 +69,7 @@ def test_rows_are_left_out_singly_only_where_they_are_independent(monkeypatch):
 
 @pytest.mark.parametrize(("enough", "all_scored"), [(10, False), (500, True)])
 def test_a_large_table_is_searched_on_a_sample_within_the_folds(monkeypatch, enough, all_scored):
-    monkeypatch.setattr(kernel_search, "CALIBRATION_ROWS", enough)
+    monkeypatch.setattr(kernel_search, "ENOUGH_OF_A_CLASS", enough)
     monkeypatch.setattr(mrmr_mcs_svm, "SEARCH_ROWS", 100)
     data = Dataset.of(tremors(), window=32)
     job = plan(data, "mrmr-mcs-svm", budget=2)

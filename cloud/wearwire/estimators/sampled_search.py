@@ -14,7 +14,7 @@ class SampledSearch(ClassifierMixin, BaseEstimator):
     """Runs `search` on the rows `sample`, then fits `estimator` with its best settings on all rows.
 
     The search's folds count within the sample, and `oof_proba_` is NaN outside it. Where the sample
-    is too thin to calibrate on, give `folds` of all rows: the winner is then scored on those.
+    is too thin to calibrate on, give larger `folds`, as positions in X, to score the winner on.
     """
 
     def __init__(
@@ -33,12 +33,14 @@ class SampledSearch(ClassifierMixin, BaseEstimator):
         search = self.search.fit(X[self.sample], y[self.sample])
         self.classes_, self.history_ = search.classes_, search.history_
         self.best_params_ = search.best_params_
-        self.best_estimator_ = clone(self.estimator).set_params(**self.best_params_).fit(X, y)
-        self.oof_proba_ = np.full((len(y), len(self.classes_)), np.nan)
-        self.oof_proba_[self.sample] = search.oof_proba_
+        proba = None
         if self.folds:
             [proba] = self.estimator.out_of_fold(X, y, [self.best_params_], self.folds)
-            self.oof_proba_ = self.oof_proba_ if proba is None else proba
+        if proba is None:
+            proba = np.full((len(y), len(self.classes_)), np.nan)
+            proba[self.sample] = search.oof_proba_
+        self.oof_proba_ = proba
+        self.best_estimator_ = clone(self.estimator).set_params(**self.best_params_).fit(X, y)
         return self
 
     def predict_proba(self, X: NDArray[Any]) -> NDArray[np.float64]:

@@ -11,13 +11,12 @@ from sklearn.pipeline import Pipeline
 from wearwire.estimators.kernels import Ints, stratified_sample
 from wearwire.estimators.sampled_search import SampledSearch
 from wearwire.estimators.search import SearchCV
+from wearwire.estimators.trials import Folds
 from wearwire.models.methods import Job, configure
-from wearwire.models.training import folds_needed
 from wearwire.optimize import Choice, Linear, Optimizer, RandomSearch, Space
 from wearwire.wire.errors import DataError
 
-# Of each class.
-CALIBRATION_ROWS = 500
+ENOUGH_OF_A_CLASS, CALIBRATION_ROWS = 500, 200_000
 
 
 @dataclass(frozen=True)
@@ -50,6 +49,8 @@ def tuned(job: Job, settings: dict[str, Any], front: Any, model: Any, tuning: Tu
         return Pipeline([("prepare", front), ("model", model)])
 
     sample, folds = _sample(job, tuning.rows)
+    if len(sample) < len(job.data):
+        job.notes.append(f"Settings were compared on {len(sample):,} of {len(job.data):,} rows.")
     # A search's candidates already run on the cluster's workers, so each of them fits locally.
     candidate = clone(model).set_params(**dict.fromkeys({"scheduler"} & model.get_params().keys()))
     search = SearchCV(
@@ -62,24 +63,25 @@ def tuned(job: Job, settings: dict[str, Any], front: Any, model: Any, tuning: Tu
         progress=job.progress,
         random_state=job.seed,
     )
-    whole_folds = folds_needed(job) if _thin(job, sample) else None
-    sampled = SampledSearch(search, sample, model, whole_folds)
+    sampled = SampledSearch(search, sample, model, _calibration_folds(job, sample))
     return Pipeline([("prepare", front), ("model", sampled)])
 
 
-def _thin(job: Job, sample: Ints) -> bool:
-    """Whether the sample left out rows of a class that calibration would miss."""
+def _calibration_folds(job: Job, sample: Ints) -> Folds | None:
+    """Folds of many more rows, if the search's sample left out too much of a class."""
     y = job.data.y
-    return bool((np.bincount(y[sample]) < np.minimum(np.bincount(y), CALIBRATION_ROWS)).any())
+    if (np.bincount(y[sample]) >= np.minimum(np.bincount(y), ENOUGH_OF_A_CLASS)).all():
+        return None
+    rows, folds = _sample(job, CALIBRATION_ROWS)
+    return [(rows[train], rows[test]) for train, test in folds]
 
 
-def _sample(job: Job, most: int) -> tuple[Ints, list[tuple[Ints, Ints]]]:
-    """The rows that the search sees, and the job's folds as positions among them."""
+def _sample(job: Job, most: int) -> tuple[Ints, Folds]:
+    """A stratified sample of the rows, and the job's folds as positions among them."""
     y = job.data.y
     sample = stratified_sample(y, most, np.random.default_rng(job.seed))
     if len(sample) == len(y):
         return sample, job.folds
-    job.notes.append(f"Settings were compared on {len(sample):,} of the {len(y):,} rows.")
     place = np.full(len(y), -1)
     place[sample] = np.arange(len(sample))
     placed = ((place[train], place[test]) for train, test in job.folds)
