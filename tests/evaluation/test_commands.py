@@ -71,25 +71,12 @@ def test_evaluate_gives_measures_subgroups_tables_and_a_report(table, tmp_path):
     assert HOSTILE in figures[-1].itertext()
 
 
-def test_a_stream_with_a_frozen_model(table, tmp_path):
-    model, page = tmp_path / "model", tmp_path / "stream.html"
-    invoke_json("train", table, "--method", "logistic", "--out", model)
-    result = invoke(
-        "evaluate",
-        table,
-        "--stream",
-        "--label-delay",
-        5,
-        "--batch-rows",
-        8,
-        "--model",
-        model,
-        "--report",
-        page,
-    )
+def test_a_stream_beside_no_change(table, tmp_path):
+    page, pace = tmp_path / "stream.html", ["--label-delay", 5, "--batch-rows", 8]
+    result = invoke("evaluate", table, "--stream", *pace, "--report", page)
     assert result.exit_code == 0, result.stderr
-    assert "its label comes 5 s later" in result.stdout
-    assert all(name in result.stdout for name in ("os-elm", "logistic (frozen)", "no-change"))
+    assert "each label comes 5 s later" in result.stdout
+    assert all(name in result.stdout for name in ("os-elm", "majority", "no-change"))
     assert "Learning curve" in page.read_text()
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from tests.models.samples import batch_of, patients
+from wearwire.evaluation.cross_validation import Recipe
 from wearwire.evaluation.metrics import auc, measure
 from wearwire.evaluation.stream import run_stream
 from wearwire.models.dataset import Dataset
@@ -18,8 +19,8 @@ def accuracy(outcome, method):
 
 
 def test_a_learner_learns_a_signal_and_never_sees_a_label_early():
-    assert auc(run_stream(patients(600), ["os-elm"]).results["os-elm"].predictions) > 0.85
-    noise = run_stream(patients(600, strength=0), ["os-elm"], batch_rows=4)
+    assert auc(run_stream(patients(600), [Recipe("os-elm")]).results["os-elm"].predictions) > 0.85
+    noise = run_stream(patients(600, strength=0), [Recipe("os-elm")], batch_rows=4)
     assert auc(noise.results["os-elm"].predictions) == pytest.approx(0.5, abs=0.08)
 
 
@@ -32,7 +33,7 @@ def test_no_change_knows_only_the_labels_that_have_come():
 
 
 def test_late_labels_reach_the_learner_late():
-    outcome = run_stream(patients(300), ["os-elm"], label_delay=100, batch_rows=10)
+    outcome = run_stream(patients(300), [Recipe("os-elm")], label_delay=100, batch_rows=10)
     assert outcome.rows[0] == 100
 
 
@@ -50,8 +51,19 @@ def test_runs_follow_each_other_when_time_restarts():
     assert outcome.rows.tolist() == list(range(1, 400))
 
 
+def test_a_batch_method_is_frozen_on_the_labels_that_had_come():
+    data = patients(1200, strength=2)
+    data.y[360:] = 1 - data.y[360:]
+    outcome = run_stream(data, [Recipe("logistic")], label_delay=10, batch_rows=16)
+    frozen, served = outcome.results["logistic"], outcome.results["logistic + os-elm"]
+    assert outcome.rows[0] == 360
+    assert "first 351 labels" in frozen.notes[0]
+    assert auc(frozen.predictions) < 0.1
+    assert auc(served.predictions.take(slice(-200, None))) > 0.8
+
+
 def test_refusals():
-    with pytest.raises(DataError, match="--model"):
-        run_stream(episodes(), ["ensvm"])
-    with pytest.raises(DataError, match="it lasts 399 s"):
+    with pytest.raises(DataError, match="two classes have not come"):
+        run_stream(episodes(), [Recipe("ensvm")], label_delay=110)
+    with pytest.raises(DataError, match="lasts 399 s"):
         run_stream(episodes(), [], label_delay=1000)

@@ -30,9 +30,8 @@ if TYPE_CHECKING:
     from wearwire.tables import DataOptions
     from wearwire.wire.batch import Batch
 
-FOLDS_ONLY = ("folds", "budget", "settings", "sensitivity", "sample", "jobs")
-STREAM_ONLY = ("label_delay", "rate", "batch_rows", "model")
-FILE = click.Path(dir_okay=False, path_type=Path)
+FOLDS_ONLY = ("folds", "sensitivity", "sample", "jobs")
+STREAM_ONLY = ("label_delay", "rate", "batch_rows")
 
 
 @click.command()
@@ -82,9 +81,10 @@ FILE = click.Path(dir_okay=False, path_type=Path)
     help="On a stream: the examples that reach the learner at once.",
 )
 @click.option(
-    "--model", type=FILE, help="On a stream: a model trained on other rows, to score and blend in."
+    "--report",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write one self-contained HTML page.",
 )
-@click.option("--report", type=FILE, help="Write one self-contained HTML page.")
 @tables_option
 @jobs_option
 @seed_option
@@ -122,7 +122,7 @@ def command(
     groups = {column: subgroups(batch, column) for column in by}
     examples = Dataset.of(batch, options.window, options.stride)
     if stream:
-        outcome, diagnostics = _stream(examples, batch, seed, choices), None
+        outcome, diagnostics = _stream(examples, seed, choices), None
     else:
         outcome, diagnostics = _folds(examples, batch, seed, report is not None, choices)
     summary = Summary.of(outcome, seed, groups)
@@ -194,20 +194,12 @@ def _folds(
         return outcome, diagnose(outcome, split, studied, seed, progress)
 
 
-def _stream(examples: "Dataset", batch: "Batch", seed: int, choices: dict[str, Any]) -> "Outcome":
+def _stream(examples: "Dataset", seed: int, choices: dict[str, Any]) -> "Outcome":
+    from wearwire.evaluation.cross_validation import Recipe
     from wearwire.evaluation.stream import run_stream
-    from wearwire.models.model_file import load as load_model
 
-    frozen = None
-    if choices["model"]:
-        model = load_model(choices["model"])
-        if model.classes != examples.classes:
-            theirs, ours = ", ".join(model.classes), ", ".join(examples.classes)
-            raise DataError(f"--model knows the classes {theirs}, but the data has {ours}")
-        frozen = model.method, model.score_rows(batch)[examples.rows]
-    pacing = {name: choices[name] for name in ("label_delay", "rate", "batch_rows")}
-    methods = choices["methods"] or ("os-elm",)
+    named = choices["methods"] or ("os-elm",)
+    recipes = [Recipe(method, choices["budget"], choices["settings"]) for method in named]
+    pacing = {name: choices[name] for name in STREAM_ONLY}
     with progress_bar("methods") as progress:
-        return run_stream(
-            examples, methods, **pacing, batch_model=frozen, seed=seed, progress=progress
-        )
+        return run_stream(examples, recipes, **pacing, seed=seed, progress=progress)

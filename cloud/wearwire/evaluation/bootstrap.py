@@ -18,10 +18,10 @@ from wearwire.evaluation.metrics import (
     Index,
     Predictions,
     calibration_line,
-    decision_measures,
     log_odds,
     mean_defined,
     measure,
+    tally_measures,
 )
 
 RESAMPLES = 1000
@@ -73,10 +73,11 @@ class Bootstrap:
         self.weights = np.vstack([np.ones(count), weights])
 
     def score(self, predictions: Predictions) -> Scores:
-        classes = predictions.proba.shape[1]
-        cells = self._counts(predictions.y * classes + predictions.decided, classes**2)
-        draws = decision_measures(cells.reshape(-1, classes, classes), predictions.targets)
-        draws["brier"] = self._sums(predictions.squared_errors()) / cells.sum(axis=1)
+        y, decided, classes = predictions.y, predictions.decided, predictions.proba.shape[1]
+        true, said = self._counts(y, classes), self._counts(decided, classes)
+        right = self._counts(np.where(y == decided, y, classes), classes + 1)[:, :classes]
+        draws = tally_measures(true, said, right, predictions.targets)
+        draws["brier"] = self._sums(predictions.squared_errors()) / true.sum(axis=1)
         by_class = np.array([self._ranking(*pair) for pair in predictions.against_rest()])
         ranking = mean_defined(by_class.reshape(-1, 3, RESAMPLES + 1).transpose(1, 2, 0))
         draws |= zip(("auc", "average_precision", "calibration_slope"), ranking, strict=True)

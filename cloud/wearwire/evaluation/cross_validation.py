@@ -62,7 +62,7 @@ def outer_split(
     The rule is chosen on the whole table: a sample can hide the signs that its rows depend on
     each other, and still leak.
     """
-    require_two_classes(data, data.y)
+    require_two_classes(data)
     split = choose_split(data, folds, seed)
     if split.kind != "subject" and data.subjects is not None and np.ptp(data.subjects) > 0:
         cause = "no subject can be held out: two classes must each occur in two subjects or more."

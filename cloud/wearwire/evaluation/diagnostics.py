@@ -1,6 +1,7 @@
 """Extra fits for the report: learning curves, and each search beside random search."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from wearwire.evaluation.metrics import Index, Predictions, auc
 from wearwire.evaluation.outcome import Outcome
 from wearwire.models.methods import PAPERS
 from wearwire.models.splits import Split
+from wearwire.wire.errors import DataError
 
 SHARES = (0.03, 0.1, 0.25, 0.5)
 # Fewer training rows of a class than this make a point that is noise.
@@ -46,8 +48,10 @@ def diagnose(
         result = outcome.results[recipe.method]
         curve = found.learning[recipe.method] = []
         for part in parts:
-            proba = fit_and_test(data, (training[part], test), recipe, seed).proba
-            curve.append((len(part), auc(Predictions.at(y, proba, data.positive, None))))
+            # A small part may leave no inner fold, and the curve then starts later.
+            with suppress(DataError):
+                proba = fit_and_test(data, (training[part], test), recipe, seed).proba
+                curve.append((len(part), auc(Predictions.at(y, proba, data.positive, None))))
         own = result.predictions.take(np.flatnonzero(outcome.fold == found.fold))
         curve.append((len(training), auc(own)))
         if recipe.method in PAPERS and len(losses := result.losses[found.fold]) > 1:

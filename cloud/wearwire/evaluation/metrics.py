@@ -100,8 +100,15 @@ def auc(predictions: Predictions) -> float:
 def decision_measures(confusion: NDArray[np.number], targets: list[int]) -> dict[str, Floats]:
     """What follows from a confusion matrix, or from each of a stack of resampled ones."""
     counts = confusion.astype(np.float64)
-    true, said = counts.sum(axis=-1), counts.sum(axis=-2)
-    right, total = np.einsum("...ii->...i", counts), true.sum(axis=-1)
+    right = np.einsum("...ii->...i", counts)
+    return tally_measures(counts.sum(axis=-1), counts.sum(axis=-2), right, targets)
+
+
+def tally_measures(
+    true: Floats, said: Floats, right: Floats, targets: list[int]
+) -> dict[str, Floats]:
+    """The same from each class's count: of rows that are it, were called it, and both."""
+    total = true.sum(axis=-1)
     tp, fn, fp = right[..., targets], (true - right)[..., targets], (said - right)[..., targets]
     tn = total[..., None] - tp - fn - fp
     beyond_chance = right.sum(axis=-1) * total - (true * said).sum(axis=-1)

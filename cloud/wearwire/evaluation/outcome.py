@@ -2,9 +2,6 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
-from numpy.typing import NDArray
-
 from wearwire.evaluation.metrics import Floats, Index, Predictions
 from wearwire.models.dataset import Dataset
 from wearwire.wire.errors import DataError
@@ -41,7 +38,7 @@ class Outcome:
     trained: list[int] = field(default_factory=list)
 
 
-def require_two_classes(data: Dataset, y: NDArray[np.integer]) -> None:
-    if len(y) and (y == y[0]).all():
-        only = data.classes[y[0]]
+def require_two_classes(data: Dataset) -> None:
+    if (data.y == data.y[0]).all():
+        only = data.classes[data.y[0]]
         raise DataError(f"evaluation needs two classes or more, and every example is {only!r}")

@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from wearwire.evaluation.bootstrap import stretches
+from wearwire.evaluation.cross_validation import Recipe, fit_and_test
 from wearwire.evaluation.metrics import Floats, Index, Predictions
 from wearwire.evaluation.outcome import Outcome, Result, require_two_classes
 from wearwire.models.dataset import Dataset
@@ -13,32 +15,36 @@ from wearwire.models.online import KINDS, play
 from wearwire.wire.errors import DataError
 
 STREAM_BASELINES = ("no-change", "majority")
+WARM_UP = 0.3
+
+
+class _Answers(NamedTuple):
+    """Probabilities in the stream's order, NaN where there was nothing yet to score with."""
+
+    proba: Floats
+    seconds: float
+    notes: list[str]
 
 
 def run_stream(
     data: Dataset,
-    methods: Sequence[str],
+    recipes: Sequence[Recipe],
     *,
     label_delay: float = 0.0,
     rate: float = 1.0,
     batch_rows: int = 64,
-    batch_model: tuple[str, Floats] | None = None,
     seed: int = 0,
     progress: Callable[[int, int], None] | None = None,
 ) -> Outcome:
-    """Each online method beside the stream's baselines, on the examples that all could score.
+    """Each method beside the stream's baselines, on the examples that all of them could score.
 
     A label comes `label_delay` seconds after its reading. `rate` is the readings a second of a
-    table with no time. `batch_model` is a frozen model's name and its probabilities for `data`:
-    it is scored too, and each method is then the blend that a worker would serve.
+    table with no time. A method that cannot learn as it goes is trained on the stream's start,
+    and is then scored both frozen and in the blend with OS-ELM that a worker would serve.
     """
-    require_two_classes(data, data.y)
-    for method in methods:
-        if method not in (*KINDS, *STREAM_BASELINES):
-            raise DataError(
-                f"--stream runs {' and '.join(KINDS)}, which learn as they go. To stream "
-                f"{method}, train it on other data and give the file as --model"
-            )
+    require_two_classes(data)
+    if any(recipe.settings for recipe in recipes if recipe.method in KINDS):
+        raise DataError("--set does not reach the online learner: it runs as a worker's does")
     subjects = np.zeros(len(data), np.intp) if data.subjects is None else data.subjects + 1
     clock = elapsed(data, subjects.astype(np.intp), rate)
     order = np.argsort(clock, kind="stable")
@@ -47,10 +53,7 @@ def run_stream(
     # The first example that is scored with each label in hand.
     known_from = np.maximum(clock.searchsorted(clock + label_delay * (1 - 1e-6)), position + 1)
 
-    answers: dict[str, tuple[Floats, float, list[str]]] = {}
-    learners = [method for method in dict.fromkeys(methods) if method in KINDS]
-    frozen = None if batch_model is None else batch_model[1][order]
-    for done, method in enumerate(learners, 1):
+    def online(kind: str, frozen: Floats | None = None) -> _Answers:
         start = time.perf_counter()
         played = play(
             data.inputs,
@@ -60,25 +63,32 @@ def run_stream(
             data.positive,
             batch_proba=frozen,
             delay=known_from - position - 1,
-            kind=method,
+            kind=kind,
             batch_rows=batch_rows,
             seed=seed,
         )
-        notes = [f"Drift was detected {len(played.drifts):,} times."] * bool(played.drifts)
-        answers[method] = played.served, time.perf_counter() - start, notes
+        notes = [f"Drifts detected: {len(played.drifts):,}."] * bool(played.drifts)
+        return _Answers(played.served, time.perf_counter() - start, notes)
+
+    answers: dict[str, _Answers] = {}
+    learners = {r.method: r for r in recipes if r.method not in STREAM_BASELINES}
+    for done, (method, recipe) in enumerate(learners.items(), 1):
+        if method in KINDS:
+            answers[method] = online(method)
+        else:
+            answers[method] = _frozen(data, order, known_from, recipe, seed)
+            answers[f"{method} + os-elm"] = online("os-elm", answers[method].proba)
         if progress:
             progress(done, len(learners))
-    if batch_model is not None and frozen is not None:
-        answers[f"{batch_model[0]} (frozen)"] = frozen, 0.0, []
     shares = class_shares(y, known_from, len(data.classes))
-    answers["no-change"] = no_change(y, known_from, subjects, shares), 0.0, []
-    answers["majority"] = shares, 0.0, []
+    answers["no-change"] = _Answers(no_change(y, known_from, subjects, shares), 0.0, [])
+    answers["majority"] = _Answers(shares, 0.0, [])
 
-    scored = np.all([~np.isnan(proba[:, 0]) for proba, _, _ in answers.values()], axis=0)
+    scored = np.all([~np.isnan(own.proba[:, 0]) for own in answers.values()], axis=0)
     if len(np.unique(y[scored])) < 2:
         raise DataError(
-            f"too little of the stream comes after its first label: it lasts {clock[-1]:g} s, "
-            f"and --label-delay is {label_delay:g} s"
+            "fewer than two classes are left to score once labels have come: the stream lasts "
+            f"{clock[-1]:g} s, and --label-delay is {label_delay:g} s"
         )
     results = {
         name: Result(Predictions.at(y[scored], proba[scored], data.positive, None), took, [], notes)
@@ -87,12 +97,28 @@ def run_stream(
     late = f"{label_delay:g} s later" if label_delay else "at once"
     paced = f", at {rate:g} readings a second" if label_delay and data.seconds is None else ""
     reason = (
-        f"Each example is scored, {batch_rows} at a time, and its label comes {late}{paced}. "
-        f"The first {np.count_nonzero(~scored):,} came before any label and are left out."
+        f"Examples are scored in order, {batch_rows} at a time, and each label comes "
+        f"{late}{paced}. {np.count_nonzero(~scored):,} came before every method could answer, "
+        "and are left out."
     )
     units = (subjects[scored], "subjects") if np.ptp(subjects) else None
     units = units or (stretches(int(scored.sum())), "stretches of rows")
     return Outcome(data, "stream", reason, order[scored], *units, results)
+
+
+def _frozen(data: Dataset, order: Index, known_from: Index, recipe: Recipe, seed: int) -> _Answers:
+    """Trained on the labels that had come by the end of the warm-up, before which it is silent."""
+    cut = int(WARM_UP * len(order))
+    training = np.sort(order[known_from <= cut])
+    if len(np.unique(data.y[training])) < 2:
+        raise DataError(
+            f"{recipe.method} is trained on the first {WARM_UP:.0%} of the stream, by which time "
+            f"two classes have not come; {' and '.join(KINDS)} learn as they go"
+        )
+    tested = fit_and_test(data, (training, order[cut:]), recipe, seed)
+    proba = np.concatenate([np.full((cut, len(data.classes)), np.nan), tested.proba])
+    note = f"Trained on the first {len(training):,} labels, and then frozen."
+    return _Answers(proba, tested.seconds, [note, *tested.notes])
 
 
 def elapsed(data: Dataset, subjects: Index, rate: float) -> Floats:

@@ -137,7 +137,8 @@ class Summary:
     def _paired(self) -> Sheet:
         methods = [name for name in self.scores if name not in self.baselines] or self.baselines
         rows: list[list[Cell]] = [
-            [method, *map(self._differences(method).get, self.baselines)] for method in methods
+            [method, *(self._differences(method).get(name) for name in self.baselines)]
+            for method in methods
         ]
         note = "Paired 95% intervals. One that spans 0 shows no difference."
         title = "AUC minus each baseline's"
