@@ -51,7 +51,10 @@ def activations(X: Floats, layers: Sequence[Floats]) -> Floats:
 
     The read-out sees every layer, since random layers lose information on the way down.
     """
-    return np.concatenate([np.ones((len(X), 1)), *layer_outputs(X, layers)], axis=1)
+    H = np.empty((len(X), width(layers)))
+    H[:, 0] = 1.0
+    np.concatenate(layer_outputs(X, layers), axis=1, out=H[:, 1:])
+    return H
 
 
 def width(layers: Sequence[Floats]) -> int:

@@ -128,7 +128,7 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
     @one_thread()
     def predict_proba(self, X: ArrayLike) -> Floats:
         scores = [H @ self.coef_ for _, H in self._blocks(self._checked_rows(X))]
-        return ridge_sums.probabilities(np.concatenate(scores), self.sums_[:, 0, 0].sum())
+        return ridge_sums.probabilities(np.concatenate(scores), ridge_sums.count(self.sums_))
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         likeliest = self.predict_proba(X).argmax(axis=1)
@@ -152,7 +152,7 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
                 coefs = [ridge_sums.solve(sums, a, model._class_weights(sums))[0] for a in alphas]
                 for block, H in model._blocks(model._checked_rows(X[test])):
                     for i, coef in zip(group, coefs, strict=True):
-                        proba = ridge_sums.probabilities(H @ coef, sums[:, 0, 0].sum())
+                        proba = ridge_sums.probabilities(H @ coef, ridge_sums.count(sums))
                         results[i][test[block]] = proba
         return results
 
@@ -191,7 +191,7 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
         # With 0/1 targets, an empty sum and a zero column are exactly what an unseen class has.
         old = np.searchsorted(classes, self.classes_)
         sums = np.zeros((len(classes), *self.sums_.shape[1:]))
-        coef = np.zeros((len(self.coef_), len(classes)))
+        coef = np.zeros((len(self.coef_), len(classes)), order="F")
         sums[old], coef[:, old] = self.sums_, self.coef_
         self.classes_, self.sums_, self.coef_ = classes, sums, coef
         return self._encode(y)
@@ -287,7 +287,8 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
 
 def is_tame(X: Floats) -> bool:
     """Whether no cell is NaN, infinite or vast."""
-    return bool(X.min() > -LARGEST_INPUT and X.max() < LARGEST_INPUT)
+    cells = X.ravel(order="K")
+    return bool(np.vdot(cells, cells) < LARGEST_INPUT**2)
 
 
 def _checked_weights(sample_weight: ArrayLike | None, rows: int) -> Floats | None:

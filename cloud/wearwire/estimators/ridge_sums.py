@@ -33,6 +33,11 @@ def add_rows(
             )
 
 
+def count(sums: Floats) -> float:
+    """The weight of all rows so far."""
+    return float(sum(sums[:, 0, 0].tolist()))
+
+
 def solve(sums: Floats, alpha: float, class_weights: Floats | None = None) -> tuple[Floats, Floats]:
     """The coefficients (width, classes) for 0/1 targets, and the Cholesky factor that gave them."""
     classes, size, _ = sums.shape
@@ -61,12 +66,15 @@ def invert(factor: Floats) -> Floats:
 
 
 def update(coef: Floats, inverse: Floats, h: Floats, code: int, weight: float) -> None:
-    """One row of Liang's recursion, in place: the same result as solving again, in O(width^2)."""
+    """One row of Liang's recursion, in place: the same result as solving again, in O(width^2).
+
+    `coef` is in Fortran order, as `solve` returns it.
+    """
     direction = blas.dsymv(1.0, inverse, h, lower=True)
-    gain = weight / (1.0 + weight * (h @ direction))
-    error = h @ coef
+    gain = weight / (1.0 + weight * blas.ddot(h, direction))
+    error = h.dot(coef)
     error[code] -= 1.0
-    coef -= direction[:, None] * (gain * error)
+    blas.dger(-gain, direction, error, a=coef, overwrite_a=True)
     blas.dsyr(-gain, direction, a=inverse, lower=True, overwrite_a=True)
 
 
@@ -76,6 +84,6 @@ def probabilities(scores: Floats, rows: float) -> Floats:
     A hyperbola bends the scores back without changing their order. The bend is as wide as the
     standard error of a proportion, so that a model that has seen few rows is never sure.
     """
-    bent = scores + np.sqrt(scores * scores + (4e-4 + 1.0 / max(rows, 1.0)))
+    bent: Floats = scores + np.hypot(scores, (4e-4 + 1.0 / max(rows, 1.0)) ** 0.5)
     bent /= bent.sum(axis=1, keepdims=True)
     return bent

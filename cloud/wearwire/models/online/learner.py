@@ -62,7 +62,7 @@ class Learner:
 
     @property
     def learned(self) -> int:
-        return round(float(self._sums[:, 0, 0].sum()))
+        return round(ridge_sums.count(self._sums))
 
     def add_class(self, name: str) -> int:
         """The class's code. A new one is added, unless the stream is one class against the rest."""
