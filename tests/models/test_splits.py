@@ -46,6 +46,12 @@ def test_subjects_stay_whole_and_those_with_the_rare_class_are_spread():
     assert len(choose_split(data, 50, 0).folds) == 12
 
 
+def test_where_a_subject_has_one_class_every_part_tests_both():
+    subject = np.repeat(np.arange(9), 5)
+    data = dataset(noise(45), subject < 3, subject=subject)
+    assert [data.y[test].sum() for _, test in choose_split(data, 5, 0).folds] == [5, 5, 5]
+
+
 def test_a_class_that_one_subject_holds_is_never_held_out():
     subject = np.repeat(np.arange(4), 30)
     y = np.where((subject == 2) & (np.arange(120) % 3 == 0), 2, np.arange(120) % 2)

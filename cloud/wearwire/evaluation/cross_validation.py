@@ -135,7 +135,10 @@ def fit_and_test(
     """The one place where a model meets outer test rows, after it is finished."""
     start = time.perf_counter()
     training = replace(data.take(fold[0]), notes=())
-    model = train(training, recipe.method, recipe.budget, seed, settings=recipe.settings)
+    try:
+        model = train(training, recipe.method, recipe.budget, seed, settings=recipe.settings)
+    except DataError as error:
+        raise DataError(f"{recipe.method}, on {len(training):,} training rows: {error}") from error
     X = data.X[fold[1]]
     proba, seconds = model.predict_proba(X), time.perf_counter() - start
     return Tested(

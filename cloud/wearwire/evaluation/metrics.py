@@ -4,6 +4,7 @@ With a positive class each measure is that class's. Without one, a measure that 
 class is the mean over the classes, each against the rest; the Brier score is their sum.
 """
 
+import warnings
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logit
 from sklearn import metrics
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 Floats = NDArray[np.floating[Any]]
@@ -146,7 +148,10 @@ def calibration_line(truth: NDArray[np.bool_], risk: Floats) -> tuple[float, flo
     if not overlap or odds.std() < 0.02:
         return np.nan, np.nan
     line = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-7)
-    line.fit(odds[:, None], truth)
+    with warnings.catch_warnings():
+        # Risks that say nothing start the solver at its optimum, where it finds no step and warns.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        line.fit(odds[:, None], truth)
     return float(line.intercept_[0]), float(line.coef_[0, 0])
 
 

@@ -81,7 +81,7 @@ def _candidates(data: Dataset, layout: _Layout, rng: np.random.Generator) -> Ite
         subjects = (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
         if (count := int(subjects.max()) + 1) > 1:
             reason = f"Rows come from {count:,} subjects, so whole subjects are held out."
-            folds = _folds(_deal(y, subjects, layout, rng))
+            folds = _folds(_deal(y, subjects, _with_two_classes(y, subjects, layout), rng))
             yield Split(
                 "subject", reason, folds if copies is None else _purged(data, folds, copies)
             )
@@ -109,6 +109,18 @@ def _candidates(data: Dataset, layout: _Layout, rng: np.random.Generator) -> Ite
         if window:
             return
     yield _shuffled(y, copies, layout, rng, preface)
+
+
+def _with_two_classes(y: Index, subjects: Index, layout: _Layout) -> _Layout:
+    """Where the label is a subject's diagnosis, no more parts than can each test two classes.
+
+    A part of one class shifts its training rows' mix against it, which drags pooled AUC to 0.
+    """
+    diagnosis = np.empty(subjects.max() + 1, dtype=np.intp)
+    diagnosis[subjects] = y
+    second = max(2, int(np.sort(np.bincount(diagnosis, minlength=2))[-2]))
+    fewer = second < layout.parts and (diagnosis[subjects] == y).all()
+    return _Layout(second, second) if fewer else layout
 
 
 def _shuffled(
