@@ -32,6 +32,7 @@ SAVED = {
     "trailing separator in rows only": f"{HEADER}\n" + BODY.replace("\n", ",\n"),
     "empty first column": "," + CLEAN.replace("\n", "\n,"),
     "units": f"{HEADER}\nbpm,°C,,\n{BODY}",
+    "rule": f"{HEADER}\n-,---,,\n{BODY}",
     "total": CLEAN + "Total,151.35,,\n",
     "footnote": CLEAN + "\nExported by the ward system\n",
     "comment": CLEAN.replace("yes\n", "yes\n# second shift\n", 1),

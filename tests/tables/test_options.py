@@ -6,7 +6,7 @@ from tests.support import invoke, invoke_json
 from wearwire.tables import DataOptions, open_table
 from wearwire.tables.engine import Engine
 from wearwire.tables.names import conventional
-from wearwire.wire.errors import DataError
+from wearwire.wire.errors import DataError, WearwireError
 from wearwire.wire.schema import Role
 
 VISITS = (
@@ -81,7 +81,16 @@ def test_names_and_cells_never_become_sql(table):
     assert (found.rows, found.subjects) == (2, (cell,))
 
 
-@pytest.mark.parametrize("where", ["true; DROP TABLE cells", "true) OR (true", "true FROM cells"])
+@pytest.mark.parametrize(
+    "where",
+    [
+        "true; DROP TABLE cells",
+        "true) OR (true",
+        "true FROM cells",
+        "unnest([true, true])",
+        "COLUMNS(*) IS NULL OR age > 1",
+    ],
+)
 def test_where_is_one_expression(table, where):
     with pytest.raises(DataError, match="--where"):
         table(VISITS, where=where)
@@ -90,6 +99,14 @@ def test_where_is_one_expression(table, where):
 def test_where_cannot_read_files(table, tmp_path):
     with pytest.raises(DataError, match="disabled"):
         table(VISITS, where=f"EXISTS (FROM read_text('{tmp_path}/data.csv'))")
+
+
+def test_a_step_that_cannot_spill_is_given_more_memory(monkeypatch):
+    monkeypatch.setattr("wearwire.tables.engine.BASE_MEGABYTES", 8)
+    held = "SELECT len(list(i)) FROM range(600000) t(i)"
+    with pytest.raises(WearwireError, match="TMPDIR"):
+        Engine().run(held, retries=0)
+    assert Engine().run(held) == [(600_000,)]
 
 
 def test_the_engine_fetches_no_extension_and_leaves_no_folder():

@@ -3,6 +3,7 @@
 import difflib
 import gzip
 import lzma
+import re
 import zipfile
 import zlib
 from bisect import bisect_right
@@ -53,7 +54,7 @@ class Cells:
         except DAMAGED as error:
             raise DataError(f"{name} is damaged or cut short: {error}") from error
         except duckdb.Error as error:
-            reason = cause(error).replace(str(engine.folder), "")
+            reason = re.sub(r"""( in)?( file)? .[^ ]*scratch-\d+.""", "", cause(error))
             raise DataError(f"{name} cannot be read: {reason}") from error
         self._gather_notes()
         if not self.rows:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from wearwire.wire.errors import WearwireError
 
-BASE_MEGABYTES = 96
+BASE_MEGABYTES = 128
 # DuckDB holds a few 256 kB blocks of every column that a query touches, in each thread.
 MEGABYTES_PER_COLUMN = 2
 MAX_THREADS = 2
@@ -42,8 +42,11 @@ class Engine:
 
     def allow(self, columns: int) -> None:
         """Bound memory by the table's width; its length does not count."""
-        megabytes = BASE_MEGABYTES + MEGABYTES_PER_COLUMN * MAX_THREADS * columns
-        self.run(f"SET memory_limit = '{megabytes}MB'")
+        self._limit(BASE_MEGABYTES + MEGABYTES_PER_COLUMN * MAX_THREADS * columns)
+
+    def _limit(self, megabytes: int) -> None:
+        self._megabytes = megabytes
+        self.connection.execute(f"SET memory_limit = '{megabytes}MB'")
 
     def seal(self) -> None:
         """From now on no query can open a file or an address."""
@@ -58,12 +61,16 @@ class Engine:
         self.run(f"CREATE TYPE {name} AS ENUM (SELECT unnest([{literals(values)}]))")
         return name
 
-    def run(self, sql: str) -> list[tuple[Any, ...]]:
+    def run(self, sql: str, retries: int = 3) -> list[tuple[Any, ...]]:
         try:
             return self.connection.execute(sql).fetchall()
         except duckdb.OutOfMemoryException as error:
-            room = f"is there room in {self.folder.parent}? TMPDIR names another folder"
-            raise WearwireError(f"the table does not fit ({cause(error)}); {room}") from error
+            if not retries:
+                room = f"is there room in {self.folder.parent}? TMPDIR names another folder"
+                raise WearwireError(f"the table does not fit ({cause(error)}); {room}") from error
+        # Not every step can spill all that it holds, and the bound is tight on purpose.
+        self._limit(2 * self._megabytes)
+        return self.run(sql, retries - 1)
 
     def arrays(self, sql: str) -> list[NDArray[Any]]:
         """A result by column, masked where null. Safe from any thread."""

@@ -45,9 +45,10 @@ def find_order(engine: Engine, subject: str | None, run: str | None, time: str |
             return order
     else:
         engine.run(f"""CREATE TABLE keys AS SELECT i, i AS place, s, r, 0 AS lap,
-            row_number() OVER ({within} ORDER BY i) AS t FROM ({rows})""")
+            row_number() OVER ({within} ORDER BY i) AS t FROM ({rows}) ORDER BY i""")
     _line_up(engine, order.period or 1)
-    joined = "typed JOIN keys ON i = typed.rowid JOIN shifts USING (s, r, lap)"
+    # A join by key would need a hash table as long as the file.
+    joined = "typed POSITIONAL JOIN keys JOIN shifts USING (s, r, lap)"
     order.grouped = order.live = f"SELECT typed.* FROM {joined} ORDER BY rank, t, place"
     if subject:
         order.live = f"SELECT typed.* FROM {joined} ORDER BY t + shift, rank, t, place"
@@ -70,18 +71,17 @@ def _key_by_time(engine: Engine, rows: str, within: str, order: Order) -> tuple[
         rows = f"""SELECT *, lag(t) OVER w AS before,
                 min(t) OVER (w ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS low
             FROM ({rows}) WINDOW w AS ({within} ORDER BY {place})"""
-    engine.run(
-        f"CREATE TABLE keys AS SELECT i, {place} AS place, s, r, t, {lap} AS lap FROM ({rows})"
-    )
+    engine.run(f"""CREATE TABLE keys AS SELECT i, {place} AS place, s, r, t, {lap} AS lap
+        FROM ({rows}) {"" if lap == "0" else "ORDER BY i"}""")
     [(restarts,)] = engine.run("SELECT count(DISTINCT (s, r, lap)) FROM keys WHERE lap > 0")
     if restarts:
         order.notes.append(f"time restarts {restarts:,} time(s); each restart begins a new run")
     if back > restarts or place == "-i":
         found = "out of order" if back > restarts else "newest first"
         order.notes.append(f"rows are {found}, and are replayed oldest first")
-    [(period,)] = engine.run(f"""SELECT median(step) FROM (
+    [(period,)] = engine.run(f"""SELECT median(step) FILTER (step > 0) FROM (
         SELECT t - lag(t) OVER (PARTITION BY s, r, lap ORDER BY t) AS step
-        FROM (SELECT DISTINCT s, r, lap, t FROM keys ORDER BY ALL LIMIT {PERIOD_SAMPLE_ROWS}))""")
+        FROM (SELECT s, r, lap, t FROM keys ORDER BY ALL LIMIT {PERIOD_SAMPLE_ROWS}))""")
     order.period = period and float(f"{period:.6g}")
     return place, place == "i" and not back, restarts
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 import duckdb
+import duckdb.sqltypes
 
 from wearwire.tables.cells import Cells
 from wearwire.tables.census import Grid
@@ -14,6 +15,9 @@ from wearwire.tables.options import DataOptions
 from wearwire.tables.spelling import PLAIN_NUMBER, trimmed
 from wearwire.wire.errors import DataError
 from wearwire.wire.schema import Kind, Role
+
+# No column of a file has this name, since names are trimmed.
+POSITION = " position"
 
 
 def select(cells: Cells, roles: dict[int, Role], options: DataOptions) -> Grid:
@@ -46,7 +50,7 @@ def _filtered(cells: Cells, grid: Grid, roles: dict[int, Role], options: DataOpt
     mentioned = [n for n, name in enumerate(cells.names) if name.casefold() in spelled]
     # Without roles, `subject < 5` compares numbers, and a bad time can be filtered out.
     labels: dict[int, Role] = {n: role for n, role in roles.items() if role is Role.LABEL}
-    values = [f"pos AS {identifier(chr(1))}"]
+    values = [f"pos AS {identifier(POSITION)}"]
     for n, typed in Typist(cells, grid, labels, options).decide(mentioned).items():
         sql = typed.sql
         if typed.kind is Kind.CATEGORY:
@@ -57,14 +61,18 @@ def _filtered(cells: Cells, grid: Grid, roles: dict[int, Role], options: DataOpt
     try:
         # The parser takes one expression and no more, and the engine is sealed by now.
         rows = engine.connection.sql(f"SELECT {', '.join(values)} FROM {grid.relation}")
-        rows.filter(duckdb.SQLExpression(where)).select("#1 AS pos").to_table("wanted")
+        condition = duckdb.SQLExpression(where).cast(duckdb.sqltypes.BOOLEAN)
+        judged = rows.select(duckdb.ColumnExpression(POSITION), condition)
+        judged.order("#1").to_table("wanted")
     except duckdb.Error as error:
         raise DataError(
             f"--where {where!r}: {cause(error)}. Put text in 'single quotes', and a column's "
             'name in "double quotes"'
         ) from error
-    [(kept,)] = engine.run(f"""CREATE TABLE kept AS
-        FROM {grid.relation} WHERE pos IN (FROM wanted) ORDER BY pos""")
+    if judged.columns[2:] or engine.run("SELECT count(*) FROM wanted") != [(grid.rows,)]:
+        raise DataError(f"--where {where!r} must give one true or false for each row")
+    [(kept,)] = engine.run(f"""CREATE TABLE kept AS SELECT every.*
+        FROM {grid.relation} AS every POSITIONAL JOIN wanted AS w(pos, keep) WHERE keep""")
     engine.run("DROP TABLE cells; DROP TABLE wanted")
     if not kept:
         raise DataError(f"--where {where!r} leaves none of the {cells.rows:,} rows")

@@ -119,9 +119,11 @@ def _is_header(first: list[str], body: list[list[str]]) -> bool:
 
 
 def _gives_units(row: list[str], body: list[list[str]]) -> bool:
-    """No number in the row, and words above most of the columns of numbers."""
+    """No number in the row, and dashes alone or words above the columns of numbers."""
     if any(map(VALUE.fullmatch, row)):
         return False
+    if not "".join(row).strip("-"):
+        return True
     above = [cell for n, cell in enumerate(row) if _mostly_values(_column(body, n))]
     units = [cell for cell in above if not _is_gap(cell)]
     marked = len(units) > 1 or any(unit[0] in "([" for unit in units)
