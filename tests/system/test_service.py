@@ -3,13 +3,13 @@
 import asyncio
 import json
 import threading
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
 
 from tests.receipting import client
 from tests.support import invoke_json, wait_for
-from tests.system.faults import spawn
 from tests.worker.rig import exported, save_model, vitals
 from wearwire.cli.children import child
 from wearwire.models import model_file
@@ -20,7 +20,6 @@ from wearwire.mqtt.endpoint import Endpoint
 from wearwire.replay.fleet import Plan, replay
 from wearwire.store import versions
 from wearwire.store.database import Store
-from wearwire.tables import write_table
 
 
 def send(broker, batch, **plan):
@@ -95,17 +94,16 @@ def test_every_papers_method_is_served_through_the_broker(mosquitto, tmp_path):
 
 
 def test_a_worker_that_was_offline_gets_100_000_readings_afterwards(mosquitto, tmp_path):
-    write_table(data := tmp_path / "vitals.csv", [sent := vitals(100_000)])
-    db, spool = f"sqlite:///{tmp_path / 'store.db'}", tmp_path / "spool"
-    fleet = spawn("replay", data, "--broker", mosquitto.url, "--spool", spool)
-    try:
-        with client(mosquitto, "wearwire/+/up/+/+") as listener:
-            # The first frames come round again only after the fleet has spooled all that it can.
-            wait_for(lambda: len(listener.heard) > len(set(listener.heard)) + 1)
-        with child("worker", "--broker", mosquitto.url, "--db", db, "--no-train"):
-            fleet.join(200)
-    finally:
-        fleet.kill()
-    assert fleet.exitcode == 0
+    db, sent = f"sqlite:///{tmp_path / 'store.db'}", vitals(100_000)
+    with ExitStack() as stack:
+        workers = []
+
+        def start_once_all_is_spooled(tally):
+            if tally.waiting == len(sent) and not workers:
+                worker = child("worker", "--broker", mosquitto.url, "--db", db, "--no-train")
+                workers.append(stack.enter_context(worker))
+
+        endpoint = Endpoint.parse(mosquitto.url)
+        asyncio.run(replay(sent, endpoint, Plan(), start_once_all_is_spooled))
     with Store(db) as store:
         assert np.array_equal(exported(store, "readings")["pulse"], sent["pulse"])

@@ -19,6 +19,7 @@ from pathlib import Path
 
 from wearwire.mqtt.credentials import password_file
 from wearwire.mqtt.endpoint import Endpoint
+from wearwire.mqtt.listening import listen
 from wearwire.mqtt.open_files import allow_connections
 from wearwire.wire.errors import DataError, WearwireError
 
@@ -72,7 +73,11 @@ def local_broker(
     if credentials is not None and not password_file(credentials).exists():
         raise DataError(f"{credentials} holds no credentials; run wearwire credentials issue")
     engine = _choose_engine(engine, secured=credentials is not None or certificate is not None)
-    address, port = _free_address(host, port, anywhere=credentials is not None)
+    needs = (
+        "the broker needs Mosquitto and --credentials; make them with wearwire credentials issue"
+    )
+    with listen(host, port, None if credentials else needs) as probe:
+        address, port = probe.getsockname()[:2]
     allow_connections(1)
 
     with ExitStack() as stack:
@@ -105,24 +110,6 @@ def _choose_engine(engine: str, secured: bool) -> str:
     if importlib.util.find_spec("amqtt") is None:
         raise DataError('a broker needs Mosquitto, or the cloud extra: pip install ".[cloud]"')
     return "amqtt"
-
-
-def _free_address(host: str, port: int, anywhere: bool) -> tuple[str, int]:
-    """The numeric address and the port to listen on."""
-    try:
-        family, *_, where = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
-        address = str(where[0])
-        if not anywhere and not ipaddress.ip_address(address).is_loopback:
-            raise DataError(
-                f"to listen on {host} the broker needs Mosquitto and --credentials; "
-                "make them with wearwire credentials issue"
-            )
-        with socket.create_server((address, port), family=family) as probe:
-            return address, probe.getsockname()[1]
-    except (OSError, UnicodeError) as error:
-        raise DataError(
-            f"cannot listen on port {port} of {host!r}; choose another --port or --host: {error}"
-        ) from error
 
 
 def _settings(

@@ -1,9 +1,7 @@
 """`wearwire dashboard`."""
 
-import ipaddress
 import os
 import signal
-import socket
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +10,7 @@ import click
 from wearwire.cli.link_options import FILE
 from wearwire.cli.options import db_option, json_option
 from wearwire.cli.output import emit
+from wearwire.mqtt.listening import listen
 from wearwire.wire.errors import DataError
 
 SHORTEST_TOKEN = 16
@@ -47,7 +46,8 @@ def command(
     token = token_file.read_text("utf-8").strip() if token_file else os.getenv("WEARWIRE_TOKEN")
     if token is not None and len(token) < SHORTEST_TOKEN:
         raise DataError(f"the token needs at least {SHORTEST_TOKEN} characters")
-    with _listen(host, port, anywhere=token is not None) as listener, Store(db) as store:
+    lacking = None if token else "the dashboard needs --token-file"
+    with listen(host, port, lacking) as listener, Store(db) as store:
         app = Dashboard(store, lambda: server.should_exit).app((host, *allow_host), token)
         config = uvicorn.Config(
             app, log_level="warning", lifespan="off", ws="none", timeout_graceful_shutdown=3
@@ -58,15 +58,3 @@ def command(
         with suppress(KeyboardInterrupt):
             emit({"url": url}, as_json, f"the dashboard is at {url}")
             server.run([listener])
-
-
-def _listen(host: str, port: int, anywhere: bool) -> socket.socket:
-    try:
-        family, *_, where = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
-        if not anywhere and not ipaddress.ip_address(where[0]).is_loopback:
-            raise DataError(f"to listen on {host} the dashboard needs --token-file")
-        return socket.create_server((str(where[0]), port), family=family)
-    except (OSError, UnicodeError) as error:
-        raise DataError(
-            f"cannot listen on port {port} of {host!r}; choose another --port or --host: {error}"
-        ) from error

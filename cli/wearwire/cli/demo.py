@@ -12,10 +12,10 @@ import click
 
 from wearwire.cli.broker import engine_option
 from wearwire.cli.children import Child, child
-from wearwire.cli.data_options import data_options, load
+from wearwire.cli.data_options import data_options
 from wearwire.cli.options import json_option
 from wearwire.cli.output import cell, emit, log_to_stderr, note, progress_bar, table
-from wearwire.cli.replay import pace_was_chosen, plan_options
+from wearwire.cli.replay import load_for_fleet, pace_was_chosen, plan_options
 from wearwire.cli.signals import run_until_signalled
 from wearwire.cli.status import describe
 from wearwire.cli.worker import sensitivity_option
@@ -79,7 +79,7 @@ def command(
     from wearwire.store.status import status
 
     log_to_stderr()
-    source = load(data, options, need_label=not options.no_label)
+    source = load_for_fleet(data, options, plan.devices, plan.seed, not options.no_label)
     with ExitStack() as stack:
         folder = folder or Path(
             stack.enter_context(tempfile.TemporaryDirectory(prefix="wearwire-"))

@@ -46,7 +46,7 @@ any_stream_option = click.option(
 )
 
 
-class Duration(click.ParamType):
+class Duration(click.ParamType[float]):
     """Seconds, or a number and a unit."""
 
     name = "duration"

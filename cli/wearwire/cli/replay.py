@@ -85,9 +85,11 @@ def pace_was_chosen() -> bool:
     return any(source is not click.core.ParameterSource.DEFAULT for source in sources)
 
 
-def load_for_fleet(data: str, options: DataOptions, devices: int | None, seed: int = 0) -> Table:
+def load_for_fleet(
+    data: str, options: DataOptions, devices: int | None, seed: int = 0, need_label: bool = False
+) -> Table:
     """Like `load`, but the synthetic ward follows the seed and has a bed for each device."""
-    table = load(data, options)
+    table = load(data, options, need_label)
     if not isinstance(table, Ward):
         return table
     allow_connections(devices or 1)

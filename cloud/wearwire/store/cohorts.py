@@ -70,12 +70,14 @@ def of_stream(db: Connection, stream: str | None) -> list[CohortRow]:
 
 
 def add(db: Connection, **values: Any) -> CohortRow:
-    return CohortRow(*db.execute(insert(cohorts).values(**values).returning(cohorts)).one())
+    return CohortRow(
+        **db.execute(insert(cohorts).values(**values).returning(cohorts)).one()._asdict()
+    )
 
 
 def change(db: Connection, cohort_id: int, **values: Any) -> CohortRow:
     query = update(cohorts).where(cohorts.c.id == cohort_id).values(**values)
-    return CohortRow(*db.execute(query.returning(cohorts)).one())
+    return CohortRow(**db.execute(query.returning(cohorts)).one()._asdict())
 
 
 def basis(db: Connection, cohort_id: int) -> bytes:

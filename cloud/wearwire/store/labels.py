@@ -15,7 +15,7 @@ def storable_texts(batch: Batch, name: str | None) -> NDArray[np.object_]:
     if name is None:
         return np.full(len(batch), None)
     values, codes = batch.levels(name)
-    return np.array([*map(storable, values), None], dtype=object)[codes]
+    return np.array([*map(storable, values), None], dtype=np.object_).take(codes)
 
 
 def sent_labels(batch: Batch) -> NDArray[np.object_]:

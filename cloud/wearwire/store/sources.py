@@ -127,7 +127,7 @@ def latest_digest(db: Connection, stream: str, device: str) -> bytes | None:
     """The schema of the last readings from this device."""
     query = _SELECT.where(devices.c.stream == stream, devices.c.name == device)
     row = db.execute(query.order_by(sources.c.id.desc()).limit(1)).first()
-    return row and row.digest
+    return None if row is None else row.digest
 
 
 def bind(db: Connection, stream: str, device: str, subject: str | None, many: bool) -> None:

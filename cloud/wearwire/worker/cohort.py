@@ -1,7 +1,6 @@
 """One cohort's models in a worker's memory, kept in step with the store."""
 
 import logging
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -196,7 +195,7 @@ class Cohort:
         """Give a new cohort its first basis."""
         self._rebuild(db, inputs, X, [], self.row.since_frame)
 
-    def refit(self, db: Connection) -> None:
+    def refit(self, db: Connection, now: float) -> None:
         """Fit a new basis and learn the stored labels again; after a drift, only recent ones."""
         assert self.learner is not None
         cause, self._drift = self._drift, None
@@ -204,7 +203,7 @@ class Cohort:
         since = row.since_frame
         if cause:
             log.info("stream %r has drifted in its %s", row.stream, cause)
-            self.row = cohorts.change(db, row.id, drift=cause, drifted_at=time.time())
+            self.row = cohorts.change(db, row.id, drift=cause, drifted_at=now)
             if not self._settings.forget:
                 return
             keep = rows_for(row, columns, self.learner.rows_to_keep(cause))

@@ -158,6 +158,7 @@ class Relabelling:
         if cohort.learner is None:
             return
         scored = [frame for frame in stored if frame.scored]
+        since_drift = [f.id for f in scored if f.received_at > (cohort.row.drifted_at or 0)]
         lessons: dict[int, list[tuple[int, str | None, str | None]]] = {}
         for part in recall(self.db, self.schemas, cohort.learner.basis.inputs, scored):
             keys = list(zip(part.frame_ids.tolist(), part.rows.tolist(), strict=True))
@@ -174,7 +175,8 @@ class Relabelling:
             cohort.swap_labels(part.X[kept], old[kept], new[kept])
             for at in kept:
                 lessons.setdefault(keys[at][0], []).append((keys[at][1], old[at], new[at]))
-            first = np.flatnonzero(gained > 0)
+            # Errors made before the last drift say nothing about the models as they are now.
+            first = np.flatnonzero((gained > 0) & np.isin(part.frame_ids, since_drift))
             if len(first) and (positive := cohort.positive) is not None:
                 risks = predictions.first_risks(self.db, np.unique(part.frame_ids).tolist())
                 batch, online = np.array([risks[keys[at]] for at in first], dtype=float).T

@@ -110,7 +110,7 @@ class Service:
         self._worker.upkeep(now, self._listening_since if caught_up else None)
         self._subscribe()
         self._schedule.poll(now)
-        self._upkeep_at = time.time() + UPKEEP_SECONDS
+        self._upkeep_at = (time.time() // UPKEEP_SECONDS + 1) * UPKEEP_SECONDS
         for box in self._outboxes:
             box.wake.set()
 

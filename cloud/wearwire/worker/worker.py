@@ -1,10 +1,11 @@
-"""The worker's transactions, with no network and no clock of its own.
+"""The worker's transactions, with no network; the caller says what time it is.
 
 The order that loses nothing: `step` commits frames, predictions, alerts and cursors together,
 and only then returns the receipts for the caller to send.
 """
 
 import json
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -88,7 +89,7 @@ class Worker:
             for cohort in self.roster:
                 cohort.sync(db)
                 if cohort.needs_refit:
-                    cohort.refit(db)
+                    cohort.refit(db, now)
                 # A cold stream's first model waits on the counts in a checkpoint.
                 elif due or (cohort.model is None and cohort.row.trained_at is None):
                     cohort.checkpoint(db)
@@ -138,7 +139,7 @@ class Worker:
         self._tails = Tails()
 
     def _commit(self, arrivals: list[Arrival], now: float, score: bool, *, alone: bool) -> Outcome:
-        outcome = Outcome()
+        outcome, began = Outcome(), time.monotonic()
         with self.transaction(alone=alone) as db:
             cursors = sources.Sources(db)
             admission = Admission(db, cursors, self.schemas, now - self.settings.gap_wait)
@@ -146,7 +147,7 @@ class Worker:
             labels = [turn for turn in admission.turns if turn.channel == "labels"]
             readings = [turn for turn in admission.turns if turn.channel != "labels"]
             # Nothing in memory may change before it is settled that this step can go through.
-            groups = self._groups(db, readings, score, alone)
+            groups = self._groups(db, readings, now, score, alone)
             if not alone and any(map(reaches_others, labels)):
                 raise NeedsAlone
             relabelling = Relabelling(db, cursors, self.schemas, self.roster)
@@ -167,14 +168,17 @@ class Worker:
             cursors.save()
         self.backlog = admission.backlog
         self._readings += sum(len(turn.batch) for turn in readings)
-        self._lag = max([self._lag, *(now - turn.received_at for turn in readings)])
+        committed = now + time.monotonic() - began
+        self._lag = max([self._lag, *(committed - turn.received_at for turn in readings)])
         outcome.replies[:0] = [
             (topics.down(origin.stream, origin.device), _spell(receipt, origin.channel))
             for (origin, _), receipt in admission.receipts.items()
         ]
         return outcome
 
-    def _groups(self, db: Connection, turns: list[Turn], score: bool, alone: bool) -> list[Group]:
+    def _groups(
+        self, db: Connection, turns: list[Turn], now: float, score: bool, alone: bool
+    ) -> list[Group]:
         """Frames that share a stream and a schema, with each source's frames still in order."""
         batches: list[list[Turn]] = []
         open_batch: dict[tuple[str, bytes], int] = {}
@@ -194,7 +198,7 @@ class Worker:
                 if not alone:
                     raise NeedsAlone
                 if cohort.learner is not None:
-                    cohort.refit(db)
+                    cohort.refit(db, now)
             groups.append(Group(cohort, scorable and score, some))
         return groups
 

@@ -5,22 +5,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wearwire.tables.table import FILLS
-from wearwire.wire.batch import DTYPES, Batch
+from wearwire.wire.batch import DTYPES, MISSING, Batch
 from wearwire.wire.labels import LABELS
 
 
 def without_labels(batch: Batch, label: str, rows: NDArray[np.bool_] | slice) -> Batch:
     arrays, position = list(batch.arrays), batch.schema.positions[label]
     arrays[position] = arrays[position].copy()
-    arrays[position][rows] = FILLS[batch.schema[label].kind]
+    arrays[position][rows] = MISSING[batch.schema[label].kind]
     return Batch(batch.schema, tuple(arrays))
 
 
 def label_batch(count: int, **cells: Any) -> Batch:
     """`count` rows of `LABELS`. Each argument is a column or one value; the rest are missing."""
     arrays = [
-        np.full(count, cells.get(c.name, FILLS[c.kind]), DTYPES[c.kind]) for c in LABELS.columns
+        np.full(count, cells.get(c.name, MISSING[c.kind]), DTYPES[c.kind]) for c in LABELS.columns
     ]
     return Batch(LABELS, tuple(arrays))
 

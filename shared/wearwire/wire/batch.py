@@ -19,6 +19,13 @@ DTYPES: dict[Kind, np.dtype[Any]] = {
     Kind.TEXT: np.dtype(object),
     Kind.TIMESTAMP: np.dtype("datetime64[us]"),
 }
+MISSING: dict[Kind, Any] = {
+    Kind.NUMBER: np.nan,
+    Kind.INTEGER: MISSING_INTEGER,
+    Kind.CATEGORY: -1,
+    Kind.TEXT: None,
+    Kind.TIMESTAMP: np.datetime64("NaT", "us"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +114,7 @@ class Batch:
     def texts(self, name: str) -> NDArray[np.object_]:
         """Any column as text, None where missing."""
         values, codes = self.levels(name)
-        return np.array([*values, None], dtype=object)[codes]
+        return np.array([*values, None], dtype=np.object_).take(codes)
 
     def seconds(self) -> NDArray[np.float64] | None:
         """The time column in seconds, if there is one."""

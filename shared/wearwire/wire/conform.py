@@ -7,16 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wearwire.wire.batch import DTYPES, MISSING_INTEGER, Batch
+from wearwire.wire.batch import DTYPES, MISSING, Batch
 from wearwire.wire.schema import Column, Kind, Role, Schema
-
-_MISSING: dict[Kind, Any] = {
-    Kind.NUMBER: np.nan,
-    Kind.INTEGER: MISSING_INTEGER,
-    Kind.CATEGORY: -1,
-    Kind.TEXT: None,
-    Kind.TIMESTAMP: np.datetime64("NaT"),
-}
 
 
 def union(columns: Iterable[Column]) -> tuple[Column, ...]:
@@ -47,6 +39,6 @@ def conform(batch: Batch, columns: Iterable[Column]) -> tuple[NDArray[Any], ...]
                 return batch[column.name]
             if column.kind is Kind.TEXT:
                 return batch.texts(column.name)
-        return np.full(len(batch), _MISSING[column.kind], DTYPES[column.kind])
+        return np.full(len(batch), MISSING[column.kind], DTYPES[column.kind])
 
     return tuple(map(cells, columns))

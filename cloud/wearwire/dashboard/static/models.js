@@ -26,7 +26,7 @@ export function models() {
       { label: "loss", stroke: colour("faint"), paths: () => null, points: { show: true, size: 6, fill: colour("faint") } },
       { label: "best so far", stroke: colour("accent"), width: 2, points: { show: false }, paths: uPlot.paths.stepped({ align: 1 }) },
     ],
-    { height: 220, x: "setting" },
+    { height: 220, x: "setting", ticks: { size: 76, values: (_plot, losses) => losses.map((loss) => Number(loss.toPrecision(5))) } },
   );
   const choice = element("select", { "aria-label": "Model version", onchange: () => draw() });
   const best = faint("");

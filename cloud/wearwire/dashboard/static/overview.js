@@ -4,7 +4,7 @@ import { bar, bytes, card, chart, colour, element, faint, number, table } from "
 const TILES = {
   "Devices online": (v) => [number(v.devices_online), `of ${number(v.devices)}`],
   "Readings a second": (v) => [number(v.readings_per_second), `${number(v.workers)} worker${v.workers === 1 ? "" : "s"}`],
-  Lag: (v) => [v.lag_seconds == null ? "–" : `${number(v.lag_seconds * 1000)} ms`, "arrival to commit, at worst"],
+  Lag: (v) => [v.lag_seconds == null ? "–" : `${number(v.lag_seconds * 1000)} ms`, "arrival to commit"],
   "Readings stored": (v) => [number(v.readings), v.unscored ? `${number(v.unscored)} fit no model` : `${number(v.learned)} learned`],
   "Bytes received": (v) => [bytes(v.stored_bytes), `${number(v.quarantined)} in quarantine`],
   Compression: (v) => [v.compression_ratio ? `${number(v.compression_ratio, 1)}×` : "–", "CSV over the latest frames"],

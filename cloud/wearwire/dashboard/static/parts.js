@@ -85,7 +85,7 @@ export function chart(description, series, { height = 170, x = "", time = false,
     height,
     series: [{ label: x }, ...series],
     scales: { x: { time }, y },
-    axes: [{ ...axis, size: 34, space: 70 }, { ...axis, size: 56, ...ticks }],
+    axes: [{ ...axis, size: 34, space: 70, ...(x === "setting" && { incrs: [1, 2, 5, 10, 20, 50, 100, 1000] }) }, { ...axis, size: 56, ...ticks }],
     legend: { show: series.length > 1 },
     cursor: { drag: { x: false }, sync: { key: x } },
   };
