@@ -47,6 +47,11 @@ def test_text_reads_back_unchanged(tmp_path, suffix, others):
     assert open_table(tmp_path / f"out.{suffix}").read().texts("=name").tolist() == texts
 
 
+def test_numbers_that_parquet_holds_as_text_are_numbers(tmp_path):
+    write_table(tmp_path / "out.parquet", [text_batch(["44", "\t43", "\t?"])])
+    assert open_table(tmp_path / "out.parquet").read().texts("text").tolist() == ["44", "43", None]
+
+
 def test_a_spreadsheet_finds_no_formula(tmp_path):
     write_table(tmp_path / "out.csv", [text_batch(TEXTS[:6], "=name")])
     with (tmp_path / "out.csv").open(newline="") as saved:

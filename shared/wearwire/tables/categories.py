@@ -25,12 +25,16 @@ def categorize(
     spellings: dict[str, int],
     declared: Declared | None,
     role: Role | None,
+    *,
     verbatim: bool,
+    guarded: bool,
     notes: list[str],
 ) -> tuple[tuple[str, ...], dict[str, int]]:
     """The categories, and the index of each spelling that is not missing."""
     missing = set(missing_words(declared, verbatim))
-    values = {raw: raw if declared else unguard(raw.strip(BLANKS)) for raw in spellings}
+    values = {raw: raw if declared else raw.strip(BLANKS) for raw in spellings}
+    if guarded:
+        values = {raw: unguard(value) for raw, value in values.items()}
     others = sorted(set(values.values()) - missing)
     # Beside yes and no, None is Python's missing value. Beside two diagnoses, it is health.
     if role is Role.LABEL and conventional(others) is None:

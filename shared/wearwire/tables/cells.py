@@ -31,7 +31,8 @@ DAMAGED = (zipfile.BadZipFile, gzip.BadGzipFile, lzma.LZMAError, zlib.error, EOF
 class Cells:
     """`cells` has the VARCHAR columns `v0`, `v1`..., and a row's `rowid` is its position.
 
-    `file_column` is the column that was added to say which file a row came from.
+    `file_column` is the column that was added to say which file a row came from. `guarded`
+    text may carry the apostrophe that keeps a formula from running.
     """
 
     def __init__(self, data: str | Path, engine: Engine, options: DataOptions) -> None:
@@ -41,6 +42,7 @@ class Cells:
         self.notes: list[str] = []
         self.declared: dict[str, Declared] = {}
         self.file_column: str | None = None
+        self.guarded = False
         self.rows = 0
         self._parts: list[Part] = []
         self._starts: list[int] = []
@@ -49,7 +51,9 @@ class Cells:
             sources, per_subject = find_sources(data)
             for source, stem in zip(sources, _stems(sources), strict=True):
                 name = source.name
-                part = _reader(source)(source, engine, options)
+                read = _reader(source)
+                self.guarded |= read is read_delimited
+                part = read(source, engine, options)
                 self._append(part, stem if per_subject else None)
         except DAMAGED as error:
             raise DataError(f"{name} is damaged or cut short: {error}") from error

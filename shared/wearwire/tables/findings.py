@@ -69,7 +69,8 @@ def _codes_and_spikes(name: str, values: NDArray[Any], counts: NDArray[np.intp])
         below = values < values[real[0]] - CODE_GAP * _usual_step(values[real[:10]])
         above = values > values[real[-1]] + CODE_GAP * _usual_step(values[real[-10:]])
         # Among a few levels 0 is one more, and where values dwindle towards it, it is their end.
-        apart = len(real) >= 10 and values[real[0]] > values[real[len(real) // 2]] / 10
+        median = values[real[np.searchsorted(counts[real].cumsum(), counts[real].sum() / 2)]]
+        apart = len(real) >= 10 and values[real[0]] > median / 10
         coded = (below | above) & np.isin(values, CODES) & ((values != 0) | apart)
         coded &= (counts > 1) | (np.abs(values) >= 999) | (values < 0)
     for code, count in zip(values[coded].tolist(), counts[coded].tolist(), strict=True):

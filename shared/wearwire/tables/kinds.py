@@ -189,13 +189,21 @@ class Typist:
             cell = trimmed(cell)
         missing = literals(missing_words(declared, n in self._verbatim))
         sql = f"CASE WHEN {cell} NOT IN ({missing}) THEN {cell} END"
-        sql = sql if declared else unguarded(sql)
+        sql = unguarded(sql) if self.cells.guarded else sql
         return Typed(Kind.TEXT, sql, census.cells(*PRESENT), census.spellings(*PRESENT))
 
     def _category(self, n: int, spellings: dict[str, int]) -> Typed:
         name, verbatim = self.cells.names[n], n in self._verbatim
         declared, role = self.cells.declared.get(name), self.roles.get(n)
-        categories, codes = categorize(name, spellings, declared, role, verbatim, self.notes)
+        categories, codes = categorize(
+            name,
+            spellings,
+            declared,
+            role,
+            verbatim=verbatim,
+            guarded=self.cells.guarded,
+            notes=self.notes,
+        )
         sql = "NULL::INTEGER"
         if codes:
             enum = self.grid.engine.enum(codes)

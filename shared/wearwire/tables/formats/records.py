@@ -23,9 +23,8 @@ def read_parquet(source: Source, engine: Engine, options: DataOptions) -> Part:
     for n, (name, (_, kind, *_)) in enumerate(zip(names, described, strict=True)):
         # A double's shortest spelling reads back bit for bit; a float's would read as another.
         cells.append(f"#{n + 1}{'::DOUBLE' * (kind == 'FLOAT')}::VARCHAR AS v{n}")
-        if kind == "VARCHAR":
-            declared[name] = Declared(Kind.TEXT)
-        elif kind in ("FLOAT", "DOUBLE") or kind.startswith("DECIMAL"):
+        # Text is judged as a CSV's is: one stray cell makes pandas save numbers as text.
+        if kind in ("FLOAT", "DOUBLE") or kind.startswith("DECIMAL"):
             declared[name] = Declared(Kind.NUMBER)
     query = f"SELECT {', '.join(cells)} FROM {scan}"
     return Part(source, names, query, declared=declared, notes=notes)
