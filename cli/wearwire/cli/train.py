@@ -46,12 +46,12 @@ settings_option = click.option(
 )
 
 
-def check_out(out: Path, *sources: str | Path) -> None:
+def check_out(out: Path, *sources: str | Path, option: str = "--out") -> None:
     """Refuse, before any work is done, a place that cannot or should not be written."""
     if not out.parent.is_dir():
-        raise DataError(f"--out {out}: there is no folder {out.parent}")
+        raise DataError(f"{option} {out}: there is no folder {out.parent}")
     if out.exists() and any(Path(source).exists() and out.samefile(source) for source in sources):
-        raise DataError(f"--out {out} would overwrite an input; name another file")
+        raise DataError(f"{option} {out} would overwrite an input; name another file")
 
 
 @click.command()

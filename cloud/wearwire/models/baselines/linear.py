@@ -13,6 +13,7 @@ from wearwire.estimators.kernels import stratified_sample
 from wearwire.models.baselines.copied import Copied
 from wearwire.models.calibration import softmax
 from wearwire.models.inputs import Floats, Indices
+from wearwire.wire.errors import DataError
 
 # From strong shrinkage to almost none, so that each fit starts from the one before.
 C_VALUES = (1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0)
@@ -119,6 +120,11 @@ class TunedLogistic(BaseEstimator):
 
 
 class NaiveBayes(Copied):
+    def fit(self, X: Floats, y: Indices) -> Self:
+        if not np.ptp(X, axis=0).any():
+            raise DataError("naive-bayes needs a feature that is not the same in every row")
+        return super().fit(X, y)
+
     def learner(self, rows: int, columns: int, classes: int) -> Any:
         from sklearn.naive_bayes import GaussianNB
 
