@@ -10,17 +10,10 @@ from numpy.typing import NDArray
 
 from wearwire.tables.engine import Engine
 from wearwire.tables.ordering import Order
-from wearwire.wire.batch import DTYPES, MISSING_INTEGER, Batch
+from wearwire.wire.batch import DTYPES, MISSING, Batch
 from wearwire.wire.schema import Kind, Schema
 
 CELLS_PER_FETCH = 1 << 20
-FILLS = {
-    Kind.NUMBER: np.nan,
-    Kind.INTEGER: MISSING_INTEGER,
-    Kind.CATEGORY: -1,
-    Kind.TEXT: None,
-    Kind.TIMESTAMP: np.datetime64("NaT", "us"),
-}
 
 
 class Table(ABC):
@@ -110,5 +103,5 @@ class StoredTable(Table):
 def _filled(column: Any, kind: Kind) -> NDArray[Any]:
     array = np.asarray(column).astype(DTYPES[kind], copy=False)
     if hasattr(column, "mask"):
-        array[column.mask] = FILLS[kind]
+        array[column.mask] = MISSING[kind]
     return array
