@@ -19,7 +19,7 @@ from wearwire.cli.result_options import (
     show,
     tables_option,
 )
-from wearwire.cli.train import settings_option
+from wearwire.cli.train import check_out, settings_option
 from wearwire.models.methods import DEFAULT_METHOD, METHODS
 from wearwire.wire.errors import DataError
 
@@ -106,8 +106,8 @@ def command(
     unless the table shows that this would leak. The output says which, and why.
     """
     _refuse_idle_options(stream)
-    if report and not report.parent.is_dir():
-        raise DataError(f"--report {report}: there is no folder {report.parent}")
+    if report:
+        check_out(report, data, option="--report")
     if tables:
         tables.mkdir(parents=True, exist_ok=True)
     table = load(data, options, need_label=True)
@@ -139,6 +139,8 @@ def command(
     parts = [split, *map(show, printed), "\n".join(map(cell, summary.notes()))]
     emit(summary.to_dict() | provenance, as_json, "\n\n".join(parts).rstrip())
     if tables:
+        for name in sheets:
+            check_out(tables / f"{name}.csv", data, option="--tables")
         write_sheets(list(sheets.values()), tables)
     if report:
         from wearwire.evaluation.report import render
