@@ -1,0 +1,59 @@
+"""Writes model files that every later release must open: `python -m tests.models.golden NAME...`.
+
+Once a release has gone out its files are never written again. A new saved form gets a new name.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from tests.models.samples import batch_of, patients, tremors
+from wearwire.models import model_file
+from wearwire.models.dataset import Dataset
+from wearwire.models.training import train
+
+FOLDER = Path(__file__).parent / "golden_files"
+SMALL = {
+    "bfo-cnn-gru": {"filters": 2, "hidden": 4, "epochs": 5},
+    "os-elm": {"n_hidden": 8},
+    "deep-os-elm": {"n_hidden": (8, 6)},
+    "ensvm": {"n_centres": 8},
+    "random-forest": {"n_estimators": 3},
+    "gradient-boosting": {"max_iter": 4, "min_samples_leaf": 5},
+    "mlp": {"hidden_layer_sizes": (4,), "learning_rate_init": 0.05},
+}
+
+
+def probe():
+    """Rows with a missing cell, a spike and an unseen category. No generator makes them."""
+    steps = np.arange(32)
+    wave = np.sin(steps * np.where(steps < 16, 0.5, 2.0))
+    return batch_of(
+        pulse=[None, 9000, *(60 + 1.5 * steps[2:])],
+        fever=2 * wave,
+        noise=np.cos(steps),
+        ward=["east", "north", "west", "south"] * 8,
+        wrist=wave,
+        ankle=np.cos(steps**2),
+    )
+
+
+def write(name):
+    """NAME is a method, and then `.windows` or `.three` for other data than two classes of rows."""
+    method, _, shape = name.partition(".")
+    if shape == "windows":
+        data = Dataset.of(tremors(3, 160), 16, 8)
+    else:
+        data = patients(48, 3 if shape == "three" else 2)
+    model = train(data, method, budget=3, settings=SMALL.get(method))
+    model_file.save(model, FOLDER / f"{name}.safetensors")
+    proba = model.score_rows(probe())
+    expected = proba[~np.isnan(proba[:, 0])][:8].round(7).tolist()
+    (FOLDER / f"{name}.json").write_text(json.dumps(expected) + "\n")
+
+
+if __name__ == "__main__":
+    for argument in sys.argv[1:]:
+        write(argument)
