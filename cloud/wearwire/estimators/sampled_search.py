@@ -15,6 +15,7 @@ class SampledSearch(ClassifierMixin, BaseEstimator):
 
     The search's folds count within the sample, and `oof_proba_` is NaN outside it. Where the sample
     is too thin to calibrate on, give larger `folds`, as positions in X, to score the winner on.
+    The estimator then needs `out_of_fold`.
     """
 
     def __init__(
@@ -35,7 +36,7 @@ class SampledSearch(ClassifierMixin, BaseEstimator):
         self.best_params_ = search.best_params_
         proba = None
         if self.folds:
-            [proba] = self.estimator.out_of_fold(X, y, [self.best_params_], self.folds)
+            [proba] = clone(self.estimator).out_of_fold(X, y, [self.best_params_], self.folds)
         if proba is None:
             proba = np.full((len(y), len(self.classes_)), np.nan)
             proba[self.sample] = search.oof_proba_
