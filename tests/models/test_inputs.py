@@ -9,6 +9,7 @@ from wearwire.models.dataset import Dataset, label_codes
 from wearwire.models.inputs import Inputs
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError, ModelMismatch
+from wearwire.wire.schema import Column, Kind, Schema
 
 STEPS = {"on": 1, "subject": 1, "run": 1, "back": -5, "gap": 50}
 events = st.lists(st.sampled_from(["on"] * 12 + list(STEPS)), min_size=1, max_size=60)
@@ -77,7 +78,16 @@ def test_columns_and_categories_are_found_by_name():
     other = batch_of(extra=[0, 0, 0], sex=["m", "x", None], age=[np.inf, 5, None])
     X = reader.examples(other).X
     np.testing.assert_array_equal(X, [[np.nan, 1], [5, np.nan], [np.nan, np.nan]])
-    assert Inputs.from_dict(reader.to_dict()) == reader
+    [note] = reader.check_values(other)
+    assert "unseen categories such as 'x'" in note
+
+
+def test_a_schema_is_checked_before_its_readings_come():
+    reader = Inputs.of(batch_of(age=[1, 2], sex=["f", "m"]))
+    reader.check(Schema((Column("sex", Kind.TEXT), Column("age", Kind.INTEGER))))
+    for age in (Column("age", Kind.TEXT), Column("age", Kind.CATEGORY, categories=("old",))):
+        with pytest.raises(ModelMismatch, match="'age' as numbers"):
+            reader.check(Schema((Column("sex"), age)))
 
 
 def test_a_column_typed_another_way_keeps_its_meaning():

@@ -115,8 +115,8 @@ def command(
 
     def attempt(rows: "Dataset", seed: int) -> "Trained":
         with progress_bar(method) as progress:
-            job = training.plan(rows, method, budget, seed, progress, scheduler, settings)
-            return training.run(job)
+            rest = {"progress": progress, "scheduler": scheduler, "settings": dict(settings)}
+            return training.run(training.plan(rows, method, seed, budget, **rest))
 
     verdict = accept(dataset, requirements, attempt, tries, seed) if required else None
     model = replace(verdict.model if verdict else attempt(dataset, seed).model, read_as=read_as)

@@ -1,7 +1,7 @@
 """What a model reads, and the one place where readings become its examples."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -177,15 +177,6 @@ class Inputs:
             | {word: i for i, word in enumerate(known)}
             for known in self.categories
         ]
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_dict(cls, fields: Mapping[str, Any]) -> Self:
-        categories = tuple(None if c is None else tuple(c) for c in fields["categories"])
-        names = tuple(fields["names"])
-        return cls(names, categories, fields["window"], fields["stride"], fields["max_gap"])
 
 
 def _commonest(batch: Batch, name: str) -> tuple[str, ...]:

@@ -42,19 +42,12 @@ def train(
     settings: dict[str, Any] | None = None,
 ) -> Model:
     """A model of `data`. `budget` counts the settings that the method's search may try."""
-    return run(plan(data, method, budget, seed, progress, scheduler, settings)).model
+    rest = {"progress": progress, "scheduler": scheduler, "settings": dict(settings or {})}
+    return run(plan(data, method, seed, budget, **rest)).model
 
 
-def plan(
-    data: Dataset,
-    method: str = DEFAULT_METHOD,
-    budget: int | None = None,
-    seed: int = 0,
-    progress: Callable[[int, int], None] | None = None,
-    scheduler: str | None = None,
-    settings: dict[str, Any] | None = None,
-) -> Job:
-    """The job that `train` runs, with its inner folds."""
+def plan(data: Dataset, method: str, seed: int = 0, budget: int | None = None, **rest: Any) -> Job:
+    """The job that `train` runs, with its inner folds. `rest` are further fields of `Job`."""
     present = np.flatnonzero(np.bincount(data.y))
     if len(present) < 2:
         held = f"every labelled example is {data.classes[present[0]]!r}" if len(data) else "no rows"
@@ -64,10 +57,7 @@ def plan(
     split = choose_split(data, INNER_FOLDS, seed)
     independent = split.kind == "stratified"
     notes = [*data.notes] if independent else [*data.notes, f"Inner folds: {split.reason}"]
-    settings = dict(settings or {})
-    return Job(
-        data, split.folds, independent, budget, seed, progress, scheduler, settings, method, notes
-    )
+    return Job(data, split.folds, independent, budget, seed, method=method, notes=notes, **rest)
 
 
 def run(job: Job) -> Trained:
