@@ -91,12 +91,14 @@ def test_a_stacked_fold_gives_what_a_fit_on_its_rows_gives():
             np.testing.assert_allclose(proba[test], alone.predict_proba(X[test]), atol=1e-4)
 
 
-def test_the_candidate_that_leads_is_the_one_that_finishes():
+def test_the_leader_among_candidates_of_like_rate_finishes():
     X, _ = table(600)
     y = X[:, 0] * X[:, 1] > 0
-    settings = [{"learning_rate": rate} for rate in (1e-6, 1e-5, 0.05, 1e-7)]
+    rates = np.array([0.04, 1e-6, 0.05, 0.01, 1e-7, 0.06, 1e-5, 0.03])
+    settings = [{"learning_rate": rate} for rate in rates]
     results = CNNGRUClassifier(random_state=0).out_of_fold(X, y, settings, None)
-    assert [proba is not None for proba in results] == [False, False, True, False]
+    slow, _ = np.sort(rates[[proba is not None for proba in results]])
+    assert slow == 0.01
 
 
 def test_smote_sees_each_folds_training_rows_once_and_nothing_else(monkeypatch):

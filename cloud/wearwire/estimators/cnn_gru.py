@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
 from wearwire.estimators.cnn_gru_lesson import Candidate, Indices, Lesson, Plan
 from wearwire.estimators.cnn_gru_network import Floats, Weights, stack_weights
 from wearwire.estimators.cnn_gru_race import TUNING_ROWS, Heat, predict
+from wearwire.estimators.threads import one_thread
 from wearwire.estimators.trials import Folds, make_folds
 from wearwire.wire.errors import DataError
 
@@ -86,6 +87,7 @@ class CNNGRUClassifier(ClassifierMixin, BaseEstimator):
         self.device = device
         self.random_state = random_state
 
+    @one_thread()
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         candidate = self._candidate()
         rows, labels = validate_data(self, X, y, **_ACCEPTED)
@@ -117,6 +119,7 @@ class CNNGRUClassifier(ClassifierMixin, BaseEstimator):
         likeliest = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
 
+    @one_thread()
     def out_of_fold(
         self, X: Any, y: Any, settings: list[dict[str, Any]], folds: Folds | None
     ) -> list[Floats | None]:

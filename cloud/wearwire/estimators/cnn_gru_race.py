@@ -18,8 +18,8 @@ from wearwire.estimators.trials import misranked
 
 # While tuning, a fold trains on at most this many rows, and is tested on at most as many.
 TUNING_ROWS = 8192
-# After this share of the steps, this share of the candidates goes on.
-CUT_AFTER, CUT_KEEPS = 0.15, 0.25
+# After this share of the steps, only the leader of each group of this size goes on.
+CUT_AFTER, GROUP = 0.15, 4
 # Rows scored at once, by all networks together: more would fall out of the processor's cache.
 _CHUNK = 512
 
@@ -53,7 +53,10 @@ class Heat:
             truth = np.eye(self.classes, dtype=bool)[self.codes[np.concatenate(self.tests)]]
             folds = np.repeat(np.arange(len(self.tests)), [len(test) for test in self.tests])
             losses = [misranked(p, truth, folds) for p in self._tested(networks, candidates)]
-            ahead = np.argsort(losses, kind="stable")[: math.ceil(len(losses) * CUT_KEEPS)].tolist()
+            # A fast learner leads early and may overfit later, so each races its like.
+            by_rate = np.argsort([c.learning_rate for c in candidates], kind="stable")
+            groups = np.array_split(by_rate, math.ceil(len(candidates) / GROUP))
+            ahead = [min(group.tolist(), key=losses.__getitem__) for group in groups]
         networks = [[row[place] for place in ahead] for row in networks]
         field = [candidates[place] for place in ahead]
         networks = train(networks, self.lessons, field, plan, range(cut, plan.steps))
