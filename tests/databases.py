@@ -31,7 +31,8 @@ class Postgres:
         self.start()
 
     def start(self):
-        options = f"-h 127.0.0.1 -p {self.port} -k {self.folder}"
+        # With no fsync (-F) a commit still outlives the server, which is all that a test can kill.
+        options = f"-F -h 127.0.0.1 -p {self.port} -k {self.folder}"
         self._run("pg_ctl", "start", "-w", "-l", self.folder / "log", "-o", options)
 
     def crash(self):

@@ -1,16 +1,17 @@
 """A worker on a real store, fed by hand with no network."""
 
 import json
+import sqlite3
 from dataclasses import replace
 
 import numpy as np
-from sqlalchemy import text
+from sqlalchemy import event, text
 
 from wearwire.models import model_file
 from wearwire.models.dataset import Dataset
 from wearwire.models.online import Basis, Learner, Sums
 from wearwire.models.training import train
-from wearwire.store import cohorts, export, status
+from wearwire.store import cohorts, export, sources, status
 from wearwire.store.database import Store
 from wearwire.wire import frame, topics
 from wearwire.wire.batch import Batch
@@ -100,6 +101,20 @@ class Rig:
         payload = frame.encode(to_batch(rows, LABELS), 99, self._label_seq)
         self._label_seq += 1
         return receipt_in(self.deliver((topics.labels("default", source), payload)))
+
+    def bind(self, device, subject, many=False):
+        with self.store.write() as db:
+            sources.bind(db, "default", device, subject, many)
+
+    def limit_parameters(self, most=6000):
+        """Lower SQLite's limit for one statement, so that a test can pass it cheaply."""
+
+        def lower(connection, *_):
+            if isinstance(connection, sqlite3.Connection):
+                connection.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, most)
+
+        event.listen(self.store.engine, "checkout", lower)
+        return most + 1
 
     def status(self):
         with self.store.read() as db:

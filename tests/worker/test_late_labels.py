@@ -93,3 +93,41 @@ def test_late_labels_on_windows(start):
     assert rig.table("predictions")["label"].tolist().count("ill") == 5
     assert rig.status()["learned"] == 24
     rig.assert_sums_match_the_store()
+
+
+def test_a_range_follows_the_subject_that_a_device_had_then(rig):
+    for seq, subject in enumerate(["ann", "bo"]):
+        rig.bind("bed-1", subject)
+        rig.send([vitals(2, start=2 * seq, labelled=False)], first=seq)
+    rig.label({"subject": "ann", "label": "ill"}, {"subject": "bo", "label": "well"})
+    assert labels(rig) == ["ill", "ill", "well", "well"]
+
+
+def test_a_window_does_not_span_a_change_of_subject(start):
+    rig = start(window=8, stride=1)
+    for seq, subject in enumerate(["ann", "ann", "bo"]):
+        rig.bind("bed-1", subject)
+        rig.send([vitals(10, start=10 * seq)], first=seq)
+    assert rig.table("predictions")["subject"].tolist() == ["ann"] * 13 + ["bo"] * 3
+
+
+def test_late_labels_on_windows_whose_start_was_pruned(start):
+    rig, batches = start(window=8, stride=4, retention=100), cut(vitals(70, labelled=False), 7)
+    rig.send(batches[:3])
+    rig.upkeep(after=90)
+    rig.send(batches[3:], first=3)
+    rig.upkeep(after=20)
+    rig.label({"subject": "bed-1", "start": 27, "label": "ill"}, reading(0, 0, "ill"))
+    made = rig.table("predictions")
+    assert (made["label"] == "ill").tolist() == (made["time"] >= 31).tolist()
+    assert rig.status()["learned"] == 10
+    assert rig.sql("SELECT count(*) FROM label_rules WHERE seq IS NOT NULL") == [(0,)]
+
+
+def test_late_labels_enter_the_record_of_a_stream_with_no_positive_class(rig):
+    rig.send_json([{"pulse": n, "label": "abc"[n % 3]} for n in range(30)])
+    rig.send_json({"seq": 0, "epoch": 7, "readings": [{"pulse": n} for n in range(9)]})
+    (cohort,) = rig.worker.roster
+    before = cohort.learner.record()
+    rig.label(*(reading(0, row, "a", device="watch") for row in range(9)))
+    assert cohort.learner.record() != before

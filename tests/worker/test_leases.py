@@ -1,10 +1,14 @@
+import threading
 import time
 
 import pytest
+from sqlalchemy import text
 
 from tests.worker.rig import Rig, cut, vitals
+from wearwire.store import subjects
 from wearwire.store.database import StoreUnavailable
 from wearwire.store.leases import LeaseLost
+from wearwire.store.sources import Sources
 from wearwire.wire.errors import DataError
 from wearwire.wire.topics import PARTITIONS
 
@@ -77,3 +81,73 @@ def test_workers_of_different_streams_each_hold_every_partition(start):
     assert [len(rig.worker.partitions) for rig in rigs] == [PARTITIONS] * 2
     with pytest.raises(DataError, match="--stream"):
         start()
+
+
+def test_a_worker_takes_back_labels_that_another_has_not_yet_saved(start):
+    first, second = start(forget=False), start(forget=False)
+    first.upkeep()
+    first.send([vitals(100, ill=False)], device="bed-1")
+    first.upkeep()
+    second.send([vitals(90, 1, ill=True)], device="bed-4")
+    first.label({"subject": "bed-4"}, source="labeller-2")
+    first.send([vitals(5, labelled=False)], first=1, device="bed-1")
+    assert (first.status()["unscored"], first.status()["learned"]) == (0, 100)
+    second.upkeep()
+    first.assert_sums_match_the_store()
+
+
+def test_a_failed_transaction_moves_no_partitions(start):
+    first, second = start(), start()
+    first.upkeep()
+    held = first.worker.partitions
+    with pytest.raises(StoreUnavailable), first.worker.transaction(alone=False):
+        raise StoreUnavailable("deadlock detected")
+    first.upkeep()
+    second.upkeep()
+    assert first.worker.partitions == held
+
+
+def test_two_workers_may_meet_a_new_subject_at_once(postgres):
+    rig, inserted = Rig(postgres.new_database()), threading.Event()
+    rig.send([vitals(5)])
+
+    def rival():
+        with rig.store.write(alone=False) as db:
+            subjects.load(db, "default", 1, ["bed-2"])
+            inserted.set()
+            while not db.scalar(text("SELECT count(*) FROM pg_locks WHERE NOT granted")):
+                time.sleep(0.01)
+
+    with rig.store:
+        threading.Thread(target=rival, daemon=True).start()
+        inserted.wait(10)
+        rig.send([vitals(5)], device="bed-2")
+        assert rig.status()["predictions"] == 10
+
+
+def test_a_worker_leaves_the_cursor_of_a_partition_that_it_has_lost(postgres, monkeypatch):
+    first, batches, save = Rig(postgres.new_database()), cut(vitals(40), 10), Sources.save
+    first.send(batches[:1], device="bed-4")
+    first.send(batches[2:3], first=2, device="bed-4")
+    first.upkeep(after=31)
+    second = Rig(first.url)
+    second.send(batches[:1], device="bed-5")
+
+    def overtaken(cursors):
+        monkeypatch.undo()
+        second.send(batches, device="bed-4")
+        save(cursors)
+
+    monkeypatch.setattr(Sources, "save", overtaken)
+    with first.store, second.store:
+        first.deliver()
+        assert (first.status()["readings"], first.status()["waiting_frames"]) == (50, 0)
+
+
+def test_a_dead_workers_devices_are_not_silent_before_anyone_has_listened(start):
+    first, second = start(silence=5), start(silence=5)
+    first.upkeep()
+    second.send([vitals(1)], device="bed-4")
+    second.sql(f"UPDATE workers SET expires_at = 0 WHERE id = {second.worker.lease.id}")
+    first.upkeep(after=20, listening_since=0)
+    assert first.status()["alerts"] == 0

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
@@ -6,6 +8,7 @@ from tests.support import invoke, invoke_json
 from tests.worker.rig import SCHEMA, cut, save_model, vitals
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError
+from wearwire.wire.schema import Schema
 from wearwire.worker.schedule import reason_to_train
 from wearwire.worker.trainer import retrain
 
@@ -114,3 +117,32 @@ def test_a_cold_start_on_windows_trains_and_serves(start):
     made = rig.table("predictions").take(slice(-150, None))
     assert roc_auc_score(made["label"] == "ill", made["batch_risk"]) > 0.9
     rig.assert_sums_match_the_store()
+
+
+def test_training_on_fewer_labels_than_there_are_is_not_repeated_for_ever(start):
+    rig = start(retention=100)
+    rig.send(cut(vitals(1000), 100))
+    rig.upkeep(after=90)
+    rig.send([vitals(100, 1, start=1000)], first=10)
+    rig.upkeep(after=20)
+    train_now(rig)
+    rig.upkeep()
+    assert reason(rig) is None
+
+
+def test_a_restart_with_a_model_of_other_windows_or_classes(start, model_path, tmp_path):
+    ill = np.arange(600) // 60 % 2 == 1
+    save_model(tmp_path / "windows", vitals(600, ill=ill), window=8, stride=4)
+    three = replace(SCHEMA["state"], categories=("well", "ill", "worse"))
+    schema = Schema((*SCHEMA.columns[:3], three), classes=three.categories)
+    save_model(tmp_path / "three", Batch(schema, (*vitals(90).arrays[:3], np.arange(90) % 3)))
+    rig = start(model=model_path)
+    for seq, path in enumerate([model_path, tmp_path / "windows", tmp_path / "three", model_path]):
+        rig.model = path
+        rig.crash()
+        rig.send([vitals(40, start=40 * seq)], first=seq)
+    rig.label({"subject": "bed-1", "label": "ill"})
+    rig.crash()
+    made = rig.table("predictions")
+    assert made["model_version"].tolist() == [1] * 40 + [2] * 9 + [3] * 40 + [1] * 40
+    assert (set(made["label"]), rig.status()["learned"]) == ({"ill"}, 129)

@@ -66,9 +66,7 @@ def readings_of(db: Connection, stream: str | None) -> Iterator[Batch]:
     relabelled = select(query.c.digest, query.c.late_labels.is_not(None)).distinct()
     found = sorted(db.execute(relabelled).all())
     columns = [column for digest, _ in found for column in schemas.of(db, digest).columns]
-    labels = {
-        digest: schemas[digest].named(Role.LABEL) or "label" for digest, late in found if late
-    }
+    labels = {digest: _label_column(schemas[digest]) for digest, late in found if late}
     data = union([*columns, *(Column(name, Kind.TEXT) for name in labels.values())])
     taken = {column.name for column in data}
     ids = [Column(_unused(name, taken), kind, Role.OTHER) for name, kind in _ID.items()]
@@ -80,13 +78,19 @@ def readings_of(db: Connection, stream: str | None) -> Iterator[Batch]:
         cells = dict(zip((column.name for column in data), conform(batch, data), strict=True))
         if digest in labels:
             late = [(size, row.late_labels) for size, row in zip(sizes, part, strict=True)]
-            cells[labels[digest]] = current_labels(sent_labels(batch), late)
+            sent = sent_labels(batch)
+            standing = current_labels(sent, late)
+            cells[labels[digest]] = np.where(standing == sent, cells[labels[digest]], standing)
         names = [
             np.repeat(np.array([row._mapping[name] for row in part], DTYPES[kind]), sizes)
             for name, kind in list(_ID.items())[:-1]
         ]
         rows = np.arange(len(batch)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
         yield Batch(schema, (*names, rows, *cells.values()))
+
+
+def _label_column(schema: Schema) -> str:
+    return schema.named(Role.LABEL) or _unused("label", set(schema.names))
 
 
 def _readings(stream: str | None) -> Any:

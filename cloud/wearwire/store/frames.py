@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Select, bindparam, func, insert, select, true, union_all, update
 
+from wearwire.store.attribution import Binding
 from wearwire.store.rows import in_parts
 from wearwire.store.tables import frames, spans, waiting
 from wearwire.wire.batch import Batch
@@ -23,10 +24,25 @@ class Stored(NamedTuple):
     rows: int
     offset: int
     position: int
+    subject: str
+    many_subjects: bool
     cohort_id: int | None
     scored: bool
     late_labels: list[str | None] | None
     payload: bytes
+
+    @property
+    def binding(self) -> Binding:
+        return Binding(self.subject, self.many_subjects)
+
+
+class Span(NamedTuple):
+    """The seconds that a subject's readings in one frame cover."""
+
+    subject_id: int
+    frame_id: int
+    start: float
+    end: float
 
 
 SELECT = select(*(frames.c[name] for name in Stored._fields))
@@ -42,6 +58,7 @@ _FINGERPRINTS = union_all(
         for table in (frames, waiting)
     )
 )
+_PAGE = 4096
 _RELABEL = update(frames).where(frames.c.id == bindparam("frame"))
 
 
@@ -51,9 +68,9 @@ def add(db: Connection, rows: Sequence[Mapping[str, Any]]) -> list[int]:
     return [ids[row["source_id"], row["seq"]] for row in rows]
 
 
-def add_spans(db: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
+def add_spans(db: Connection, rows: Sequence[Span]) -> None:
     if rows:
-        db.execute(_INSERT_SPANS, rows)
+        db.execute(_INSERT_SPANS, [row._asdict() for row in rows])
 
 
 def fingerprints(db: Connection, source_id: int, seqs: list[int]) -> dict[int, bytes]:
@@ -69,20 +86,26 @@ def set_late_labels(db: Connection, labels: Mapping[int, list[str | None]]) -> N
 
 
 def with_ids(db: Connection, ids: Collection[int]) -> list[Stored]:
-    return _among(db, SELECT, frames.c.id, ids)
+    queries = (SELECT.where(frames.c.id.in_(some)) for some in in_parts(ids))
+    return sorted(frame for query in queries for frame in _fetch(db, query))
 
 
-def with_seqs(db: Connection, source_id: int, seqs: Collection[int]) -> list[Stored]:
-    return _among(db, SELECT.where(frames.c.source_id == source_id), frames.c.seq, seqs)
+def ids_of(db: Connection, source_id: int, seqs: Collection[int]) -> dict[int, int]:
+    """The ids of those of a source's frames that are here, by their seq."""
+    own = select(frames.c.seq, frames.c.id).where(frames.c.source_id == source_id)
+    queries = (own.where(frames.c.seq.in_(some)) for some in in_parts(seqs))
+    return {row.seq: row.id for query in queries for row in db.execute(query)}
 
 
-def before(db: Connection, source_id: int, offset: int, rows: int) -> list[Stored]:
-    """The frames that hold a source's last `rows` readings before `offset`."""
+def before(db: Connection, source_id: int, digest: bytes, offset: int, rows: int) -> list[Stored]:
+    """The frames that hold a source's last `rows` readings before `offset`, of this schema."""
     own = frames.c.source_id == source_id
     first = db.scalar(
         select(func.max(frames.c.offset)).where(own, frames.c.offset <= offset - rows)
     )
     query = SELECT.where(own, frames.c.offset >= (first or 0), frames.c.offset < offset)
+    # Frames of labels, and empty ones, take up no offset but may lie between.
+    query = query.where(frames.c.digest == digest)
     return _fetch(db, query.order_by(frames.c.offset, frames.c.id))
 
 
@@ -92,14 +115,16 @@ def latest(
     """A cohort's newest scored frames, oldest first: enough for `rows` readings, or all."""
     found: list[Stored] = []
     for has_labels in (True,) if labelled else (True, False):
-        query = SELECT.where(
-            frames.c.cohort_id == cohort_id,
-            frames.c.labelled == has_labels,
-            frames.c.id >= since,
-            frames.c.scored == true(),
-        )
+        query = _scored(cohort_id, has_labels, since)
         found += newest_first(db, query.order_by(frames.c.id.desc()), rows)
     return list(_enough(iter(sorted(found, reverse=True)), rows))[::-1]
+
+
+def labelled_since(db: Connection, cohort_id: int, since: int) -> Iterator[list[Stored]]:
+    """A cohort's scored frames that have a label, from this id on, a page at a time."""
+    while page := _fetch(db, _scored(cohort_id, True, since).order_by(frames.c.id).limit(_PAGE)):
+        yield page
+        since = page[-1].id + 1
 
 
 def newest_first(db: Connection, query: Select[*tuple[Any, ...]], rows: int | None) -> list[Stored]:
@@ -121,10 +146,13 @@ def _enough(newest_first: Iterator[Stored], rows: int | None) -> Iterator[Stored
             return
 
 
-def _among(
-    db: Connection, query: Select[*tuple[Any, ...]], column: Any, values: Collection[int]
-) -> list[Stored]:
-    return sorted(f for some in in_parts(values) for f in _fetch(db, query.where(column.in_(some))))
+def _scored(cohort_id: int, labelled: bool, since: int) -> Select[*tuple[Any, ...]]:
+    return SELECT.where(
+        frames.c.cohort_id == cohort_id,
+        frames.c.labelled == labelled,
+        frames.c.id >= since,
+        frames.c.scored == true(),
+    )
 
 
 def _fetch(db: Connection, query: Select[*tuple[Any, ...]]) -> list[Stored]:

@@ -1,6 +1,7 @@
 """Late labels that are kept because readings yet to come may match them."""
 
 from collections.abc import Collection, Sequence
+from math import inf
 from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, insert, select, update
@@ -18,8 +19,8 @@ class Rule(NamedTuple):
     stream: str | None = None
     subject: str | None = None
     run: str | None = None
-    start: float | None = None
-    end: float | None = None
+    start: float = -inf
+    end: float = inf
 
 
 _SELECT = select(label_rules.c.id, *label_rules.c[Rule._fields])
@@ -52,8 +53,8 @@ def for_subject(
     query = _SELECT.where(
         label_rules.c.stream == stream,
         label_rules.c.subject == name,
-        label_rules.c.start.is_(None) | (label_rules.c.start <= end),
-        label_rules.c.end.is_(None) | (label_rules.c.end >= start),
+        label_rules.c.start <= end,
+        label_rules.c.end >= start,
     )
     return {row.id: Rule(*row[1:]) for row in db.execute(query)}
 
@@ -62,11 +63,7 @@ def frames_in_range(db: Connection, rule: Rule) -> list[int]:
     """The stored frames that hold readings of the rule's subject in its range."""
     ids = _subject_ids(db, rule.stream, rule.subject)
     query = select(spans.c.frame_id).where(spans.c.subject_id.in_(ids))
-    if rule.start is not None:
-        query = query.where(spans.c.end >= rule.start)
-    if rule.end is not None:
-        query = query.where(spans.c.start <= rule.end)
-    return list(db.scalars(query))
+    return list(db.scalars(query.where(spans.c.end >= rule.start, spans.c.start <= rule.end)))
 
 
 def _subject_ids(db: Connection, stream: str | None, name: str | None) -> list[int]:

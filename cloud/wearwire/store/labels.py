@@ -5,21 +5,21 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from wearwire.store.rows import storable
+from wearwire.store.rows import as_name
 from wearwire.wire.batch import Batch
 from wearwire.wire.schema import Role
 
 
-def storable_texts(batch: Batch, name: str | None) -> NDArray[np.object_]:
-    """A column as text that any database holds, None where it is missing or there is none."""
+def names_in(batch: Batch, name: str | None) -> NDArray[np.object_]:
+    """A column as the store spells names, None where it is missing or there is none."""
     if name is None:
         return np.full(len(batch), None)
     values, codes = batch.levels(name)
-    return np.array([*map(storable, values), None], dtype=np.object_).take(codes)
+    return np.array([*map(as_name, values), None], dtype=np.object_).take(codes)
 
 
 def sent_labels(batch: Batch) -> NDArray[np.object_]:
-    return storable_texts(batch, batch.schema.named(Role.LABEL))
+    return names_in(batch, batch.schema.named(Role.LABEL))
 
 
 def current_labels(

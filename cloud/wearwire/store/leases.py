@@ -76,6 +76,9 @@ class Lease:
             raise LeaseLost("this worker's lease ran out")
         return held
 
+    def holds(self, db: Connection) -> bool:
+        return db.scalar(_RENEW, {"worker": self.id, "seconds": self.seconds}) is not None
+
     def give_up(self, db: Connection) -> None:
         db.execute(delete(workers).where(workers.c.id == self.id))
         share_out(db)

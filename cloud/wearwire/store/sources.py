@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, insert, select, update
 
-from wearwire.store.rows import save
+from wearwire.store.attribution import Binding
+from wearwire.store.rows import in_parts, save
 from wearwire.store.tables import devices, sources
 from wearwire.wire import topics
 
@@ -51,6 +52,10 @@ class Source:
     many_subjects: bool
     silent: bool
 
+    @property
+    def binding(self) -> Binding:
+        return Binding(self.subject or self.device, self.many_subjects)
+
     def advance(self, seq: int, *, stored: bool) -> None:
         """Move the cursor past this frame, and past any that are missing before it."""
         if seq < self.next_seq:
@@ -75,6 +80,7 @@ _BY_KEY = _SELECT.where(
     # The sum keeps SQLite from probing every pair of a name and an epoch.
     (sources.c.epoch + 0).in_(bindparam("epochs", expanding=True)),
 )
+_KEYS_AT_ONCE = 2000
 _SEEN = update(devices).where(devices.c.id.in_(bindparam("ids", expanding=True)))
 
 
@@ -94,25 +100,30 @@ class Sources:
         """Fetch these at once, and start a cursor for each that is new."""
         self._fetch(keys)
         if new := sorted(keys - self._by_key.keys()):
-            rows = [
-                {"device_id": _device(self._db, k.stream, k.device), "epoch": k.epoch} for k in new
-            ]
+            names = sorted({(key.stream, key.device) for key in new})
+            ids = {name: _device(self._db, *name) for name in names}
+            rows = [{"device_id": ids[key.stream, key.device], "epoch": key.epoch} for key in new]
             self._db.execute(insert(sources), rows)
-            self._fetch(new)
+            self._fetch(set(new))
 
-    def with_ids(self, ids: Collection[int]) -> dict[int, Source]:
-        found = self._keep(self._db.execute(_SELECT.where(sources.c.id.in_(ids))))
-        return {source.id: source for source in found}
+    def with_ids(
+        self, ids: Collection[int], partitions: Collection[int] = range(topics.PARTITIONS)
+    ) -> dict[int, Source]:
+        """Only those in these partitions: `save` would write over another worker's cursor."""
+        own = _SELECT.where(devices.c.partition.in_(partitions))
+        queries = (own.where(sources.c.id.in_(some)) for some in in_parts(ids))
+        return {s.id: s for query in queries for s in self._keep(self._db.execute(query))}
 
     def save(self) -> None:
         save(self._db, sources, self._by_key.values(), _CHANGING)
 
-    def _fetch(self, keys: Collection[SourceKey]) -> None:
-        for stream in {key.stream for key in keys}:
-            names, epochs = list({k.device for k in keys}), list({k.epoch for k in keys})
-            wanted = {"stream": stream, "names": names, "epochs": epochs}
-            rows = self._db.execute(_BY_KEY, wanted)
-            self._keep(row for row in rows if (row.stream, row.name, row.epoch) in keys)
+    def _fetch(self, keys: set[SourceKey]) -> None:
+        for some in in_parts(keys, _KEYS_AT_ONCE):
+            streams, names, epochs = (list(set(column)) for column in zip(*some, strict=True))
+            for stream in streams:
+                wanted = {"stream": stream, "names": names, "epochs": epochs}
+                rows = self._db.execute(_BY_KEY, wanted)
+                self._keep(row for row in rows if (row.stream, row.name, row.epoch) in keys)
 
     def _keep(self, rows: Iterable[Iterable[object]]) -> list[Source]:
         found = [Source(*row) for row in rows]  # type: ignore[arg-type]
@@ -126,14 +137,19 @@ def mark_seen(db: Connection, device_ids: Collection[int], now: float) -> None:
 def latest_digest(db: Connection, stream: str, device: str) -> bytes | None:
     """The schema of the last readings from this device."""
     query = _SELECT.where(devices.c.stream == stream, devices.c.name == device)
-    row = db.execute(query.order_by(sources.c.id.desc()).limit(1)).first()
+    newest = query.where(sources.c.digest.is_not(None)).order_by(sources.c.id.desc())
+    row = db.execute(newest.limit(1)).first()
     return None if row is None else row.digest
 
 
 def bind(db: Connection, stream: str, device: str, subject: str | None, many: bool) -> None:
     """Say whose a device's readings are from now on: one subject's, or as its readings state."""
-    row = update(devices).where(devices.c.id == _device(db, stream, device))
-    db.execute(row.values(subject=subject, many_subjects=many))
+    device_id = _device(db, stream, device)
+    other = devices.c.subject.is_distinct_from(subject) | (devices.c.many_subjects != many)
+    row = update(devices).where(devices.c.id == device_id, other)
+    if db.execute(row.values(subject=subject, many_subjects=many)).rowcount:
+        # No window may hold two subjects' readings.
+        db.execute(update(sources).where(sources.c.device_id == device_id).values(position=0))
 
 
 def _device(db: Connection, stream: str, name: str) -> int:

@@ -97,7 +97,8 @@ waiting = Table(
     _required("received_at", Double),
 )
 
-# The record. Ids follow the order of scoring. Frames of labels have no cohort.
+# The record. Ids follow the order of scoring, and `subject` and `many_subjects` are the device's
+# binding at that time. Frames of labels have no cohort.
 frames = _table(
     "frames",
     _required("source_id", BigInteger),
@@ -108,6 +109,8 @@ frames = _table(
     _required("rows", Integer),
     _required("offset", BigInteger),
     _required("position", BigInteger),
+    _required("subject", Text),
+    _required("many_subjects", Boolean),
     Column("cohort_id", BigInteger),
     _required("scored", Boolean),
     _required("labelled", Boolean),
@@ -128,6 +131,7 @@ spans = Table(
     Column("frame_id", BigInteger, primary_key=True),
     _required("start", Double),
     _required("end", Double),
+    Index("spans_by_time", "subject_id", "end", "start"),
     sqlite_with_rowid=False,
 )
 
@@ -232,11 +236,11 @@ label_rules = _table(
     Column("stream", Text),
     Column("subject", Text),
     Column("run", Text),
-    Column("start", Double),
-    Column("end", Double),
+    _required("start", Double),
+    _required("end", Double),
     Column("label", Text),
     Index("label_rules_by_source", "source_id", "seq"),
-    Index("label_rules_by_subject", "stream", "subject"),
+    Index("label_rules_by_subject", "stream", "subject", "end"),
 )
 
 # Also the outbox: `published` and `posted` say what has gone out.

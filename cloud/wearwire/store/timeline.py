@@ -11,7 +11,6 @@ from wearwire.store import cohorts, frames
 from wearwire.store.attribution import reading_times, subject_names
 from wearwire.store.labels import current_labels, sent_labels
 from wearwire.store.schemas import Schemas
-from wearwire.store.sources import Sources
 from wearwire.store.tables import predictions, spans, subjects
 from wearwire.store.views import View, alert_list
 from wearwire.wire.schema import Kind, Role
@@ -33,7 +32,6 @@ def timeline(db: Connection, subject_id: int) -> View | None:
     stored = frames.newest_first(db, newest, wanted)[::-1]
     features = schemas.of(db, cohort.digest).features
     names = [c.name for c in features if c.kind in (Kind.NUMBER, Kind.INTEGER)]
-    sources = Sources(db).with_ids({frame.source_id for frame in stored})
     risks = _risks(db, subject_id, [frame.id for frame in stored])
     parts, stamped = [np.empty((0, 3 + len(names[:SIGNALS])))], True
     for digest, group in groupby(stored, lambda frame: frame.digest):
@@ -48,8 +46,8 @@ def timeline(db: Connection, subject_id: int) -> View | None:
             *map(batch.numbers, names[:SIGNALS]),
         ]
         cells = np.array(columns, dtype=float).T
-        if any(source.many_subjects for source in sources.values()):
-            who, index = subject_names(batch, [sources[frame.source_id] for frame in run], owner)
+        if any(frame.many_subjects for frame in run):
+            who, index = subject_names(batch, [frame.binding for frame in run], owner)
             cells = cells[np.array(who)[index] == subject.name]
         parts.append(cells)
         time = schema.named(Role.TIME)

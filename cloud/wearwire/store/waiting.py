@@ -25,15 +25,20 @@ def remove(db: Connection, source_id: int, seqs: Collection[int]) -> int:
 
 def due(db: Connection, stream: str | None, partitions: list[int], before: float) -> set[int]:
     """Sources whose next frame is here, or that have waited for it since `before`."""
+    heads = (
+        select(
+            waiting.c.source_id,
+            func.min(waiting.c.seq).label("seq"),
+            func.min(waiting.c.received_at).label("since"),
+        )
+        .group_by(waiting.c.source_id)
+        .subquery()
+    )
     query = (
         select(sources.c.id)
-        .select_from(waiting.join(sources, sources.c.id == waiting.c.source_id))
+        .join(heads, heads.c.source_id == sources.c.id)
         .join(devices, devices.c.id == sources.c.device_id)
         .where(devices.c.partition.in_(partitions))
-        .group_by(sources.c.id, sources.c.next_seq)
-        .having(
-            (func.min(waiting.c.seq) <= sources.c.next_seq)
-            | (func.min(waiting.c.received_at) < before)
-        )
+        .where((heads.c.seq <= sources.c.next_seq) | (heads.c.since < before))
     )
     return set(db.scalars(query if stream is None else query.where(devices.c.stream == stream)))

@@ -58,9 +58,8 @@ class Admission:
             by_source.setdefault(self.sources[arrival.key], []).append(arrival)
         new = {source: self._without_duplicates(source, some) for source, some in by_source.items()}
         decode(arrival for some in new.values() for arrival in some.values())
-        for source in self.sources.with_ids(backlog).values() if backlog else ():
-            if partition(source.device) in partitions:
-                new.setdefault(source, {})
+        for source in self.sources.with_ids(backlog, partitions).values() if backlog else ():
+            new.setdefault(source, {})
         for source, some in new.items():
             self._accept(source, some)
             self._order(source, some)
@@ -166,9 +165,14 @@ class Admission:
         return self.receipts.setdefault((arrival.origin, epoch), Receipt(epoch))
 
     def _quarantine(self, arrival: Arrival, reason: str) -> bool:
-        topic, payload, now = arrival.message
-        key = fingerprint(topic.encode() + arrival.fingerprint)
-        return quarantine.add(self.db, key, topic, payload, reason, now)
+        return set_aside(self.db, arrival.message, reason)
+
+
+def set_aside(db: Connection, message: Message, reason: str) -> bool:
+    """Put a message in quarantine. False if it is there already."""
+    topic, payload, now = message
+    key = fingerprint(topic.encode() + fingerprint(payload))
+    return quarantine.add(db, key, topic, payload, reason, now)
 
 
 _CONFLICT = (

@@ -1,7 +1,7 @@
 """One cohort's models in a worker's memory, kept in step with the store."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -12,11 +12,12 @@ from wearwire.models import model_file
 from wearwire.models.inputs import Floats, Inputs
 from wearwire.models.model import Model, risk_of
 from wearwire.models.online import Basis, Learner, Sums, stale
+from wearwire.models.online.learner import MOST_KEPT
 from wearwire.store import cohorts, frames, versions
 from wearwire.store.cohorts import Changes, CohortRow
+from wearwire.store.frames import Stored
+from wearwire.store.rows import as_name
 from wearwire.store.schemas import Schemas
-from wearwire.wire.classes import conventional_pair
-from wearwire.wire.limits import MAX_CLASSES
 from wearwire.worker.recall import Texts, recall, recall_all, rows_for, stored_inputs
 from wearwire.worker.settings import Settings
 
@@ -36,30 +37,26 @@ class Cohort:
         self.row = replace(row, model_version=None, basis_version=0)
         self.model: Model | None = None
         self.learner: Learner | None = None
-        self.unsaved = False
+        # Labelled examples of each class in the last checkpoint.
+        self.counts: dict[str, int] = {}
         self._schemas, self._settings, self._worker = schemas, settings, worker
-        self._saved_counts: dict[str, int] = {}
-        self._examples = 0
+        self._unsaved = False
+        self._examples = self._sums_version = 0
         self._drift: str | None = None
 
     def sync(self, db: Connection) -> None:
-        """Take up a model or a basis that has changed in the store."""
-        old, row = self.row, cohorts.get(db, self.row.id)
-        if row.model_version != old.model_version and row.model_version is not None:
-            self.model = model_file.loads(versions.file(db, row.model_version))
-            log.info("serving model version %d (%s)", row.model_version, self.model.method)
+        """Take up a model, a basis or classes that have changed in the store."""
+        old, self.row = self.row, cohorts.get(db, self.row.id)
+        version = self.row.model_version
+        if version != old.model_version and version is not None:
+            self.model = model_file.loads(versions.file(db, version))
+            log.info("serving model version %d (%s)", version, self.model.method)
             if self.learner is not None:
                 self.learner.forget_batch_record()
-        if row.basis_version != old.basis_version:
-            sums, record = cohorts.checkpoint(db, row.id)
-            basis = Basis.loads(cohorts.basis(db, row.id))
-            self._adopt(row, basis, Sums.loads(sums), record)
-        # Another worker's sums are taken up only at a checkpoint.
-        self.row = (
-            row
-            if row.basis_version != old.basis_version
-            else replace(row, sums_version=old.sums_version)
-        )
+        if self.row.basis_version != old.basis_version:
+            sums, record = cohorts.checkpoint(db, old.id)
+            self._adopt(Basis.loads(cohorts.basis(db, old.id)), Sums.loads(sums), record)
+        self._follow_classes()
 
     @property
     def needs_basis(self) -> bool:
@@ -75,72 +72,62 @@ class Cohort:
         self._drift = self.learner.drift() or self._drift
         return bool(self._drift) or self.needs_basis or stale(self.learner.basis, self._examples)
 
-    @property
-    def classes(self) -> tuple[str, ...]:
-        return self.learner.classes if self.learner else tuple(self.row.classes)
-
-    @property
-    def positive(self) -> int | None:
-        """The declared positive class, or else that of a conventional pair such as 0 and 1."""
-        if self.row.fixed:
-            return self.row.positive
-        pair = conventional_pair(self.classes[0]) if len(self.classes) == 2 else None
-        return self.classes.index(pair[1]) if pair and set(pair) == set(self.classes) else None
-
-    @property
-    def counts(self) -> dict[str, int]:
-        """Labelled examples of each class in the last checkpoint."""
-        return self._saved_counts
-
-    def codes(self, labels: Texts) -> Codes:
+    def codes(self, db: Connection, labels: Texts) -> Codes:
+        """Each label's class, or -1. Where classes are added as they come, this adds them."""
         texts = labels.tolist()
-        known = {text: self._code(text) for text in dict.fromkeys(texts)}
+        met = [text for text in dict.fromkeys(texts) if text is not None]
+        if self.row.classes_with(met) != self.row.classes:
+            old, self.row = self.row, cohorts.add_classes(db, self.row.id, met)
+            if old.positive is not None and self.row.positive is None:
+                log.warning("stream %r has a third class, so no more alerts on risk", old.stream)
+            self._follow_classes()
+        known = {text: self.row.code(text) for text in (*met, None)}
         return np.array([known[text] for text in texts], dtype=np.int64)
 
     def batch_proba(self, X: Floats) -> Floats | None:
         """The batch model's probabilities, in the order of this cohort's classes."""
-        if self.model is None or self.learner is None:
+        if self.model is None:
             return None
-        proba = self.model.predict_proba(X)
-        if self.model.classes == self.classes:
+        proba, classes = self.model.predict_proba(X), self.row.classes
+        if list(self.model.classes) == classes:
             return proba
-        columns = [self.learner.add_class(name) for name in self.model.classes]
-        return proba @ np.eye(len(self.classes))[columns]
+        columns = [self.row.code(as_name(name)) for name in self.model.classes]
+        return proba @ np.eye(len(classes))[columns]
 
     def score(self, X: Floats, y: Codes) -> tuple[Floats | None, Floats, Floats]:
         """Batch, online and served probabilities. Then the labels are learned."""
         assert self.learner is not None
         batch = self.batch_proba(X)
         self._examples += len(X)
-        self.unsaved = True
+        self._unsaved = True
         return batch, *self.learner.step(X, y, batch)
 
     def served_risk(self, X: Floats) -> Floats:
         assert self.learner is not None
-        return risk_of(self.learner.predict(X, self.batch_proba(X)).served, self.positive)
+        return risk_of(self.learner.predict(X, self.batch_proba(X)).served, self.row.positive)
 
     def decide(self, served: Floats) -> Texts:
         """Each example's class. With no model, a risk above the base rate means positive."""
-        names = np.array([*self.classes, None], dtype=object)
-        if not self.classes:
+        names = np.array([*self.row.classes, None], dtype=object)
+        if not self.row.classes:
             return np.full(len(served), None)
         codes = served.argmax(axis=1)
-        if (positive := self.positive) is not None:
+        if (positive := self.row.positive) is not None:
             if self.model is not None and self.model.threshold is not None:
                 threshold = self.model.threshold
             else:
-                cases = self.counts.get(self.classes[positive], 0)
+                cases = self.counts.get(self.row.classes[positive], 0)
                 threshold = (cases + 1) / (sum(self.counts.values()) + 2)
             codes = np.where(served[:, positive] >= threshold, positive, 1 - positive)
         return names[np.where(np.isnan(served[:, 0]), -1, codes)]
 
     def alert_threshold(self) -> float | None:
         """The served risk that catches the target share of positives, if that is known yet."""
-        if self.positive is None or self.learner is None:
+        if self.row.positive is None or self.learner is None:
             return None
         if self._settings.alert_threshold is not None:
             return self._settings.alert_threshold
-        recent = self.learner.threshold_for(self._settings.sensitivity, self.positive)
+        recent = self.learner.threshold_for(self._settings.sensitivity, self.row.positive)
         if recent is None and self.model is not None and self.model.positive is not None:
             return self.model.threshold_for(self._settings.sensitivity)
         return recent
@@ -149,120 +136,118 @@ class Cohort:
         """Write down what has just been learned, in the transaction that brought the labels."""
         if changes:
             cohorts.add_lesson(db, self.row.id, self._worker, changes)
-            self.unsaved = True
-        if list(self.classes) != self.row.classes:
-            target = {"classes": list(self.classes), "positive": self.positive}
-            cohorts.change(db, self.row.id, **target)
 
     def relearn(self, db: Connection, changes: Changes) -> None:
         """Learn lessons that are in the store but not in this learner."""
         assert self.learner is not None
-        whole = {frame for frame, rows in changes if rows is None}
+        whole = [frame for frame, rows in changes if rows is None]
         late: dict[tuple[int, int], list[tuple[str | None, str | None]]] = {}
         for frame, rows in changes:
             for row, old, new in rows or ():
                 late.setdefault((frame, row), []).append((old, new))
         stored = frames.with_ids(db, {frame for frame, _ in changes})
         for part in recall(db, self._schemas, self.learner.basis.inputs, stored):
-            taught = np.isin(part.frame_ids, list(whole))
-            self.learner.learn(part.X[taught], self.codes(part.sent[taught]))
-            keys = zip(part.frame_ids.tolist(), part.rows.tolist(), strict=True)
-            swaps = [(at, *pair) for at, key in enumerate(keys) for pair in late.get(key, ())]
+            taught = np.isin(part.frame_ids, whole)
+            self.learner.learn(part.X[taught], self.codes(db, part.sent[taught]))
+            swaps = [(at, *pair) for at, key in enumerate(part.keys) for pair in late.get(key, ())]
             if swaps:
                 at, old_labels, new_labels = np.array(swaps, dtype=object).T
-                self.swap_labels(part.X[at.astype(int)], old_labels, new_labels)
-        self.unsaved = True
+                self.swap(
+                    part.X[at.astype(int)], self.codes(db, old_labels), self.codes(db, new_labels)
+                )
+        self._unsaved = True
 
-    def swap_labels(self, X: Floats, old: Texts, new: Texts) -> None:
+    def swap(self, X: Floats, old: Codes, new: Codes) -> None:
+        """Move examples from one class to another, either of which may be none."""
         assert self.learner is not None
-        self.learner.learn(X, self.codes(new))
-        self.learner.learn(X, self.codes(old), sign=-1)
+        self.learner.learn(X, new)
+        self.learner.learn(X, old, sign=-1)
+        self._unsaved = True
+
+    def gather(self, db: Connection) -> None:
+        """Learn all that other workers have learned, in a transaction that runs alone.
+
+        Sums from which an example is taken that they never held have no solution.
+        """
+        seized = cohorts.seize_lessons(db, self.row.id, self._worker)
+        if seized:
+            self.relearn(db, seized)
+        self.checkpoint(db)
 
     def checkpoint(self, db: Connection) -> None:
         """Add this worker's lessons to the shared sums, and take up the other workers'."""
-        stored = cohorts.get(db, self.row.id)
-        if self.learner is None or not (
-            self.unsaved or stored.sums_version > self.row.sums_version
-        ):
-            return
-        total = Sums.loads(cohorts.checkpoint(db, self.row.id)[0]) + self.learner.unsaved()
-        self.learner.rebase(total)
-        self._saved_counts, self.row = total.counts, stored
-        if self.unsaved:
-            self._save(db, total)
+        news = self._unsaved or self.row.sums_version > self._sums_version
+        if self.learner is not None and news:
+            total = Sums.loads(cohorts.checkpoint(db, self.row.id)[0]) + self.learner.unsaved()
+            self._settle(db, total, save=self._unsaved)
 
     def start(self, db: Connection, inputs: Inputs, X: Floats) -> None:
         """Give a new cohort its first basis."""
-        self._rebuild(db, inputs, X, [], self.row.since_frame)
+        self._rebuild(db, inputs, X, self.row.since_frame, [])
 
     def refit(self, db: Connection, now: float) -> None:
         """Fit a new basis and learn the stored labels again; after a drift, only recent ones."""
         assert self.learner is not None
         cause, self._drift = self._drift, None
-        row, columns = self.row, len(self.learner.basis.inputs.names)
-        since = row.since_frame
         if cause:
-            log.info("stream %r has drifted in its %s", row.stream, cause)
-            self.row = cohorts.change(db, row.id, drift=cause, drifted_at=now)
+            log.info("stream %r has drifted in its %s", self.row.stream, cause)
+            self.row = cohorts.change(db, self.row.id, drift=cause, drifted_at=now)
             if not self._settings.forget:
                 return
-            keep = rows_for(row, columns, self.learner.rows_to_keep(cause))
-            # Counting from the last label keeps something to learn from when labels are slow.
-            kept = frames.latest(db, row.id, keep, labelled=True, since=since)
-            since = kept[0].id if kept else since
-        rows = rows_for(row, columns, BASIS_EXAMPLES)
-        recent = frames.latest(db, row.id, rows, labelled=False, since=since)
+        row, since = self.row, self._first_kept(db, cause)
         inputs = self.model.inputs if self.model else self.learner.basis.inputs
-        X: Floats = np.zeros((0, *inputs.shape))
-        if recent:
-            inputs = inputs if self.model else stored_inputs(db, self._schemas, row, recent)
-            X = recall_all(db, self._schemas, inputs, recent).X
-        labelled = frames.latest(db, row.id, None, labelled=True, since=since)
+        rows = rows_for(row, len(inputs.names), BASIS_EXAMPLES)
         # Retention may have left nothing to fit on. Such a basis soon counts as stale.
-        self._rebuild(db, inputs, X if len(X) else np.zeros((1, *inputs.shape)), labelled, since)
+        X: Floats = np.zeros((1, *inputs.shape))
+        if recent := frames.latest(db, row.id, rows, labelled=False, since=since):
+            inputs = inputs if self.model else stored_inputs(db, self._schemas, row, recent)
+            found = recall_all(db, self._schemas, inputs, recent).X
+            X = found if len(found) else X
+        self._rebuild(db, inputs, X, since, frames.labelled_since(db, row.id, since))
+
+    def _first_kept(self, db: Connection, cause: str | None) -> int:
+        """The first frame whose labels a new basis learns."""
+        assert self.learner is not None
+        row = self.row
+        if not self._settings.forget:
+            return row.since_frame
+        examples = self.learner.rows_to_keep(cause) if cause else MOST_KEPT
+        rows = rows_for(row, len(self.learner.basis.inputs.names), examples)
+        # Counting from the last label keeps something to learn from when labels are slow.
+        kept = frames.latest(db, row.id, rows, labelled=True, since=row.since_frame)
+        full = sum(frame.rows for frame in kept) >= rows
+        return kept[0].id if kept and (cause or full) else row.since_frame
 
     def _rebuild(
-        self,
-        db: Connection,
-        inputs: Inputs,
-        X: Floats,
-        labelled: Sequence[frames.Stored],
-        since: int,
+        self, db: Connection, inputs: Inputs, X: Floats, since: int, pages: Iterable[list[Stored]]
     ) -> None:
         basis = Basis.fit(inputs, X, self._settings.online, self._settings.seed)
-        row = replace(self.row, classes=list(self.classes))
-        learner = self._adopt(row, basis, Sums(), self.learner.record() if self.learner else None)
-        for part in recall(db, self._schemas, inputs, labelled):
-            learner.learn(part.X, self.codes(part.labels))
-        total = learner.unsaved()
-        learner.rebase(total)
-        self._saved_counts = total.counts
-        cohorts.save_basis(db, row.id, basis.dumps(), since)
-        self._save(db, total)
+        learner = self._adopt(basis, Sums(), self.learner.record() if self.learner else None)
+        for page in pages:
+            for part in recall(db, self._schemas, inputs, page):
+                learner.learn(part.X, self.codes(db, part.labels))
+        cohorts.save_basis(db, self.row.id, basis.dumps(), since)
+        self._settle(db, learner.unsaved(), save=True)
 
-    def _adopt(
-        self, row: CohortRow, basis: Basis, sums: Sums, record: dict[str, object] | None
-    ) -> Learner:
-        self.learner = Learner(
-            basis, row.classes, row.positive if row.fixed else None, sums, record
-        )
-        self._saved_counts, self._examples = sums.counts, basis.rows
-        self._drift, self.unsaved = None, False
+    def _adopt(self, basis: Basis, sums: Sums, record: dict[str, object] | None) -> Learner:
+        row = self.row
+        positive = row.positive if row.fixed else None
+        self.learner = Learner(basis, row.classes, positive, sums, record)
+        self.counts, self._examples, self._sums_version = sums.counts, basis.rows, row.sums_version
+        self._drift, self._unsaved = None, False
         return self.learner
 
-    def _save(self, db: Connection, total: Sums) -> None:
+    def _settle(self, db: Connection, total: Sums, *, save: bool) -> None:
+        """Go on from these sums, which hold all that this worker has learned."""
         assert self.learner is not None
-        cohorts.change(db, self.row.id, alert_threshold=self.alert_threshold())
-        record = self.learner.record()
-        self.row = cohorts.save_checkpoint(db, self.row.id, self._worker, total.dumps(), record)
-        self.unsaved = False
+        self.learner.rebase(total)
+        if save:
+            cohort_id, record = self.row.id, self.learner.record()
+            cohorts.change(db, cohort_id, alert_threshold=self.alert_threshold())
+            self.row = cohorts.save_checkpoint(db, cohort_id, self._worker, total.dumps(), record)
+        self.counts, self._sums_version, self._unsaved = total.counts, self.row.sums_version, False
 
-    def _code(self, label: str | None) -> int:
-        assert self.learner is not None
-        if self.row.fixed or label is None:
-            return self.row.code(label)
-        if label not in self.classes and len(self.classes) >= MAX_CLASSES:
-            return -1
-        for name in () if self.classes else conventional_pair(label) or ():
-            self.learner.add_class(name)
-        return self.learner.add_class(label)
+    def _follow_classes(self) -> None:
+        if self.learner is not None:
+            for name in self.row.classes[len(self.learner.classes) :]:
+                self.learner.add_class(name)

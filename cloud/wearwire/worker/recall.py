@@ -40,6 +40,11 @@ class Recalled(NamedTuple):
     sent: Texts
     labels: Texts
 
+    @property
+    def keys(self) -> list[tuple[int, int]]:
+        """The frame and row of each example."""
+        return list(zip(self.frame_ids.tolist(), self.rows.tolist(), strict=True))
+
 
 def recall(
     db: Connection, schemas: Schemas, inputs: Inputs, stored: Sequence[Stored]
@@ -84,16 +89,19 @@ def tail_of(
 ) -> Batch | None:
     """The readings before `offset` that a window ending after it may need."""
     rows = min(position, window or 0)
-    earlier = frames.before(db, source_id, offset, rows) if rows else None
+    earlier = frames.before(db, source_id, schema.digest, offset, rows) if rows else None
     return frames.unpack(earlier, schema).take(slice(-rows, None)) if earlier else None
 
 
 def examples_after(
     inputs: Inputs, tail: Batch | None, position: int, batch: Batch
 ) -> tuple[Floats, Indices, int]:
-    """The examples that end in `batch`, the rows that end them, and the position after it."""
+    """The examples that end in `batch`, the rows that end them, and the position after it.
+
+    Where retention has taken the tail, the windows that needed it are left out.
+    """
     if tail is None:
-        return inputs.examples(batch)
+        return inputs.examples(batch, position)
     X, rows, after = inputs.examples(Batch.concat([tail, batch]), position - len(tail), len(tail))
     return X, rows - len(tail), after
 

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import Connection
 
@@ -14,9 +15,11 @@ from wearwire.models.inputs import WORDS, Inputs
 from wearwire.models.model import Model
 from wearwire.store import cohorts, versions
 from wearwire.store.cohorts import CohortRow
+from wearwire.store.rows import as_name
 from wearwire.store.schemas import Schemas
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError
+from wearwire.wire.limits import MAX_CLASSES
 from wearwire.wire.schema import Role, Schema
 from wearwire.worker.cohort import Cohort
 from wearwire.worker.settings import Settings
@@ -68,65 +71,73 @@ class Roster:
         return self._joined[key]
 
     def _join(self, db: Connection, stream: str, batch: Batch) -> tuple[int, bool]:
-        schema, settings, given = batch.schema, self._settings, self._given
-        if settings.positive is not None:
-            schema = replace(schema, positive=settings.positive)
-        classes, positive = target_classes(schema)
-        inputs = None
-        try:
-            if given is None:
-                inputs = Inputs.of(batch, settings.window, settings.stride)
-            else:
-                given.model.inputs.check(schema)
-                inputs, classes, positive = (
-                    given.model.inputs,
-                    given.model.classes,
-                    given.model.positive,
-                )
-        except DataError as error:
-            log.warning(
-                "stream %r is stored unscored: %s", stream, str(error).partition(", but")[0]
-            )
+        schema, given = self._with_target(batch.schema), self._given
+        inputs = self._inputs(stream, batch)
+        model = given.model if given and inputs else None
+        classes, positive = (model.classes, model.positive) if model else target_classes(schema)
+        names = list(map(as_name, classes))
         wanted = {
-            "stream": stream,
-            "digest": batch.schema.digest,
             "features": _features(schema),
-            "classes": list(classes),
-            "positive": positive,
-            "fixed": positive is not None,
             "window": inputs and inputs.window,
             "stride": inputs.stride if inputs else 1,
             "max_gap": inputs and inputs.max_gap,
         }
 
-        def matches(row: CohortRow) -> bool:
-            same = ["features"]
-            if given is not None:
-                same += ["window", "stride", "max_gap"]
-            elif settings.window is not None:
-                same += ["window", "stride"]
-            if classes:
-                labels = {s.named(Role.LABEL) for s in (schema, self._schemas.of(db, row.digest))}
-                declared = row.positive_class if row.fixed else None
-                if len(labels - {None}) > 1 or declared != (
-                    None if positive is None else classes[positive]
-                ):
-                    return False
-            return all(vars(row)[name] == wanted[name] for name in same)
-
-        row = next(filter(matches, cohorts.of_stream(db, stream)), None) or cohorts.add(
-            db, **wanted
-        )
-        if strange := [name for name in schema.classes if row.fixed and row.code(name) < 0]:
-            log.warning(
-                "stream %r: %d classes are not the model's; they are not learned",
-                stream,
-                len(strange),
+        def shares_target(row: CohortRow) -> bool:
+            columns = {s.named(Role.LABEL) for s in (schema, self._schemas.of(db, row.digest))}
+            declared = row.positive_class if row.fixed else None
+            # Only a cohort with no positive class can take in classes that it does not know.
+            needed = names if model else () if row.positive is None else schema.classes
+            return (
+                len(columns - {None}) <= 1
+                and declared == (None if positive is None else names[positive])
+                and all(row.code(name) >= 0 for name in needed)
             )
-        if given is not None and inputs is not None and row.given_model != given.digest:
-            versions.add(db, row.id, given.model, given.file, reason="given", promoted=True)
+
+        alike = (row for row in cohorts.of_stream(db, stream) if self._reads_alike(row, wanted))
+        row = next(filter(shares_target, alike) if names else alike, None) or cohorts.add(
+            db,
+            stream=stream,
+            digest=batch.schema.digest,
+            classes=names,
+            positive=cohorts.positive_of(names) if positive is None else positive,
+            fixed=positive is not None,
+            **wanted,
+        )
+        if strange := sum(row.fixed and row.code(name) < 0 for name in schema.classes):
+            log.warning("stream %r: %d classes that the model lacks go unlearned", stream, strange)
+        if given and model and row.given_model != given.digest:
+            versions.add(db, row.id, model, given.file, reason="given", promoted=True)
             cohorts.change(db, row.id, given_model=given.digest, trained_rows=0)
         return row.id, inputs is not None
+
+    def _with_target(self, schema: Schema) -> Schema:
+        """The schema with the operator's positive class, and classes that a cohort can hold."""
+        positive = schema.positive if self._settings.positive is None else self._settings.positive
+        classes = tuple(dict.fromkeys(map(as_name, schema.classes)))[:MAX_CLASSES]
+        return replace(schema, classes=classes, positive=positive and as_name(positive))
+
+    def _inputs(self, stream: str, batch: Batch) -> Inputs | None:
+        """What a model reads of these readings, or None if none can."""
+        try:
+            if self._given is None:
+                return Inputs.of(batch, self._settings.window, self._settings.stride)
+            self._given.model.inputs.check(batch.schema)
+        except DataError as error:
+            # What follows the cause may quote a reading.
+            cause = str(error).partition(", but")[0]
+            log.warning("stream %r is stored unscored: %s", stream, cause)
+            return None
+        return self._given.model.inputs
+
+    def _reads_alike(self, row: CohortRow, wanted: dict[str, Any]) -> bool:
+        """Windows count only as far as the operator chose them."""
+        same = ["features"]
+        if self._given is not None:
+            same += ["window", "stride", "max_gap"]
+        elif self._settings.window is not None:
+            same += ["window", "stride"]
+        return all(vars(row)[name] == wanted[name] for name in same)
 
 
 def _features(schema: Schema) -> str:

@@ -10,6 +10,8 @@ from wearwire.models.inputs import Floats, Indices, Inputs
 from wearwire.models.model import risk_of
 from wearwire.store import frames, predictions, subjects
 from wearwire.store.attribution import reading_times, subject_names
+from wearwire.store.cohorts import Changes
+from wearwire.store.frames import Span
 from wearwire.store.labels import sent_labels
 from wearwire.store.subjects import Subject
 from wearwire.wire.batch import Batch
@@ -37,21 +39,34 @@ class Scored(NamedTuple):
 class Tails(dict[int, tuple[int, Batch]]):
     """Each source's last readings, with the offset that they run up to."""
 
-    def find(self, db: Connection, turn: Turn, window: int) -> Batch | None:
+    def windows(self, db: Connection, inputs: Inputs, turn: Turn) -> tuple[Floats, Indices, int]:
+        """The windows that end in a frame, the rows that end them, and the frame's position.
+
+        That is 0 if the frame begins a stretch, so it holds when retention has taken the tail.
+        The source's position moves on to the frame's end.
+        """
+        source, batch = turn.source, turn.batch
+        tail = self._find(db, turn, inputs.window)
+        position = 0 if tail is None else source.position
+        X, ends, source.position = examples_after(inputs, tail, position, batch)
+        if tail is not None and source.position != position + len(batch):
+            seam = Batch.concat([tail.take(slice(-1, None)), batch.take(slice(1))])
+            position = position if inputs.ends(seam)[1] == len(seam) else 0
+        if rows := min(source.position, inputs.window or 0):
+            joined = batch if tail is None else Batch.concat([tail, batch])
+            # Taking by position copies, so that a tail does not keep a whole step in memory.
+            last = joined.take(np.arange(max(0, len(joined) - rows), len(joined)))
+            self[source.id] = (source.offset + len(batch), last)
+        if len(self) > _TAILS:
+            del self[next(iter(self))]
+        return X, ends, position
+
+    def _find(self, db: Connection, turn: Turn, window: int | None) -> Batch | None:
         source = turn.source
         offset, tail = self.pop(source.id, (None, None))
         if offset == source.offset and source.position:
             return tail
         return tail_of(db, turn.batch.schema, source.id, source.offset, source.position, window)
-
-    def keep(self, turn: Turn, tail: Batch | None, rows: int) -> None:
-        if rows:
-            joined = Batch.concat([turn.batch] if tail is None else [tail, turn.batch])
-            # Taking by position copies, so that a tail does not keep a whole step in memory.
-            last = joined.take(np.arange(max(0, len(joined) - rows), len(joined)))
-            self[turn.source.id] = (turn.source.offset, last)
-        if len(self) > _TAILS:
-            del self[next(iter(self))]
 
 
 @dataclass
@@ -62,6 +77,7 @@ class Group:
     scorable: bool
     turns: list[Turn]
     subjects: list[Subject] = field(default_factory=list)
+    spans: dict[int, list[Span]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.batch = Batch.concat([turn.batch for turn in self.turns])
@@ -82,35 +98,37 @@ class Group:
         for turn, frame_id in zip(self.turns, frames.add(db, rows), strict=True):
             turn.id = frame_id
         who = self._subjects(db)
-        if not len(X):
-            return None
-        y = cohort.codes(self.labels[ends])
+        return self._score(db, X, ends, who[ends]) if len(X) else None
+
+    def _score(self, db: Connection, X: Floats, ends: Indices, who: Indices) -> Scored:
+        cohort, owner, labels = self.cohort, self.owner[ends], self.labels[ends]
+        y = cohort.codes(db, labels)
         batch, online, served = cohort.score(X, y)
-        risks = [self._risks(proba) for proba in (batch, online, served)]
-        owner, predicted = self.owner[ends], cohort.decide(served)
-        scored = Scored(
-            X, owner, ends - self.starts[owner], who[ends], self.seconds[ends],
-            np.full(len(X), np.nan) if risks[2] is None else risks[2], predicted,
-        )  # fmt: skip
+        risks = self._risks(served)
+        rows, seconds = ends - self.starts[owner], self.seconds[ends]
+        predicted = cohort.decide(served)
         columns = {
             "frame_id": np.array([turn.id for turn in self.turns])[owner],
-            "row": scored.rows,
-            "subject_id": np.array([subject.id for subject in self.subjects])[scored.subjects],
-            "time": scored.seconds if self.batch.schema.named(Role.TIME) else None,
-            **dict(zip(("batch_risk", "online_risk", "risk"), risks, strict=True)),
+            "row": rows,
+            "subject_id": np.array([subject.id for subject in self.subjects])[who],
+            "time": seconds if self.batch.schema.named(Role.TIME) else None,
+            "batch_risk": None if batch is None else self._risks(batch),
+            "online_risk": self._risks(online),
+            "risk": risks,
             "predicted": predicted,
-            "label": self.labels[ends],
+            "label": labels,
         }
         predictions.add(db, columns)
         made = np.bincount(owner, minlength=len(self.turns)).tolist()
         learned = np.bincount(owner[y >= 0], minlength=len(self.turns)).tolist()
+        lessons: Changes = []
         for turn, count, taught in zip(self.turns, made, learned, strict=True):
             turn.source.predictions += count
             turn.source.learned += taught
-        cohort.note(
-            db, [(t.id, None) for t, taught in zip(self.turns, learned, strict=True) if taught]
-        )
-        return scored
+            if taught:
+                lessons.append((turn.id, None))
+        cohort.note(db, lessons)
+        return Scored(X, owner, rows, who, seconds, risks, predicted)
 
     def _inputs(self) -> Inputs:
         if self.cohort.learner is not None:
@@ -118,9 +136,11 @@ class Group:
         model = self.cohort.model
         return model.inputs if model else inputs_for(self.cohort.row, [self.batch])
 
-    def _risks(self, proba: Floats | None) -> Floats | None:
-        known = proba is not None and proba.shape[1] > 0
-        return risk_of(proba, self.cohort.positive) if proba is not None and known else None
+    def _risks(self, proba: Floats) -> Floats:
+        """NaN while the cohort has no class."""
+        if not proba.shape[1]:
+            return np.full(len(proba), np.nan)
+        return risk_of(proba, self.cohort.row.positive)
 
     def _examples(
         self, db: Connection, inputs: Inputs | None, tails: Tails
@@ -131,25 +151,22 @@ class Group:
         last_labels = dict(
             zip(self.owner[present].tolist(), self.labels[present].tolist(), strict=True)
         )
+        scored = inputs is not None
+        version = cohort.model_version if scored else None
+        about = {"cohort_id": cohort.id, "scored": scored, "model_version": version}
         windows, ends, rows = [], [], []
         for index, turn in enumerate(self.turns):
             source = turn.source
-            if inputs is None or (source.digest, source.cohort_id) != (digest, cohort.id):
+            if not scored or (source.digest, source.cohort_id) != (digest, cohort.id):
                 source.digest, source.cohort_id, source.position = digest, cohort.id, 0
-            version = None if inputs is None else cohort.model_version
-            about = {"cohort_id": cohort.id, "scored": inputs is not None, "model_version": version}
             rows.append(turn.row() | about | {"labelled": index in last_labels})
+            if inputs is not None and inputs.window is not None:
+                X, at, rows[-1]["position"] = tails.windows(db, inputs, turn)
+                windows.append(X)
+                ends.append(at + self.starts[index])
             source.last_label = last_labels.get(index, source.last_label)
-            if inputs is None or inputs.window is None:
-                source.offset += len(turn.batch)
-                source.unscored += len(turn.batch) * (inputs is None)
-                continue
-            tail = tails.find(db, turn, inputs.window)
-            X, at, source.position = examples_after(inputs, tail, source.position, turn.batch)
             source.offset += len(turn.batch)
-            tails.keep(turn, tail, min(source.position, inputs.window))
-            windows.append(X)
-            ends.append(at + self.starts[index])
+            source.unscored += 0 if scored else len(turn.batch)
         if windows:
             return np.concatenate(windows), np.concatenate(ends), rows
         if inputs is None:
@@ -158,7 +175,7 @@ class Group:
 
     def _subjects(self, db: Connection) -> Indices:
         """Record whose readings each frame holds. Returns each row's index into `subjects`."""
-        names, who = subject_names(self.batch, [turn.source for turn in self.turns], self.owner)
+        names, who = subject_names(self.batch, [t.source.binding for t in self.turns], self.owner)
         row = self.cohort.row
         found = subjects.load(db, row.stream, row.id, names)
         self.subjects = [found[name] for name in names]
@@ -166,15 +183,12 @@ class Group:
         order = np.argsort(pairs, kind="stable")
         keys, firsts, counts = np.unique(pairs[order], return_index=True, return_counts=True)
         starts, ends = (f.reduceat(self.seconds[order], firsts) for f in (np.minimum, np.maximum))
-        spans = []
         for key, count, start, end in zip(
             *(a.tolist() for a in (keys, counts, starts, ends)), strict=True
         ):
             turn, subject = self.turns[key // len(names)], self.subjects[key % len(names)]
             subject.readings += count
             subject.seen_at = turn.received_at
-            spans.append(
-                {"subject_id": subject.id, "frame_id": turn.id, "start": start, "end": end}
-            )
-        frames.add_spans(db, spans)
+            self.spans.setdefault(subject.id, []).append(Span(subject.id, turn.id, start, end))
+        frames.add_spans(db, [span for own in self.spans.values() for span in own])
         return who

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import secrets
 import time
-import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -114,21 +113,13 @@ class Service:
         for box in self._outboxes:
             box.wake.set()
 
-    def _step(self, messages: Sequence[Message], *, score: bool = True) -> None:
+    def _step(self, messages: Sequence[Message]) -> None:
         """Messages that are not committed go back to the inbox."""
         try:
-            outcome = self._worker.step(messages, time.time(), score=score)
+            outcome = self._worker.step(messages, time.time())
         except WearwireError:
             self._inbox.put_back(messages)
             raise
-        except Exception as error:
-            if not score:
-                raise
-            # Readings that a model trips over are still stored. The message may quote one.
-            where = "".join(traceback.format_tb(error.__traceback__))
-            log.error("%s while scoring; storing unscored:\n%s", type(error).__name__, where)
-            self._step(messages, score=False)
-            return
         self._inbox.put_back(outcome.deferred)
         for topic, payload in outcome.replies:
             self._link.publish(topic, payload)

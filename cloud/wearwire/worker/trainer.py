@@ -13,10 +13,12 @@ from wearwire.models import model_file
 from wearwire.models.dataset import Dataset
 from wearwire.models.inputs import Floats, Indices, Inputs
 from wearwire.models.model import Model
+from wearwire.models.online import Sums
 from wearwire.models.training import train
 from wearwire.store import cohorts, frames, versions
 from wearwire.store.cohorts import CohortRow
 from wearwire.store.database import Store
+from wearwire.store.rows import as_name
 from wearwire.store.schemas import Schemas
 from wearwire.wire.errors import DataError, WearwireError
 from wearwire.worker.recall import Recalled, recall_all, rows_for, stored_inputs
@@ -39,6 +41,8 @@ def retrain(
         stored = frames.latest(db, row.id, rows, labelled=True, since=row.since_frame)
         if not stored:
             raise DataError("no labelled reading is stored")
+        # The schedule compares with this count, which retention or memory may keep above ours.
+        labels = sum(Sums.loads(cohorts.checkpoint(db, row.id)[0]).counts.values())
         inputs = stored_inputs(db, schemas, row, stored)
         seen = recall_all(db, schemas, inputs, stored)
         y = np.array([row.code(label) for label in seen.labels.tolist()], dtype=np.int64)
@@ -62,9 +66,8 @@ def retrain(
         better = not losses or losses["loss"] < losses["rival_loss"]
         promoted = better and now.model_version == row.model_version
         drift = None if now.drifted_at == row.drifted_at else now.drift
-        cohorts.change(
-            db, row.id, trained_at=started, trained_rows=int((y >= 0).sum()), drift=drift
-        )
+        labels = max(labels, int((y >= 0).sum()))
+        cohorts.change(db, row.id, trained_at=started, trained_rows=labels, drift=drift)
         last_frame = int(seen.frame_ids[learn].max())
         file = model_file.dumps(model)
         return versions.add(
@@ -123,9 +126,7 @@ def _dataset(row: CohortRow, inputs: Inputs, seen: Recalled, y: Indices, use: Ma
 
 def _brier(model: Model, row: CohortRow, X: Floats, y: Indices) -> float:
     identity = np.eye(len(row.classes))
-    columns = [row.code(name) for name in model.classes]
-    if row.positive is not None:
-        columns = [1 - row.positive if code < 0 else code for code in columns]
+    columns = [row.code(as_name(name)) for name in model.classes]
     return float(
         np.square(model.predict_proba(X) @ identity[columns] - identity[y]).sum(axis=1).mean() / 2
     )

@@ -31,6 +31,8 @@ class Turn:
             "rows": len(self.batch),
             "offset": self.source.offset,
             "position": self.source.position,
+            "subject": self.source.binding.subject,
+            "many_subjects": self.source.many_subjects,
             "cohort_id": None,
             "scored": False,
             "labelled": False,

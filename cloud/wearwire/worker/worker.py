@@ -8,20 +8,23 @@ import json
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from sqlalchemy import Connection
+from sqlalchemy.exc import IntegrityError
 
 from wearwire.store import alerts, cohorts, leases, retention, sources, subjects, waiting
 from wearwire.store.database import Store
 from wearwire.store.leases import Lease
 from wearwire.store.schemas import Schemas
 from wearwire.wire import topics
+from wearwire.wire.errors import WearwireError
 from wearwire.wire.receipts import Receipt
 from wearwire.worker import episodes
-from wearwire.worker.admission import Admission
+from wearwire.worker.admission import Admission, set_aside
 from wearwire.worker.arrivals import Arrival, Message, Reader
+from wearwire.worker.failures import ModelFailed, blame, report
 from wearwire.worker.relabel import Relabelling, reaches_others
 from wearwire.worker.roster import GivenModel, NeedsAlone, Roster
 from wearwire.worker.scoring import Group, Scored, Tails
@@ -29,6 +32,8 @@ from wearwire.worker.settings import Settings
 from wearwire.worker.turn import Turn
 
 CHECKPOINT_SECONDS = 5
+# The keys of the cohorts whose models have failed in this step.
+Failed = set[tuple[str, bytes]]
 
 
 @dataclass
@@ -53,6 +58,7 @@ class Worker:
         self._lease: Lease | None = None
         self._sound = False
         self._join()
+        self._watched = self.partitions
 
     @property
     def lease(self) -> Lease:
@@ -63,14 +69,28 @@ class Worker:
     def needs_upkeep(self) -> bool:
         return any(cohort.needs_refit for cohort in self.roster)
 
-    def step(self, messages: Sequence[Message], now: float, *, score: bool = True) -> Outcome:
-        """Store, score and learn from messages, in one transaction."""
-        arrivals, deferred = self._reader.read(messages, self.partitions)
+    def step(self, messages: Sequence[Message], now: float) -> Outcome:
+        """Store, score and learn from messages, in one transaction.
+
+        After a fault that nobody foresaw it takes fewer, until it has found the one to set aside.
+        """
         try:
-            outcome = self._commit(arrivals, now, score, alone=False)
-        except NeedsAlone:
-            outcome = self._commit(arrivals, now, score, alone=True)
-        outcome.deferred = deferred
+            return self._step(messages, now)
+        except WearwireError:
+            raise
+        except Exception as error:
+            if self.backlog:
+                report(error, "waiting frames are put off")
+                self.backlog = set()
+                return Outcome(deferred=messages)
+            if len(messages) <= 1:
+                report(error, "a message goes to quarantine with no receipt")
+                with self.transaction(alone=False) as db:
+                    for message in messages:
+                        set_aside(db, message, "the worker failed on this; its log says where")
+                return Outcome()
+        outcome = self.step(messages[: len(messages) // 2], now)
+        outcome.deferred = [*outcome.deferred, *messages[len(messages) // 2 :]]
         return outcome
 
     def upkeep(self, now: float, listening_since: float | None = None) -> None:
@@ -78,6 +98,13 @@ class Worker:
 
         A device is not called silent for a time in which this worker could not have heard it.
         """
+        try:
+            self._upkeep(now, listening_since)
+        except ModelFailed as failure:
+            report(failure, "the online learner keeps its basis")
+            self._upkeep(now, listening_since, refit=False)
+
+    def _upkeep(self, now: float, listening_since: float | None, *, refit: bool = True) -> None:
         settings = self.settings
         with self.transaction(alone=True) as db:
             leases.share_out(db)
@@ -88,14 +115,18 @@ class Worker:
             self._checkpoint_at = now + CHECKPOINT_SECONDS if due else self._checkpoint_at
             for cohort in self.roster:
                 cohort.sync(db)
-                if cohort.needs_refit:
-                    cohort.refit(db, now)
+                if refit and cohort.needs_refit:
+                    with blame(cohort):
+                        cohort.refit(db, now)
                 # A cold stream's first model waits on the counts in a checkpoint.
                 elif due or (cohort.model is None and cohort.row.trained_at is None):
                     cohort.checkpoint(db)
             here = (settings.stream, self.partitions)
             self.backlog = waiting.due(db, *here, now - settings.gap_wait)
-            if listening_since is not None and listening_since < now - settings.silence:
+            # The caller subscribes to partitions that are new only after this.
+            listening = listening_since if self.partitions == self._watched else None
+            self._watched = self.partitions
+            if listening is not None and listening < now - settings.silence:
                 alerts.raise_for_silence(
                     db, *here, now - settings.silence, now, bool(settings.webhook)
                 )
@@ -130,15 +161,35 @@ class Worker:
 
     def _join(self) -> None:
         with self.store.write() as db:
-            if self._lease is not None:
-                self._lease.give_up(db)
-            lease = Lease.take(db, self.settings.stream, self.settings.lease)
+            # Keeping a lease that still holds spares every worker a change of partitions.
+            lease = self._lease
+            if lease is None or not lease.holds(db):
+                lease = Lease.take(db, self.settings.stream, self.settings.lease)
+            cohorts.disown_lessons(db, lease.id)
             self.partitions = lease.renew(db)
         self._lease, self._sound = lease, True
         self.roster = Roster(self.schemas, self.settings, self._given, lease.id)
         self._tails = Tails()
 
-    def _commit(self, arrivals: list[Arrival], now: float, score: bool, *, alone: bool) -> Outcome:
+    def _step(self, messages: Sequence[Message], now: float) -> Outcome:
+        arrivals, deferred = self._reader.read(messages, self.partitions)
+        alone = False
+        failed: Failed = set()
+        while True:
+            try:
+                return replace(self._commit(arrivals, now, failed, alone), deferred=deferred)
+            # Workers that run side by side may both add a subject, or quarantine one message.
+            except (NeedsAlone, IntegrityError):
+                if alone:
+                    raise
+                alone = True
+            except ModelFailed as failure:
+                if failure.key in failed:
+                    raise
+                report(failure, "a cohort's readings in this step are stored unscored")
+                failed.add(failure.key)
+
+    def _commit(self, arrivals: list[Arrival], now: float, failed: Failed, alone: bool) -> Outcome:
         outcome, began = Outcome(), time.monotonic()
         with self.transaction(alone=alone) as db:
             cursors = sources.Sources(db)
@@ -147,16 +198,15 @@ class Worker:
             labels = [turn for turn in admission.turns if turn.channel == "labels"]
             readings = [turn for turn in admission.turns if turn.channel != "labels"]
             # Nothing in memory may change before it is settled that this step can go through.
-            groups = self._groups(db, readings, now, score, alone)
+            groups = self._groups(db, readings, now, failed, alone)
             if not alone and any(map(reaches_others, labels)):
                 raise NeedsAlone
-            relabelling = Relabelling(db, cursors, self.schemas, self.roster)
+            relabelling = Relabelling(db, cursors, self.schemas, self.roster, alone)
             for group in groups:
-                scored = group.store(db, self._tails)
-                if scored is not None:
-                    outcome.alerts += episodes.follow(
-                        db, group, scored, now, bool(self.settings.webhook)
-                    )
+                with blame(group.cohort):
+                    if (scored := group.store(db, self._tails)) is not None:
+                        post = bool(self.settings.webhook)
+                        outcome.alerts += episodes.follow(db, group, scored, now, post)
                 subjects.save(db, group.subjects)
                 relabelling.catch_up(group)
                 outcome.replies += self._risk_messages(group, scored)
@@ -177,7 +227,7 @@ class Worker:
         return outcome
 
     def _groups(
-        self, db: Connection, turns: list[Turn], now: float, score: bool, alone: bool
+        self, db: Connection, turns: list[Turn], now: float, failed: Failed, alone: bool
     ) -> list[Group]:
         """Frames that share a stream and a schema, with each source's frames still in order."""
         batches: list[list[Turn]] = []
@@ -194,12 +244,14 @@ class Worker:
         for some in batches:
             cohort_id, scorable = self.roster.place(db, some[0].source.stream, some[0].batch, alone)
             cohort = self.roster.get(db, cohort_id)
-            if scorable and score and cohort.needs_basis:
+            scorable &= cohort.row.key not in failed
+            if scorable and cohort.needs_basis:
                 if not alone:
                     raise NeedsAlone
                 if cohort.learner is not None:
-                    cohort.refit(db, now)
-            groups.append(Group(cohort, scorable and score, some))
+                    with blame(cohort):
+                        cohort.refit(db, now)
+            groups.append(Group(cohort, scorable, some))
         return groups
 
     def _risk_messages(self, group: Group, scored: Scored | None) -> Iterator[tuple[str, bytes]]:
@@ -211,10 +263,8 @@ class Worker:
                 own = slice(*np.searchsorted(scored.turns, [index, index + 1]))
                 rows, known = scored.rows[own], ~np.isnan(scored.risks[own])
                 risks[rows[known]], classes[rows] = scored.risks[own][known], scored.predicted[own]
-            source, version = (
-                turn.source,
-                group.cohort.row.model_version if group.scorable else None,
-            )
+            source = turn.source
+            version = group.cohort.row.model_version if group.scorable else None
             body = {"epoch": source.epoch, "seq": turn.seq, "risks": risks.tolist()}
             body |= {"classes": classes.tolist(), "model": version}
             yield topics.risk(source.stream, source.device), json.dumps(body).encode()

@@ -105,6 +105,8 @@ def upgrade() -> None:
         sa.Column("rows", sa.Integer(), nullable=False),
         sa.Column("offset", sa.BigInteger(), nullable=False),
         sa.Column("position", sa.BigInteger(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("many_subjects", sa.Boolean(), nullable=False),
         sa.Column("cohort_id", sa.BigInteger(), nullable=True),
         sa.Column("scored", sa.Boolean(), nullable=False),
         sa.Column("labelled", sa.Boolean(), nullable=False),
@@ -129,14 +131,16 @@ def upgrade() -> None:
         sa.Column("stream", sa.Text(), nullable=True),
         sa.Column("subject", sa.Text(), nullable=True),
         sa.Column("run", sa.Text(), nullable=True),
-        sa.Column("start", sa.Double(), nullable=True),
-        sa.Column("end", sa.Double(), nullable=True),
+        sa.Column("start", sa.Double(), nullable=False),
+        sa.Column("end", sa.Double(), nullable=False),
         sa.Column("label", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )
     op.create_index("label_rules_by_source", "label_rules", ["source_id", "seq"], unique=False)
-    op.create_index("label_rules_by_subject", "label_rules", ["stream", "subject"], unique=False)
+    op.create_index(
+        "label_rules_by_subject", "label_rules", ["stream", "subject", "end"], unique=False
+    )
     op.create_table(
         "lessons",
         sa.Column("id", KEY, nullable=False),
@@ -244,6 +248,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("subject_id", "frame_id"),
         sqlite_with_rowid=False,
     )
+    op.create_index("spans_by_time", "spans", ["subject_id", "end", "start"], unique=False)
     op.create_table(
         "subjects",
         sa.Column("id", KEY, nullable=False),
