@@ -135,3 +135,18 @@ def test_a_model_is_saved_only_if_it_meets_the_requirement(clinic, tmp_path):
     assert result["held_out_specificity"] > 0.5
     assert (result["rows"], result["held_out_rows"]) == (180, 60)
     assert model_file.load(out).threshold == result["threshold"]
+
+
+def test_a_requirement_cannot_be_met_by_recognising_a_patient(tmp_path):
+    rng = np.random.default_rng(0)
+    visits = [
+        f"{patient},{mark + rng.normal(0, 1e-4):.6f},{patient % 2}"
+        for patient, mark in enumerate(rng.normal(size=80))
+        for _ in range(6)
+    ]
+    data = tmp_path / "visits.csv"
+    data.write_text("\n".join(["patient_id,mark,sick", *rng.permutation(visits)]))
+    options = ["--method", "decision-tree", "--require", "accuracy>=0.9", "--tries", 1]
+    result = invoke("train", data, "--out", tmp_path / "model", *options)
+    assert result.exit_code == 1
+    assert "'patient_id' repeats" in result.stderr

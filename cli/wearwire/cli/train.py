@@ -1,6 +1,7 @@
 """`wearwire train`."""
 
 import ast
+import os
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -50,6 +51,8 @@ def check_out(out: Path, *sources: str | Path, option: str = "--out") -> None:
     """Refuse, before any work is done, a place that cannot or should not be written."""
     if not out.parent.is_dir():
         raise DataError(f"{option} {out}: there is no folder {out.parent}")
+    if not os.access(out.parent, os.W_OK):
+        raise DataError(f"{option} {out}: the folder {out.parent} cannot be written to")
     if out.exists() and any(Path(source).exists() and out.samefile(source) for source in sources):
         raise DataError(f"{option} {out} would overwrite an input; name another file")
 
@@ -98,6 +101,7 @@ def command(
     as_json: bool,
 ) -> None:
     """Tune a method on DATA, fit it, calibrate its risks and save the model."""
+    from wearwire.evaluation.identifiers import with_implied_subjects
     from wearwire.models import model_file, training
     from wearwire.models.dataset import Dataset
     from wearwire.models.scoring import options_to_keep
@@ -109,9 +113,9 @@ def command(
 
         requirements = [Requirement.parse(rule) for rule in required]
     table = load(data, options, need_label=True)
-    dataset = Dataset.of(table.read(), options.window, options.stride)
-    read_as = options_to_keep(table.schema, options)
-    del table  # Its database holds a second copy of every row.
+    batch, read_as = table.read(), options_to_keep(table.schema, options)
+    dataset = with_implied_subjects(Dataset.of(batch, options.window, options.stride), batch)
+    del table, batch  # Each holds another copy of every row.
 
     def attempt(rows: "Dataset", seed: int) -> "Trained":
         with progress_bar(method) as progress:
