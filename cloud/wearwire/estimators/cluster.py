@@ -11,7 +11,7 @@ _WORKER_SECONDS = 60
 def connect(scheduler: str) -> Any:
     """A client of the scheduler at this address, once it has a worker. Use it in a `with`."""
     import distributed
-    from distributed.comm import resolve_address
+    from distributed.comm.addressing import resolve_address
 
     make_client: Any = distributed.Client
     try:
