@@ -1,5 +1,6 @@
 """`wearwire demo`."""
 
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -13,6 +14,7 @@ import click
 from wearwire.cli.broker import engine_option
 from wearwire.cli.children import Child, child
 from wearwire.cli.data_options import data_options
+from wearwire.cli.main import INTERRUPTED
 from wearwire.cli.options import json_option
 from wearwire.cli.output import cell, emit, log_to_stderr, note, progress_bar, table
 from wearwire.cli.replay import load_for_fleet, pace_was_chosen, plan_options
@@ -20,6 +22,7 @@ from wearwire.cli.signals import run_until_signalled
 from wearwire.cli.status import describe
 from wearwire.cli.worker import sensitivity_option
 from wearwire.models.methods import DEFAULT_METHOD, METHODS
+from wearwire.mqtt.listening import listen
 from wearwire.replay.plan import Plan
 from wearwire.replay.tally import Tally
 from wearwire.tables import DataOptions, Table
@@ -79,6 +82,9 @@ def command(
     from wearwire.store.status import status
 
     log_to_stderr()
+    if port and not once:
+        # A port that is taken should not come to light only after the training.
+        listen("127.0.0.1", port, None).close()
     source = load_for_fleet(data, options, plan.devices, plan.seed, not options.no_label)
     with ExitStack() as stack:
         folder = folder or Path(
@@ -116,6 +122,8 @@ def command(
             found = status(view, None, MEASURED)
         about = {"finished": finished, "broker": broker.engine}
         emit(progress.tally.summary() | found | about, as_json, _summary(progress.tally, found))
+        if once and not finished:
+            sys.exit(INTERRUPTED)
         if finished and not once:
             note("The replay is over. The dashboard stays up until Ctrl-C.")
             with suppress(KeyboardInterrupt):
@@ -128,13 +136,17 @@ def _train(
     """Save a model of one part, and return the rest."""
     import numpy as np
 
+    from wearwire.evaluation.identifiers import with_implied_subjects
     from wearwire.models import model_file
     from wearwire.models.dataset import Dataset
+    from wearwire.models.scoring import remembering
     from wearwire.models.splits import holdout
     from wearwire.models.training import train
 
     whole = source.read()
-    examples = Dataset.of(whole, options.window, options.stride)
+    examples = with_implied_subjects(Dataset.of(whole, options.window, options.stride), whole)
+    for line in examples.notes:
+        note(cell(line))
     rest: Table | Batch = source
     # An endless stream gives an earlier stretch to train on.
     if source.rows is not None:
@@ -146,7 +158,8 @@ def _train(
         held_out = np.cumsum(edges[0] - edges[1])[:-1] > 0
         examples, rest = examples.take(learn), whole.take(held_out)
     with progress_bar(f"Training {method} on {len(examples):,} examples") as progress:
-        model_file.save(train(examples, method, budget, seed, progress), out)
+        model = train(examples, method, budget, seed, progress)
+    model_file.save(remembering(model, source.schema, options), out)
     return rest
 
 
@@ -190,7 +203,7 @@ class Progress:
         with self._store.read() as view:
             made, raised = counts(view)["predictions"], alert_count(view)
             latest = latest_prediction(view)
-        line = f"{tally.sent:,} sent, {made:,} predictions, {raised:,} alerts"
+        line = f"{tally.sent:,} sent, {made:,} predictions, {raised:,} alert{'s' * (raised != 1)}"
         if latest is not None and latest.risk is not None:
             line += f"; {cell(latest.name)}: risk {latest.risk:.2f}, {cell(latest.predicted)}"
         note(line)

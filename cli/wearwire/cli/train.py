@@ -3,7 +3,6 @@
 import ast
 import os
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -104,7 +103,7 @@ def command(
     from wearwire.evaluation.identifiers import with_implied_subjects
     from wearwire.models import model_file, training
     from wearwire.models.dataset import Dataset
-    from wearwire.models.scoring import options_to_keep
+    from wearwire.models.scoring import remembering
 
     started = time.perf_counter()
     check_out(out, data)
@@ -113,7 +112,7 @@ def command(
 
         requirements = [Requirement.parse(rule) for rule in required]
     table = load(data, options, need_label=True)
-    batch, read_as = table.read(), options_to_keep(table.schema, options)
+    batch, schema = table.read(), table.schema
     dataset = with_implied_subjects(Dataset.of(batch, options.window, options.stride), batch)
     del table, batch  # Each holds another copy of every row.
 
@@ -123,7 +122,7 @@ def command(
             return training.run(training.plan(rows, method, seed, budget, **rest))
 
     verdict = accept(dataset, requirements, attempt, tries, seed) if required else None
-    model = replace(verdict.model if verdict else attempt(dataset, seed).model, read_as=read_as)
+    model = remembering((verdict or attempt(dataset, seed)).model, schema, options)
     for line in model.notes:
         note(cell(line))
     saved = not (verdict and verdict.missed)

@@ -36,13 +36,17 @@ class Examples(NamedTuple):
 
 @dataclass(frozen=True)
 class Inputs:
-    """A model's columns, found by name in any schema, and how they are cut into windows."""
+    """A model's columns, found by name in any schema, and how they are cut into windows.
+
+    `missing` holds each (column, number) that stands for a missing cell.
+    """
 
     names: tuple[str, ...]
     categories: tuple[tuple[str, ...] | None, ...]
     window: int | None = None
     stride: int = 1
     max_gap: float | None = None
+    missing: tuple[tuple[str, float], ...] = ()
 
     def __post_init__(self) -> None:
         if not self.names:
@@ -150,7 +154,9 @@ class Inputs:
         with np.errstate(over="ignore"):
             for i, (name, codes) in enumerate(zip(self.names, self._codes, strict=True)):
                 if codes is None and columns[positions[name]].kind not in WORDS:
-                    cells[:, i] = batch.numbers(name)
+                    cells[:, i] = numbers = batch.numbers(name)
+                    for code in self._missing_codes.get(name, ()):
+                        cells[numbers == code, i] = np.nan
                     continue
                 words, index = batch.levels(name)
                 values = [_number(word) if codes is None else _code(codes, word) for word in words]
@@ -166,6 +172,13 @@ class Inputs:
             return np.empty((0, *self.shape), cells.dtype)
         windows = np.lib.stride_tricks.sliding_window_view(cells, self.shape)[:, 0]
         return windows[rows - (self.window - 1)]
+
+    @cached_property
+    def _missing_codes(self) -> dict[str, list[float]]:
+        codes: dict[str, list[float]] = {}
+        for name, code in self.missing:
+            codes.setdefault(name, []).append(code)
+        return codes
 
     @cached_property
     def _codes(self) -> list[Codes | None]:

@@ -1,5 +1,6 @@
 """Score a user's file: read it as the model's training file was read, and answer row by row."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -15,14 +16,21 @@ from wearwire.wire.schema import Column, Kind, Role, Schema
 KEYS = (Role.SUBJECT, Role.RUN, Role.TIME)
 
 
-def options_to_keep(schema: Schema, options: DataOptions) -> dict[str, Any]:
-    """A model's `read_as`. Without it, a forgotten option would change risks in silence."""
-    read = {"*", *(column.name.casefold() for column in schema.features)}
-    missing = [
-        rule for rule in options.missing if rule.rpartition("=")[0].strip().casefold() in read
-    ]
+def remembering(model: Model, schema: Schema, options: DataOptions) -> Model:
+    """The model with the options of its training, so that forgetting one changes no risk."""
+    rules, codes = [], []
+    for rule in options.missing:
+        column, _, value = (part.strip() for part in rule.rpartition("="))
+        names = [n for n in model.inputs.names if column.casefold() in ("*", n.casefold())]
+        rules += [rule] * bool(names)
+        # Devices send numbers as they are, so the inputs themselves must know such codes.
+        with suppress(ValueError):
+            codes += [(name, float(value.replace(",", "."))) for name in names]
     roles = {role.value: schema.named(role) for role in (Role.LABEL, *KEYS)}
-    return {**roles, "time_unit": options.time_unit, "missing": missing}
+    inputs = replace(model.inputs, missing=tuple(code for code in codes if np.isfinite(code[1])))
+    return replace(
+        model, inputs=inputs, read_as={**roles, "time_unit": options.time_unit, "missing": rules}
+    )
 
 
 def open_for(model: Model, source: str, options: DataOptions) -> Table:
