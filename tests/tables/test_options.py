@@ -28,6 +28,9 @@ VISITS = (
         ("tested_negative", "tested_positive"),
         ("normal", "not normal"),
         ("stable", "unstable"),
+        ("pass", "fail"),
+        ("Nein", "Ja"),
+        ("non", "oui"),
     ],
 )
 def test_the_conventional_positive(negative, positive):
@@ -57,6 +60,20 @@ def test_identifiers_dates_and_free_text_are_no_features(table):
     text = "k,PatientID,seen,remark,pulse,y\n" + "".join(rows)
     assert [column.name for column in table(text).schema.features] == ["pulse"]
     assert [column.name for column in table(text, keep=("k",)).schema.features] == ["k", "pulse"]
+
+
+def test_a_column_of_remarks_is_neither_the_label_nor_a_feature(table):
+    schema = table("pulse,ill,Nurse's comments\n" + "61,no,\n118,yes,see again\n" * 5).schema
+    assert (schema.named(Role.LABEL), [c.name for c in schema.features]) == ("ill", ["pulse"])
+
+
+def test_numbered_people_are_no_feature_and_repeats_are_pointed_out(table):
+    rows = (f"{n // 2},{n // 3},{7 * n},{n % 2},{n % 5},{n % 3}\n" for n in range(12))
+    found = table(
+        "Student No.,animal_id,case number,smoker_no,cigarette number,y\n" + "".join(rows)
+    )
+    assert [column.name for column in found.schema.features] == ["smoker_no", "cigarette number"]
+    assert sum("repeats; --subject" in note for note in found.notes) == 2
 
 
 def test_where_comes_before_classes_and_may_use_a_dropped_column(table):

@@ -98,3 +98,10 @@ def test_any_json_is_refused_or_becomes_a_batch_that_a_frame_holds(value):
     except BadFrame:
         return
     assert decode(encode(batch, 0, 0), Schema.from_json(batch.schema.to_json())) == batch
+
+
+@pytest.mark.parametrize("per_second", [1, 10**3, 10**6, 10**9])
+def test_a_time_since_1970_may_be_in_a_fraction_of_a_second(per_second):
+    message = parse_json(b'[{"pulse": 60}, {"time": %d}]' % (1_800_000_000 * per_second))
+    assert message.batch.seconds()[1] == pytest.approx(1_800_000_000)
+    assert message.batch["time"][1] == 1_800_000_000 * per_second

@@ -12,6 +12,7 @@ NUMBERED = {"no", "nr", "nbr", "num", "number", "code", "name", "id"}
 DATES = {"timestamp", "datetime", "date"}
 TIMES = {"time", "t", "ts", "elapsed", "seconds"}
 LABELS = {"label", "class", "target", "outcome", "y", "diagnosis"}
+REMARKS = {"comment", "comments", "remark", "remarks", "notes"}
 UNITS = {
     "ns": "ns nanos nanoseconds",
     "us": "us µs μs usec micros microseconds",
@@ -22,9 +23,11 @@ UNITS = {
     "d": "day days",
 }
 AFFIRMING = {positive for _, positive in PAIRS} | {"+1", "+", "y", "t", "pos", "present"}
-AFFIRMING |= {"detected", "malignant", "abnormal", "sick", "died", "dead"}
+AFFIRMING |= {"detected", "malignant", "abnormal", "sick", "died", "dead", "ill", "fail", "failed"}
+AFFIRMING |= {"ja", "oui", "sí", "si", "sim"}
 DENYING = {negative for negative, _ in PAIRS} | {"-1", "-", "n", "f", "neg", "absent", "none"}
-DENYING |= {"benign", "normal", "healthy", "control", "stable", "alive", "good"}
+DENYING |= {"benign", "normal", "healthy", "control", "stable", "alive", "good", "pass", "passed"}
+DENYING |= {"nein", "nee", "non", "não"}
 NEGATIONS = ("not", "no", "non", "without")
 
 
@@ -37,10 +40,16 @@ def names_identifier(name: str) -> bool:
     parts, things = words(name), IDENTIFIERS | SUBJECTS | RUNS
     if not parts or (re.search(r"\d", name) and parts != ["unnamed"]):
         return False
+    if re.search(r"\b(no|nr)\.$", name.lower()):
+        return True
     spelled = "".join(parts)
     return "id" in (parts[0], parts[-1]) or any(
         spelled == thing + number for thing in things for number in ("", *NUMBERED)
     )
+
+
+def names_remarks(name: str) -> bool:
+    return bool(REMARKS.intersection(words(name)[-1:]))
 
 
 def names_date(name: str) -> bool:

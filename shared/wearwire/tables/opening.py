@@ -34,7 +34,10 @@ def open_table(
             raise DataError(f"{source} has no label; name the column of classes with --label")
         if len(classes) < 2:
             found = f"only one class, {classes[0]!r}" if classes else "no values"
-            raise DataError(f"the label {label!r} of {source} has {found}; learning needs two")
+            raise DataError(
+                f"the label {label!r} of {source} has {found}; learning needs two "
+                "(--label names another column)"
+            )
         if not table.schema.features:
             raise DataError(f"{source} has no feature to learn from; --keep makes a column one")
     return table

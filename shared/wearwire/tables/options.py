@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from wearwire.wire.errors import DataError
-
-TIME_UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
+from wearwire.wire.time_units import TIME_UNITS
 
 
 @dataclass(frozen=True)

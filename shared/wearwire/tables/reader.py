@@ -5,8 +5,8 @@ from pathlib import Path
 from wearwire.tables.cells import Cells
 from wearwire.tables.engine import Engine
 from wearwire.tables.kinds import Typed, Typist
-from wearwire.tables.names import LABELS, names_date, names_time, unit_of
-from wearwire.tables.options import TIME_UNITS, DataOptions
+from wearwire.tables.names import LABELS, names_date, names_remarks, names_time, unit_of
+from wearwire.tables.options import DataOptions
 from wearwire.tables.ordering import find_order
 from wearwire.tables.roles import choose_positive, looks_like_classes, named_roles, why_no_feature
 from wearwire.tables.selection import select
@@ -16,6 +16,7 @@ from wearwire.wire.batch import as_text
 from wearwire.wire.errors import DataError
 from wearwire.wire.limits import MAX_CLASSES
 from wearwire.wire.schema import Column, Kind, Role, Schema
+from wearwire.wire.time_units import TIME_UNITS, unit_since_1970
 
 STEP_SAMPLE_ROWS = 2_000
 
@@ -73,7 +74,7 @@ class Reader:
             raise DataError("--drop leaves no column")
         guess = None
         if not self.options.no_label and self.options.label is None:
-            free = [n for n in columns if n not in self.roles]
+            free = [n for n in columns if n not in self.roles and not names_remarks(self.names[n])]
             called_so = [n for n in free if self.names[n].lower() in LABELS - {"y"}]
             guess = called_so[0] if len(called_so) == 1 else free[-1] if free else None
         hoped = self.roles if guess is None else self.roles | {guess: Role.LABEL}
@@ -174,8 +175,7 @@ class Reader:
             unit, why = unit_of(name), "from its name"
         if unit is None:
             [(earliest,)] = self.engine.run(f"SELECT min(v{n}) FROM typed")
-            since_1970 = (u for u in ("ms", "us", "ns") if 1e9 < earliest * TIME_UNITS[u] < 4e9)
-            unit, why = next(since_1970, None), "as a count since 1970"
+            unit, why = unit_since_1970(earliest), "as a count since 1970"
             if names_date(name) and 20_000 < earliest < 60_000:
                 unit, why = "d", "as a spreadsheet counts dates"
         if unit is None:

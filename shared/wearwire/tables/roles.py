@@ -4,11 +4,12 @@ from wearwire.tables.cells import Cells
 from wearwire.tables.kinds import Typed
 from wearwire.tables.names import (
     LABELS,
+    NUMBERED,
     RUNS,
-    SUBJECTS,
     conventional,
     names_date,
     names_identifier,
+    names_remarks,
     names_time,
     words,
 )
@@ -62,10 +63,12 @@ def why_no_feature(name: str, typed: Typed, steps: tuple[float, float]) -> str |
     if typed.kind is Kind.TIMESTAMP or names_date(name):
         return "it holds dates; --time orders rows by it"
     if names_identifier(name):
-        for role, known in (("subject", SUBJECTS), ("run", RUNS)):
-            if not unique and known.intersection(words(name)):
-                return f"it is an identifier; --{role} keeps each one's rows together"
-        return "it is an identifier"
+        if unique:
+            return "it is an identifier"
+        role = "run" if RUNS.intersection(words(name)) else "subject"
+        return f"it is an identifier, and repeats; --{role} keeps each one's rows together"
+    if names_remarks(name) and typed.kind in (Kind.CATEGORY, Kind.TEXT):
+        return "it holds remarks"
     if typed.kind is Kind.TEXT or (
         typed.kind is Kind.CATEGORY
         and typed.distinct >= (10 if unique else max(50, typed.cells / 2))
@@ -73,8 +76,11 @@ def why_no_feature(name: str, typed: Typed, steps: tuple[float, float]) -> str |
         return "it is an identifier or free text"
     if names_time(name) and one_way >= 0.9:
         return "it is a clock; --time orders rows by it"
-    if typed.kind is Kind.INTEGER and unique and typed.cells >= 10 and by_one >= 0.9:
-        return "it is an identifier that numbers the rows"
+    if typed.kind is Kind.INTEGER and unique and typed.cells >= 10:
+        if by_one >= 0.9:
+            return "it is an identifier that numbers the rows"
+        if NUMBERED.intersection(words(name)[-1:]):
+            return "it is an identifier"
     return None
 
 

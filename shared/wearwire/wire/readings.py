@@ -23,6 +23,7 @@ from wearwire.wire.limits import (
     MAX_UNPACKED_BYTES,
 )
 from wearwire.wire.schema import Column, Kind, Role, Schema
+from wearwire.wire.time_units import TIME_UNITS, unit_since_1970
 
 Reading = Mapping[str, Any]
 
@@ -93,7 +94,11 @@ def infer_schema(readings: Sequence[Reading], positive: str | None = None) -> Sc
     if len(readings) > MAX_ROWS or 8 * len(readings) * len(keys) > MAX_UNPACKED_BYTES:
         raise DataError(f"{len(readings)} readings of {len(keys)} keys are too many for one batch")
     columns = [_infer_column(key, [reading.get(key) for reading in readings]) for key in keys]
-    return Schema(tuple(columns), positive=positive if "label" in keys else None)
+    time = next((r["time"] for r in readings if not is_missing(r.get("time"))), None)
+    # Many devices' clocks count milliseconds, which as seconds would lie 50,000 years ahead.
+    unit = unit_since_1970(time) if isinstance(time, int | float) and abs(time) < 2**63 else None
+    positive = positive if "label" in keys else None
+    return Schema(tuple(columns), positive=positive, time_unit=TIME_UNITS[unit or "s"])
 
 
 def to_batch(readings: Sequence[Reading], schema: Schema) -> Batch:
