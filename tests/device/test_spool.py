@@ -105,3 +105,9 @@ def test_a_newer_foreign_or_damaged_spool_is_left_as_it_is(tmp_path, change, cau
     with pytest.raises(WearwireError, match=cause):
         Spool(tmp_path)
     assert path.read_bytes() == before
+
+
+def test_a_file_is_no_place_for_a_spool(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(DataError, match="needs a folder"):
+        Spool(tmp_path / "file")

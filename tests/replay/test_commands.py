@@ -85,6 +85,11 @@ def test_labels_name_readings_or_ranges_and_a_blank_is_skipped(mosquitto, tmp_pa
     assert send_labels(text, mosquitto, tmp_path, "--withdraw")[1][2] == "1,7,0,62,,,,,"
 
 
+def test_an_export_is_labelled_by_its_own_ids_and_not_the_datas_namesakes(mosquitto, tmp_path):
+    text = "stream,_device,epoch,seq,_row,device,row,label\ndefault,ann,7,2,0,watch,41,ill\n"
+    assert send_labels(text, mosquitto, tmp_path)[1] == ["ann,7,2,0,,,,,ill"]
+
+
 def test_a_range_may_be_given_in_dates(mosquitto, tmp_path):
     text = "subject,start,end,result\nann,1970-01-02T00:00:00Z,1970-01-03T00:00:00Z,ill\n"
     _, sent = send_labels(text, mosquitto, tmp_path, "--label", "result")
@@ -96,6 +101,7 @@ def test_a_range_may_be_given_in_dates(mosquitto, tmp_path):
     [
         ("subject,result\nann,ill\n", "no column 'label'"),
         ("device,seq,label\nann,1,ill\n", "needs the columns"),
+        ("stream,subject,label\nicu,bo,\nicu,ann,ill\n", "row 2: its stream is not 'default'"),
         ("subject,time,label\nann,5,ill\n", "given by start and end"),
         ("subject,start,end,label\nann,1,2,ill\nann,9,2,ill\n", "row 2: start is after end"),
         ("subject,device,epoch,seq,row,label\nann,ann,1,1,,ill\n", "row 1: a reading needs all"),

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import signal
 import sys
 
 
@@ -11,6 +12,10 @@ def main() -> None:
         sys.exit(2)
     # Idle OpenMP threads otherwise spin, and starve the other processes of a small machine.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # These unwind as Ctrl-C does, so that no child or temporary copy of the data is left behind.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
 
     from wearwire.cli.main import wearwire
 

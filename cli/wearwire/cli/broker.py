@@ -1,6 +1,5 @@
 """`wearwire broker`."""
 
-import signal
 from contextlib import suppress
 from pathlib import Path
 
@@ -40,7 +39,6 @@ def command(
     as_json: bool,
 ) -> None:
     """Run an MQTT broker until Ctrl-C. It prints its URL once it accepts connections."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         suppress(KeyboardInterrupt),
         local_broker(port, engine, host, credentials, cert_file, key_file) as broker,

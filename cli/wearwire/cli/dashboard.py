@@ -1,9 +1,10 @@
 """`wearwire dashboard`."""
 
 import os
-import signal
+import time
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -11,9 +12,14 @@ from wearwire.cli.link_options import FILE
 from wearwire.cli.options import db_option, json_option
 from wearwire.cli.output import emit
 from wearwire.mqtt.listening import listen
-from wearwire.wire.errors import DataError
+from wearwire.wire.errors import DataError, WearwireError
+
+if TYPE_CHECKING:
+    from wearwire.store.database import Store
 
 SHORTEST_TOKEN = 16
+# A worker that was started at the same moment has this long to make the store.
+STORE_SECONDS = 10
 
 
 @click.command()
@@ -41,20 +47,29 @@ def command(
     import uvicorn
 
     from wearwire.dashboard.app import Dashboard
-    from wearwire.store.database import Store
 
     token = token_file.read_text("utf-8").strip() if token_file else os.getenv("WEARWIRE_TOKEN")
     if token is not None and len(token) < SHORTEST_TOKEN:
         raise DataError(f"the token needs at least {SHORTEST_TOKEN} characters")
     lacking = None if token else "the dashboard needs --token-file"
-    with listen(host, port, lacking) as listener, Store(db) as store:
+    with listen(host, port, lacking) as listener, await_store(db) as store:
         app = Dashboard(store, lambda: server.should_exit).app((host, *allow_host), token)
         config = uvicorn.Config(
             app, log_level="warning", lifespan="off", ws="none", timeout_graceful_shutdown=3
         )
         server = uvicorn.Server(config)
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
             emit({"url": url}, as_json, f"the dashboard is at {url}")
             server.run([listener])
+
+
+def await_store(db: str) -> "Store":
+    from wearwire.store.database import Store
+
+    deadline = time.monotonic() + STORE_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(WearwireError):
+            return Store(db)
+        time.sleep(0.1)
+    return Store(db)

@@ -6,6 +6,7 @@ import click
 
 from wearwire.wire.errors import WearwireError
 
+INTERRUPTED = 130
 # Each command's extra, and its line in --help.
 COMMANDS = {
     "demo": ("cloud", "Train, start a broker, a worker and the dashboard, and replay the data"),
@@ -53,6 +54,12 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except WearwireError as error:
             raise Refusal(str(error)) from error
+        except (KeyboardInterrupt, RuntimeError) as error:
+            # In the middle of a query, DuckDB puts this in place of the KeyboardInterrupt.
+            if isinstance(error, RuntimeError) and str(error) != "Query interrupted":
+                raise
+            click.echo("\ninterrupted", err=True)
+            ctx.exit(INTERRUPTED)
         except BrokenPipeError:
             raise
         except OSError as error:

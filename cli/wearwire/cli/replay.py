@@ -12,9 +12,10 @@ import click
 
 from wearwire.cli.data_options import data_options, load
 from wearwire.cli.link_options import credentials_option, link_options
+from wearwire.cli.main import INTERRUPTED
 from wearwire.cli.options import json_option, seed_option, stream_option
 from wearwire.cli.output import emit, log_to_stderr, note
-from wearwire.cli.signals import INTERRUPTED, run_until_signalled
+from wearwire.cli.signals import run_until_signalled
 from wearwire.mqtt.endpoint import Endpoint
 from wearwire.mqtt.open_files import allow_connections
 from wearwire.replay.plan import Plan

@@ -7,8 +7,6 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-INTERRUPTED = 130
-
 
 def run_until_signalled(work: Coroutine[Any, Any, T]) -> T | None:
     """The work's result, or None if a signal cancelled it."""

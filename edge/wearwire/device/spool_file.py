@@ -32,10 +32,15 @@ class SpoolFile:
 
     def __init__(self, folder: Path, durable: bool) -> None:
         self.path, self._durable, self._syncing = folder / "spool.db", durable, durable
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # Opening a file that exists, and closing it, would release this process's lock on it.
-        with suppress(FileExistsError):
-            self.path.touch(mode=0o600, exist_ok=False)
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # Opening a file that exists, and closing it, would release this process's lock on it.
+            with suppress(FileExistsError):
+                self.path.touch(mode=0o600, exist_ok=False)
+        except OSError as error:
+            raise DataError(
+                f"a spool needs a folder that it can write to; {folder}: {error.strerror}"
+            ) from error
         with self.errors():
             self.db = sqlite3.connect(self.path, timeout=0, isolation_level=None)
             try:

@@ -33,6 +33,7 @@ class LabelFile:
     """
 
     path: str
+    stream: str
     label: str = "label"
     time_unit: float = 1.0
     withdraw: bool = False
@@ -41,12 +42,17 @@ class LabelFile:
         names = open_table(self.path, DataOptions(no_label=True, header=True)).schema.names
         if self.label not in names:
             raise DataError(f"{self.path} has no column {self.label!r}; name one with --label")
+        # Where the data has a column of the same name, `export` puts underscores before its own.
+        self._columns = {name: name for name in (*NAMES, "start", "end") if name in names}
+        for name in ("stream", *READING):
+            if namesakes := [found for found in names if found.lstrip("_") == name]:
+                self._columns[name] = namesakes[0]
         if "subject" not in names and not set(READING) <= set(names):
             raise DataError(f"{self.path} needs the columns {', '.join(READING)}, or subject")
         if "time" in names and not {"start", "end", "seq"} & set(names):
             raise DataError(f"{self.path} has the column time; a range is given by start and end")
         # Device 01 is not device 1, so names are read as they are spelled.
-        spelled = tuple(name for name in NAMES if name in names)
+        spelled = tuple(self._columns[name] for name in ("stream", *NAMES) if name in self._columns)
         options = DataOptions(no_label=True, header=True, category=spelled)
         self._table = open_table(self.path, options)
         # Reading it through now means that a fault anywhere stops it before any label is sent.
@@ -63,16 +69,21 @@ class LabelFile:
                 raise DataError(f"{self.path}, row {first + faulty.argmax()}: {fault}")
 
         cells: dict[str, NDArray[Any]] = {"label": rows.texts(self.label)}
-        cells |= {name: rows.texts(name) for name in NAMES if name in rows.schema.names}
-        for name in {"epoch", "seq", "row", "start", "end"}.intersection(rows.schema.names):
-            kind, present = rows.schema[name].kind, ~rows.missing(name)
-            if kind in (Kind.TEXT, Kind.CATEGORY):
+        for name, column in self._columns.items():
+            kind, present = rows.schema[column].kind, ~rows.missing(column)
+            if name == "stream":
+                sent = self.withdraw | ~rows.missing(self.label)
+                other = sent & present & (rows.texts(column) != self.stream)
+                refuse(other, f"its stream is not {self.stream!r}; --stream names the one to label")
+            elif name in NAMES:
+                cells[name] = rows.texts(column)
+            elif kind in (Kind.TEXT, Kind.CATEGORY):
                 refuse(present, f"the column {name} holds text")
             elif name in READING:
-                values = rows.numbers(name)
+                values = rows.numbers(column)
                 whole = (values >= -1) & (values < 2**56) & (values == np.floor(values))
                 refuse(present & ~whole, f"{name} is not a whole number of a reading's id")
-                cells[name] = np.where(present, rows[name], MISSING_INTEGER)
+                cells[name] = np.where(present, rows[column], MISSING_INTEGER)
             else:
                 cells[name] = rows.numbers(name) * (1 if kind is Kind.TIMESTAMP else self.time_unit)
 
@@ -89,14 +100,14 @@ class LabelFile:
         return given
 
 
-async def send_labels(labels: LabelFile, endpoint: Endpoint, stream: str, name: str) -> Traffic:
+async def send_labels(labels: LabelFile, endpoint: Endpoint, name: str) -> Traffic:
     """Until all is receipted. After an interruption, sending the file again does no harm."""
     with (
         tempfile.TemporaryDirectory(prefix="wearwire-spool-") as folder,
         closing(Spool(Path(folder), durable=False)) as spool,
     ):
         async with Courier(spool) as courier:
-            outbox = spool.outbox(stream, name, "labels")
+            outbox = spool.outbox(labels.stream, name, "labels")
             # One frame at a time, so that a correction cannot overtake what it corrects.
             courier.connect([outbox], endpoint, window=1)
             for batch in filter(len, labels.batches()):
