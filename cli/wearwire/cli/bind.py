@@ -4,6 +4,7 @@ import click
 
 from wearwire.cli.options import db_option, json_option, stream_option
 from wearwire.cli.output import emit
+from wearwire.cli.status import note_if_unheard
 from wearwire.wire.topics import level
 
 
@@ -24,5 +25,6 @@ def command(
     for name in (stream, device, device if subject is None else subject):
         level(name)
     with Store(db) as store, store.write() as change:
+        note_if_unheard(change, stream, device)
         sources.bind(change, stream, device, subject, many)
     emit({"stream": stream, "device": device, "subject": subject or device, "many": many}, as_json)

@@ -6,6 +6,7 @@ import click
 
 from wearwire.cli.options import any_stream_option, db_option, json_option
 from wearwire.cli.output import emit
+from wearwire.cli.status import note_if_unheard
 
 
 @click.command()
@@ -26,5 +27,6 @@ def command(what: str, db: str, out: Path, stream: str | None, as_json: bool) ->
     from wearwire.tables import write_table
 
     with Store(db) as store, store.read() as view:
+        note_if_unheard(view, stream)
         rows = write_table(out, EXPORTS[what](view, stream))
     emit({"rows": rows, "out": str(out)}, as_json, f"wrote {rows:,} {what} to {out}")

@@ -17,7 +17,9 @@ seed_option = click.option(
 )
 
 
-def _use_password_file(_context: click.Context, _option: click.Parameter, url: str) -> str:
+def _store_url(_context: click.Context, _option: click.Parameter, url: str) -> str:
+    if ":" not in url and url.endswith((".db", ".sqlite", ".sqlite3")):
+        return f"sqlite:///{url}"
     if path := os.environ.get("WEARWIRE_DB_PASSWORD_FILE"):
         os.environ["PGPASSWORD"] = Path(path).read_text("utf-8").strip()
     return url
@@ -29,8 +31,8 @@ db_option = click.option(
     envvar="WEARWIRE_DB",
     default="sqlite:///wearwire.db",
     show_envvar=True,
-    callback=_use_password_file,
-    help="The store: sqlite:///FILE or postgresql://USER@HOST/NAME. "
+    callback=_store_url,
+    help="The store: FILE.db, sqlite:///FILE or postgresql://USER@HOST/NAME. "
     "WEARWIRE_DB_PASSWORD_FILE may name a file that holds the password.",
 )
 stream_option = click.option(

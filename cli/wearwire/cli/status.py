@@ -2,12 +2,15 @@
 
 import sys
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from wearwire.cli.options import any_stream_option, db_option, json_option
-from wearwire.cli.output import cell, emit, table
+from wearwire.cli.output import cell, emit, note, table
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
 
 COUNTS = ("readings", "predictions", "learned", "quarantined", "devices", "alerts", "workers")
 MODELS = {
@@ -32,6 +35,7 @@ MODELS = {
 @json_option
 def command(db: str, stream: str | None, latest: int, check: bool, as_json: bool) -> None:
     """Show a store's counts and live metrics."""
+    from wearwire.store import quarantine
     from wearwire.store.database import Store
     from wearwire.store.status import living_workers, status
 
@@ -39,13 +43,32 @@ def command(db: str, stream: str | None, latest: int, check: bool, as_json: bool
         if check:
             emit({"workers": (workers := living_workers(view))}, as_json)
             sys.exit(0 if workers else 1)
+        note_if_unheard(view, stream)
         found = status(view, stream, latest)
+        refused = quarantine.latest(view, 1)
     lines = [table((), [(name, found[name]) for name in COUNTS])]
     if found["unscored"]:
         lines.append(f"{found['unscored']:,} readings are stored unscored: no model fits them.")
     if found["waiting_frames"]:
         lines.append(f"{found['waiting_frames']:,} frames are stored and wait for an earlier one.")
+    lines += [f"Last quarantined, from {cell(m['topic'])}: {cell(m['reason'])}" for m in refused]
     emit(found, as_json, "\n\n".join([*lines, *map(describe, found["cohorts"])]))
+
+
+def note_if_unheard(view: "Connection", stream: str | None, device: str | None = None) -> None:
+    """A misspelt name would otherwise look like one with nothing to report."""
+    from sqlalchemy import select
+
+    from wearwire.store.tables import devices
+
+    if stream is None:
+        return
+    heard = select(devices.c.stream).where(devices.c.seen_at.is_not(None)).distinct()
+    if stream not in (streams := sorted(view.scalars(heard))):
+        others = f"; the store has {', '.join(map(repr, streams[:10]))}" * bool(streams)
+        note(f"no reading has come on the stream {stream!r}{others}")
+    elif device and stream not in view.scalars(heard.where(devices.c.name == device)).all():
+        note(f"no reading has come from {device!r} yet")
 
 
 def describe(cohort: Mapping[str, Any]) -> str:
@@ -53,10 +76,12 @@ def describe(cohort: Mapping[str, Any]) -> str:
     version = cohort["model_version"]
     lines = [
         f"stream {cell(cohort['stream'])}{' (synthetic)' * cohort['synthetic']}, "
+        f"{cohort['features']:,} feature{'s' * (cohort['features'] != 1)}, "
         f"{f'model version {version}' if version else 'no batch model'}: "
-        f"{cohort['judged']:,} predictions, each made before its label was learned"
+        f"{cohort['judged']:,} labelled predictions, each made before its label was learned"
     ]
-    rows = [(f"AUC, {title}", cohort[key]) for key, title in MODELS.items()]
+    rows = [("positive class", cohort["positive"])]
+    rows += [(f"AUC, {title}", cohort[key]) for key, title in MODELS.items()]
     rows += [(name, cohort[name]) for name in ("sensitivity", "specificity", "accuracy")]
     if episodes := cohort["episodes"]:
         rows += [
