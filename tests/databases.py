@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import psycopg
 import pytest
 
 from tests.support import free_port, need
@@ -44,6 +45,16 @@ class Postgres:
         subprocess.run([self.bin / "createdb", *where, name], env=self._environment, check=True)
         return f"postgresql://wearwire@127.0.0.1:{self.port}/{name}"
 
+    def new_schema(self):
+        """As good as a database to a store, for a fraction of the files."""
+        name, url = (
+            f"test{next(self._names)}",
+            f"postgresql://wearwire@127.0.0.1:{self.port}/postgres",
+        )
+        with psycopg.connect(url) as db:
+            db.execute(f"CREATE SCHEMA {name}")
+        return f"{url}?options=-csearch_path%3D{name}"
+
     def _run(self, program, *arguments):
         command = [self.bin / program, "-D", self.folder / "data", *arguments]
         subprocess.run(command, user=self._user, cwd="/", check=True, stdout=subprocess.DEVNULL)
@@ -61,4 +72,4 @@ def postgres():
 def db_url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path / 'store.db'}"
-    return request.getfixturevalue("postgres").new_database()
+    return request.getfixturevalue("postgres").new_schema()
