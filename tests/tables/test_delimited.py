@@ -125,3 +125,10 @@ def test_a_bad_file_is_refused_with_the_cause(table, content, name, message):
 def test_a_missing_file(tmp_path):
     with pytest.raises(DataError, match="no such file"):
         open_table(tmp_path / "absent.csv")
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("title", ["", '"Survey\nof sleep"\n\n', 'People under 6" tall\n'])
+def test_line_breaks_and_quotes_above_the_data_cost_no_row(table, title, ending):
+    text = title + 'age,"sleep\n(hours\na night)",ill\n' + "".join(f"{n},7,no\n" for n in range(9))
+    assert table(text.replace("\n", ending)).read()["age"].tolist() == list(range(9))

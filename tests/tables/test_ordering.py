@@ -3,6 +3,7 @@
 import pytest
 
 from wearwire.wire.batch import Batch
+from wearwire.wire.errors import DataError
 
 
 def clock(times, name="t"):
@@ -80,3 +81,15 @@ def test_batches_keep_their_size_across_fetches(table, monkeypatch):
     found = table(clock(range(103, 0, -1)), time="t")
     assert [len(batch) for batch in found.batches(10)] == [10] * 10 + [3]
     assert replayed(found, 10)["t"].tolist() == found.read()["t"].tolist() == list(range(1, 104))
+
+
+def test_times_of_day_do_not_mix_the_days(table):
+    text = "date,clock,x\n" + "".join(
+        f"2024-03-0{day},{hour}:30,{day * 100 + hour}\n"
+        for day, hours in enumerate([(8, 14), (10, 16), (12, 20)], 1)
+        for hour in hours
+    )
+    with pytest.raises(DataError, match="--run"):
+        table(text, time="clock")
+    found = table(text, time="clock", run="date").read()["x"].tolist()
+    assert found == [108, 114, 210, 216, 312, 320]

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from wearwire.wire.classes import PAIRS
 
-IDENTIFIERS = {"id", "uuid", "guid", "mrn", "index", "idx", "rowid", "row", "unnamed", "name"}
+IDENTIFIERS = {"id", "uid", "uuid", "guid", "pid", "mrn", "index", "idx", "rowid", "row"}
+IDENTIFIERS |= {"unnamed", "name"}
 SUBJECTS = {"subject", "subj", "patient", "participant", "person", "user", "device", "bed"}
 RUNS = {"run", "trial", "session", "recording", "record"}
 NUMBERED = {"no", "nr", "nbr", "num", "number", "code", "name", "id"}

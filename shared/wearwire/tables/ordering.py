@@ -25,6 +25,7 @@ class Order:
     grouped: str | None = None
     live: str | None = None
     period: float | None = None
+    shuffled: bool = False
     notes: list[str] = field(default_factory=list)
 
 
@@ -76,8 +77,9 @@ def _key_by_time(engine: Engine, rows: str, within: str, order: Order) -> tuple[
     [(restarts,)] = engine.run("SELECT count(DISTINCT (s, r, lap)) FROM keys WHERE lap > 0")
     if restarts:
         order.notes.append(f"time restarts {restarts:,} time(s); each restart begins a new run")
-    if back > restarts or place == "-i":
-        found = "out of order" if back > restarts else "newest first"
+    order.shuffled = back > restarts
+    if order.shuffled or place == "-i":
+        found = "out of order" if order.shuffled else "newest first"
         order.notes.append(f"rows are {found}, and are replayed oldest first")
     [(period,)] = engine.run(f"""SELECT median(step) FILTER (step > 0) FROM (
         SELECT t - lag(t) OVER (PARTITION BY s, r, lap ORDER BY t) AS step

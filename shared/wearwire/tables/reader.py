@@ -47,6 +47,8 @@ class Reader:
             None if run is None else f"v{run}",
             None if time is None else f"epoch_us(v{time})" if stamped else f"v{time}",
         )
+        if order.shuffled and time is not None and run is None:
+            self._refuse_mixed_days(time)
         unit = 1.0 if time is None or stamped else self._time_unit(time)
         period = order.period and order.period * (1e-6 if stamped else unit)
         columns = tuple(
@@ -165,6 +167,16 @@ class Reader:
                 f"""missing; leave such rows out with --where '"{self.names[n]}" IS NOT NULL'"""
             )
         return n
+
+    def _refuse_mixed_days(self, time: int) -> None:
+        """Sorting by the time of day alone would deal the rows of different days together."""
+        for n, typed in self.typed.items():
+            dated = typed.kind is Kind.TIMESTAMP or names_date(self.names[n])
+            if self.typed[time].clock and n != time and dated and typed.distinct > 1:
+                raise DataError(
+                    f"{self.names[time]!r} holds times of day, and {self.names[n]!r} several "
+                    "dates; name that with --run to keep the days apart, or --drop it"
+                )
 
     def _time_unit(self, n: int) -> float:
         name = self.names[n]

@@ -17,10 +17,7 @@ SAMPLE_LINES = 30
 
 def read_delimited(source: Source, engine: Engine, options: DataOptions) -> Part:
     """DuckDB scans a regular file. The csv module, which is slower, takes an untidy one."""
-    copy = engine.scratch()
-    with source.text(options.encoding) as text, copy.open("w", encoding="utf-8", newline="") as out:
-        shutil.copyfileobj(text, out, 1 << 20)
-    with copy.open(encoding="utf-8") as text:
+    with source.text(options.encoding) as text:
         sample = "".join(text.readline(MAX_LINE) for _ in range(SAMPLE_LINES))
     if sample.count("\0") > len(sample) // 50:
         raise DataError(f"{source.name} is not text; its name should end as its format's does")
@@ -46,11 +43,17 @@ def read_delimited(source: Source, engine: Engine, options: DataOptions) -> Part
     def carefully() -> str:
         return from_rows(engine, sheet.rows(), len(names))
 
+    copy = engine.scratch()
+    with source.text(options.encoding) as text, copy.open("w", encoding="utf-8", newline="") as out:
+        # DuckDB's own `skip` would take a line break inside a quoted name for one line too few.
+        for _ in range(sheet.first_line - 1):
+            text.readline()
+        shutil.copyfileobj(text, out, 1 << 20)
     # Columns that are lined up with spaces have runs of them, which DuckDB cannot skip.
     if delimiter == " " or _ends_in_remark(copy, delimiter, sheet.width):
         return Part(source, names, carefully(), sheet.place, notes=sheet.notes)
     width = sheet.layout.left + len(names)
-    query = sheet.layout.data_in(scan(copy, width, delimiter, sheet.first_line - 1), width)
+    query = sheet.layout.data_in(scan(copy, width, delimiter), width)
     return Part(source, names, query, sheet.place, notes=sheet.notes, carefully=carefully)
 
 

@@ -72,13 +72,13 @@ def from_rows(engine: Engine, rows: Iterable[Row], width: int) -> str:
     path = engine.scratch()
     with path.open("w", encoding="utf-8", newline="") as out:
         csv.writer(out, lineterminator="\n", quoting=csv.QUOTE_ALL).writerows(rows)
-    return scan(path, width, ",", 0)
+    return scan(path, width, ",")
 
 
-def scan(path: Path, width: int, delimiter: str, skip: int) -> str:
+def scan(path: Path, width: int, delimiter: str) -> str:
     """A query for a CSV file in UTF-8. It fails at a row of another width."""
     columns = ", ".join(f"'v{n}': 'VARCHAR'" for n in range(width))
     return f"""FROM read_csv({literal(path)}, columns = {{{columns}}}, auto_detect = false,
-        header = false, skip = {skip}, delim = {literal(delimiter)}, quote = '"', escape = '"',
+        header = false, delim = {literal(delimiter)}, quote = '"', escape = '"',
         new_line = '\\n', compression = 'none', max_line_size = {MAX_LINE},
         buffer_size = {2 * MAX_LINE})"""
