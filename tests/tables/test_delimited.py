@@ -132,3 +132,13 @@ def test_a_missing_file(tmp_path):
 def test_line_breaks_and_quotes_above_the_data_cost_no_row(table, title, ending):
     text = title + 'age,"sleep\n(hours\na night)",ill\n' + "".join(f"{n},7,no\n" for n in range(9))
     assert table(text.replace("\n", ending)).read()["age"].tolist() == list(range(9))
+
+
+def test_statistics_below_a_total_are_no_data_but_a_person_called_max_is(table):
+    text = "name,x,y\n" + "".join(f"p{n},{n * n},{n % 2}\n" for n in range(9))
+    assert table(text + "Mean,3,0.5\nStd. dev.,1,0.4\nSD,1,0.4\nMax,64,1\n").rows == 9
+    assert table(text + "Max,64,1\n").rows == 10
+
+
+def test_a_first_row_with_words_for_numbers_is_no_row_of_units(table):
+    assert table("x,z,ill\nabsent,absent,no\n" + "1,2,no\n3,4,yes\n" * 4).rows == 9

@@ -93,3 +93,10 @@ def test_times_of_day_do_not_mix_the_days(table):
         table(text, time="clock")
     found = table(text, time="clock", run="date").read()["x"].tolist()
     assert found == [108, 114, 210, 216, 312, 320]
+
+
+def test_a_recording_goes_on_past_midnight(table):
+    rows = (f"{who},{hour % 24:02}:00:00,{hour}\n" for hour in range(22, 27) for who in "ab")
+    found = table("who,clock,hour\n" + "".join(rows), time="clock", subject="who").read()
+    assert found["hour"].tolist() == 2 * [22, 23, 24, 25, 26]
+    assert found.seconds().tolist() == (3600 * found["hour"]).tolist()

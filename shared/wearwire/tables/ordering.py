@@ -13,6 +13,7 @@ MAX_RESTART_SHARE = 0.25
 # A clock has restarted when it falls to within this share of its span from where it began.
 RESTART_MARGIN = 0.25
 PERIOD_SAMPLE_ROWS = 50_000
+DAY_SECONDS = 86_400
 
 
 @dataclass
@@ -27,6 +28,22 @@ class Order:
     period: float | None = None
     shuffled: bool = False
     notes: list[str] = field(default_factory=list)
+
+
+def pass_midnights(engine: Engine, keys: list[str], clock: str) -> int:
+    """Add a day to times of day after each midnight, if time then only rises. Counts midnights."""
+    over = f"({'PARTITION BY ' * bool(keys)}{', '.join(keys)} ORDER BY pos)"
+    steps = f"SELECT *, {clock} - lag({clock}) OVER {over} AS step FROM typed"
+    midnight = f"(step < {-DAY_SECONDS / 2}) IS TRUE"
+    [(back, midnights)] = engine.run(
+        f"SELECT count(*) FILTER (step < 0), count(*) FILTER ({midnight}) FROM ({steps})"
+    )
+    if not 0 < midnights == back:
+        return 0
+    engine.run(f"""UPDATE typed SET {clock} = {clock} + {DAY_SECONDS} * days
+        FROM (SELECT pos, sum(({midnight})::INTEGER) OVER {over} AS days FROM ({steps})) AS counted
+        WHERE typed.pos = counted.pos AND days > 0""")
+    return int(midnights)
 
 
 def find_order(engine: Engine, subject: str | None, run: str | None, time: str | None) -> Order:

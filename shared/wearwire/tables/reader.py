@@ -7,7 +7,7 @@ from wearwire.tables.engine import Engine
 from wearwire.tables.kinds import Typed, Typist
 from wearwire.tables.names import LABELS, names_date, names_remarks, names_time, unit_of
 from wearwire.tables.options import DataOptions
-from wearwire.tables.ordering import find_order
+from wearwire.tables.ordering import find_order, pass_midnights
 from wearwire.tables.roles import choose_positive, looks_like_classes, named_roles, why_no_feature
 from wearwire.tables.selection import select
 from wearwire.tables.sources import natural
@@ -41,6 +41,10 @@ class Reader:
         self._set_aside()
         subject, run, time = map(self._key, (Role.SUBJECT, Role.RUN, Role.TIME))
         stamped = time is not None and self.typed[time].kind is Kind.TIMESTAMP
+        keys = [f"v{n}" for n in (subject, run) if n is not None]
+        clock = time is not None and self.typed[time].clock
+        if clock and (midnights := pass_midnights(self.engine, keys, f"v{time}")):
+            self.notes.append(f"time passes midnight {midnights:,} time(s); each adds a day")
         order = find_order(
             self.engine,
             None if subject is None else f"v{subject}",

@@ -73,4 +73,4 @@ def _ends_in_remark(path: Path, delimiter: str, width: int) -> bool:
         raw.seek(max(0, path.stat().st_size - (1 << 16)))
         tail = raw.read().decode(errors="ignore").rstrip(f' \n"{delimiter}')
     last = next(csv.reader([tail.rpartition("\n")[2]], delimiter=delimiter))
-    return any(map(str.strip, last)) and is_remark(last, width)
+    return any(map(str.strip, last)) and is_remark(last, width, below_total=True)

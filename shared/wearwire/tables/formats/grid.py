@@ -43,7 +43,8 @@ class Sheet:
         levels: set[str] = set()
         for line, row in self._data():
             held.append((line, row))
-            if not is_remark(row, self.width) or row[0] in levels or len(held) > MAX_FOOT_ROWS:
+            remark = is_remark(row, self.width, below_total=len(held) > 1)
+            if not remark or row[0] in levels or len(held) > MAX_FOOT_ROWS:
                 levels.update(cells[0] for _, cells in held[:-1])
                 yield from (self._fitted(*record) for record in held)
                 held.clear()

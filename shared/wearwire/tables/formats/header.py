@@ -12,7 +12,12 @@ from wearwire.tables.spelling import GAPS, MISSING
 
 HEAD_ROWS = 200
 VALUE = re.compile(r"[-+\u2212<>$€£]?[.,]?\d[-+\d.,:/'eETZ%\s]*|[-+]?inf(inity)?", re.IGNORECASE)
-TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average|avg):?", re.IGNORECASE)
+TOTAL = re.compile(r"(grand )?(totals?|sum|mean|median|average|avg):?", re.IGNORECASE)
+# Any of these may also name a person or a place, so they count only below a total.
+STATISTIC = re.compile(
+    r"(min(imum)?|max(imum)?|range|mode|count|n|variance|s\.?d|st(an)?d?(ard)?[. ]*(dev\w*)?)[.:]?",
+    re.IGNORECASE,
+)
 
 Row = Sequence[str]
 
@@ -78,11 +83,12 @@ def find_layout(rows: Sequence[Row], header: bool | None, notes: list[str]) -> L
     return Layout(start, left, names, rows[first] if worded else ())
 
 
-def is_remark(row: Row, width: int) -> bool:
+def is_remark(row: Row, width: int, below_total: bool) -> bool:
     """Whether a row at the foot of a table is a total, or a line of prose."""
     cells = [cell.strip() for cell in row if cell.strip()]
     prose = len(cells) == 1 and (len(row) < width or (width > 2 and " " in row[0].strip()))
-    return bool(TOTAL.fullmatch(cells[0])) or (prose and not VALUE.fullmatch(cells[0]))
+    total = TOTAL.fullmatch(cells[0]) or (below_total and STATISTIC.fullmatch(cells[0]))
+    return bool(total) or (prose and not VALUE.fullmatch(cells[0]))
 
 
 def _is_title(row: list[str], width: int, fullest: int) -> bool:
@@ -124,6 +130,8 @@ def _gives_units(row: list[str], body: list[list[str]]) -> bool:
         return False
     if not "".join(row).strip("-"):
         return True
+    if any(cell in _column(body, n) for n, cell in enumerate(row)):
+        return False
     above = [cell for n, cell in enumerate(row) if _mostly_values(_column(body, n))]
     units = [cell for cell in above if not _is_gap(cell)]
     marked = len(units) > 1 or any(unit[0] in "([" for unit in units)
