@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.worker.rig import SCHEMA, cut, vitals
+from tests.worker.rig import SCHEMA, cut, save_model, vitals
 from wearwire.store import frames
 from wearwire.wire import frame, topics
 from wearwire.wire.batch import Batch
@@ -161,3 +161,18 @@ def test_devices_that_name_another_negative_class_do_not_go_unlearned(rig):
     rig.send([vitals(50)])
     rig.send([Batch(other, vitals(50).arrays)], device="bed-2")
     assert rig.status()["learned"] == 100
+
+
+def test_an_input_of_the_model_is_never_learned_as_its_label(start, tmp_path, caplog):
+    def rows(*roles):
+        kinds = Kind.NUMBER, Kind.INTEGER, Kind.INTEGER
+        columns = tuple(map(Column, ("pulse", "smoker", "ill"), kinds, roles))
+        arrays = np.arange(40.0), np.arange(40) % 2, np.arange(40) // 20
+        return Batch(Schema(columns, ("0", "1"), "1"), arrays[: len(roles)])
+
+    save_model(model := tmp_path / "model", rows(Role.FEATURE, Role.FEATURE, Role.LABEL))
+    rig = start(model=model)
+    rig.send([rows(Role.FEATURE, Role.LABEL)])
+    found = rig.status()
+    assert (found["readings"], found["unscored"], found["learned"]) == (40, 40, 0)
+    assert "--no-label" in caplog.text

@@ -48,7 +48,10 @@ def command(db: str, stream: str | None, latest: int, check: bool, as_json: bool
         refused = quarantine.latest(view, 1)
     lines = [table((), [(name, found[name]) for name in COUNTS])]
     if found["unscored"]:
-        lines.append(f"{found['unscored']:,} readings are stored unscored: no model fits them.")
+        lines.append(
+            f"{found['unscored']:,} readings are stored unscored: no model fits them. "
+            "The worker's log says why."
+        )
     if found["waiting_frames"]:
         lines.append(f"{found['waiting_frames']:,} frames are stored and wait for an earlier one.")
     lines += [f"Last quarantined, from {cell(m['topic'])}: {cell(m['reason'])}" for m in refused]

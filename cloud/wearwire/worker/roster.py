@@ -123,6 +123,11 @@ class Roster:
             if self._given is None:
                 return Inputs.of(batch, self._settings.window, self._settings.stride)
             self._given.model.inputs.check(batch.schema)
+            # A file without its label has its last column taken for one, which must not be learned.
+            if (label := batch.schema.named(Role.LABEL)) in self._given.model.inputs.names:
+                raise DataError(
+                    f"its label {label!r} is an input of the model; send with --no-label"
+                )
         except DataError as error:
             # What follows the cause may quote a reading.
             cause = str(error).partition(", but")[0]

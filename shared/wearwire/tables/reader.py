@@ -133,6 +133,8 @@ class Reader:
             )
         counts = self._counts(n)
         positive, note = choose_positive(self.names[n], counts, self.options.positive)
+        if self.options.label is None and self.names[n].lower() not in LABELS:
+            note += ". The label is a guess: see --label, --no-label and --positive"
         self.choices.append(note)
         return tuple(counts), positive
 

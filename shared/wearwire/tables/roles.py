@@ -101,7 +101,7 @@ def choose_positive(
     positive, why = conventional(classes), "by convention"
     if positive is None:
         positive, why = min(reversed(classes), key=counts.__getitem__), "the rarer"
-    return positive, f"label {label!r}; the positive class is {positive!r} ({why}; see --positive)"
+    return positive, f"label {label!r}; the positive class is {positive!r} ({why})"
 
 
 def _as_number(text: str) -> float | str:
