@@ -2,7 +2,10 @@ import numpy as np
 
 from tests.support import invoke_json
 from tests.worker.rig import Rig, vitals
+from wearwire.models import model_file
+from wearwire.store import versions
 from wearwire.tables import DataOptions, open_table, write_table
+from wearwire.worker.trainer import retrain
 
 
 def test_a_worker_takes_trainings_missing_codes_as_predict_does(tmp_path):
@@ -17,5 +20,9 @@ def test_a_worker_takes_trainings_missing_codes_as_predict_does(tmp_path):
         rig.send([sent])
         served = rig.table("predictions")["batch_risk"]
         assert rig.table("readings")["pulse"][0] == 999
+        rig.send([sent], first=1)
+        version = retrain(rig.store, 1, "schedule", "logistic", None, 0)
+        with rig.store.read() as db:
+            assert model_file.loads(versions.file(db, version)).inputs.missing == (("pulse", 999),)
     np.testing.assert_allclose(served, open_table(out, DataOptions(no_label=True)).read()["risk"])
     assert served[::5].max() < 0.5

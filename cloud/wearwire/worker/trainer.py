@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import time
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,11 +45,13 @@ def retrain(
         # The schedule compares with this count, which retention or memory may keep above ours.
         labels = sum(Sums.loads(cohorts.checkpoint(db, row.id)[0]).counts.values())
         inputs = stored_inputs(db, schemas, row, stored)
+        if row.model_version is not None:
+            rival = model_file.loads(versions.file(db, row.model_version))
+            inputs = replace(inputs, missing=rival.inputs.missing)
         seen = recall_all(db, schemas, inputs, stored)
         y = np.array([row.code(label) for label in seen.labels.tolist()], dtype=np.int64)
         learn, test = y >= 0, None
         if row.model_version is not None:
-            rival = model_file.loads(versions.file(db, row.model_version))
             learn, test = _hold_out(seen, y, versions.last_frame(db, row.model_version), inputs)
             rival_X = (
                 seen.X
