@@ -70,6 +70,7 @@ def test_a_plain_device_gets_risks_and_alerts_reach_observers_and_a_flaky_webhoo
     assert posts == [alert] * 3
     assert invoke_json("status", "--db", db)["quarantined"] == 1
     assert "webhook failed" in log.read_text()
+    assert "went to quarantine" in log.read_text()
     assert not any(secret in log.read_text() for secret in ("s3cret", "123.456", "12345"))
 
 

@@ -105,3 +105,8 @@ def test_a_time_since_1970_may_be_in_a_fraction_of_a_second(per_second):
     message = parse_json(b'[{"pulse": 60}, {"time": %d}]' % (1_800_000_000 * per_second))
     assert message.batch.seconds()[1] == pytest.approx(1_800_000_000)
     assert message.batch["time"][1] == 1_800_000_000 * per_second
+
+
+def test_identifiers_and_clocks_are_no_features():
+    batch = parse_json(b'{"patient_id": 7, "ts": 1798761600, "id": 3, "pulse": 70, "t2": 1}').batch
+    assert [column.name for column in batch.schema.features] == ["pulse", "t2"]

@@ -6,8 +6,8 @@ import numpy as np
 
 from wearwire.models.dataset import Dataset
 from wearwire.models.leaks import neighbour_correlation
-from wearwire.tables.names import IDENTIFIERS, RUNS, SUBJECTS, names_identifier, words
 from wearwire.wire.batch import Batch
+from wearwire.wire.names import IDENTIFIERS, RUNS, SUBJECTS, names_identifier, words
 from wearwire.wire.schema import Role
 
 

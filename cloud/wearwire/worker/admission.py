@@ -1,7 +1,9 @@
 """Which frames are new, which are turned down, and whose turn it is to be scored."""
 
+import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import Connection
@@ -17,6 +19,9 @@ from wearwire.worker.arrivals import UNNUMBERED, Arrival, Message, decode, finge
 from wearwire.worker.relabel import trespass
 from wearwire.worker.turn import Turn
 
+log = logging.getLogger(__name__)
+
+_LOG_SECONDS = 60
 _RELEASED_AT_ONCE = 512
 
 
@@ -172,7 +177,16 @@ def set_aside(db: Connection, message: Message, reason: str) -> bool:
     """Put a message in quarantine. False if it is there already."""
     topic, payload, now = message
     key = fingerprint(topic.encode() + fingerprint(payload))
-    return quarantine.add(db, key, topic, payload, reason, now)
+    new = quarantine.add(db, key, topic, payload, reason, now)
+    if new:
+        _log_quarantine(now // _LOG_SECONDS)
+    return new
+
+
+@lru_cache(1)
+def _log_quarantine(_period: float) -> None:
+    """Once a period. The reason may quote a reading, so it stays out of the log."""
+    log.warning("a message went to quarantine; `wearwire status` or the dashboard says why")
 
 
 _CONFLICT = (

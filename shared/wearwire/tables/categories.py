@@ -6,9 +6,9 @@ from collections import Counter
 
 from wearwire.tables.formats.part import Declared
 from wearwire.tables.formulas import unguard
-from wearwire.tables.names import conventional
 from wearwire.tables.sources import natural
 from wearwire.tables.spelling import BLANKS, MISSING
+from wearwire.wire.names import conventional
 from wearwire.wire.schema import Role
 
 MEASURE = re.compile(r"[$€£]\s?[-\d.,]+|[-+]?[\d.,]+\s?[^\d.,+-]{1,8}")

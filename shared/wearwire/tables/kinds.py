@@ -8,10 +8,10 @@ from wearwire.tables.census import Census, Grid
 from wearwire.tables.dates import DATE_SHAPES, read_dates
 from wearwire.tables.engine import literal, literals
 from wearwire.tables.formulas import unguarded
-from wearwire.tables.names import names_identifier
 from wearwire.tables.options import DataOptions
 from wearwire.tables.spelling import NUMBERS, Shape, trimmed, undressed
 from wearwire.wire.errors import DataError
+from wearwire.wire.names import names_identifier
 from wearwire.wire.schema import Kind, Role
 
 MAX_CATEGORIES = 1_000

@@ -5,7 +5,6 @@ from pathlib import Path
 from wearwire.tables.cells import Cells
 from wearwire.tables.engine import Engine
 from wearwire.tables.kinds import Typed, Typist
-from wearwire.tables.names import LABELS, names_date, names_remarks, names_time, unit_of
 from wearwire.tables.options import DataOptions
 from wearwire.tables.ordering import find_order, pass_midnights
 from wearwire.tables.roles import choose_positive, looks_like_classes, named_roles, why_no_feature
@@ -15,6 +14,7 @@ from wearwire.tables.table import StoredTable
 from wearwire.wire.batch import as_text
 from wearwire.wire.errors import DataError
 from wearwire.wire.limits import MAX_CLASSES
+from wearwire.wire.names import LABELS, names_date, names_remarks, names_time, unit_of
 from wearwire.wire.schema import Column, Kind, Role, Schema
 from wearwire.wire.time_units import TIME_UNITS, unit_since_1970
 

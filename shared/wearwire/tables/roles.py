@@ -2,7 +2,9 @@
 
 from wearwire.tables.cells import Cells
 from wearwire.tables.kinds import Typed
-from wearwire.tables.names import (
+from wearwire.tables.options import DataOptions
+from wearwire.wire.errors import DataError
+from wearwire.wire.names import (
     LABELS,
     NUMBERED,
     RUNS,
@@ -13,8 +15,6 @@ from wearwire.tables.names import (
     names_time,
     words,
 )
-from wearwire.tables.options import DataOptions
-from wearwire.wire.errors import DataError
 from wearwire.wire.schema import Kind, Role
 
 MAX_GUESSED_CLASSES = 20

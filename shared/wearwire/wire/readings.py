@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from wearwire.wire.limits import (
     MAX_ROWS,
     MAX_UNPACKED_BYTES,
 )
+from wearwire.wire.names import names_date, names_identifier
 from wearwire.wire.schema import Column, Kind, Role, Schema
 from wearwire.wire.time_units import TIME_UNITS, unit_since_1970
 
@@ -29,7 +31,7 @@ Reading = Mapping[str, Any]
 
 ROLES = {
     **{str(role): role for role in (Role.LABEL, Role.SUBJECT, Role.RUN, Role.TIME)},
-    **dict.fromkeys(("id", "device", "epoch", "seq", "timestamp"), Role.OTHER),
+    **dict.fromkeys(("epoch", "seq", "ts"), Role.OTHER),
 }
 MAX_JSON_VALUES = 1 << 18
 _YEAR_1970 = datetime(1970, 1, 1, tzinfo=UTC)
@@ -161,10 +163,17 @@ def _counter(body: dict[str, Any], key: str, bits: int) -> int | None:
     return value
 
 
+@lru_cache(MAX_COLUMNS)
+def _role(key: str) -> Role:
+    """As in a file, identifiers and dates are stored but are no features. `t` may be a fever."""
+    aside = names_identifier(key) or names_date(key)
+    return ROLES.get(key, Role.OTHER if aside else Role.FEATURE)
+
+
 def _infer_column(key: str, cells: list[Any]) -> Column:
     if not _is_text(key):
         raise DataError(f"the key {reprlib.repr(key)} is not valid text")
-    role = ROLES.get(key, Role.FEATURE)
+    role = _role(key)
     first = next((cell for cell in cells if not is_missing(cell)), None)
     if isinstance(first, datetime) or (isinstance(first, str) and role is Role.TIME):
         return Column(key, Kind.TIMESTAMP, Role.OTHER if role is Role.FEATURE else role)
