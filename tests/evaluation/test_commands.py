@@ -124,7 +124,7 @@ def test_reproduce_runs_the_ablation_and_resumes(tmp_path, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(Protocol, "score", interrupted_at_the_second_model)
-        assert invoke(*command).exit_code == 1
+        assert invoke(*command).exit_code == 130
     result = invoke_json(*command)
     assert result["resumed"] == 2
     lines = result["papers"]["bfo-cnn-gru"]["data"]["Debrecen"]["rows"]
