@@ -136,10 +136,11 @@ class Summary:
 
     def _paired(self) -> Sheet:
         methods = [name for name in self.scores if name not in self.baselines] or self.baselines
-        rows: list[list[Cell]] = [
-            [method, *(self._differences(method).get(name) for name in self.baselines)]
-            for method in methods
-        ]
+        rows: list[list[Cell]] = []
+        for method in methods:
+            differences = self._differences(method)
+            cells: list[Cell] = [differences.get(name) for name in self.baselines]
+            rows.append([method, *cells])
         note = "Paired 95% intervals. One that spans 0 shows no difference."
         title = "AUC minus each baseline's"
         return Sheet("differences", title, ["method", *self.baselines], rows, note)
