@@ -124,12 +124,10 @@ class Summary:
     def _headline(self) -> Sheet:
         folded = self.outcome.fold is not None
         titles = [TITLES[name] for name in HEADLINE]
-        rows: list[list[Cell]] = [
-            [method, scores["auc"], *[self.fold_mean(method)] * folded]
-            + [scores.values[name] for name in HEADLINE]
-            + [self.outcome.results[method].seconds]
-            for method, scores in self.scores.items()
-        ]
+        rows: list[list[Cell]] = []
+        for method, scores in self.scores.items():
+            figures = [self.fold_mean(method)] * folded + [scores.values[n] for n in HEADLINE]
+            rows.append([method, scores["auc"], *figures, self.outcome.results[method].seconds])
         header = ["method", "AUC", *["fold mean"] * folded, *titles, "seconds"]
         note = f"95% intervals, from {RESAMPLES:,} resamples of {self.outcome.resampled}."
         return Sheet("results", "Results", header, rows, note)
