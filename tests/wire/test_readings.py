@@ -30,7 +30,7 @@ def test_values_keep_their_meaning_and_keys_give_roles():
     assert [(c.name, c.kind, c.role) for c in batch.schema.columns] == [
         ("acc.0", Kind.NUMBER, Role.FEATURE),
         ("acc.1", Kind.NUMBER, Role.FEATURE),
-        ("bed", Kind.TEXT, Role.FEATURE),
+        ("bed", Kind.TEXT, Role.OTHER),
         ("id", Kind.INTEGER, Role.OTHER),
         ("on", Kind.NUMBER, Role.FEATURE),
         ("time", Kind.TIMESTAMP, Role.TIME),
