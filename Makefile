@@ -32,4 +32,5 @@ $(BIN)/pip:
 
 .venv/cloud .venv/dev .venv/bench: .venv/%: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet -c constraints.txt -e ".[$*]"
+	$(BIN)/python -m compileall -q */wearwire
 	touch $@

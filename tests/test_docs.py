@@ -25,7 +25,7 @@ def blocks(page, *languages):
     "page", [p for p in PAGES if blocks(p, "sh", "python")], ids=lambda p: p.name
 )
 def test_examples_run(page, tmp_path):
-    """A page's blocks run in order in one folder, and neighbouring Python blocks share their names."""
+    """A page's blocks run in order in one folder, and Python neighbours share their names."""
     programs = []
     for language, code in blocks(page, "sh", "python"):
         if programs and programs[-1][0] == language:

@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 from tests.models.samples import patients, tremors
 from wearwire.estimators import KernelELM
 from wearwire.models.dataset import Dataset
-from wearwire.models.methods import kernel_search, mrmr_mcs_svm, sos_kelm
+from wearwire.models.methods import mrmr_mcs_svm, sos_kelm, tuning
 from wearwire.models.methods.ensvm import EncodeWithGaps
 from wearwire.models.model_file import dumps, loads
 from wearwire.models.training import fit, plan, train
@@ -69,7 +69,7 @@ def test_rows_are_left_out_singly_only_where_they_are_independent(monkeypatch):
 
 @pytest.mark.parametrize(("enough", "all_scored"), [(10, False), (500, True)])
 def test_a_large_table_is_searched_on_a_sample_within_the_folds(monkeypatch, enough, all_scored):
-    monkeypatch.setattr(kernel_search, "ENOUGH_OF_A_CLASS", enough)
+    monkeypatch.setattr(tuning, "ENOUGH_OF_A_CLASS", enough)
     monkeypatch.setattr(mrmr_mcs_svm, "SEARCH_ROWS", 100)
     data = Dataset.of(tremors(), window=32)
     job = plan(data, "mrmr-mcs-svm", budget=2)

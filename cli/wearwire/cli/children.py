@@ -1,5 +1,6 @@
 """Other wearwire commands as child processes that never outlive their parent."""
 
+import importlib
 import json
 import os
 import signal
@@ -9,7 +10,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from queue import SimpleQueue
+from typing import Any, Self
 
 from wearwire.cli.__main__ import main
 from wearwire.wire.errors import WearwireError
@@ -21,6 +23,12 @@ STOP_SECONDS = 15
 class Child:
     name: str
     process: subprocess.Popen[bytes]
+
+    def start(self, *arguments: object) -> Self:
+        assert self.process.stdin is not None
+        self.process.stdin.write(json.dumps([self.name, *map(str, arguments)]).encode() + b"\n")
+        self.process.stdin.flush()
+        return self
 
     def ready(self) -> dict[str, Any]:
         """What the command prints once it is serving."""
@@ -43,10 +51,12 @@ class Child:
 
 
 @contextmanager
-def child(name: str, *arguments: object, log: Any = None) -> Iterator[Child]:
-    """The child ends when its standard input does, which a killed parent cannot keep open."""
-    command = [sys.executable, "-m", __name__, name, *map(str, arguments), "--json"]
-    pipe = subprocess.PIPE
+def standby(name: str, *modules: str, log: Any = None) -> Iterator[Child]:
+    """A child that imports these modules now, and runs its command when it is started.
+
+    It ends when its standard input does, which a killed parent cannot keep open.
+    """
+    command, pipe = [sys.executable, "-m", __name__, *modules], subprocess.PIPE
     with subprocess.Popen(
         command, stdin=pipe, stdout=pipe, stderr=log, start_new_session=True
     ) as process:
@@ -58,11 +68,24 @@ def child(name: str, *arguments: object, log: Any = None) -> Iterator[Child]:
                 running.stop()
 
 
-def _end_with_the_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
+@contextmanager
+def child(name: str, *arguments: object, log: Any = None) -> Iterator[Child]:
+    with standby(name, log=log) as waiting:
+        yield waiting.start(*arguments)
+
+
+def _follow_the_parent(orders: "SimpleQueue[list[str]]") -> None:
+    # Unbuffered, since a thread that holds the buffer's lock would stop the interpreter's exit.
+    with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as parent:
+        for line in parent:
+            orders.put(json.loads(line))
     os.kill(os.getpid(), signal.SIGTERM)
 
 
 if __name__ == "__main__":
-    threading.Thread(target=_end_with_the_parent, daemon=True).start()
+    orders: SimpleQueue[list[str]] = SimpleQueue()
+    threading.Thread(target=_follow_the_parent, args=(orders,), daemon=True).start()
+    for module in sys.argv[1:]:
+        importlib.import_module(module)
+    sys.argv[1:] = [*orders.get(), "--json"]
     main()

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from wearwire.cli.broker import engine_option
-from wearwire.cli.children import Child, child
+from wearwire.cli.children import Child, standby
 from wearwire.cli.data_options import data_options
 from wearwire.cli.main import INTERRUPTED
 from wearwire.cli.options import json_option
@@ -95,6 +95,13 @@ def command(
         db, model = f"sqlite:///{(folder / 'wearwire.db').resolve()}", folder / "model.wearwire"
         broker = stack.enter_context(local_broker(engine=engine))
         folder.mkdir(parents=True, exist_ok=True)
+        # Their imports take seconds, which another core can spend during the training.
+        worker = stack.enter_context(
+            standby("worker", "wearwire.worker.service", "sklearn.pipeline")
+        )
+        children = [worker]
+        if not once:
+            children.append(stack.enter_context(standby("dashboard", "wearwire.dashboard.app")))
         arguments = ["--broker", broker.url, "--db", db, "--sensitivity", sensitivity]
         if options.no_label:
             rest: Table | Batch = source
@@ -104,14 +111,12 @@ def command(
         if once and isinstance(rest, Table) and rest.rows is None:
             rest = next(rest.batches(ENDLESS_ROWS))
         store = stack.enter_context(Store(db, create=True))
-        children = [stack.enter_context(child("worker", *arguments))]
+        worker.start(*arguments)
         if not once:
-            children.append(
-                stack.enter_context(child("dashboard", "--db", db, "--port", port or 0))
-            )
-            note(f"The dashboard is at {children[1].ready()['url']}")
+            page = children[1].start("--db", db, "--port", port or 0).ready()
+            note(f"The dashboard is at {page['url']}")
             plan = _live(plan, rest)
-        children[0].ready()
+        worker.ready()
         note(f"Replaying through {broker.engine}. Ctrl-C ends the demo.")
         progress = Progress(store, children, broker.process.poll)
         plan = replace(plan, spool=plan.spool or folder / "spool")

@@ -11,7 +11,7 @@ from wearwire.estimators.cnn_gru_race import TUNING_ROWS
 from wearwire.estimators.search import SearchCV
 from wearwire.models.frames import Frames, sequence_shape
 from wearwire.models.methods import Job, configure
-from wearwire.models.methods.kernel_search import option
+from wearwire.models.methods.tuning import option
 from wearwire.models.preprocess import Prepare
 from wearwire.optimize import BacterialForaging, Choice, Integer, Linear, Log, RandomSearch, Space
 

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from wearwire.estimators.deep_os_elm import DeepOSELMClassifier
 from wearwire.models.inputs import Floats
 from wearwire.models.methods import Job
-from wearwire.models.methods.kernel_search import tuned
 from wearwire.models.methods.os_elm import TUNING
+from wearwire.models.methods.tuning import tuned
 from wearwire.models.preprocess import Encode, Prepare, standardize
 
 

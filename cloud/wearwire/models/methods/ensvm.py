@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 from wearwire.estimators.ensvm import ENSVM
 from wearwire.models.inputs import Floats
 from wearwire.models.methods import Job
-from wearwire.models.methods.kernel_search import Tuning, tuned
+from wearwire.models.methods.tuning import Tuning, tuned
 from wearwire.models.preprocess import Encode, Summarize
 from wearwire.optimize import CuckooSearch, Log
 

@@ -5,7 +5,7 @@ from sklearn.pipeline import Pipeline
 
 from wearwire.estimators.mrmr_svc import MRMRSVC
 from wearwire.models.methods import Job
-from wearwire.models.methods.kernel_search import Tuning, option, tuned
+from wearwire.models.methods.tuning import Tuning, option, tuned
 from wearwire.models.preprocess import Encode, Prepare
 from wearwire.optimize import Choice, CuckooSearch, Linear, Log
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from wearwire.estimators.os_elm import OSELMClassifier
 from wearwire.models.methods import Job
-from wearwire.models.methods.kernel_search import Tuning, tuned
+from wearwire.models.methods.tuning import Tuning, tuned
 from wearwire.models.preprocess import Prepare
 from wearwire.optimize import BacterialForaging, Log
 

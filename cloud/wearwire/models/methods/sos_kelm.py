@@ -8,7 +8,7 @@ from sklearn.pipeline import Pipeline
 from wearwire.estimators.kelm import KernelELM
 from wearwire.models.inputs import Floats
 from wearwire.models.methods import Job
-from wearwire.models.methods.kernel_search import Tuning, option, tuned
+from wearwire.models.methods.tuning import Tuning, option, tuned
 from wearwire.models.preprocess import MAX_FIT_CELLS, Encode, Prepare
 from wearwire.optimize import Choice, Integer, Linear, Log, SymbioticOrganisms
 

@@ -1,4 +1,4 @@
-"""What the kernel methods and the ELMs share: settings, and a search whose cost is bounded."""
+"""What the methods share: their settings, and a search whose cost is bounded."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
