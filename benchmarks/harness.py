@@ -60,6 +60,8 @@ def data_file(folder: Path, name: str) -> Path:
 
 
 def _duration(seconds: float) -> str:
+    if seconds == float("inf"):
+        return "never"
     for unit, size in (("s", 1.0), ("ms", 1e-3)):
         if seconds >= size:
             return f"{seconds / size:.3g} {unit}"

@@ -87,7 +87,7 @@ class CNNGRUClassifier(ClassifierMixin, BaseEstimator):
         self.device = device
         self.random_state = random_state
 
-    @one_thread()
+    @one_thread
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         candidate = self._candidate()
         rows, labels = validate_data(self, X, y, **_ACCEPTED)
@@ -119,7 +119,7 @@ class CNNGRUClassifier(ClassifierMixin, BaseEstimator):
         likeliest = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
 
-    @one_thread()
+    @one_thread
     def out_of_fold(
         self, X: Any, y: Any, settings: list[dict[str, Any]], folds: Folds | None
     ) -> list[Floats | None]:

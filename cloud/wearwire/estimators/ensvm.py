@@ -102,7 +102,7 @@ class ENSVM(MarginClassifier):
         self._lay_out(rows, codes)
         return self._fit_experts()
 
-    @one_thread()
+    @one_thread
     def out_of_fold(
         self,
         X: ArrayLike,
@@ -228,7 +228,7 @@ class ENSVM(MarginClassifier):
             i for i, part in enumerate(self._parts) if part.changed > self.patience * len(part.ids)
         )
 
-    @one_thread()
+    @one_thread
     def _map_reduce(self, stale: Iterable[int]) -> Self:
         self.refitted_ = waiting = list(stale)
         parts, kernel = self._parts, Kernel(**self.kernel_)

@@ -62,13 +62,13 @@ class KernelELM(MarginClassifier):
         self.n_centres = n_centres
         self.random_state = random_state
 
-    @one_thread()
+    @one_thread
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         rows, codes = self._training_rows(X, y)
         self._solve(rows, codes, len(self.classes_), LINK_ROWS)
         return self
 
-    @one_thread()
+    @one_thread
     def out_of_fold(
         self,
         X: ArrayLike,

@@ -72,7 +72,7 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):
     slope_: float
     offset_: Floats
 
-    @one_thread()
+    @one_thread
     def margins(self, X: ArrayLike) -> Floats:
         """The machine's own outputs, a column for each of `signs_of`'s."""
         # scikit-learn's checks take longer than scoring a frame, so sound rows skip them.

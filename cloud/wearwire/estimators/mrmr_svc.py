@@ -68,7 +68,7 @@ class MRMRSVC(MarginClassifier):
         self.max_rows = max_rows
         self.random_state = random_state
 
-    @one_thread()
+    @one_thread
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         rows, codes = self._training_rows(X, y)
         gram, codes = self._solve(rows, codes, {})
@@ -86,7 +86,7 @@ class MRMRSVC(MarginClassifier):
         self.slope_, self.offset_ = Link.fit(held_out, signs_of(codes, len(self.classes_)))
         return self
 
-    @one_thread()
+    @one_thread
     def out_of_fold(
         self,
         X: ArrayLike,

@@ -81,7 +81,7 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
         self.__dict__.pop("coef_", None)
         return self.partial_fit(X, y, sample_weight=sample_weight)
 
-    @one_thread()
+    @one_thread
     def partial_fit(
         self,
         X: ArrayLike,
@@ -106,7 +106,7 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
             self._solve()
         return self
 
-    @one_thread()
+    @one_thread
     def unlearn(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Take back rows that were learned earlier, with the same labels and weights."""
         check_is_fitted(self)
@@ -125,7 +125,7 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
         """The hidden units' outputs, on which the read-out is a ridge regression."""
         return np.concatenate([H[:, 1:] for _, H in self._blocks(self._checked_rows(X))])
 
-    @one_thread()
+    @one_thread
     def predict_proba(self, X: ArrayLike) -> Floats:
         scores = [H @ self.coef_ for _, H in self._blocks(self._checked_rows(X))]
         return ridge_sums.probabilities(np.concatenate(scores), ridge_sums.count(self.sums_))
@@ -134,7 +134,7 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
         likeliest = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
 
-    @one_thread()
+    @one_thread
     def out_of_fold(
         self, X: Floats, y: NDArray[Any], settings: list[dict[str, Any]], folds: Folds | None
     ) -> list[Floats]:

@@ -46,7 +46,7 @@ class RegressionImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.noise = noise
         self.random_state = random_state
 
-    @one_thread()
+    @one_thread
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         rows = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan")
         require_positive(self, "cycles", "n_covariates")

@@ -54,7 +54,7 @@ class SmoothSVM(MarginClassifier):
         self.tol = tol
         self.random_state = random_state
 
-    @one_thread()
+    @one_thread
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         rows, codes = self._training_rows(X, y)
         require_positive(self, "nu", "n_centres", "smoothing", "tol")

@@ -4,13 +4,15 @@ numpy and scipy each bring their own BLAS. On many small matrices the two pools 
 against each other, and a fit takes several times longer than on one thread.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
-from typing import Any
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any, ParamSpec, TypeVar
 
 import scipy.linalg  # noqa: F401  The controller sees only the libraries that are loaded.
 from threadpoolctl import ThreadpoolController
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 @cache
@@ -18,15 +20,18 @@ def _libraries() -> list[Any]:
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """For a `with`, or as a decorator: `@one_thread()`."""
-    # The controller's own `limit` takes longer than scoring a row does.
-    pools = [(library, count) for library in _libraries() if (count := library.num_threads) > 1]
-    for library, _ in pools:
-        library.set_num_threads(1)
-    try:
-        yield
-    finally:
-        for library, count in pools:
-            library.set_num_threads(count)
+def one_thread(work: Callable[P, R]) -> Callable[P, R]:
+    """A decorator. The controller's own `limit` takes longer than scoring a row does."""
+
+    @wraps(work)
+    def limited(*args: P.args, **kwargs: P.kwargs) -> R:
+        pools = [(pool, count) for pool in _libraries() if (count := pool.get_num_threads()) > 1]
+        for pool, _ in pools:
+            pool.set_num_threads(1)
+        try:
+            return work(*args, **kwargs)
+        finally:
+            for pool, count in pools:
+                pool.set_num_threads(count)
+
+    return limited

@@ -77,13 +77,13 @@ class Learner:
             self._coef, self._blend = None, Blend()
         return self.classes.index(name)
 
-    @one_thread()
+    @one_thread
     def predict(self, X: Floats, batch_proba: Floats | None = None) -> Scores:
         """The scores that `step` would start with. Nothing is learned or recorded."""
         online = self._online(activations(self.basis.prepare.transform(X), self.basis.layers))
         return Scores(online, self._blend.serve(self._widened(batch_proba, len(X)), online))
 
-    @one_thread()
+    @one_thread
     def step(self, X: Floats, y: Codes, batch_proba: Floats | None = None) -> Scores:
         """Score the examples and learn those with a label. No score has seen its own label."""
         batch = self._widened(batch_proba, len(X))
@@ -105,7 +105,7 @@ class Learner:
                 self._add(H, y[part], 1)
         return Scores(online, served)
 
-    @one_thread()
+    @one_thread
     def learn(self, X: Floats, y: Codes, sign: int = 1) -> None:
         """Learn labels that came late, or with sign=-1 take back labels that were learned."""
         labelled = np.flatnonzero(y >= 0)
