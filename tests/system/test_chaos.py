@@ -171,12 +171,14 @@ def test_nothing_is_lost_doubled_or_learned_twice(engine, database, tmp_path, re
 
 
 def assert_one_alert_for_each_episode(rig):
-    """Worked out again from the stored risks: up at 0.5, and over after ten risks under 1/3."""
+    """Worked out again from the stored risks: up at 0.5, and over at 1/3 after ten below 0.5."""
     made, alerts, expected = rig.table("predictions"), rig.table("alerts"), []
-    calm = dict.fromkeys(made["subject"], 10)
+    calm = {}
     for subject, at, risk in zip(made["subject"], made["time"], made["risk"], strict=True):
-        if calm[subject] < 10:
-            calm[subject] = calm[subject] + 1 if risk < 1 / 3 else 0
+        if subject in calm:
+            calm[subject] = calm[subject] + 1 if risk < 0.5 else 0
+            if calm[subject] >= 10 and risk < 1 / 3:
+                del calm[subject]
         elif risk >= 0.5:
             calm[subject] = 0
             expected.append(at)

@@ -34,6 +34,8 @@ if TYPE_CHECKING:
     from wearwire.store.database import Store
 
 HELD_OUT = 0.3
+# Subjects are few, and a page with only one shows little.
+SUBJECTS_HELD_OUT = 0.4
 # A live replay is paced to last about this long, unless real time is quicker.
 LIVE_SECONDS = 180
 # What --once replays of an endless stream.
@@ -155,7 +157,7 @@ def _train(
     rest: Table | Batch = source
     # An endless stream gives an earlier stretch to train on.
     if source.rows is not None:
-        split = holdout(examples, HELD_OUT, seed)
+        split = holdout(examples, SUBJECTS_HELD_OUT if source.subjects else HELD_OUT, seed)
         note(cell(split.reason))
         learn, test = split.folds[0]
         ends, length = examples.rows[test] + 1, options.window or 1

@@ -12,7 +12,7 @@ from wearwire.store.subjects import Subject
 from wearwire.wire import topics
 from wearwire.worker.scoring import Group, Scored
 
-# An episode ends after this many risks in a row at under half the threshold's odds.
+# An episode ends after this many risks in a row under the threshold, at under half its odds.
 CALM_RISKS = 10
 
 
@@ -24,8 +24,8 @@ def crossings(
     alarmed = subject.episode is not None
     for position, risk in enumerate(risks):
         if alarmed:
-            subject.calm = subject.calm + 1 if risk < low else 0
-            if subject.calm >= CALM_RISKS:
+            subject.calm = subject.calm + 1 if risk < threshold else 0
+            if subject.calm >= CALM_RISKS and risk < low:
                 alarmed = False
                 yield position, False
         elif risk >= threshold:

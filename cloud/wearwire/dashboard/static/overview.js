@@ -38,7 +38,7 @@ function cohortCard(cohort) {
   const episodes = cohort.episodes;
   if (episodes) {
     lines.push(
-      `Alerts caught ${episodes.caught} of ${episodes.episodes} episodes, after a median of ${number(episodes.median_delay_seconds, 1)} s, with ${number(episodes.false_alerts_per_subject_hour, 1)} false alerts a subject-hour.`,
+      `Alerts caught ${episodes.caught} of ${episodes.episodes} episodes, after a median of ${number(episodes.median_delay_seconds, 1)} s, with ${number(episodes.false_alerts_per_subject_hour, 1)} false alerts a subject-hour. An alert was open for ${number(100 * episodes.share_under_alert)}% of predictions.`,
     );
   }
   const model = cohort.model_version ? `model version ${cohort.model_version}` : "no batch model yet";
