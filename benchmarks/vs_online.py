@@ -13,8 +13,8 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.harness import Comparison, data_file, take_turns
 from wearwire.estimators import OSELMClassifier
+from wearwire.features.inputs import Floats, Indices
 from wearwire.models.dataset import Dataset
-from wearwire.models.inputs import Floats, Indices
 from wearwire.models.preprocess import Encode, Prepare
 from wearwire.tables import DataOptions, open_table
 

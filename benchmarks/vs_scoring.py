@@ -15,11 +15,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import RobustScaler
 
 from benchmarks.harness import Comparison, data_file, take_turns
+from wearwire.features.windows import band_starts
 from wearwire.models import model_file
 from wearwire.models.dataset import Dataset
 from wearwire.models.preprocess import Summarize
 from wearwire.models.training import train
-from wearwire.models.windows import band_starts
 from wearwire.tables import DataOptions, open_table
 
 TRAINING_ROWS = 5_000

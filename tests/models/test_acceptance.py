@@ -2,7 +2,7 @@ import numpy as np
 
 from tests.models.samples import patients
 from wearwire.evaluation.acceptance import Requirement, accept
-from wearwire.models.model import Model
+from wearwire.inference.model import Model
 from wearwire.models.training import plan, run
 
 

@@ -3,10 +3,10 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from wearwire.estimators import ValidSMOTE
+from wearwire.features.inputs import Inputs
 from wearwire.models import model_file
 from wearwire.models.dataset import Dataset
 from wearwire.models.frames import Frames, sequence_shape
-from wearwire.models.inputs import Inputs
 from wearwire.models.training import train
 from wearwire.wire.errors import DataError
 

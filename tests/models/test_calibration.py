@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit, softmax
 
-from wearwire.models.calibration import Calibration, youden_threshold
+from wearwire.inference.calibration import Calibration, youden_threshold
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -4,9 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.models.samples import batch_of, tremors
-from wearwire.models import dataset, inputs
+from wearwire.features import inputs
+from wearwire.features.inputs import Inputs
+from wearwire.models import dataset
 from wearwire.models.dataset import Dataset, label_codes
-from wearwire.models.inputs import Inputs
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError, ModelMismatch
 from wearwire.wire.schema import Column, Kind, Schema

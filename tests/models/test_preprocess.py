@@ -3,9 +3,9 @@ import pytest
 from scipy import signal
 
 from tests.models.samples import batch_of
-from wearwire.models.inputs import Inputs
+from wearwire.features.inputs import Inputs
+from wearwire.features.windows import LEVELS, band_starts, summarize
 from wearwire.models.preprocess import MAX_ONE_HOT, Encode, Prepare
-from wearwire.models.windows import LEVELS, band_starts, summarize
 
 pytestmark = pytest.mark.filterwarnings("error")
 rng = np.random.default_rng(0)

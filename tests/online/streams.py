@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
-from wearwire.models.inputs import Inputs
+from wearwire.features.inputs import Inputs
 
 CLASSES = ("well", "ill")
 

@@ -5,13 +5,13 @@ import pytest
 
 from tests.online.streams import CLASSES, numbers, proba, stream
 from wearwire.estimators import OSELMClassifier
-from wearwire.models.inputs import Inputs
-from wearwire.models.online import KINDS, Basis, Learner, Sums, stale, weighed_most
+from wearwire.features.inputs import Inputs
+from wearwire.models.online import KINDS, FeatureMap, Learner, Sums, stale, weighed_most
 from wearwire.wire.errors import DataError
 from wearwire.wire.limits import MAX_CLASSES
 
 X, y = stream(3000)
-BASIS = Basis.fit(numbers(6), X[:500])
+BASIS = FeatureMap.fit(numbers(6), X[:500])
 
 
 def learner(sums=None, record=None):
@@ -124,10 +124,10 @@ def test_the_threshold_gives_the_sensitivity_on_later_rows(positive):
 def test_a_basis_from_one_row_scores_anything_and_reloads(kind):
     inputs = Inputs(("pulse", "ward"), (None, ("a", "b")))
     rows = np.array([[np.nan, 0.0], [70.0, 1.0], [1e308, np.nan], [-np.inf, 0.0]])
-    basis = Basis.fit(inputs, rows[:1], kind)
+    basis = FeatureMap.fit(inputs, rows[:1], kind)
     scores = [
         Learner(b, CLASSES, 1).step(rows, np.array([0, 1, 0, 1])).served
-        for b in (basis, Basis.loads(basis.dumps()))
+        for b in (basis, FeatureMap.loads(basis.dumps()))
     ]
     assert np.isfinite(scores[0][1:]).all()
     np.testing.assert_array_equal(*scores)
@@ -135,10 +135,10 @@ def test_a_basis_from_one_row_scores_anything_and_reloads(kind):
 
 def test_a_cold_basis_is_refitted_a_few_times_and_then_never():
     X = np.zeros((20_000, 1))
-    basis, refits = Basis.fit(numbers(1), X[:1]), 0
+    basis, refits = FeatureMap.fit(numbers(1), X[:1]), 0
     for seen in range(1, len(X)):
         if stale(basis, seen):
-            basis, refits = Basis.fit(numbers(1), X[:seen]), refits + 1
+            basis, refits = FeatureMap.fit(numbers(1), X[:seen]), refits + 1
     assert 3 <= refits <= 7
     assert not stale(basis, 10**9)
 
@@ -156,7 +156,7 @@ def test_reasons_name_what_raised_each_risk():
 
 def test_reasons_for_a_window_are_whole_channels():
     windows = np.random.default_rng(0).normal(size=(40, 32, 3)).astype(np.float32)
-    basis = Basis.fit(numbers(3, window=32), windows)
+    basis = FeatureMap.fit(numbers(3, window=32), windows)
     assert basis.typical.std(axis=0) == pytest.approx(1, abs=0.1)
     shaking = windows[:1] * [1, 5, 1]
     found = weighed_most(lambda X: X.std(axis=(1, 2)), shaking, basis.typical, "abc", top=1)

@@ -9,7 +9,7 @@ from sqlalchemy import event, text
 
 from wearwire.models import model_file
 from wearwire.models.dataset import Dataset
-from wearwire.models.online import Basis, Learner, Sums
+from wearwire.models.online import FeatureMap, Learner, Sums
 from wearwire.models.training import train
 from wearwire.store import cohorts, export, sources, status
 from wearwire.store.database import Store
@@ -147,7 +147,7 @@ def assert_sums_match(store, label="state"):
     """The checkpoint equals one pass over the exported readings, device by device."""
     with store.read() as db:
         (row,) = cohorts.of_stream(db, None)
-        basis = Basis.loads(cohorts.basis(db, row.id))
+        basis = FeatureMap.loads(cohorts.basis(db, row.id))
         stored = Sums.loads(cohorts.checkpoint(db, row.id)[0])
     readings = exported(store, "readings")
     timed = tuple(

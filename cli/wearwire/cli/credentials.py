@@ -57,7 +57,7 @@ def issue(
     A labeller may label any reading, and an observer may read alerts.
     """
     from wearwire.cli.replay import load_for_fleet
-    from wearwire.replay.dealing import device_names
+    from wearwire.replay.assignment import device_names
 
     wanted = [(name, role) for role, names in named.items() for name in names]
     if data or devices:

@@ -113,7 +113,7 @@ def command(
     table = load(data, options, need_label=True)
 
     from wearwire.evaluation.provenance import data_hash, versions
-    from wearwire.evaluation.sheets import write_sheets
+    from wearwire.evaluation.result_tables import write_tables
     from wearwire.evaluation.subgroups import subgroups
     from wearwire.evaluation.summary import Summary
     from wearwire.models.dataset import Dataset
@@ -133,7 +133,7 @@ def command(
         "seed": seed,
         "versions": versions(),
     }
-    sheets = summary.sheets()
+    sheets = summary.tables()
     printed = [sheets[name] for name in ("results", "differences", "subgroups") if name in sheets]
     split = textwrap.fill(cell(f"Split: {outcome.split}. {outcome.reason}"), 100)
     parts = [split, *map(show, printed), "\n".join(map(cell, summary.notes()))]
@@ -141,7 +141,7 @@ def command(
     if tables:
         for name in sheets:
             check_out(tables / f"{name}.csv", data, option="--tables")
-        write_sheets(list(sheets.values()), tables)
+        write_tables(list(sheets.values()), tables)
     if report:
         from wearwire.evaluation.report import render
 

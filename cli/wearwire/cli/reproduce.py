@@ -53,20 +53,20 @@ def command(
     Each figure stands three times: as claimed, as measured under the paper's own protocol, which
     may leak, and as measured under the protocol of `evaluate`.
     """
-    from wearwire.evaluation.papers.ledger import Ledger
     from wearwire.evaluation.papers.reproduction import Reproduction
-    from wearwire.evaluation.sheets import write_sheets
+    from wearwire.evaluation.papers.run_cache import RunCache
+    from wearwire.evaluation.result_tables import write_tables
     from wearwire.tables.named import cache_folder
 
     cache = cache or cache_folder() / "reproduce"
-    reproduction = Reproduction(data_dir, Ledger(cache), folds, budget, seed, jobs)
+    reproduction = Reproduction(data_dir, RunCache(cache), folds, budget, seed, jobs)
     with progress_bar("models") as progress:
         reproduction.run([paper] if paper else list(PAPERS), progress)
-    if resumed := reproduction.ledger.resumed:
+    if resumed := reproduction.run_cache.resumed:
         note(f"{resumed} finished runs were read from {cache}")
     for missing in reproduction.skipped:
         note(f"Skipped {missing['file']}, which is not in {data_dir}. Source: {missing['from']}")
-    sheets = reproduction.sheets()
+    sheets = reproduction.tables()
     if tables:
-        write_sheets(sheets, tables)
+        write_tables(sheets, tables)
     emit(reproduction.to_dict(), as_json, "\n\n".join(map(show, sheets)))

@@ -9,7 +9,7 @@ import click
 from wearwire.cli.output import table
 
 if TYPE_CHECKING:
-    from wearwire.evaluation.sheets import Sheet
+    from wearwire.evaluation.result_tables import ResultTable
 
 folds_option = click.option(
     "--folds",
@@ -39,6 +39,6 @@ jobs_option = click.option(
 )
 
 
-def show(sheet: "Sheet") -> str:
+def show(sheet: "ResultTable") -> str:
     parts = [sheet.title, table(sheet.header, sheet.cells), textwrap.fill(sheet.note, 100)]
     return "\n".join(parts).rstrip()

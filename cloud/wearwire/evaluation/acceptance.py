@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from wearwire.evaluation.metrics import TITLES, Predictions, decision_measures, measure
-from wearwire.models.calibration import operating_points
+from wearwire.features.inputs import Floats, Indices
+from wearwire.inference.calibration import operating_points
+from wearwire.inference.model import Model
 from wearwire.models.dataset import Dataset
-from wearwire.models.inputs import Floats, Indices
-from wearwire.models.model import Model
 from wearwire.models.splits import holdout
 from wearwire.models.training import Trained
 from wearwire.wire.errors import DataError

@@ -18,7 +18,7 @@ from sklearn.metrics import precision_recall_curve, roc_curve
 from wearwire.evaluation.diagnostics import Diagnostics
 from wearwire.evaluation.metrics import Floats
 from wearwire.evaluation.outcome import Outcome
-from wearwire.evaluation.sheets import printable
+from wearwire.evaluation.result_tables import printable
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")

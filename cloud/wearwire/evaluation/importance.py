@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy.stats import rankdata
 
 from wearwire.evaluation.metrics import Floats
-from wearwire.models.model import Model
+from wearwire.inference.model import Model
 
 # All the shuffled copies of a fold's rows hold about this many rows, and this many cells.
 ROWS = 20_000

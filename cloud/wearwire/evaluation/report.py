@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from wearwire.evaluation.diagnostics import Diagnostics
 from wearwire.evaluation.figures import Painter, Picture
 from wearwire.evaluation.metrics import Index
-from wearwire.evaluation.sheets import Cell, Sheet
+from wearwire.evaluation.result_tables import Cell, ResultTable
 from wearwire.evaluation.summary import Summary
 from wearwire.models.dataset import Dataset
 
@@ -54,7 +54,7 @@ def render(
         data=data,
         provenance=provenance,
         notes=[*reading_notes, *summary.notes()],
-        sheets=summary.sheets(),
+        sheets=summary.tables(),
         curves=curves.pictures,
         insight=insight.pictures,
         confusions=_confusions(summary) if len(data.classes) <= MOST_CONFUSED else [],
@@ -66,7 +66,7 @@ def _source(picture: Picture) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(picture.svg).decode()
 
 
-def _confusions(summary: Summary) -> list[Sheet]:
+def _confusions(summary: Summary) -> list[ResultTable]:
     classes, sheets = summary.outcome.data.classes, []
     header = ["", *(f"said {name}" for name in classes)]
     for method, result in summary.outcome.results.items():
@@ -75,23 +75,23 @@ def _confusions(summary: Summary) -> list[Sheet]:
         note = ""
         if result.thresholds:
             note = f"Thresholds: {min(result.thresholds):.3f} to {max(result.thresholds):.3f}."
-        sheets.append(Sheet("confusion", method, header, rows, note))
+        sheets.append(ResultTable("confusion", method, header, rows, note))
     return sheets
 
 
-def _classes(data: Dataset, tested: Index) -> Sheet:
+def _classes(data: Dataset, tested: Index) -> ResultTable:
     counts = np.bincount(data.y, minlength=len(data.classes))
     rows: list[list[Cell]] = [
         [name + " (positive)" * (code == data.positive), int(counts[code]), int(tested[code])]
         for code, name in enumerate(data.classes)
     ]
-    return Sheet("classes", "Classes", ["class", "examples", "tested"], rows)
+    return ResultTable("classes", "Classes", ["class", "examples", "tested"], rows)
 
 
-def _missing(data: Dataset) -> Sheet:
+def _missing(data: Dataset) -> ResultTable:
     shares = np.isnan(data.X).mean(axis=tuple(range(data.X.ndim - 1)))
     worst = np.argsort(-shares, kind="stable")[:MOST_MISSING]
     rows: list[list[Cell]] = [[data.inputs.names[i], float(shares[i])] for i in worst if shares[i]]
     note = f"{np.count_nonzero(shares):,} of {len(shares):,} inputs have missing cells. "
     note += "Each method deals with them inside its training fold."
-    return Sheet("missing", "Missing cells", ["input", "share missing"], rows, note)
+    return ResultTable("missing", "Missing cells", ["input", "share missing"], rows, note)

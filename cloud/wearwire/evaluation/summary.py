@@ -9,7 +9,7 @@ import numpy as np
 from wearwire.evaluation.bootstrap import RESAMPLES, Bootstrap, Estimate, Scores, stretches
 from wearwire.evaluation.metrics import TITLES, Index, auc, mean_defined
 from wearwire.evaluation.outcome import Outcome
-from wearwire.evaluation.sheets import Cell, Sheet
+from wearwire.evaluation.result_tables import Cell, ResultTable
 from wearwire.evaluation.stream import STREAM_BASELINES
 from wearwire.models.methods import BASELINES
 
@@ -112,7 +112,7 @@ class Summary:
             "notes": self.notes(),
         }
 
-    def sheets(self) -> dict[str, Sheet]:
+    def tables(self) -> dict[str, ResultTable]:
         """Each table that has rows, by name."""
         sheets = [self._headline(), self._paired(), self._all(), self._groups(), self._folds()]
         return {sheet.name: sheet for sheet in sheets if sheet.rows}
@@ -121,7 +121,7 @@ class Summary:
         others = [name for name in self.baselines if name != method]
         return {name: self.scores[method].auc_minus(self.scores[name]) for name in others}
 
-    def _headline(self) -> Sheet:
+    def _headline(self) -> ResultTable:
         folded = self.outcome.fold is not None
         titles = [TITLES[name] for name in HEADLINE]
         rows: list[list[Cell]] = []
@@ -130,9 +130,9 @@ class Summary:
             rows.append([method, scores["auc"], *figures, self.outcome.results[method].seconds])
         header = ["method", "AUC", *["fold mean"] * folded, *titles, "seconds"]
         note = f"95% intervals, from {RESAMPLES:,} resamples of {self.outcome.resampled}."
-        return Sheet("results", "Results", header, rows, note)
+        return ResultTable("results", "Results", header, rows, note)
 
-    def _paired(self) -> Sheet:
+    def _paired(self) -> ResultTable:
         methods = [name for name in self.scores if name not in self.baselines] or self.baselines
         rows: list[list[Cell]] = []
         for method in methods:
@@ -141,9 +141,9 @@ class Summary:
             rows.append([method, *cells])
         note = "Paired 95% intervals. One that spans 0 shows no difference."
         title = "AUC minus each baseline's"
-        return Sheet("differences", title, ["method", *self.baselines], rows, note)
+        return ResultTable("differences", title, ["method", *self.baselines], rows, note)
 
-    def _all(self) -> Sheet:
+    def _all(self) -> ResultTable:
         rows: list[list[Cell]] = [
             [title, *(scores[name] for scores in self.scores.values())]
             for name, title in TITLES.items()
@@ -157,9 +157,9 @@ class Summary:
                 "Each fold's threshold was chosen on its training rows, out of fold: for the best "
                 "sum of sensitivity and specificity, unless --sensitivity was given."
             )
-        return Sheet("metrics", "All measures", ["measure", *self.scores], rows, note)
+        return ResultTable("metrics", "All measures", ["measure", *self.scores], rows, note)
 
-    def _groups(self) -> Sheet:
+    def _groups(self) -> ResultTable:
         names = ("auc", "sensitivity", "specificity", "calibration_slope")
         rows: list[list[Cell]] = [
             [column, group, count, method, *(own[name] for name in names)]
@@ -169,11 +169,11 @@ class Summary:
         ]
         header = ["column", "group", "rows", "method", *map(TITLES.__getitem__, names)]
         note = "A group that lies within one subject is resampled in stretches of its rows."
-        return Sheet(
+        return ResultTable(
             "subgroups", "Subgroups", header, rows, note * (self.outcome.resampled == "subjects")
         )
 
-    def _folds(self) -> Sheet:
+    def _folds(self) -> ResultTable:
         outcome, rows = self.outcome, list[list[Cell]]()
         positive = outcome.data.positive
         for fold, trained in enumerate(outcome.trained):
@@ -183,7 +183,7 @@ class Summary:
                 [fold + 1, trained, len(y), share, *(a[fold] for a in self.fold_aucs.values())]
             )
         header = ["fold", "trained on", "tested on", "share positive", *self.fold_aucs]
-        return Sheet("folds", "AUC by fold", header, rows)
+        return ResultTable("folds", "AUC by fold", header, rows)
 
 
 def _measures(scores: Scores) -> dict[str, Any]:

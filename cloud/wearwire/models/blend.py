@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wearwire.models.calibration import Calibration, softmax
-from wearwire.models.inputs import Floats, Indices
-from wearwire.models.model import raw_proba
+from wearwire.features.inputs import Floats, Indices
+from wearwire.inference.calibration import Calibration, softmax
+from wearwire.inference.model import raw_proba
 
 # How firmly the weights are held near equal, against the summed log loss.
 STIFFNESS = 10.0

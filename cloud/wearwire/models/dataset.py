@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from wearwire.models.inputs import Floats, Indices, Inputs
+from wearwire.features.inputs import Floats, Indices, Inputs
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError
 from wearwire.wire.schema import Role, Schema

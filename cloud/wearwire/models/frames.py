@@ -5,9 +5,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from wearwire.models.inputs import Floats, Inputs
+from wearwire.features.inputs import Floats, Inputs
+from wearwire.features.windows import LEVELS, features_per_channel, summarize
 from wearwire.models.preprocess import MAX_FIT_CELLS, Prepare, robust_scale, standardize
-from wearwire.models.windows import LEVELS, features_per_channel, summarize
 
 STEPS = 8
 # A frame is this many times shorter than its window, so that neighbours overlap by about half.

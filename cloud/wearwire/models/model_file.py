@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from wearwire.inference.model import Model
 from wearwire.models import state
-from wearwire.models.model import Model
 from wearwire.wire.errors import DataError
 
 

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from wearwire.models.inputs import Floats, Inputs
-from wearwire.models.windows import features_per_channel, summarize
+from wearwire.features.inputs import Floats, Inputs
+from wearwire.features.windows import features_per_channel, summarize
 
 MAX_FIT_CELLS = 1 << 22
 MAX_ONE_HOT = 32

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from wearwire.models.inputs import Indices
-from wearwire.models.model import Model, risk_of
+from wearwire.features.inputs import Indices
+from wearwire.inference.model import Model, risk_of
 from wearwire.tables import DataOptions, Table, open_table
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError, ModelMismatch

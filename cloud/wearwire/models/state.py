@@ -20,7 +20,15 @@ from sklearn.pipeline import Pipeline
 from wearwire.wire.errors import DataError
 
 VERSION = 1
-OWN_MODULE = re.compile(r"wearwire\.(estimators|models)(\.[a-z][a-z0-9_]*)+")
+OWN_MODULE = re.compile(r"wearwire\.(estimators|features|inference|models)(\.[a-z][a-z0-9_]*)+")
+
+# Where the classes that version 1 names are now.
+MOVED = {
+    "wearwire.models.inputs.Inputs": "wearwire.features.inputs.Inputs",
+    "wearwire.models.model.Model": "wearwire.inference.model.Model",
+    "wearwire.models.calibration.Calibration": "wearwire.inference.calibration.Calibration",
+    "wearwire.models.online.basis.Basis": "wearwire.models.online.feature_map.FeatureMap",
+}
 
 Tensors = dict[str, NDArray[Any]]
 
@@ -147,6 +155,8 @@ def _decode(node: Any, tensors: Tensors) -> Any:
 
 
 def _own_class(module: str, name: str) -> Any:
+    if moved := MOVED.get(f"{module}.{name}"):
+        module, _, name = moved.rpartition(".")
     cls = vars(importlib.import_module(module)).get(name) if OWN_MODULE.fullmatch(module) else None
     if not (isinstance(cls, type) and cls.__module__ == module and _restorable(cls)):
         raise ValueError(f"{f'{module}.{name}'!r} is no part of a wearwire model")

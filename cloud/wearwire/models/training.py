@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from wearwire.features.inputs import Floats, Indices
+from wearwire.inference.calibration import Calibration, youden_threshold
+from wearwire.inference.model import Model, raw_proba, widen
 from wearwire.models import methods
-from wearwire.models.calibration import Calibration, youden_threshold
 from wearwire.models.dataset import Dataset
-from wearwire.models.inputs import Floats, Indices
 from wearwire.models.methods import DEFAULT_METHOD, Job
-from wearwire.models.model import Model, raw_proba, widen
 from wearwire.models.preprocess import Summarize
 from wearwire.models.splits import choose_split
 from wearwire.models.state import fitted_part

@@ -8,10 +8,10 @@ import numpy as np
 from sqlalchemy import Connection
 
 from wearwire.estimators.ridge_sums import Codes
+from wearwire.features.inputs import Floats, Inputs
+from wearwire.inference.model import Model, risk_of
 from wearwire.models import model_file
-from wearwire.models.inputs import Floats, Inputs
-from wearwire.models.model import Model, risk_of
-from wearwire.models.online import Basis, Learner, Sums, stale
+from wearwire.models.online import FeatureMap, Learner, Sums, stale
 from wearwire.models.online.learner import MOST_KEPT
 from wearwire.store import cohorts, frames, versions
 from wearwire.store.cohorts import Changes, CohortRow
@@ -55,7 +55,7 @@ class Cohort:
                 self.learner.forget_batch_record()
         if self.row.basis_version != old.basis_version:
             sums, record = cohorts.checkpoint(db, old.id)
-            self._adopt(Basis.loads(cohorts.basis(db, old.id)), Sums.loads(sums), record)
+            self._adopt(FeatureMap.loads(cohorts.basis(db, old.id)), Sums.loads(sums), record)
         self._follow_classes()
 
     @property
@@ -221,7 +221,7 @@ class Cohort:
     def _rebuild(
         self, db: Connection, inputs: Inputs, X: Floats, since: int, pages: Iterable[list[Stored]]
     ) -> None:
-        basis = Basis.fit(inputs, X, self._settings.online, self._settings.seed)
+        basis = FeatureMap.fit(inputs, X, self._settings.online, self._settings.seed)
         learner = self._adopt(basis, Sums(), self.learner.record() if self.learner else None)
         for page in pages:
             for part in recall(db, self._schemas, inputs, page):
@@ -229,7 +229,7 @@ class Cohort:
         cohorts.save_basis(db, self.row.id, basis.dumps(), since)
         self._settle(db, learner.unsaved(), save=True)
 
-    def _adopt(self, basis: Basis, sums: Sums, record: dict[str, object] | None) -> Learner:
+    def _adopt(self, basis: FeatureMap, sums: Sums, record: dict[str, object] | None) -> Learner:
         row = self.row
         positive = row.positive if row.fixed else None
         self.learner = Learner(basis, row.classes, positive, sums, record)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection
 
-from wearwire.models.inputs import CHUNK_CELLS, MAX_CATEGORIES, Floats, Indices, Inputs
+from wearwire.features.inputs import CHUNK_CELLS, MAX_CATEGORIES, Floats, Indices, Inputs
 from wearwire.store import frames
 from wearwire.store.cohorts import CohortRow
 from wearwire.store.frames import Stored

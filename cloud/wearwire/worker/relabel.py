@@ -8,7 +8,7 @@ from math import inf
 import numpy as np
 from sqlalchemy import Connection
 
-from wearwire.models.inputs import Floats
+from wearwire.features.inputs import Floats
 from wearwire.store import frames, label_rules, predictions
 from wearwire.store.attribution import reading_times, subject_names
 from wearwire.store.frames import Stored

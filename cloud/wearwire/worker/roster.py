@@ -9,10 +9,10 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from wearwire.features.inputs import WORDS, Inputs
+from wearwire.inference.model import Model
 from wearwire.models import model_file
 from wearwire.models.dataset import target_classes
-from wearwire.models.inputs import WORDS, Inputs
-from wearwire.models.model import Model
 from wearwire.store import cohorts, versions
 from wearwire.store.cohorts import CohortRow
 from wearwire.store.rows import as_name

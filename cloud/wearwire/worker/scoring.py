@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sqlalchemy import Connection
 
-from wearwire.models.inputs import Floats, Indices, Inputs
-from wearwire.models.model import risk_of
+from wearwire.features.inputs import Floats, Indices, Inputs
+from wearwire.inference.model import risk_of
 from wearwire.store import frames, predictions, subjects
 from wearwire.store.attribution import reading_times, subject_names
 from wearwire.store.cohorts import Changes

@@ -10,10 +10,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from wearwire.features.inputs import Floats, Indices, Inputs
+from wearwire.inference.model import Model
 from wearwire.models import model_file
 from wearwire.models.dataset import Dataset
-from wearwire.models.inputs import Floats, Indices, Inputs
-from wearwire.models.model import Model
 from wearwire.models.online import Sums
 from wearwire.models.training import train
 from wearwire.store import cohorts, frames, versions

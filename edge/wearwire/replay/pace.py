@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from wearwire.replay.dealing import groups
+from wearwire.replay.assignment import groups
 from wearwire.wire.batch import Batch
 from wearwire.wire.schema import Role, Schema
 

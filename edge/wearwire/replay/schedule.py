@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wearwire.device.batcher import Batcher
-from wearwire.replay.dealing import Dealer, device_names, groups, hands
+from wearwire.replay.assignment import Dealer, device_names, groups, hands
 from wearwire.replay.late_labels import without_labels
 from wearwire.replay.pace import RecordedPace, SteadyPace
 from wearwire.replay.plan import Plan

@@ -13,11 +13,11 @@ from wearwire.evaluation.bootstrap import Bootstrap, Estimate
 from wearwire.evaluation.cross_validation import Recipe, cross_validate, outer_split
 from wearwire.evaluation.metrics import TITLES
 from wearwire.evaluation.papers.claims import PAPERS, Claims, Entry, Paper
-from wearwire.evaluation.papers.ledger import Ledger
 from wearwire.evaluation.papers.protocols import oversampled
+from wearwire.evaluation.papers.run_cache import RunCache
 from wearwire.evaluation.papers.sources import Source
 from wearwire.evaluation.provenance import data_hash
-from wearwire.evaluation.sheets import Cell, Sheet
+from wearwire.evaluation.result_tables import Cell, ResultTable
 from wearwire.models.dataset import Dataset
 from wearwire.models.methods import BASELINES
 from wearwire.tables import Table
@@ -49,7 +49,7 @@ class Reproduction:
     """`budget` overrides that of each search, and `folds` are the honest protocol's."""
 
     folder: Path
-    ledger: Ledger
+    run_cache: RunCache
     folds: int
     budget: int | None
     seed: int
@@ -89,23 +89,23 @@ class Reproduction:
                 self._count(source, whole, paper.balanced[source.name])
                 self._compress(source, table, *paper.sizes[source.name])
 
-    def sheets(self) -> list[Sheet]:
+    def tables(self) -> list[ResultTable]:
         """Each paper's tables, and last the accuracy and AUC of them all."""
         sheets = []
         for name, data, note, lines in self.experiments:
             rows: list[list[Cell]] = [[a, TITLES[b], *figures] for a, b, *figures in lines]
             title = f"{name} on {data} ({PAPERS[name].citation})"
             header = ["model", "measure", *COLUMNS]
-            sheets.append(Sheet(f"{name}-{data.lower()}", title, header, rows, note))
+            sheets.append(ResultTable(f"{name}-{data.lower()}", title, header, rows, note))
         note = "Of each whole file. The honest protocol resamples inside training folds alone."
         header = ["data", "class", *COLUMNS]
-        sheets.append(Sheet("smote", "Class counts after SMOTE", header, self.balance, note))
+        sheets.append(ResultTable("smote", "Class counts after SMOTE", header, self.balance, note))
         note = (
             "The paper compresses the whole file. A device cannot wait for that: the honest figure "
             f"is the same rows in frames of {FRAME_ROWS}, each of which decodes alone."
         )
         sheets.append(
-            Sheet("lzma", "LZMA sizes, in kB", ["data", "size", *COLUMNS], self.sizes, note)
+            ResultTable("lzma", "LZMA sizes, in kB", ["data", "size", *COLUMNS], self.sizes, note)
         )
         return [sheet for sheet in (*sheets, self._overview()) if sheet.rows]
 
@@ -123,7 +123,7 @@ class Reproduction:
             "smote": [dict(zip(("data", "class", *figures), r, strict=True)) for r in self.balance],
             "lzma": [dict(zip(("data", "size", *figures), r, strict=True)) for r in self.sizes],
             "skipped": self.skipped,
-            "resumed": self.ledger.resumed,
+            "resumed": self.run_cache.resumed,
         }
 
     def _lines(self, paper: Paper, data: Dataset, entry: Entry) -> Iterator[Line]:
@@ -131,11 +131,11 @@ class Reproduction:
         if self.budget is not None and recipe.method not in BASELINES:
             recipe = replace(recipe, budget=self.budget)
         key = (data_hash(data), recipe, self.seed)
-        theirs = self.ledger.recall(
+        theirs = self.run_cache.recall(
             (*key, paper.protocol),
             lambda: paper.protocol.score(data, recipe, self.seed, entry.smote),
         )
-        honest = self.ledger.recall((*key, self.folds), lambda: self._honest(data, recipe))
+        honest = self.run_cache.recall((*key, self.folds), lambda: self._honest(data, recipe))
 
         def shares(claims: Claims) -> Iterator[tuple[str, float | None]]:
             for name, percent in zip_longest((*paper.measures, "auc"), claims):
@@ -173,7 +173,7 @@ class Reproduction:
         self.sizes.append([source.name, "file", claimed_plain, file, file])
         self.sizes.append([source.name, "compressed", claimed_packed, packed, sent])
 
-    def _overview(self) -> Sheet:
+    def _overview(self) -> ResultTable:
         rows: list[list[Cell]] = []
         for name, data, _, lines in self.experiments:
             aucs = {line.model: line for line in lines if line.measure == "auc"}
@@ -182,4 +182,4 @@ class Reproduction:
                     figures = [claimed, theirs, honest.value, aucs[model].honest]
                     rows.append([name, data, model, *figures])
         header = ["paper", "data", "model", *COLUMNS, "honest AUC"]
-        return Sheet("accuracy", "Accuracy", header, rows)
+        return ResultTable("accuracy", "Accuracy", header, rows)

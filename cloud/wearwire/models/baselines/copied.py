@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from wearwire.models.inputs import Floats, Indices
+from wearwire.features.inputs import Floats, Indices
 from wearwire.models.methods import configure
 from wearwire.wire.errors import WearwireError
 

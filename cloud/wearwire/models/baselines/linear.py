@@ -10,9 +10,9 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from wearwire.estimators.kernels import stratified_sample
+from wearwire.features.inputs import Floats, Indices
+from wearwire.inference.calibration import softmax
 from wearwire.models.baselines.copied import Copied
-from wearwire.models.calibration import softmax
-from wearwire.models.inputs import Floats, Indices
 from wearwire.wire.errors import DataError
 
 # From strong shrinkage to almost none, so that each fit starts from the one before.

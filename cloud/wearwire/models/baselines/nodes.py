@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wearwire.models.inputs import Floats, Indices
+from wearwire.features.inputs import Floats, Indices
 
 # Pairs of a row and a tree that are handled at once: enough to hide numpy's calls, yet cached.
 PAIRS = 1 << 14

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from wearwire.features.inputs import Floats, Indices
+from wearwire.inference.calibration import softmax
 from wearwire.models.baselines.copied import Copied
 from wearwire.models.baselines.nodes import Masks, Nodes, Walk, summer
-from wearwire.models.calibration import softmax
-from wearwire.models.inputs import Floats, Indices
 
 # scikit-learn's trees read float32, and refuse what does not fit in one.
 LARGEST = 1e30

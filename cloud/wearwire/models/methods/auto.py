@@ -11,14 +11,14 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from wearwire.estimators.kernels import stratified_sample
+from wearwire.features.inputs import Floats, Indices, Inputs
+from wearwire.features.windows import LEVELS, features_per_channel
+from wearwire.inference.calibration import Calibration, softmax
 from wearwire.models import training
 from wearwire.models.blend import Blend, Member, fit_weights
-from wearwire.models.calibration import Calibration, softmax
-from wearwire.models.inputs import Floats, Indices, Inputs
 from wearwire.models.methods import Job
 from wearwire.models.preprocess import Summarize
 from wearwire.models.state import fitted_part
-from wearwire.models.windows import LEVELS, features_per_channel
 from wearwire.wire.errors import DataError
 
 BUDGET = 18

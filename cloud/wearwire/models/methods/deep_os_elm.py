@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wearwire.estimators.deep_os_elm import DeepOSELMClassifier
-from wearwire.models.inputs import Floats
+from wearwire.features.inputs import Floats
 from wearwire.models.methods import Job
 from wearwire.models.methods.os_elm import TUNING
 from wearwire.models.methods.tuning import tuned

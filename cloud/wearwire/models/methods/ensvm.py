@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.pipeline import Pipeline
 
 from wearwire.estimators.ensvm import ENSVM
-from wearwire.models.inputs import Floats
+from wearwire.features.inputs import Floats
 from wearwire.models.methods import Job
 from wearwire.models.methods.tuning import Tuning, tuned
 from wearwire.models.preprocess import Encode, Summarize

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from wearwire.estimators.kelm import KernelELM
-from wearwire.models.inputs import Floats
+from wearwire.features.inputs import Floats
 from wearwire.models.methods import Job
 from wearwire.models.methods.tuning import Tuning, option, tuned
 from wearwire.models.preprocess import MAX_FIT_CELLS, Encode, Prepare

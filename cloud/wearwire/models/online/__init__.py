@@ -1,9 +1,19 @@
 """Predict, then learn: what the worker and the offline prequential run share."""
 
-from wearwire.models.online.basis import KINDS, Basis, stale
+from wearwire.models.online.feature_map import KINDS, FeatureMap, stale
 from wearwire.models.online.learner import Learner, Scores
 from wearwire.models.online.playback import Played, play
 from wearwire.models.online.reasons import weighed_most
 from wearwire.models.online.sums import Sums
 
-__all__ = ["KINDS", "Basis", "Learner", "Played", "Scores", "Sums", "play", "stale", "weighed_most"]
+__all__ = [
+    "KINDS",
+    "FeatureMap",
+    "Learner",
+    "Played",
+    "Scores",
+    "Sums",
+    "play",
+    "stale",
+    "weighed_most",
+]

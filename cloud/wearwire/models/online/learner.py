@@ -9,9 +9,9 @@ from wearwire.estimators import ridge_sums
 from wearwire.estimators.hidden_layers import Floats, activations, width
 from wearwire.estimators.ridge_sums import ALPHA, BLOCK_ROWS, Codes
 from wearwire.estimators.threads import one_thread
-from wearwire.models.online.basis import Basis
 from wearwire.models.online.blend import Blend, errors
 from wearwire.models.online.drift import ERROR, INPUTS, Watch
+from wearwire.models.online.feature_map import FeatureMap
 from wearwire.models.online.sums import Sums
 from wearwire.wire.errors import DataError
 from wearwire.wire.limits import MAX_CLASSES
@@ -45,7 +45,7 @@ class Learner:
 
     def __init__(
         self,
-        basis: Basis,
+        basis: FeatureMap,
         classes: Sequence[str],
         positive: int | None,
         sums: Sums | None = None,

@@ -7,8 +7,8 @@ import numpy as np
 
 from wearwire.estimators.hidden_layers import Floats
 from wearwire.estimators.ridge_sums import Codes
-from wearwire.models.inputs import Inputs
-from wearwire.models.online.basis import Basis, stale
+from wearwire.features.inputs import Inputs
+from wearwire.models.online.feature_map import FeatureMap, stale
 from wearwire.models.online.learner import Learner
 
 
@@ -48,7 +48,7 @@ def play(
     late_arrivals = arrives[late]
     known = at_once.copy()
 
-    learner = Learner(Basis.fit(inputs, X[:batch_rows], kind, seed), classes, positive)
+    learner = Learner(FeatureMap.fit(inputs, X[:batch_rows], kind, seed), classes, positive)
     first, last_drift, drifts = 0, 0, []
     for start in range(0, len(X), batch_rows):
         stop = min(start + batch_rows, len(X))
@@ -65,7 +65,7 @@ def play(
             since_last_label = int((known[:stop] >= 0)[::-1].argmax())
             first = max(first, stop - since_last_label - learner.rows_to_keep(cause))
         if cause or stale(learner.basis, stop - first):
-            basis = Basis.fit(inputs, X[first:stop], kind, seed)
+            basis = FeatureMap.fit(inputs, X[first:stop], kind, seed)
             learner = Learner(basis, classes, positive, record=learner.record())
             learner.learn(X[first:stop], known[first:stop])
     return Played(online, served, drifts)

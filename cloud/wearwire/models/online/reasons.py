@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from wearwire.models.inputs import CHUNK_CELLS, Floats
+from wearwire.features.inputs import CHUNK_CELLS, Floats
 
 
 def typical_example(X: Floats) -> Floats:

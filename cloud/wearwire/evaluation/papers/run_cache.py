@@ -11,7 +11,7 @@ from wearwire import estimators, evaluation, models, optimize
 from wearwire.evaluation.provenance import versions
 
 
-class Ledger:
+class RunCache:
     """One JSON file a run, named by a hash of all that decides its result.
 
     That includes the learning code and the libraries' versions, so no stale figure is shown.

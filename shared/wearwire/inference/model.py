@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wearwire.models.calibration import Calibration
-from wearwire.models.inputs import CHUNK_CELLS, Floats, Indices, Inputs
+from wearwire.features.inputs import CHUNK_CELLS, Floats, Indices, Inputs
+from wearwire.inference.calibration import Calibration
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from wearwire.models.windows import stretch_lengths, usual_gap
+from wearwire.features.windows import stretch_lengths, usual_gap
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError, ModelMismatch
 from wearwire.wire.limits import MAX_ROWS

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from wearwire.estimators.hidden_layers import ONE_LAYER, THREE_LAYERS, draw_layers, usual_sizes
+from wearwire.features.inputs import Floats, Inputs
 from wearwire.models import state
-from wearwire.models.inputs import Floats, Inputs
 from wearwire.models.online.reasons import typical_example
 from wearwire.models.preprocess import Prepare
 from wearwire.wire.errors import DataError
@@ -18,7 +18,7 @@ SETTLED_ROWS = 2048
 
 
 @dataclass(frozen=True, eq=False)
-class Basis:
+class FeatureMap:
     """An encoder, a scaler and hidden layers, with the number of `rows` that fitted them."""
 
     inputs: Inputs
@@ -53,7 +53,7 @@ class Basis:
         return basis
 
 
-def stale(basis: Basis, rows_seen: int) -> bool:
+def stale(basis: FeatureMap, rows_seen: int) -> bool:
     """Whether a basis that was fitted on few rows should be fitted again, on all of them.
 
     `rows_seen` counts from the first example that the basis was fitted on, so that a refit does

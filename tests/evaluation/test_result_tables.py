@@ -3,9 +3,9 @@ import csv
 import numpy as np
 
 from wearwire.evaluation.bootstrap import Estimate
-from wearwire.evaluation.sheets import Sheet, write_sheets
+from wearwire.evaluation.result_tables import ResultTable, write_tables
 
-SHEET = Sheet(
+SHEET = ResultTable(
     "t",
     "A & B",
     ["group", "AUC", "rows"],
@@ -35,7 +35,7 @@ def test_latex():
 
 
 def test_csv_has_whole_numbers_and_no_formula(tmp_path):
-    write_sheets([SHEET], tmp_path)
+    write_tables([SHEET], tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["t.csv", "t.md", "t.tex"]
     first, *_ = csv.DictReader((tmp_path / "t.csv").read_text().splitlines())
     assert [float(first[name]) for name in ("AUC", "AUC low", "rows")] == [0.81234567, 0.7, 1200]

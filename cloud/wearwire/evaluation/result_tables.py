@@ -29,7 +29,7 @@ LATEX = {
 
 
 @dataclass(frozen=True)
-class Sheet:
+class ResultTable:
     """One table. `name` is its files' stem, and never holds users' text."""
 
     name: str
@@ -97,7 +97,7 @@ class Sheet:
         return Batch(Schema(tuple(Column(*item) for item in kinds.items())), tuple(arrays.values()))
 
 
-def write_sheets(sheets: Sequence[Sheet], folder: Path) -> None:
+def write_tables(sheets: Sequence[ResultTable], folder: Path) -> None:
     """NAME.md, NAME.tex and NAME.csv for each."""
     folder.mkdir(parents=True, exist_ok=True)
     for sheet in sheets:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from wearwire.models.inputs import Floats, Indices
+from wearwire.features.inputs import Floats, Indices
 
 MAX_FIT_CELLS = 200_000
 SLOPES = (0.02, 200.0)

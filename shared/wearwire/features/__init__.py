@@ -1,0 +1,1 @@
+"""What a model reads of readings. Causal, and on numpy alone."""
