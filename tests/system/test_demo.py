@@ -12,7 +12,7 @@ from tests.worker.rig import exported, vitals
 from wearwire.mqtt.broker import find_mosquitto
 from wearwire.store.database import Store
 from wearwire.tables import open_table, write_table
-from wearwire.tables.reader import Reader
+from wearwire.tables.builder import TableBuilder
 
 
 @pytest.mark.parametrize("engine", ["mosquitto", "amqtt"])
@@ -81,7 +81,7 @@ def test_ctrl_c_in_a_query_is_no_traceback(monkeypatch):
     def interrupted(*_):
         raise RuntimeError("Query interrupted")
 
-    monkeypatch.setattr(Reader, "read", interrupted)
+    monkeypatch.setattr(TableBuilder, "read", interrupted)
     assert invoke("demo").exit_code == 130
 
 

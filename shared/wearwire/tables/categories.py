@@ -4,9 +4,9 @@ import re
 import unicodedata
 from collections import Counter
 
+from wearwire.tables.files import natural
 from wearwire.tables.formats.part import Declared
 from wearwire.tables.formulas import unguard
-from wearwire.tables.sources import natural
 from wearwire.tables.spelling import BLANKS, MISSING
 from wearwire.wire.names import conventional
 from wearwire.wire.schema import Role

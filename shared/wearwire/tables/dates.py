@@ -2,10 +2,10 @@
 
 import duckdb
 
-from wearwire.tables.cells import Cells
-from wearwire.tables.census import Census, Grid
 from wearwire.tables.engine import cause, literal, literals
+from wearwire.tables.loading import Cells
 from wearwire.tables.options import DataOptions
+from wearwire.tables.profile import ColumnProfile, TextRows
 from wearwire.tables.spelling import DATES, DAY_FIRST, GAPS, MISSING, MONTH_FIRST, Shape, trimmed
 from wearwire.wire.errors import DataError
 from wearwire.wire.schema import Role
@@ -15,9 +15,9 @@ DATE_SHAPES = tuple(DATES)
 
 def read_dates(
     cells: Cells,
-    grid: Grid,
+    grid: TextRows,
     column: int,
-    census: Census,
+    profile: ColumnProfile,
     role: Role | None,
     options: DataOptions,
     notes: list[str],
@@ -27,15 +27,15 @@ def read_dates(
     A column that cannot be read for certain is an error if it is the time, and else stays text.
     """
     name = cells.names[column]
-    clock = 2 * census.cells(Shape.CLOCK) > census.cells(*DATES)
+    clock = 2 * profile.cells(Shape.CLOCK) > profile.cells(*DATES)
     if clock and role is not Role.TIME:
         return None
-    ways = _ways(census, clock, options.date_format, role is Role.TIME)
+    ways = _ways(profile, clock, options.date_format, role is Role.TIME)
     readings = [way.replace("{}", "t") for way in ways]
     firsts = [f"min(pos) FILTER (d{n} IS NULL)" for n in range(len(ways))]
     firsts.append(f"min(pos) FILTER (d0 != d{len(ways) - 1})")
     cell = grid.cells[column]
-    if census.untidy:
+    if profile.untidy:
         cell = trimmed(cell)
     try:
         [(*unread, differs)] = grid.engine.run(f"""
@@ -61,18 +61,18 @@ def read_dates(
     return None
 
 
-def _ways(census: Census, clock: bool, date_format: str | None, is_time: bool) -> list[str]:
+def _ways(profile: ColumnProfile, clock: bool, date_format: str | None, is_time: bool) -> list[str]:
     """Each way to read the column, as SQL with {} for the cell."""
     # Only the cast with a zone heeds one, and it is many times slower.
     iso = """CASE WHEN length({}) > 16 AND regexp_matches({}, ':.*[-+]')
         THEN try_cast({} AS TIMESTAMPTZ)::TIMESTAMP ELSE try_cast({} AS TIMESTAMP) END"""
-    if date_format and (is_time or Shape.DATE in census):
+    if date_format and (is_time or Shape.DATE in profile):
         return [f"try_strptime({{}}, {literal(date_format)})::TIMESTAMP"]
     if clock:
         twelve_hours = "try_strptime({}, ['%I:%M %p', '%I:%M:%S %p'])::TIME"
         elapsed = "try_cast(replace({}, ',', '.') AS INTERVAL)"
         return [f"coalesce(epoch({twelve_hours}), epoch({elapsed}))"]
-    if Shape.DATE not in census:
+    if Shape.DATE not in profile:
         return [iso]
     strict_iso = f"CASE WHEN regexp_matches({{}}, '^\\d\\d\\d\\d') THEN {iso} END"
     return [

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from wearwire.tables.builder import TableBuilder
 from wearwire.tables.named import DATA_SETS, data_set_file
 from wearwire.tables.options import DataOptions
-from wearwire.tables.reader import Reader
 from wearwire.tables.table import Table
 from wearwire.tables.ward import Ward
 from wearwire.wire.errors import DataError
@@ -23,11 +23,11 @@ def open_table(
     if source == "ward":
         table = Ward(options)
     elif isinstance(source, str) and source in DATA_SETS:
-        table = Reader(data_set_file(source), options, source).read()
+        table = TableBuilder(data_set_file(source), options, source).read()
         known = DATA_SETS[source]
         table.choices.insert(0, f"{source} is UCI data set {known.uci_id}, by {known.credit}")
     else:
-        table = Reader(source, options, str(source)).read()
+        table = TableBuilder(source, options, str(source)).read()
     if need_label:
         label, classes = table.schema.named(Role.LABEL), table.schema.classes
         if label is None:

@@ -1,7 +1,7 @@
 """The order of a table's rows in time, worked out in the database so that memory stays flat.
 
 A stretch is a subject's run, or the part of one between two restarts of its clock. In the SQL,
-`i` is a row, `s` its subject, `r` its run, `t` its time and `lap` the restarts before it.
+`i` is a row, `s` its subject, `r` its run, `t` its time and `restart` the restarts before it.
 """
 
 from dataclasses import dataclass, field
@@ -62,11 +62,11 @@ def find_order(engine: Engine, subject: str | None, run: str | None, time: str |
                 )
             return order
     else:
-        engine.run(f"""CREATE TABLE keys AS SELECT i, i AS place, s, r, 0 AS lap,
+        engine.run(f"""CREATE TABLE keys AS SELECT i, i AS place, s, r, 0 AS restart,
             row_number() OVER ({within} ORDER BY i) AS t FROM ({rows}) ORDER BY i""")
     _line_up(engine, order.period or 1)
     # A join by key would need a hash table as long as the file.
-    joined = "typed POSITIONAL JOIN keys JOIN shifts USING (s, r, lap)"
+    joined = "typed POSITIONAL JOIN keys JOIN shifts USING (s, r, restart)"
     order.grouped = order.live = f"SELECT typed.* FROM {joined} ORDER BY rank, t, place"
     if subject:
         order.live = f"SELECT typed.* FROM {joined} ORDER BY t + shift, rank, t, place"
@@ -79,19 +79,19 @@ def _key_by_time(engine: Engine, rows: str, within: str, order: Order) -> tuple[
         SELECT count(*) FILTER (t > before), count(*) FILTER (t < before),
             count(*) FILTER (t = before)
         FROM (SELECT t, lag(t) OVER ({within} ORDER BY i) AS before FROM ({rows}))""")
-    place, lap = "i", "0"
+    place, restart = "i", "0"
     if back > forward:
         place, forward, back = "-i", back, forward
     # Where most rows share their time, as dates do, the table is no recording and has no runs.
     if 0 < back <= MAX_RESTART_SHARE * (forward + back) and level < forward:
-        restart = f"t < before AND abs(t - low) <= {RESTART_MARGIN} * (before - low)"
-        lap = f"sum((({restart}) IS TRUE)::INTEGER) OVER ({within} ORDER BY {place})::INTEGER"
+        fell = f"t < before AND abs(t - low) <= {RESTART_MARGIN} * (before - low)"
+        restart = f"sum((({fell}) IS TRUE)::INTEGER) OVER ({within} ORDER BY {place})::INTEGER"
         rows = f"""SELECT *, lag(t) OVER w AS before,
                 min(t) OVER (w ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS low
             FROM ({rows}) WINDOW w AS ({within} ORDER BY {place})"""
-    engine.run(f"""CREATE TABLE keys AS SELECT i, {place} AS place, s, r, t, {lap} AS lap
-        FROM ({rows}) {"" if lap == "0" else "ORDER BY i"}""")
-    [(restarts,)] = engine.run("SELECT count(DISTINCT (s, r, lap)) FROM keys WHERE lap > 0")
+    engine.run(f"""CREATE TABLE keys AS SELECT i, {place} AS place, s, r, t, {restart} AS restart
+        FROM ({rows}) {"" if restart == "0" else "ORDER BY i"}""")
+    [(restarts,)] = engine.run("SELECT count(DISTINCT (s, r, restart)) FROM keys WHERE restart > 0")
     if restarts:
         order.notes.append(f"time restarts {restarts:,} time(s); each restart begins a new run")
     order.shuffled = back > restarts
@@ -99,8 +99,8 @@ def _key_by_time(engine: Engine, rows: str, within: str, order: Order) -> tuple[
         found = "out of order" if order.shuffled else "newest first"
         order.notes.append(f"rows are {found}, and are replayed oldest first")
     [(period,)] = engine.run(f"""SELECT median(step) FILTER (step > 0) FROM (
-        SELECT t - lag(t) OVER (PARTITION BY s, r, lap ORDER BY t) AS step
-        FROM (SELECT s, r, lap, t FROM keys ORDER BY ALL LIMIT {PERIOD_SAMPLE_ROWS}))""")
+        SELECT t - lag(t) OVER (PARTITION BY s, r, restart ORDER BY t) AS step
+        FROM (SELECT s, r, restart, t FROM keys ORDER BY ALL LIMIT {PERIOD_SAMPLE_ROWS}))""")
     order.period = period and float(f"{period:.6g}")
     return place, place == "i" and not back, restarts
 
@@ -113,9 +113,9 @@ def _line_up(engine: Engine, step: float) -> None:
     """
     engine.run(f"""CREATE TABLE shifts AS
         WITH spans AS (
-            SELECT s, r, lap, min(t) AS low, max(t) AS high, min(place) AS first,
+            SELECT s, r, restart, min(t) AS low, max(t) AS high, min(place) AS first,
                 min(min(i)) OVER (PARTITION BY s) AS who
-            FROM keys GROUP BY s, r, lap),
+            FROM keys GROUP BY s, r, restart),
         neighbours AS (
             SELECT *, high::DOUBLE - low + {step} AS span,
                 lag(high) OVER (PARTITION BY s ORDER BY low, first) AS earlier
@@ -123,7 +123,7 @@ def _line_up(engine: Engine, step: float) -> None:
         judged AS (
             SELECT *, bool_or((low < earlier) IS TRUE) OVER (PARTITION BY s) AS overlap
             FROM neighbours)
-        SELECT s, r, lap,
+        SELECT s, r, restart,
             row_number() OVER (ORDER BY who, if(overlap, NULL, low), first) AS rank,
             if(overlap, first_value(low) OVER w - low + sum(span) OVER w - span, 0) AS shift
         FROM judged WINDOW w AS (PARTITION BY s ORDER BY first)""")

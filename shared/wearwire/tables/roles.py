@@ -1,8 +1,8 @@
 """What each column is for, and which class is the positive one."""
 
-from wearwire.tables.cells import Cells
-from wearwire.tables.kinds import Typed
+from wearwire.tables.loading import Cells
 from wearwire.tables.options import DataOptions
+from wearwire.tables.type_inference import TypedColumn
 from wearwire.wire.errors import DataError
 from wearwire.wire.names import (
     LABELS,
@@ -37,7 +37,7 @@ def named_roles(cells: Cells, options: DataOptions) -> dict[int, Role]:
     return roles
 
 
-def looks_like_classes(name: str, typed: Typed, lowest: float | None = None) -> bool:
+def looks_like_classes(name: str, typed: TypedColumn, lowest: float | None = None) -> bool:
     """Few values, which recur. Numbers must be codes, as 0 to 3 are and pulse rates are not."""
     if names_identifier(name) or names_date(name) or not typed.cells or typed.clock:
         return False
@@ -56,7 +56,7 @@ def looks_like_classes(name: str, typed: Typed, lowest: float | None = None) -> 
     )
 
 
-def why_no_feature(name: str, typed: Typed, steps: tuple[float, float]) -> str | None:
+def why_no_feature(name: str, typed: TypedColumn, steps: tuple[float, float]) -> str | None:
     """`steps` are the shares of steps from row to row that go one way, and that are exactly 1."""
     one_way, by_one = steps
     unique = typed.distinct == typed.cells

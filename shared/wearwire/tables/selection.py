@@ -7,12 +7,12 @@ from dataclasses import replace
 import duckdb
 import duckdb.sqltypes
 
-from wearwire.tables.cells import Cells
-from wearwire.tables.census import Grid
 from wearwire.tables.engine import cause, identifier, literal, literals
-from wearwire.tables.kinds import Typist
+from wearwire.tables.loading import Cells
 from wearwire.tables.options import DataOptions
+from wearwire.tables.profile import TextRows
 from wearwire.tables.spelling import PLAIN_NUMBER, trimmed
+from wearwire.tables.type_inference import TypeInference
 from wearwire.wire.errors import DataError
 from wearwire.wire.schema import Kind, Role
 
@@ -20,9 +20,9 @@ from wearwire.wire.schema import Kind, Role
 POSITION = " position"
 
 
-def select(cells: Cells, roles: dict[int, Role], options: DataOptions) -> Grid:
+def select(cells: Cells, roles: dict[int, Role], options: DataOptions) -> TextRows:
     relation = "(SELECT rowid AS pos, * FROM cells)"
-    grid = Grid(cells.engine, relation, _blanked(cells, roles, options), cells.rows)
+    grid = TextRows(cells.engine, relation, _blanked(cells, roles, options), cells.rows)
     return _filtered(cells, grid, roles, options) if options.where else grid
 
 
@@ -43,7 +43,9 @@ def _blanked(cells: Cells, roles: dict[int, Role], options: DataOptions) -> dict
     return sql
 
 
-def _filtered(cells: Cells, grid: Grid, roles: dict[int, Role], options: DataOptions) -> Grid:
+def _filtered(
+    cells: Cells, grid: TextRows, roles: dict[int, Role], options: DataOptions
+) -> TextRows:
     """Kinds and classes are decided after this, so rows that are left out have no say in them."""
     engine, where = cells.engine, options.where or ""
     spelled = where.replace('""', '"').casefold()
@@ -51,7 +53,7 @@ def _filtered(cells: Cells, grid: Grid, roles: dict[int, Role], options: DataOpt
     # Without roles, `subject < 5` compares numbers, and a bad time can be filtered out.
     labels: dict[int, Role] = {n: role for n, role in roles.items() if role is Role.LABEL}
     values = [f"pos AS {identifier(POSITION)}"]
-    for n, typed in Typist(cells, grid, labels, options).decide(mentioned).items():
+    for n, typed in TypeInference(cells, grid, labels, options).decide(mentioned).items():
         sql = typed.sql
         if typed.kind is Kind.CATEGORY:
             sql = f"([{literals(typed.categories)}]::VARCHAR[])[{sql} + 1]"

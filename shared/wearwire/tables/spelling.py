@@ -61,7 +61,7 @@ MONTH_FIRST = [day + hour for day in _DAYS if day[:5] not in ("%d/%m", "%d-%m") 
 BLANKS = " \t\r\n\0\u00a0\u202f\u200b\ufeff"
 # Each is a pattern and its replacement: digits in groups, per cent, and accountants' negatives.
 _GROUPED = ("(\\d)[ '\u2019\u00a0\u202f](\\d{3})", r"\1\2")
-DRESS = (
+TYPESETTING = (
     _GROUPED,
     _GROUPED,
     ("(\\d)[ \u00a0]?%$", r"\1"),
@@ -74,10 +74,10 @@ def trimmed(cell: str) -> str:
     return f"trim({cell}, {literal(BLANKS)})"
 
 
-def undressed(cell: str) -> str:
+def plain_digits(cell: str) -> str:
     """A number in plain digits, however it was typeset."""
     cell = f"translate({cell}, '{WIDE}', '0123456789.,+--')"
-    for pattern, plain in DRESS:
+    for pattern, plain in TYPESETTING:
         cell = f"regexp_replace({cell}, {literal(pattern)}, {literal(plain)}, 'g')"
     return cell
 

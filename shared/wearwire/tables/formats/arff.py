@@ -7,8 +7,8 @@ from datetime import datetime
 from itertools import islice
 
 from wearwire.tables.engine import Engine
-from wearwire.tables.formats.grid import from_rows
-from wearwire.tables.formats.part import Declared, Part, Source, tidy_names
+from wearwire.tables.formats.part import Declared, InputFile, Part, tidy_names
+from wearwire.tables.formats.sheet import from_rows
 from wearwire.tables.options import DataOptions
 from wearwire.wire.errors import DataError
 from wearwire.wire.schema import Kind
@@ -147,9 +147,9 @@ class ArffParser:
         return DataError(f"{self.name}, line {self.line}: {what}")
 
 
-def read_arff(source: Source, engine: Engine, options: DataOptions) -> Part:
-    with source.text(options.encoding) as text:
-        parser = ArffParser(source.name, text)
+def read_arff(file: InputFile, engine: Engine, options: DataOptions) -> Part:
+    with file.text(options.encoding) as text:
+        parser = ArffParser(file.name, text)
         query = from_rows(engine, parser, len(parser.attributes))
     notes = parser.repairs
     if parser.repaired > len(notes):
@@ -161,12 +161,12 @@ def read_arff(source: Source, engine: Engine, options: DataOptions) -> Part:
     }
 
     def place(row: int) -> str:
-        with source.text(options.encoding) as text:
-            again = ArffParser(source.name, text)
+        with file.text(options.encoding) as text:
+            again = ArffParser(file.name, text)
             next(islice(again, row, None))
             return f"line {again.line}"
 
-    return Part(source, names, query, place, declared, notes)
+    return Part(file, names, query, place, declared, notes)
 
 
 def _value(token: str) -> str:

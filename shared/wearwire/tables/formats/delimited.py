@@ -6,25 +6,25 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from wearwire.tables.engine import Engine
-from wearwire.tables.formats.grid import MAX_LINE, Sheet, from_rows, scan
 from wearwire.tables.formats.header import is_remark
-from wearwire.tables.formats.part import Part, Source
+from wearwire.tables.formats.part import InputFile, Part
+from wearwire.tables.formats.sheet import MAX_LINE, Sheet, from_rows, scan
 from wearwire.tables.options import DataOptions
 from wearwire.wire.errors import DataError
 
 SAMPLE_LINES = 30
 
 
-def read_delimited(source: Source, engine: Engine, options: DataOptions) -> Part:
+def read_delimited(file: InputFile, engine: Engine, options: DataOptions) -> Part:
     """DuckDB scans a regular file. The csv module, which is slower, takes an untidy one."""
-    with source.text(options.encoding) as text:
+    with file.text(options.encoding) as text:
         sample = "".join(text.readline(MAX_LINE) for _ in range(SAMPLE_LINES))
     if sample.count("\0") > len(sample) // 50:
-        raise DataError(f"{source.name} is not text; its name should end as its format's does")
+        raise DataError(f"{file.name} is not text; its name should end as its format's does")
     delimiter = "\t" if options.delimiter == "tab" else options.delimiter or _delimiter(sample)
 
     def records() -> Iterator[tuple[int, list[str]]]:
-        with source.text(options.encoding) as text:
+        with file.text(options.encoding) as text:
             lines = (line.strip(" \n") + "\n" for line in text) if delimiter == " " else text
             reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
             line = 1
@@ -34,27 +34,27 @@ def read_delimited(source: Source, engine: Engine, options: DataOptions) -> Part
                     line = reader.line_num + 1
             except csv.Error as error:
                 raise DataError(
-                    f"{source.name}, line {line}: {error}; a quote is out of place"
+                    f"{file.name}, line {line}: {error}; a quote is out of place"
                 ) from error
 
-    sheet = Sheet(source.name, "line", records, options.header)
+    sheet = Sheet(file.name, "line", records, options.header)
     names = sheet.layout.names
 
     def carefully() -> str:
         return from_rows(engine, sheet.rows(), len(names))
 
     copy = engine.scratch()
-    with source.text(options.encoding) as text, copy.open("w", encoding="utf-8", newline="") as out:
+    with file.text(options.encoding) as text, copy.open("w", encoding="utf-8", newline="") as out:
         # DuckDB's own `skip` would take a line break inside a quoted name for one line too few.
         for _ in range(sheet.first_line - 1):
             text.readline()
         shutil.copyfileobj(text, out, 1 << 20)
     # Columns that are lined up with spaces have runs of them, which DuckDB cannot skip.
     if delimiter == " " or _ends_in_remark(copy, delimiter, sheet.width):
-        return Part(source, names, carefully(), sheet.place, notes=sheet.notes)
+        return Part(file, names, carefully(), sheet.place, notes=sheet.notes)
     width = sheet.layout.left + len(names)
     query = sheet.layout.data_in(scan(copy, width, delimiter), width)
-    return Part(source, names, query, sheet.place, notes=sheet.notes, carefully=carefully)
+    return Part(file, names, query, sheet.place, notes=sheet.notes, carefully=carefully)
 
 
 def _delimiter(sample: str) -> str:

@@ -18,7 +18,7 @@ SAMPLE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
-class Source:
+class InputFile:
     """A file, or a member of an archive. `stem` and `suffix` are those left after unpacking."""
 
     name: str
@@ -59,7 +59,7 @@ class Declared:
 class Part:
     """`query` gives one row for each of the file's, as the VARCHAR columns `v0`, `v1`..."""
 
-    source: Source
+    file: InputFile
     names: list[str]
     query: str
     place: Callable[[int], str] = lambda row: f"row {row + 1}"

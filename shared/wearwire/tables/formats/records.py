@@ -5,15 +5,15 @@ import shutil
 from collections.abc import Iterator
 
 from wearwire.tables.engine import Engine, literal, literals
-from wearwire.tables.formats.part import Declared, Part, Source, tidy_names
+from wearwire.tables.formats.part import Declared, InputFile, Part, tidy_names
 from wearwire.tables.options import DataOptions
 from wearwire.wire.errors import DataError
 from wearwire.wire.schema import Kind
 
 
-def read_parquet(source: Source, engine: Engine, options: DataOptions) -> Part:
+def read_parquet(file: InputFile, engine: Engine, options: DataOptions) -> Part:
     copy = engine.scratch()
-    with source.open() as raw, copy.open("wb") as out:
+    with file.open() as raw, copy.open("wb") as out:
         shutil.copyfileobj(raw, out)
     scan = f"read_parquet({literal(copy)})"
     described = engine.run(f"DESCRIBE FROM {scan}")
@@ -27,19 +27,19 @@ def read_parquet(source: Source, engine: Engine, options: DataOptions) -> Part:
         if kind in ("FLOAT", "DOUBLE") or kind.startswith("DECIMAL"):
             declared[name] = Declared(Kind.NUMBER)
     query = f"SELECT {', '.join(cells)} FROM {scan}"
-    return Part(source, names, query, declared=declared, notes=notes)
+    return Part(file, names, query, declared=declared, notes=notes)
 
 
-def read_json(source: Source, engine: Engine, options: DataOptions) -> Part:
+def read_json(file: InputFile, engine: Engine, options: DataOptions) -> Part:
     """An object a line, or one list of objects. Nested keys are joined by dots."""
     copy = engine.scratch()
-    with source.text(options.encoding) as text, copy.open("w", encoding="utf-8") as out:
+    with file.text(options.encoding) as text, copy.open("w", encoding="utf-8") as out:
         shutil.copyfileobj(text, out)
     scan = f"read_json_objects({literal(copy)}, format = 'auto', compression = 'none')"
     [(structure,)] = engine.run(f"SELECT json_group_structure(json) FROM {scan}")
     shape = json.loads(structure or "null")
     if not shape or not isinstance(shape, dict):
-        raise DataError(f"{source.name} must hold JSON objects, one a line or in one list")
+        raise DataError(f"{file.name} must hold JSON objects, one a line or in one list")
     paths = list(_leaves(shape))
     notes: list[str] = []
     names = tidy_names([".".join(path) for path in paths], notes)
@@ -47,7 +47,7 @@ def read_json(source: Source, engine: Engine, options: DataOptions) -> Part:
     cells = ", ".join(f"cells[{n + 1}] AS v{n}" for n in range(len(paths)))
     picked = f"SELECT json_extract_string(json, [{literals(pointers)}]) AS cells FROM {scan}"
     query = f"SELECT {cells} FROM ({picked})"
-    return Part(source, names, query, lambda row: f"record {row + 1}", notes=notes)
+    return Part(file, names, query, lambda row: f"record {row + 1}", notes=notes)
 
 
 def _leaves(shape: dict[str, object]) -> Iterator[tuple[str, ...]]:

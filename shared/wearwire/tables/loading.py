@@ -15,12 +15,12 @@ from pathlib import Path, PurePath
 import duckdb
 
 from wearwire.tables.engine import Engine, cause, literal
+from wearwire.tables.files import WORKBOOKS, find_files
 from wearwire.tables.formats.arff import read_arff
 from wearwire.tables.formats.delimited import read_delimited
-from wearwire.tables.formats.part import Declared, Part, Source
+from wearwire.tables.formats.part import Declared, InputFile, Part
 from wearwire.tables.formats.records import read_json, read_parquet
 from wearwire.tables.options import DataOptions
-from wearwire.tables.sources import WORKBOOKS, find_sources
 from wearwire.wire.errors import DataError
 from wearwire.wire.limits import MAX_COLUMNS
 from wearwire.wire.schema import Kind
@@ -48,12 +48,12 @@ class Cells:
         self._starts: list[int] = []
         name = self.name
         try:
-            sources, per_subject = find_sources(data)
-            for source, stem in zip(sources, _stems(sources), strict=True):
-                name = source.name
-                read = _reader(source)
+            files, per_subject = find_files(data)
+            for file, stem in zip(files, _stems(files), strict=True):
+                name = file.name
+                read = _reader(file)
                 self.guarded |= read is read_delimited
-                part = read(source, engine, options)
+                part = read(file, engine, options)
                 self._append(part, stem if per_subject else None)
         except DAMAGED as error:
             raise DataError(f"{name} is damaged or cut short: {error}") from error
@@ -80,14 +80,14 @@ class Cells:
         """Where the user will find a row."""
         n = bisect_right(self._starts, position) - 1
         place = self._parts[n].place(position - self._starts[n])
-        return f"{place} of {self._parts[n].source.name}" if len(self._parts) > 1 else place
+        return f"{place} of {self._parts[n].file.name}" if len(self._parts) > 1 else place
 
     def _append(self, part: Part, stem: str | None) -> None:
         if not self._parts:
             self._create(part, stem is not None)
         elif odd := set(part.names) ^ set(self._parts[0].names):
             raise DataError(
-                f"{part.source.name} and {self._parts[0].source.name} differ in the columns "
+                f"{part.file.name} and {self._parts[0].file.name} differ in the columns "
                 f"{sorted(odd)[:10]}; name the files of one table by a pattern, as in 'data/p*.csv'"
             )
         positions = {name: f"v{n}" for n, name in enumerate(part.names)}
@@ -114,7 +114,7 @@ class Cells:
         files = defaultdict(list)
         for part in self._parts:
             for note in part.notes:
-                files[note].append(part.source.name)
+                files[note].append(part.file.name)
         for note, (first, *others) in files.items():
             where = f"{first} and {len(others):,} more" if others else first
             self.notes.append(f"{where}: {note}" if self.file_column else note)
@@ -134,22 +134,22 @@ class Cells:
         self.engine.run(f"CREATE TABLE cells ({columns})")
 
 
-def _reader(source: Source) -> Callable[[Source, Engine, DataOptions], Part]:
-    if source.suffix in WORKBOOKS:
+def _reader(file: InputFile) -> Callable[[InputFile, Engine, DataOptions], Part]:
+    if file.suffix in WORKBOOKS:
         from wearwire.tables.formats.workbook import read_workbook
 
         return read_workbook
     readers = {".arff": read_arff, ".parquet": read_parquet}
     readers |= dict.fromkeys((".json", ".jsonl", ".ndjson"), read_json)
-    return readers.get(source.suffix, read_delimited)
+    return readers.get(file.suffix, read_delimited)
 
 
-def _stems(sources: list[Source]) -> list[str]:
+def _stems(files: list[InputFile]) -> list[str]:
     """A name for each file's subject: the file's, with its folders where that is not enough."""
-    stems = [source.stem for source in sources]
+    stems = [file.stem for file in files]
     if len(set(stems)) == len(stems):
         return stems
-    root = commonpath([source.name for source in sources])
-    folders = [PurePath(source.name).relative_to(root).parts[:-1] for source in sources]
+    root = commonpath([file.name for file in files])
+    folders = [PurePath(file.name).relative_to(root).parts[:-1] for file in files]
     alike = len(set(stems)) == 1 and all(folders)
     return ["-".join(f if alike else (*f, stem)) for f, stem in zip(folders, stems, strict=True)]

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path, PurePath
 from typing import IO, Any
 
-from wearwire.tables.formats.part import Source
+from wearwire.tables.formats.part import InputFile
 from wearwire.wire.errors import DataError
 
 PACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -22,33 +22,33 @@ TABLES = (".csv", ".tsv", ".arff", ".parquet", ".jsonl", ".ndjson", *WORKBOOKS)
 PERHAPS_TABLES = (".txt", ".data", ".dat", ".tab", ".json")
 
 
-def find_sources(data: str | Path) -> tuple[list[Source], bool]:
+def find_files(data: str | Path) -> tuple[list[InputFile], bool]:
     """The files in natural order, and whether DATA stands for one file a subject."""
     path = Path(data).expanduser()
     if path.is_file():
-        sources = _unpack(path)
-        return sources, len(sources) > 1
+        files = _unpack(path)
+        return files, len(files) > 1
     if path.is_dir():
         paths = [p for p in path.rglob("*") if not _hidden(p.relative_to(path))]
     else:
         paths = [Path(p) for p in glob.glob(str(path), recursive=True)]  # noqa: PTH207 - absolute
         if not paths:
             raise DataError(f"{data}: no such file, folder or data set")
-    sources = [source for p in paths if p.is_file() for source in _unpack(p)]
-    return _tables(sources, data), True
+    files = [file for p in paths if p.is_file() for file in _unpack(p)]
+    return _tables(files, data), True
 
 
-def _unpack(path: Path) -> list[Source]:
+def _unpack(path: Path) -> list[InputFile]:
     if path.suffix.lower() != ".zip":
-        return [_source(str(path), partial(path.open, "rb"))]
+        return [_input_file(str(path), partial(path.open, "rb"))]
     with zipfile.ZipFile(path) as archive:
         members = [
             m for m in archive.infolist() if not (m.is_dir() or _hidden(PurePath(m.filename)))
         ]
     if any(member.flag_bits & 1 for member in members):
         raise DataError(f"{path} is encrypted; unpack it first")
-    sources = [_source(f"{path}/{m.filename}", partial(_open_member, path, m)) for m in members]
-    return sources if len(sources) == 1 else _tables(sources, path)
+    files = [_input_file(f"{path}/{m.filename}", partial(_open_member, path, m)) for m in members]
+    return files if len(files) == 1 else _tables(files, path)
 
 
 @contextmanager
@@ -57,11 +57,11 @@ def _open_member(path: Path, member: zipfile.ZipInfo) -> Iterator[IO[bytes]]:
         yield raw
 
 
-def _source(name: str, opener: Callable[[], Any]) -> Source:
+def _input_file(name: str, opener: Callable[[], Any]) -> InputFile:
     path = PurePath(name)
     unpack = PACKERS.get(path.suffix.lower())
     if unpack is None:
-        return Source(name, path.stem, path.suffix.lower(), opener)
+        return InputFile(name, path.stem, path.suffix.lower(), opener)
 
     @contextmanager
     def unpacked() -> Iterator[IO[bytes]]:
@@ -69,18 +69,18 @@ def _source(name: str, opener: Callable[[], Any]) -> Source:
             yield inner
 
     path = path.with_suffix("")
-    return Source(name, path.stem, path.suffix.lower(), unpacked)
+    return InputFile(name, path.stem, path.suffix.lower(), unpacked)
 
 
 def _hidden(path: PurePath) -> bool:
     return any(part.startswith((".", "~$", "__MACOSX")) for part in path.parts)
 
 
-def _tables(sources: list[Source], within: str | Path) -> list[Source]:
-    sources = [s for s in sources if not s.stem.lower().startswith(("readme", "licen"))]
+def _tables(files: list[InputFile], within: str | Path) -> list[InputFile]:
+    files = [s for s in files if not s.stem.lower().startswith(("readme", "licen"))]
     for suffixes in (TABLES, PERHAPS_TABLES):
-        if tables := [source for source in sources if source.suffix in suffixes]:
-            return sorted(tables, key=lambda source: natural(source.name))
+        if tables := [file for file in files if file.suffix in suffixes]:
+            return sorted(tables, key=lambda file: natural(file.name))
     raise DataError(f"{within} holds no table ({', '.join(TABLES)})")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from wearwire.tables.engine import Engine
-from wearwire.tables.spelling import Shape, shape_of, trimmed, undressed
+from wearwire.tables.spelling import Shape, plain_digits, shape_of, trimmed
 
 CELLS_PER_QUERY = 400_000
 # Most cells are like this, and are spared the slow search for anything to tidy.
@@ -16,10 +16,10 @@ LUMPED = rf"""if(strlen(cell) > 5 AND contains(cell, '.')
 
 
 @dataclass(frozen=True)
-class Count:
+class ShapeCount:
     """Cells of one shape in one column. `first` is the position of `example`.
 
-    `untidy` spellings need trimming or `undressed`.
+    `untidy` spellings need trimming or `plain_digits`.
     """
 
     cells: int
@@ -29,7 +29,7 @@ class Count:
     example: str
 
 
-class Census(dict[Shape, Count]):
+class ColumnProfile(dict[Shape, ShapeCount]):
     @property
     def untidy(self) -> bool:
         return any(count.untidy for count in self.values())
@@ -40,12 +40,12 @@ class Census(dict[Shape, Count]):
     def spellings(self, *shapes: Shape) -> int:
         return sum(self[shape].spellings for shape in shapes if shape in self)
 
-    def earliest(self, *shapes: Shape) -> Count:
+    def earliest(self, *shapes: Shape) -> ShapeCount:
         return min((self[shape] for shape in shapes if shape in self), key=lambda c: c.first)
 
 
 @dataclass(frozen=True)
-class Grid:
+class TextRows:
     """Rows of text: `relation` has the position `pos`, and `cells` is the SQL for each column."""
 
     engine: Engine
@@ -53,8 +53,8 @@ class Grid:
     cells: Mapping[int, str]
     rows: int
 
-    def census(self, columns: list[int]) -> dict[int, Census]:
-        found = {column: Census() for column in columns}
+    def profiles(self, columns: list[int]) -> dict[int, ColumnProfile]:
+        found = {column: ColumnProfile() for column in columns}
         for counted in self._counted(columns, LUMPED):
             for column, shape, *counts in self.engine.run(f"""
                 WITH tidied AS (
@@ -62,12 +62,12 @@ class Grid:
                     FROM (SELECT *, regexp_full_match(raw, {PLAIN}) AS plain FROM ({counted}))),
                 bared AS (
                     SELECT *, if(plain OR regexp_matches(t, '[:a-zA-Z]'), t,
-                        {undressed("t")}) AS bare
+                        {plain_digits("t")}) AS bare
                     FROM tidied)
                 SELECT k, {shape_of("bare")} AS shape, sum(n), sum(if(raw = {ANY_LONG}, n, 1)),
                     count(*) FILTER (bare != raw), min(pos), arg_min(t, pos)
                 FROM bared GROUP BY k, shape"""):
-                found[column][Shape(shape)] = Count(*counts)
+                found[column][Shape(shape)] = ShapeCount(*counts)
         return found
 
     def spellings(self, columns: list[int]) -> dict[int, dict[str, int]]:

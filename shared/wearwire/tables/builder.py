@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from wearwire.tables.cells import Cells
 from wearwire.tables.engine import Engine
-from wearwire.tables.kinds import Typed, Typist
+from wearwire.tables.files import natural
+from wearwire.tables.loading import Cells
 from wearwire.tables.options import DataOptions
 from wearwire.tables.ordering import find_order, pass_midnights
 from wearwire.tables.roles import choose_positive, looks_like_classes, named_roles, why_no_feature
 from wearwire.tables.selection import select
-from wearwire.tables.sources import natural
 from wearwire.tables.table import StoredTable
+from wearwire.tables.type_inference import TypedColumn, TypeInference
 from wearwire.wire.batch import as_text
 from wearwire.wire.errors import DataError
 from wearwire.wire.limits import MAX_CLASSES
@@ -21,7 +21,7 @@ from wearwire.wire.time_units import TIME_UNITS, unit_since_1970
 STEP_SAMPLE_ROWS = 2_000
 
 
-class Reader:
+class TableBuilder:
     """The steps of reading one table. Columns go by their number in the file."""
 
     def __init__(self, path: str | Path, options: DataOptions, name: str) -> None:
@@ -32,7 +32,7 @@ class Reader:
         self.engine.seal()
         self.names, self.notes = self.cells.names, self.cells.notes
         self.roles = named_roles(self.cells, options)
-        self.typed: dict[int, Typed] = {}
+        self.typed: dict[int, TypedColumn] = {}
         self.choices: list[str] = []
 
     def read(self) -> StoredTable:
@@ -87,11 +87,11 @@ class Reader:
         grid = select(self.cells, hoped, self.options)
         if self.options.where:
             self.choices.append(f"--where keeps {grid.rows:,} of {self.cells.rows:,} rows")
-        typist = Typist(self.cells, grid, hoped, self.options)
-        self.typed = typist.decide(columns)
+        inference = TypeInference(self.cells, grid, hoped, self.options)
+        self.typed = inference.decide(columns)
         if guess is not None and not self._adopt_label(guess, grid.relation):
-            self.typed[guess] = typist.reconsider(guess)
-        self.notes += typist.notes
+            self.typed[guess] = inference.reconsider(guess)
+        self.notes += inference.notes
         values = ", ".join(f"{typed.sql} AS v{n}" for n, typed in self.typed.items())
         self.engine.run(f"""CREATE TABLE typed AS SELECT pos, {values} FROM {grid.relation};
             DROP TABLE IF EXISTS cells; DROP TABLE IF EXISTS kept""")
