@@ -7,10 +7,9 @@ from tests.models.samples import QUICK, batch_of, patients, tremors
 from tests.support import real_data
 from wearwire.evaluation.cross_validation import Recipe, cross_validate, outer_split
 from wearwire.evaluation.diagnostics import diagnose
-from wearwire.evaluation.identifiers import with_implied_subjects
 from wearwire.evaluation.metrics import auc, measure
 from wearwire.evaluation.papers.claims import PAPERS
-from wearwire.models.dataset import Dataset
+from wearwire.models.dataset import Dataset, by_subject
 from wearwire.models.methods import METHODS
 from wearwire.tables import open_table
 from wearwire.wire.errors import DataError
@@ -90,9 +89,10 @@ def test_a_repeating_patient_id_is_the_subject_unasked(tmp_path, column, visits,
     rows = [f"{column},x,label", *(f"p{p},{rng.normal():.4f},{p % 2}" for p in who)]
     (tmp_path / "visits.csv").write_text("\n".join(rows))
     batch = open_table(tmp_path / "visits.csv").read()
-    _, split = outer_split(with_implied_subjects(Dataset.of(batch), batch), 5, 0)
+    _, split = outer_split(Dataset.of(batch), 5, 0)
     assert split.kind == kind
     if kind == "subject":
+        who = by_subject(batch)[column]
         assert all(not set(who[a]) & set(who[b]) for a, b in split.folds)
 
 
@@ -101,7 +101,7 @@ def test_a_recordings_restarting_row_number_is_no_subject(tmp_path):
     rows = ["index,x,label", *(f"{i % 100},{x:.4f},{i // 25 % 2}" for i, x in enumerate(walk))]
     (tmp_path / "joined.csv").write_text("\n".join(rows))
     batch = open_table(tmp_path / "joined.csv").read()
-    assert outer_split(with_implied_subjects(Dataset.of(batch), batch), 5, 0)[1].kind == "blocks"
+    assert outer_split(Dataset.of(batch), 5, 0)[1].kind == "blocks"
 
 
 def test_importance_finds_the_telling_input_in_rows_and_in_windows():

@@ -143,15 +143,13 @@ def _train(
     """Save a model of one part, and return the rest."""
     import numpy as np
 
-    from wearwire.evaluation.identifiers import with_implied_subjects
     from wearwire.models import model_file
-    from wearwire.models.dataset import Dataset
-    from wearwire.models.scoring import remembering
+    from wearwire.models.dataset import Dataset, by_subject
     from wearwire.models.splits import holdout
     from wearwire.models.training import train
 
-    whole = source.read()
-    examples = with_implied_subjects(Dataset.of(whole, options.window, options.stride), whole)
+    whole = by_subject(source.read())
+    examples = Dataset.of(whole, options.window, options.stride)
     for line in examples.notes:
         note(cell(line))
     rest: Table | Batch = source
@@ -166,7 +164,7 @@ def _train(
         examples, rest = examples.take(learn), whole.take(held_out)
     with progress_bar(f"Training {method} on {len(examples):,} examples") as progress:
         model = train(examples, method, budget, seed, progress)
-    model_file.save(remembering(model, source.schema, options), out)
+    model_file.save(model, out)
     return rest
 
 

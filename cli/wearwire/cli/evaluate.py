@@ -116,9 +116,9 @@ def command(
     from wearwire.evaluation.result_tables import write_tables
     from wearwire.evaluation.subgroups import subgroups
     from wearwire.evaluation.summary import Summary
-    from wearwire.models.dataset import Dataset
+    from wearwire.models.dataset import Dataset, by_subject
 
-    batch = table.read()
+    batch = by_subject(table.read())
     groups = {column: subgroups(batch, column) for column in by}
     examples = Dataset.of(batch, options.window, options.stride)
     if stream:
@@ -169,14 +169,12 @@ def _folds(
         with_baselines,
     )
     from wearwire.evaluation.diagnostics import diagnose
-    from wearwire.evaluation.identifiers import with_implied_subjects
 
     if choices["sensitivity"] and examples.positive is None:
         raise DataError("--sensitivity needs a positive class: name one with --positive")
     named = choices["methods"] or (DEFAULT_METHOD,)
     tuning = choices["budget"], choices["settings"], choices["sensitivity"]
     recipes = with_baselines([Recipe(method, *tuning) for method in named])
-    examples = with_implied_subjects(examples, batch)
     examples, split = outer_split(examples, choices["folds"], seed, choices["sample"])
     explained = [method for method in named if reported and method != "majority"]
     with progress_bar("folds") as progress:

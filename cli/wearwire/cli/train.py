@@ -100,10 +100,8 @@ def command(
     as_json: bool,
 ) -> None:
     """Tune a method on DATA, fit it, calibrate its risks and save the model."""
-    from wearwire.evaluation.identifiers import with_implied_subjects
     from wearwire.models import model_file, training
     from wearwire.models.dataset import Dataset
-    from wearwire.models.scoring import remembering
 
     started = time.perf_counter()
     check_out(out, data)
@@ -111,10 +109,7 @@ def command(
         from wearwire.evaluation.acceptance import Requirement, accept
 
         requirements = [Requirement.parse(rule) for rule in required]
-    table = load(data, options, need_label=True)
-    batch, schema = table.read(), table.schema
-    dataset = with_implied_subjects(Dataset.of(batch, options.window, options.stride), batch)
-    del table, batch  # Each holds another copy of every row.
+    dataset = Dataset.of(load(data, options, need_label=True).read())
 
     def attempt(rows: "Dataset", seed: int) -> "Trained":
         with progress_bar(method) as progress:
@@ -122,7 +117,7 @@ def command(
             return training.run(training.plan(rows, method, seed, budget, **rest))
 
     verdict = accept(dataset, requirements, attempt, tries, seed) if required else None
-    model = remembering((verdict or attempt(dataset, seed)).model, schema, options)
+    model = (verdict or attempt(dataset, seed)).model
     for line in model.notes:
         note(cell(line))
     saved = not (verdict and verdict.missed)

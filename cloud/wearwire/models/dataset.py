@@ -1,25 +1,30 @@
 """Labelled examples, with what a split needs to know about each."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wearwire.features.inputs import Floats, Indices, Inputs
+from wearwire.models.subjects import implied_subject
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError
 from wearwire.wire.schema import Role, Schema
 
 # Overlapping windows repeat each reading many times. Past 512 MB they are thinned.
 MAX_WINDOW_CELLS = 1 << 27
+NAMED_ROLES = (Role.LABEL, Role.SUBJECT, Role.RUN, Role.TIME)
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """`y` indexes `classes`, and `rows` holds the batch row that ends each example.
+    """`y` indexes `classes`, and `rows` holds each example's last row in `by_subject(batch)`.
 
-    `subjects` and `runs` are whole-number codes, -1 where the cell is missing.
+    `subjects` and `runs` are whole-number codes. `read_as` is what a model of these examples
+    remembers of how they were read.
     """
 
     inputs: Inputs
@@ -32,36 +37,47 @@ class Dataset:
     seconds: Floats | None = None
     runs: Indices | None = None
     notes: tuple[str, ...] = ()
+    read_as: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, batch: Batch, window: int | None = None, stride: int | None = None) -> Self:
-        """The batch's labelled rows, or the windows that end at one."""
-        schema = batch.schema
-        label = schema.named(Role.LABEL)
-        if label is None:
-            raise DataError("the data has no label column: name one with --label")
-        values, index = batch.levels(label)
-        if not schema.classes:
-            schema = replace(schema, classes=tuple(values))
-        classes, positive = target_classes(schema)
-        y = label_codes(np.array([*values, None], dtype=object), classes, positive)[index]
+        """The batch's labelled rows, or the windows that end at one.
 
+        This is the only route from rows to examples. `window` and `stride` default to the data
+        options that the rows were read with.
+        """
+        batch = by_subject(batch)
+        schema, options = batch.schema, batch.schema.read_as
+        y, classes, positive = _labels(batch)
+        if window is None:
+            window, stride = options.get("window"), stride or options.get("stride")
         inputs = Inputs.of(batch, window, stride)
+        rules, missing = _missing_codes(inputs.names, options.get("missing", ()))
+        inputs = replace(inputs, missing=missing)
         rows = inputs.ends(batch)[0]
         if window and not len(rows):
             raise DataError(f"no unbroken stretch has {window:,} rows: give a smaller --window")
         rows, notes = rows[y[rows] >= 0], []
+        if implied := options.get("implied_subject"):
+            notes.append(f"{implied!r} repeats, so it is the subject; --drop it if it is none.")
         if not len(rows):
-            raise DataError(f"the label column {label!r} has no value to learn from")
+            raise DataError(
+                f"the label column {schema.named(Role.LABEL)!r} has no value to learn from"
+            )
         every = -(-len(rows) * int(np.prod(inputs.shape)) // MAX_WINDOW_CELLS)
         if window and every > 1:
             notes.append(f"To bound memory, one in {every} of the {len(rows):,} windows is used.")
             rows = rows[::every]
 
         def codes(role: Role) -> Indices | None:
-            name = schema.named(role)
-            return None if name is None else batch.levels(name)[1][rows]
+            if (name := schema.named(role)) is None:
+                return None
+            found = batch.levels(name)[1][rows]
+            # Rows that name nobody are not known to belong together.
+            found[found < 0] = found.max() + 1 + np.arange(np.count_nonzero(found < 0))
+            return found
 
+        roles = {role.value: schema.named(role) for role in NAMED_ROLES}
         cells, seconds = inputs.cells(batch), batch.seconds()
         return cls(
             inputs,
@@ -74,6 +90,7 @@ class Dataset:
             None if seconds is None else seconds[rows],
             codes(Role.RUN),
             tuple(notes),
+            {**roles, "time_unit": options.get("time_unit"), "missing": rules},
         )
 
     def __len__(self) -> int:
@@ -84,6 +101,16 @@ class Dataset:
         names = ("X", "y", "rows", "subjects", "seconds", "runs")
         arrays = {name: getattr(self, name) for name in names}
         return replace(self, **{name: a[index] for name, a in arrays.items() if a is not None})
+
+
+def by_subject(batch: Batch) -> Batch:
+    """The rows as if an option had named the subject that they imply, if there is one."""
+    schema = batch.schema
+    if schema.named(Role.SUBJECT) or not (name := implied_subject(batch, _labels(batch)[0])):
+        return batch
+    columns = tuple(replace(c, role=Role.SUBJECT) if c.name == name else c for c in schema.columns)
+    schema = replace(schema, columns=columns, read_as={**schema.read_as, "implied_subject": name})
+    return Batch(schema, batch.arrays).take(np.argsort(batch.levels(name)[1], kind="stable"))
 
 
 def target_classes(schema: Schema) -> tuple[tuple[str, ...], int | None]:
@@ -102,3 +129,31 @@ def label_codes(
     codes[None] = -1
     unknown = -1 if positive is None else 1 - positive
     return np.array([codes.get(text, unknown) for text in texts.tolist()], dtype=np.int64)
+
+
+def _labels(batch: Batch) -> tuple[Indices, tuple[str, ...], int | None]:
+    """Each row's class (-1 without a label), the classes, and the positive one."""
+    schema = batch.schema
+    if (label := schema.named(Role.LABEL)) is None:
+        raise DataError("the data has no label column: name one with --label")
+    values, index = batch.levels(label)
+    classes, positive = target_classes(replace(schema, classes=schema.classes or tuple(values)))
+    y = label_codes(np.array([*values, None], dtype=object), classes, positive)[index]
+    return y, classes, positive
+
+
+def _missing_codes(
+    inputs: Sequence[str], rules: Sequence[str]
+) -> tuple[list[str], tuple[tuple[str, float], ...]]:
+    """The `COL=VALUE` rules that reach an input, and each (input, number) that they name.
+
+    Devices send such numbers as they are, so the model itself must know them.
+    """
+    used, codes = [], []
+    for rule in rules:
+        column, _, value = (part.strip() for part in rule.rpartition("="))
+        names = [name for name in inputs if column.casefold() in ("*", name.casefold())]
+        used += [rule] * bool(names)
+        with suppress(ValueError):
+            codes += [(name, float(value.replace(",", "."))) for name in names]
+    return used, tuple(code for code in codes if np.isfinite(code[1]))

@@ -1,6 +1,5 @@
 """Score a user's file: read it as the model's training file was read, and answer row by row."""
 
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -14,23 +13,6 @@ from wearwire.wire.errors import DataError, ModelMismatch
 from wearwire.wire.schema import Column, Kind, Role, Schema
 
 KEYS = (Role.SUBJECT, Role.RUN, Role.TIME)
-
-
-def remembering(model: Model, schema: Schema, options: DataOptions) -> Model:
-    """The model with the options of its training, so that forgetting one changes no risk."""
-    rules, codes = [], []
-    for rule in options.missing:
-        column, _, value = (part.strip() for part in rule.rpartition("="))
-        names = [n for n in model.inputs.names if column.casefold() in ("*", n.casefold())]
-        rules += [rule] * bool(names)
-        # Devices send numbers as they are, so the inputs themselves must know such codes.
-        with suppress(ValueError):
-            codes += [(name, float(value.replace(",", "."))) for name in names]
-    roles = {role.value: schema.named(role) for role in (Role.LABEL, *KEYS)}
-    inputs = replace(model.inputs, missing=tuple(code for code in codes if np.isfinite(code[1])))
-    return replace(
-        model, inputs=inputs, read_as={**roles, "time_unit": options.time_unit, "missing": rules}
-    )
 
 
 def open_for(model: Model, source: str, options: DataOptions) -> Table:

@@ -96,6 +96,7 @@ def run(job: Job) -> Trained:
         rows=len(data),
         history=next((list(part.history_) for part in parts if hasattr(part, "history_")), []),
         notes=list(dict.fromkeys(notes)),
+        read_as=data.read_as,
     )
     return Trained(model, proba, y)
 

@@ -1,5 +1,6 @@
 """The one way in: a path or a data set's name becomes a table."""
 
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from wearwire.tables.builder import TableBuilder
@@ -28,6 +29,7 @@ def open_table(
         table.choices.insert(0, f"{source} is UCI data set {known.uci_id}, by {known.credit}")
     else:
         table = TableBuilder(source, options, str(source)).read()
+    table.schema = replace(table.schema, read_as=asdict(options))
     if need_label:
         label, classes = table.schema.named(Role.LABEL), table.schema.classes
         if label is None:

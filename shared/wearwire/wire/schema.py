@@ -3,10 +3,11 @@
 import hashlib
 import json
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 from wearwire.wire.errors import BadFrame, DataError
 from wearwire.wire.limits import MAX_COLUMNS
@@ -53,6 +54,9 @@ class Schema:
     is the risk. With more than two classes, `positive` means that class against the rest.
     `time_unit` is the seconds in one unit of a numeric time column, and `period` the usual
     seconds between readings, where they are known.
+
+    `read_as` holds the data options that a table was opened with, so that training on its rows
+    honours them. It stays in this process: it is neither compared, hashed, sent nor stored.
     """
 
     columns: tuple[Column, ...]
@@ -61,6 +65,7 @@ class Schema:
     time_unit: float = 1.0
     period: float | None = None
     synthetic: bool = False
+    read_as: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if not 0 < len(self.columns) <= MAX_COLUMNS:
