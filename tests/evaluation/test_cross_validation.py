@@ -7,7 +7,7 @@ from tests.models.samples import QUICK, batch_of, patients, tremors
 from tests.support import real_data
 from wearwire.evaluation.cross_validation import Recipe, cross_validate, outer_split
 from wearwire.evaluation.diagnostics import diagnose
-from wearwire.evaluation.metrics import auc, measure
+from wearwire.evaluation.metrics import measure
 from wearwire.evaluation.papers.claims import PAPERS
 from wearwire.models.dataset import Dataset, by_subject
 from wearwire.models.methods import METHODS
@@ -30,7 +30,7 @@ def run(data, recipe, folds=3, **options):
 def test_no_method_finds_anything_in_noise(method):
     result = run(pure_noise(), Recipe(method, 2, QUICK.get(method, {})), folds=2)
     # With 60 positives, chance alone moves an AUC by 0.04.
-    assert auc(result.predictions) == pytest.approx(0.5, abs=0.12)
+    assert result.predictions.auc() == pytest.approx(0.5, abs=0.12)
 
 
 def test_smote_before_the_split_finds_plenty_in_noise():
@@ -125,5 +125,5 @@ def test_a_search_is_set_beside_random_search_at_its_budget():
 def test_a_flexible_model_gains_nothing_from_the_order_of_the_eeg():
     data = Dataset.of(open_table(real_data("eeg_eye_state.arff")).read())
     recipe = Recipe("gradient-boosting", settings=QUICK["gradient-boosting"])
-    assert auc(run(data, recipe).predictions) < 0.65
+    assert run(data, recipe).predictions.auc() < 0.65
     assert PAPERS["ensvm"].protocol.score(data, recipe, 0)["test"]["auc"] > 0.8

@@ -3,7 +3,7 @@ import pytest
 
 from tests.models.samples import batch_of, patients
 from wearwire.evaluation.cross_validation import Recipe
-from wearwire.evaluation.metrics import auc, measure
+from wearwire.evaluation.metrics import measure
 from wearwire.evaluation.stream import run_stream
 from wearwire.models.dataset import Dataset
 from wearwire.wire.errors import DataError
@@ -19,9 +19,9 @@ def accuracy(outcome, method):
 
 
 def test_a_learner_learns_a_signal_and_never_sees_a_label_early():
-    assert auc(run_stream(patients(600), [Recipe("os-elm")]).results["os-elm"].predictions) > 0.85
+    assert run_stream(patients(600), [Recipe("os-elm")]).results["os-elm"].predictions.auc() > 0.85
     noise = run_stream(patients(600, strength=0), [Recipe("os-elm")], batch_rows=4)
-    assert auc(noise.results["os-elm"].predictions) == pytest.approx(0.5, abs=0.08)
+    assert noise.results["os-elm"].predictions.auc() == pytest.approx(0.5, abs=0.08)
 
 
 def test_no_change_knows_only_the_labels_that_have_come():
@@ -58,8 +58,8 @@ def test_a_batch_method_is_frozen_on_the_labels_that_had_come():
     frozen, served = outcome.results["logistic"], outcome.results["logistic + os-elm"]
     assert outcome.rows[0] == 360
     assert "first 351 labels" in frozen.notes[0]
-    assert auc(frozen.predictions) < 0.1
-    assert auc(served.predictions.take(slice(-200, None))) > 0.8
+    assert frozen.predictions.auc() < 0.1
+    assert served.predictions.take(slice(-200, None)).auc() > 0.8
 
 
 def test_refusals():

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from wearwire.evaluation.cross_validation import Recipe, fit_and_test
-from wearwire.evaluation.metrics import Index, Predictions, auc
+from wearwire.evaluation.metrics import Index, Predictions
 from wearwire.evaluation.outcome import Outcome
 from wearwire.models.methods import PAPERS
 from wearwire.models.splits import Split
@@ -51,9 +51,9 @@ def diagnose(
             # A small part may leave no inner fold, and the curve then starts later.
             with suppress(DataError):
                 proba = fit_and_test(data, (training[part], test), recipe, seed).proba
-                curve.append((len(part), auc(Predictions.at(y, proba, data.positive, None))))
+                curve.append((len(part), Predictions.at(y, proba, data.positive, None).auc()))
         own = result.predictions.take(np.flatnonzero(outcome.fold == found.fold))
-        curve.append((len(training), auc(own)))
+        curve.append((len(training), own.auc()))
         if recipe.method in PAPERS and len(losses := result.losses[found.fold]) > 1:
             random = replace(recipe, settings=recipe.settings | {"optimizer": "random"})
             at_random = fit_and_test(data, (training, test), random, seed).losses

@@ -2,9 +2,9 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import rankdata
 
 from wearwire.evaluation.metrics import Floats
+from wearwire.inference.auc import auc
 from wearwire.inference.model import Model
 
 # All the shuffled copies of a fold's rows hold about this many rows, and this many cells.
@@ -30,13 +30,10 @@ def permutation_importance(
     repeats = int(np.clip(affordable // len(rows), 1, 5))
     X, y = X[rows], y[rows]
     targets = labels if model.positive is None else np.array([model.positive])
-    truth = y[:, None] == targets
-    pairs = truth.sum(axis=0) * (~truth).sum(axis=0)
 
     def mean_auc(proba: Floats) -> float:
-        """But for a constant, which drops out of a difference."""
-        ranks = rankdata(proba[:, targets].reshape(-1, *truth.shape), axis=1)
-        return float(((ranks * truth).sum(axis=1) / pairs).mean())
+        copies = proba.reshape(-1, len(y), proba.shape[1])
+        return float(np.mean([auc(y == c, copy[:, c]) for copy in copies for c in targets]))
 
     whole, falls = mean_auc(model.predict_proba(X)), np.empty(inputs)
     copies = np.concatenate([X] * repeats)

@@ -15,6 +15,8 @@ from sklearn import metrics
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
+from wearwire.inference.auc import auc
+
 Floats = NDArray[np.floating[Any]]
 Index = NDArray[np.intp]
 
@@ -72,6 +74,9 @@ class Predictions:
             return []
         return [(self.y == label, self.proba[:, label]) for label in self.targets]
 
+    def auc(self) -> float:
+        return _mean([auc(*pair) for pair in self.against_rest()])
+
     def confusion(self) -> Index:
         """Rows are true classes."""
         classes = np.arange(self.proba.shape[1])
@@ -86,17 +91,13 @@ def measure(predictions: Predictions) -> dict[str, float]:
     """Each measure in `TITLES`; NaN where it is undefined."""
     ranked = predictions.against_rest()
     values = {
-        "auc": auc(predictions),
+        "auc": predictions.auc(),
         "average_precision": _mean([metrics.average_precision_score(*pair) for pair in ranked]),
         **decision_measures(predictions.confusion(), predictions.targets),
         "brier": predictions.squared_errors().mean(),
         "calibration_slope": _mean([calibration_line(*pair)[1] for pair in ranked]),
     }
     return {name: float(values[name]) for name in TITLES}
-
-
-def auc(predictions: Predictions) -> float:
-    return _mean([metrics.roc_auc_score(*pair) for pair in predictions.against_rest()])
 
 
 def decision_measures(confusion: NDArray[np.number], targets: list[int]) -> dict[str, Floats]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from wearwire.evaluation.bootstrap import RESAMPLES, Bootstrap, Estimate, Scores, stretches
-from wearwire.evaluation.metrics import TITLES, Index, auc, mean_defined
+from wearwire.evaluation.metrics import TITLES, Index, mean_defined
 from wearwire.evaluation.outcome import Outcome
 from wearwire.evaluation.result_tables import Cell, ResultTable
 from wearwire.evaluation.stream import STREAM_BASELINES
@@ -46,7 +46,7 @@ class Summary:
 
         folds = [np.flatnonzero(outcome.fold == fold) for fold in range(len(outcome.trained))]
         fold_aucs = {
-            name: [auc(result.predictions.take(rows)) for rows in folds]
+            name: [result.predictions.take(rows).auc() for rows in folds]
             for name, result in results.items()
         }
         subgroups = []

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wearwire.estimators.folds import stratified_folds
 from wearwire.models.dataset import Dataset
 from wearwire.models.leaks import copy_groups, neighbour_correlation
 from wearwire.wire.errors import DataError
@@ -81,7 +82,7 @@ def _candidates(data: Dataset, layout: _Layout, rng: np.random.Generator) -> Ite
         subjects = (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
         if (count := int(subjects.max()) + 1) > 1:
             reason = f"Rows come from {count:,} subjects, so whole subjects are held out."
-            folds = _folds(_deal(y, subjects, _with_two_classes(y, subjects, layout), rng))
+            folds = _folds(_assign(y, subjects, _with_two_classes(y, subjects, layout), rng))
             yield Split(
                 "subject", reason, folds if copies is None else _purged(data, folds, copies)
             )
@@ -100,11 +101,11 @@ def _candidates(data: Dataset, layout: _Layout, rng: np.random.Generator) -> Ite
     if cause:
         reason = f"{preface}{cause}, so shuffled folds would leak: each test part is"
         part = _blocks(len(y), layout)
-        if np.count_nonzero(y[1:] != y[:-1]) >= layout.period and not _cornered(y, part):
+        if np.count_nonzero(y[1:] != y[:-1]) >= layout.period and not _confined_classes(y, part):
             yield Split("blocks", f"{reason} one stretch.", _purged(data, _folds(part), copies))
         for label in np.flatnonzero(np.bincount(y)):
             part[y == label] = _blocks(int((y == label).sum()), layout)
-        folds = _purged(data, _folds(_spare(y, part, np.arange(len(y)))), copies)
+        folds = _purged(data, _folds(_keep_for_training(y, part, np.arange(len(y)))), copies)
         yield Split("blocks", f"{reason} one stretch of each class.", folds)
         if window:
             return
@@ -126,7 +127,7 @@ def _with_two_classes(y: Index, subjects: Index, layout: _Layout) -> _Layout:
 def _shuffled(
     y: Index, copies: Index | None, layout: _Layout, rng: np.random.Generator, preface: str
 ) -> Split:
-    folds = _folds(_deal(y, copies, layout, rng))
+    folds = _folds(_assign(y, copies, layout, rng))
     reason = f"{preface}Rows look independent, so they are shuffled into parts of equal class mix."
     if copies is None:
         return Split("stratified", reason, folds)
@@ -138,24 +139,13 @@ def _shuffled(
     return Split("copies", f"{preface}{copied}, so copies stay in one part.", folds)
 
 
-def _deal(y: Index, units: Index | None, layout: _Layout, rng: np.random.Generator) -> Index:
-    """Each row's test part. Units go round like cards, those that hold the rarest class first."""
-    rank = np.argsort(np.argsort(np.bincount(y), kind="stable")).astype(np.uint16)[y]
-    if units is None:
-        units, order = np.arange(len(y)), rng.permutation(len(y))
-        order = order[np.argsort(rank[order], kind="stable")]
-    else:
-        rarest = np.full(units.max() + 1, rank.max())
-        np.minimum.at(rarest, units, rank)
-        held = np.bincount(units[rank == rarest[units]], minlength=len(rarest))
-        order = rng.permutation(len(rarest))
-        # Units of like size are dealt together, which evens the parts and leaves the seed a say.
-        order = order[np.lexsort((-np.log2(held[order]).astype(int), rarest[order]))]
-    period = min(layout.period, len(order))
-    part = np.empty(len(order), dtype=np.intp)
-    part[order] = (np.arange(len(order)) + 0.5 + period // 2) % period
+def _assign(y: Index, units: Index | None, layout: _Layout, rng: np.random.Generator) -> Index:
+    """Each row's test part, or -1. The units that hold the rarest class are spread first."""
+    rarity = np.argsort(np.argsort(np.bincount(y), kind="stable")).astype(np.uint16)[y]
+    period = min(layout.period, len(y) if units is None else units.max() + 1)
+    part = stratified_folds(rarity, period, rng, units, start=0.5 + period // 2)
     part[part >= layout.parts] = -1
-    return _spare(y, part[units], units)
+    return _keep_for_training(y, part, np.arange(len(y)) if units is None else units)
 
 
 def _blocks(rows: int, layout: _Layout) -> Index:
@@ -164,7 +154,7 @@ def _blocks(rows: int, layout: _Layout) -> Index:
     return np.maximum(layout.parts - 1 - from_end, -1)
 
 
-def _cornered(y: Index, part: Index) -> list[int]:
+def _confined_classes(y: Index, part: Index) -> list[int]:
     """The classes whose every row is in one test part."""
     parts = int(part.max()) + 2
     counts = np.bincount(y * parts + part + 1, minlength=(int(y.max()) + 1) * parts)
@@ -172,10 +162,10 @@ def _cornered(y: Index, part: Index) -> list[int]:
     return [int(label) for label in np.flatnonzero((held.sum(axis=1) == 1) & ~held[:, 0])]
 
 
-def _spare(y: Index, part: Index, units: Index) -> Index:
-    """Keeps one unit of each cornered class for training."""
-    while cornered := _cornered(y, part):
-        part[units == units[np.argmax(y == cornered[0])]] = -1
+def _keep_for_training(y: Index, part: Index, units: Index) -> Index:
+    """Takes one unit of each confined class out of testing, so that every fold can learn it."""
+    while confined := _confined_classes(y, part):
+        part[units == units[np.argmax(y == confined[0])]] = -1
     return part
 
 
