@@ -18,11 +18,11 @@ from typing import NamedTuple
 import psutil
 
 from benchmarks.harness import Comparison, take_turns
-from wearwire.cli.children import child
 from wearwire.models import model_file
 from wearwire.models.dataset import Dataset
 from wearwire.models.training import train
 from wearwire.mqtt.broker import local_broker
+from wearwire.processes.commands import child
 from wearwire.tables import DataOptions, write_table
 from wearwire.tables.ward import Ward
 

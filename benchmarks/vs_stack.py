@@ -15,12 +15,12 @@ import numpy as np
 
 from benchmarks import conventional
 from benchmarks.harness import Comparison, data_file
-from wearwire.cli.children import child
 from wearwire.models import model_file
 from wearwire.models.dataset import Dataset
 from wearwire.models.training import train
 from wearwire.mqtt.broker import local_broker
 from wearwire.mqtt.endpoint import Endpoint
+from wearwire.processes.commands import child
 from wearwire.replay.fleet import Plan, Tally, replay
 from wearwire.tables import open_table
 from wearwire.wire.batch import Batch

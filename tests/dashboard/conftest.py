@@ -1,7 +1,7 @@
 import pytest
 
 from tests.worker.rig import Rig, save_model, vitals
-from wearwire.cli.children import child
+from wearwire.processes.commands import child
 
 
 @pytest.fixture

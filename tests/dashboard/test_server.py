@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support import invoke
 from tests.worker.rig import Rig, cut, vitals
-from wearwire.cli.children import child
+from wearwire.processes.commands import child
 from wearwire.store import timeline, views
 
 TOKEN = "a-token-of-enough-length"

@@ -11,12 +11,12 @@ import numpy as np
 from tests.receipting import client
 from tests.support import invoke_json, wait_for
 from tests.worker.rig import exported, save_model, vitals
-from wearwire.cli.children import child
 from wearwire.models import model_file
 from wearwire.models.dataset import Dataset
 from wearwire.models.methods import PAPERS
 from wearwire.models.training import train
 from wearwire.mqtt.endpoint import Endpoint
+from wearwire.processes.commands import child
 from wearwire.replay.fleet import Plan, replay
 from wearwire.store import versions
 from wearwire.store.database import Store

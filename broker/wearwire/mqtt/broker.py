@@ -1,5 +1,6 @@
 """Run a broker on this machine: Mosquitto where it is installed, otherwise amqtt."""
 
+import ctypes
 import importlib.util
 import ipaddress
 import os
@@ -21,17 +22,12 @@ from wearwire.mqtt.credentials import password_file
 from wearwire.mqtt.endpoint import Endpoint
 from wearwire.mqtt.listening import listen
 from wearwire.mqtt.open_files import allow_connections
+from wearwire.processes.lifetime import child_process
 from wearwire.wire.errors import DataError, WearwireError
 
 ENGINES = ("auto", "mosquitto", "amqtt")
 START_SECONDS = 60
 RELOAD_SECONDS = 0.2
-
-# Its input closes when its parent ends, even by kill -9, on every system.
-_WATCHDOG = """import os, shutil, signal, sys
-sys.stdin.read()
-shutil.rmtree(sys.argv[2], ignore_errors=True)
-os.kill(int(sys.argv[1]), signal.SIGTERM)"""
 
 
 @dataclass(frozen=True)
@@ -89,7 +85,10 @@ def local_broker(
             command = [str(find_mosquitto()), "-c", str(settings)]
         if credentials is not None:
             loaded = password_file(credentials).stat()
-        process = stack.enter_context(_child(command, folder))
+        log = stack.enter_context((folder / "log").open("wb"))
+        process = stack.enter_context(
+            child_process(command, temporary=folder, stdout=log, stderr=log, cwd=folder)
+        )
         if ipaddress.ip_address(address).is_unspecified:
             host = address = "::1" if ":" in address else "127.0.0.1"
         _wait_until_listening(process, address, port, folder / "log")
@@ -133,25 +132,6 @@ def _settings(
     return "\n".join([*lines, *(line for line in packaged if line.split(" ")[0] not in ours), ""])
 
 
-@contextmanager
-def _child(command: list[str], folder: Path) -> Iterator[subprocess.Popen[bytes]]:
-    # Sessions of their own keep Ctrl-C from ending the broker before its clients have left.
-    with ExitStack() as stack:
-        log = stack.enter_context((folder / "log").open("wb"))
-        process = stack.enter_context(
-            subprocess.Popen(command, stdout=log, stderr=log, cwd=folder, start_new_session=True)
-        )
-        stack.callback(process.kill)
-        watch = [sys.executable, "-I", "-S", "-c", _WATCHDOG, str(process.pid), str(folder)]
-        watchdog = stack.enter_context(
-            subprocess.Popen(
-                watch, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True
-            )
-        )
-        stack.callback(watchdog.kill)
-        yield process
-
-
 def _wait_until_listening(
     process: subprocess.Popen[bytes], address: str, port: int, log: Path
 ) -> None:
@@ -167,7 +147,7 @@ def _wait_until_listening(
 def _reloading(
     process: subprocess.Popen[bytes], passwords: Path, loaded: os.stat_result
 ) -> Iterator[None]:
-    """On SIGHUP Mosquitto reads its files again, and drops the clients that no longer pass."""
+    """Have Mosquitto reload whenever the password file changes."""
     stopped = threading.Event()
 
     def watch(loaded: os.stat_result) -> None:
@@ -176,10 +156,22 @@ def _reloading(
                 found = passwords.stat()
                 if (found.st_ino, found.st_mtime_ns) != (loaded.st_ino, loaded.st_mtime_ns):
                     loaded = found
-                    process.send_signal(signal.SIGHUP)
+                    _reload(process)
 
     threading.Thread(target=watch, args=[loaded], daemon=True).start()
     try:
         yield
     finally:
         stopped.set()
+
+
+def _reload(mosquitto: subprocess.Popen[bytes]) -> None:
+    """Mosquitto reads its files again, and drops the clients whose passwords no longer match."""
+    if sys.platform == "win32":
+        # Windows has no SIGHUP, so Mosquitto waits on a named event there.
+        kernel, modify_state = ctypes.windll.kernel32, 2
+        event = kernel.OpenEventW(modify_state, False, f"mosq{mosquitto.pid}_reload")
+        kernel.SetEvent(event)
+        kernel.CloseHandle(event)
+    else:
+        mosquitto.send_signal(signal.SIGHUP)

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from wearwire.cli.broker import engine_option
-from wearwire.cli.children import Child, standby
 from wearwire.cli.data_options import data_options
 from wearwire.cli.main import INTERRUPTED
 from wearwire.cli.options import json_option
@@ -23,6 +22,7 @@ from wearwire.cli.status import describe
 from wearwire.cli.worker import sensitivity_option
 from wearwire.models.methods import DEFAULT_METHOD, METHODS
 from wearwire.mqtt.listening import listen
+from wearwire.processes.commands import Child, standby
 from wearwire.replay.plan import Plan
 from wearwire.replay.tally import Tally
 from wearwire.tables import DataOptions, Table

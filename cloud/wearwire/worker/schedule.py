@@ -5,7 +5,9 @@ import logging
 import os
 import subprocess
 import sys
+from contextlib import ExitStack
 
+from wearwire.processes.lifetime import child_process
 from wearwire.worker.cohort import Cohort
 from wearwire.worker.settings import Settings
 from wearwire.worker.worker import Worker
@@ -41,6 +43,7 @@ class Schedule:
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
         self._process: subprocess.Popen[bytes] | None = None
+        self._running = ExitStack()
         self._lease = self._failures = 0
         self._started_at = self._rest_until = 0.0
         self._tried_at: dict[int, float] = {}
@@ -69,11 +72,8 @@ class Schedule:
 
     def stop(self) -> int | None:
         process, self._process = self._process, None
-        if process is None:
-            return None
-        process.kill()
-        process.communicate()
-        return process.returncode
+        self._running.close()
+        return process.returncode if process else None
 
     def _start(self, cohort: Cohort, reason: str, now: float) -> None:
         settings = self._worker.settings
@@ -90,13 +90,13 @@ class Schedule:
         self._lease = self._worker.lease.id
         self._started_at = self._tried_at[cohort.row.id] = now
         spare_cores = str(max(1, (os.cpu_count() or 1) - 1))
-        self._process = subprocess.Popen(
+        trainer = child_process(
             [sys.executable, "-m", "wearwire.worker.trainer"],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             bufsize=0,
             env={"OMP_NUM_THREADS": spare_cores, **os.environ},
-            start_new_session=True,
         )
+        self._process = self._running.enter_context(trainer)
         assert self._process.stdin is not None
         self._process.stdin.write(json.dumps(job).encode() + b"\n")

@@ -3,7 +3,6 @@
 import json
 import os
 import sys
-import threading
 import time
 from dataclasses import replace
 
@@ -138,7 +137,6 @@ def _brier(model: Model, row: CohortRow, X: Floats, y: Indices) -> float:
 def main() -> None:
     """The job comes on standard input, which keeps a database password off the command line."""
     job = json.loads(sys.stdin.readline())
-    threading.Thread(target=_end_with_the_worker, daemon=True).start()
     if hasattr(os, "nice"):
         os.nice(5)
     try:
@@ -146,11 +144,6 @@ def main() -> None:
             retrain(store, **job)
     except WearwireError as error:
         sys.exit(f"no new model yet: {error}")
-
-
-def _end_with_the_worker() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(1)
 
 
 if __name__ == "__main__":
