@@ -1,6 +1,7 @@
 """What the user says about a table, on the command line or in a TOML file."""
 
 import tomllib
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -62,21 +63,27 @@ def read_spec(path: str | Path) -> dict[str, Any]:
         spec = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
         raise DataError(f"{path} is not TOML in UTF-8: {error}") from error
+    return option_fields(spec, f"{path}: ")
+
+
+def option_fields(given: Mapping[str, Any], origin: str = "") -> dict[str, Any]:
+    """Options as TOML or Python spells them, as fields of `DataOptions`. `origin` starts errors."""
     defaults = {field.name: field.default for field in fields(DataOptions)}
     found: dict[str, Any] = {}
-    for key, value in spec.items():
+    for key, value in given.items():
         name = key.replace("-", "_")
         if name not in defaults:
             known = ", ".join(defaults).replace("_", "-")
-            raise DataError(f"{path}: {key!r} is not a data option; they are {known}")
+            raise DataError(f"{origin}{key!r} is not a data option; they are {known}")
         if name == "missing" and isinstance(value, dict):
             value = [f"{c}={_word(v)}" for c, values in value.items() for v in _listed(values)]
         if defaults[name] == ():
             found[name] = tuple(map(_word, _listed(value)))
         elif name in ("window", "stride", "header", "no_label"):
             kind, example = (int, "64") if name in ("window", "stride") else (bool, "true")
+            value = value.item() if hasattr(value, "item") else value  # numpy's own numbers
             if type(value) is not kind:
-                raise DataError(f"{path}: {key} takes a value such as {example}, not {value!r}")
+                raise DataError(f"{origin}{key} takes a value such as {example}, not {value!r}")
             found[name] = value
         else:
             found[name] = _word(value)
@@ -84,7 +91,7 @@ def read_spec(path: str | Path) -> dict[str, Any]:
 
 
 def _listed(value: object) -> list[object]:
-    return value if isinstance(value, list) else [value]
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
 def _word(value: object) -> str:
