@@ -6,6 +6,10 @@ from sklearn.metrics import roc_auc_score
 
 from tests.support import invoke, invoke_json
 from tests.worker.rig import SCHEMA, cut, save_model, vitals
+from wearwire.models import model_file
+from wearwire.models.dataset import Dataset
+from wearwire.models.training import train
+from wearwire.store import versions
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError
 from wearwire.wire.schema import Schema
@@ -96,6 +100,19 @@ def test_a_model_that_is_no_better_is_kept_but_not_served(start, model_path):
     retrain(rig.store, 1, "schedule", "majority", None, 0)
     new, old = invoke_json("models", "--db", rig.url)["models"]
     assert (new["promoted"], old["serving"]) == (False, True)
+
+
+def test_retraining_keeps_a_models_settings_and_budget_but_not_its_cluster(start, tmp_path):
+    settings = {"fusion": "product", "n_centres": 8}
+    model = train(Dataset.of(vitals(200, 9)), "ensvm", budget=2, settings=settings)
+    elsewhere = settings | {"scheduler": "no such address"}
+    model_file.save(replace(model, settings=elsewhere), tmp_path / "m")
+    rig = start(model=tmp_path / "m")
+    feed(rig, vitals(400), 0)
+    version = retrain(rig.store, 1, "schedule", "ensvm", None, 0)
+    with rig.store.read() as db:
+        new = model_file.loads(versions.file(db, version))
+    assert (new.settings, new.budget, len(new.history)) == (settings, 2, 2)
 
 
 def test_models_are_compared_only_on_rows_that_neither_trained_on(rig):

@@ -7,8 +7,9 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from wearwire.estimators.calibration import fit_calibration
 from wearwire.features.inputs import Floats, Indices
-from wearwire.inference.calibration import Calibration, youden_threshold
+from wearwire.inference.calibration import youden_threshold
 from wearwire.inference.model import Model, raw_proba, widen
 from wearwire.models import methods
 from wearwire.models.dataset import Dataset
@@ -70,7 +71,7 @@ def run(job: Job) -> Trained:
         raise DataError(f"--set {', '.join(job.settings)}: {error}") from error
     scored = ~np.isnan(raw).any(axis=1)
     raw, y = raw[scored], data.y[scored]
-    calibration = Calibration.fit(raw, y)
+    calibration = fit_calibration(raw, y)
     proba = calibration(raw)
     parts = list(_parts(estimator))
     notes = [*job.notes, *(note for part in parts for note in getattr(part, "notes_", ()))]
@@ -94,6 +95,8 @@ def run(job: Job) -> Trained:
         threshold=threshold,
         positive_risks=risks,
         rows=len(data),
+        settings=job.settings,
+        budget=job.budget,
         history=next((list(part.history_) for part in parts if hasattr(part, "history_")), []),
         notes=list(dict.fromkeys(notes)),
         read_as=data.read_as,

@@ -28,6 +28,9 @@ Mask = NDArray[np.bool_]
 
 HELD_OUT = 0.25
 FEWEST_HELD_OUT = 40
+# These settings name the hardware of an earlier training. A model file must not be able to send
+# the store's rows to another machine.
+HARDWARE_SETTINGS = ("scheduler", "device", "n_jobs")
 
 
 def retrain(
@@ -57,7 +60,11 @@ def retrain(
                 if rival.inputs == inputs
                 else recall_all(db, schemas, rival.inputs, stored).X
             )
-    model = train(_dataset(row, inputs, seen, y, learn), method, budget, seed)
+    settings = {}
+    if row.model_version is not None and rival.method == method:
+        settings = {k: v for k, v in rival.settings.items() if k not in HARDWARE_SETTINGS}
+        budget = budget or rival.budget
+    model = train(_dataset(row, inputs, seen, y, learn), method, budget, seed, settings=settings)
     losses = {}
     if test is not None:
         losses["loss"] = _brier(model, row, seen.X[test], y[test])

@@ -20,6 +20,7 @@ class Model:
     """`positive` indexes `classes`, and a risk at or above `threshold` means that class. Both are
     None where there are more than two classes: the likeliest class is then the answer.
 
+    `settings` and `budget` are those that it was trained with, and is retrained with.
     `history` lists the settings that were tried. `positive_risks` are out-of-fold risks of
     positive training rows, in rising order. `read_as` holds the data options of training that a
     file to be scored is read with too.
@@ -37,6 +38,8 @@ class Model:
     history: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     read_as: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+    budget: int | None = None
 
     def predict_proba(self, X: Floats) -> NDArray[np.float64]:
         """Calibrated probabilities for `Examples.X`, one column for each of `classes`."""

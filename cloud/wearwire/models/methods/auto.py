@@ -10,10 +10,11 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
+from wearwire.estimators.calibration import fit_calibration
 from wearwire.estimators.kernels import stratified_sample
 from wearwire.features.inputs import Floats, Indices, Inputs
 from wearwire.features.windows import LEVELS, features_per_channel
-from wearwire.inference.calibration import Calibration, softmax
+from wearwire.inference.calibration import softmax
 from wearwire.models import training
 from wearwire.models.blend import Blend, Member, fit_weights
 from wearwire.models.methods import Job
@@ -166,7 +167,7 @@ class Contest(BaseEstimator):
             # It searched on a sample, and the weights need every member's word on the same rows.
             raw = training.out_of_fold(estimator, job)
         scored = np.flatnonzero(~np.isnan(raw).any(axis=1))
-        calibration = Calibration.fit(raw[scored], data.y[scored])
+        calibration = fit_calibration(raw[scored], data.y[scored])
         name = entrant.method + " (regularized)" * bool(settings)
         name += " on rhythm" * entrant.rhythm_only
         member = Member(name, estimator, columns, calibration)
