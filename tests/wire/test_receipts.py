@@ -24,6 +24,14 @@ def test_any_receipt_comes_back(receipt):
     assert Receipt.from_bytes(receipt.to_bytes()) == receipt
 
 
+def test_reused_and_expired_numbers_come_back_and_their_reasons_are_written_last():
+    """A reader that knows only of rejections keeps the last record of each number."""
+    receipt = Receipt(1, [1], {2: "R", 3: "taken", 4: "too old"}, reused=[3], expired=[4])
+    message = receipt.to_bytes()
+    assert Receipt.from_bytes(message) == receipt
+    assert message[6:-4] == b"\x0e\x01R\x12\x01E\x0a\x01R\x0e\x05taken\x12\x07too old"
+
+
 def test_consecutive_frames_take_a_few_bytes():
     receipt = Receipt(1, list(range(1000, 1600)))
     assert len(receipt.to_bytes()) <= 18

@@ -151,13 +151,42 @@ def test_a_pruned_frame_is_still_a_duplicate(start):
     assert rig.status()["learned"] == 300
 
 
-def test_a_frame_from_a_pruned_hole_is_not_claimed_to_be_stored(start):
+def test_a_frame_from_a_pruned_hole_is_stored_when_it_comes(start):
     rig, (first, second) = start(retention=100), cut(vitals(20), 10)
     rig.send([second], first=1)
     rig.upkeep(after=40)
     rig.deliver()
     rig.upkeep(after=200)
-    assert "retention" in rig.send([first]).rejected[0]
+    assert rig.send([first]).stored == [0]
+    assert rig.table("readings")["t"].tolist() == list(range(10))
+
+
+def test_other_bytes_under_a_pruned_number_are_never_called_stored(start):
+    rig, old = start(retention=100), cut(vitals(300), 1)
+    rig.send(old)
+    rig.upkeep()
+    rig.upkeep(after=200)
+    receipt = rig.send(cut(vitals(300, seed=1, start=300), 1))
+    assert (receipt.stored, sorted(receipt.rejected)) == ([], list(range(300)))
+    assert (receipt.expired, receipt.reused) == (list(range(44)), list(range(44, 300)))
+    assert rig.send(old[44:], first=44).stored == list(range(44, 300))
+    assert rig.sql("SELECT count(*) FROM pruned_frames") == [(256,)]
+
+
+def test_a_json_device_that_reboots_to_seq_0_is_told_so(start):
+    rig = start(retention=100)
+    rig.send_json({"seq": 0, "pulse": 60})
+    rig.upkeep(after=200)
+    answer = rig.send_json({"seq": 0, "pulse": 61})["down"]
+    assert (answer["stored"], answer["reused"], list(answer["rejected"])) == ([], [0], ["0"])
+
+
+def test_of_two_frames_with_one_number_in_a_step_the_receipt_speaks_of_the_later(rig):
+    first, second = (frame.encode(vitals(5, seed=seed), 7, 0) for seed in (0, 1))
+    receipt = receipt_in(rig.deliver((UP, frame.encode_schema(SCHEMA)), (UP, first), (UP, second)))
+    assert (receipt.stored, receipt.reused) == ([], [0])
+    receipt = receipt_in(rig.deliver((UP, second), (UP, first)))
+    assert (receipt.stored, receipt.rejected) == ([0], {})
 
 
 def test_streams_and_schemas_share_a_store_without_mixing(rig):

@@ -19,7 +19,7 @@ from wearwire.wire.errors import DataError, WearwireError
 
 VERSION_TABLE = "wearwire_version"
 # Each has a script in migrations/versions. The last is the current format.
-REVISIONS = ("0001",)
+REVISIONS = ("0001", "0002")
 _LOCK = 0x7765617277697265
 
 

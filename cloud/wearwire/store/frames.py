@@ -7,7 +7,7 @@ from sqlalchemy import Connection, Select, bindparam, func, insert, select, true
 
 from wearwire.store.attribution import Binding
 from wearwire.store.rows import in_parts
-from wearwire.store.tables import frames, spans, waiting
+from wearwire.store.tables import frames, pruned_frames, spans, waiting
 from wearwire.wire.batch import Batch
 from wearwire.wire.frame import decode_many
 from wearwire.wire.schema import Schema
@@ -48,14 +48,15 @@ class Span(NamedTuple):
 SELECT = select(*(frames.c[name] for name in Stored._fields))
 _INSERT = insert(frames).returning(frames.c.source_id, frames.c.seq, frames.c.id)
 _INSERT_SPANS = insert(spans)
+_SEQS = bindparam("seqs", type_=frames.c.seq.type, expanding=True)
 _FINGERPRINTS = union_all(
     *(
         select(table.c.seq, table.c.fingerprint).where(
             table.c.source_id == bindparam("source"),
-            table.c.seq.in_(bindparam(f"{table.name}_seqs", expanding=True)),
-            table.c.digest.is_not(None),
+            table.c.seq.in_(_SEQS),
+            waiting.c.digest.is_not(None) if table is waiting else true(),
         )
-        for table in (frames, waiting)
+        for table in (frames, waiting, pruned_frames)
     )
 )
 _PAGE = 4096
@@ -74,8 +75,8 @@ def add_spans(db: Connection, rows: Sequence[Span]) -> None:
 
 
 def fingerprints(db: Connection, source_id: int, seqs: list[int]) -> dict[int, bytes]:
-    """Those of the given frames that are stored, waiting or not."""
-    wanted = {"source": source_id, "frames_seqs": seqs, "waiting_seqs": seqs}
+    """Those of the given frames that are stored, waiting, or pruned but not yet forgotten."""
+    wanted = {"source": source_id, "seqs": seqs}
     return {row.seq: row.fingerprint for row in db.execute(_FINGERPRINTS, wanted)}
 
 

@@ -1,15 +1,27 @@
-"""Dropping what has grown old. Cursors stay, so a pruned frame is still known as a duplicate."""
+"""Dropping what has grown old. The latest pruned frames leave their fingerprints behind."""
 
 from collections import Counter
 from itertools import takewhile
 
-from sqlalchemy import Connection, case, delete, func, insert, select, update
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    bindparam,
+    case,
+    delete,
+    func,
+    insert,
+    select,
+    update,
+)
 
 from wearwire.store.tables import (
     alerts,
     frames,
     lessons,
     predictions,
+    pruned_frames,
     pulses,
     sources,
     spans,
@@ -18,6 +30,28 @@ from wearwire.store.tables import (
 
 _FRAMES_AT_ONCE = 4000
 _PULSE_SECONDS = 600
+# A sender's window, so every frame that a device may still be resending is recognised.
+FINGERPRINTS_KEPT = 256
+
+
+def _at_least(column: ColumnElement[int], floor: ColumnElement[int]) -> ColumnElement[int]:
+    return case((column < floor, floor), else_=column)
+
+
+_BELOW = bindparam("below", type_=BigInteger)
+_COUNT_PRUNED = (
+    update(sources)
+    .where(sources.c.id == bindparam("source"))
+    .values(
+        pruned=sources.c.pruned + bindparam("rows"),
+        pruned_below=_at_least(sources.c.pruned_below, _BELOW),
+        forgotten_below=_at_least(sources.c.forgotten_below, _BELOW - FINGERPRINTS_KEPT),
+    )
+)
+_FORGET = delete(pruned_frames).where(
+    pruned_frames.c.source_id == bindparam("source"),
+    pruned_frames.c.seq < _BELOW - FINGERPRINTS_KEPT,
+)
 
 
 def prune(db: Connection, before: float) -> None:
@@ -35,11 +69,12 @@ def prune(db: Connection, before: float) -> None:
     for frame in old:
         readings[frame.source_id] += frame.rows * (frame.cohort_id is not None)
         below[frame.source_id] = max(below[frame.source_id], frame.seq + 1)
-    for source, seq in below.items():
-        mark = case((sources.c.pruned_below < seq, seq), else_=sources.c.pruned_below)
-        counts = {"pruned_below": mark, "pruned": sources.c.pruned + readings[source]}
-        db.execute(update(sources).where(sources.c.id == source).values(**counts))
     last = old[-1].id
+    remains = select(*frames.c["source_id", "seq", "fingerprint"]).where(frames.c.id <= last)
+    db.execute(insert(pruned_frames).from_select(list(pruned_frames.c), remains))
+    marks = [{"source": s, "below": seq, "rows": readings[s]} for s, seq in below.items()]
+    db.execute(_COUNT_PRUNED, marks)
+    db.execute(_FORGET, marks)
     db.execute(delete(frames).where(frames.c.id <= last))
     db.execute(delete(predictions).where(predictions.c.frame_id <= last))
     # Naming the subjects lets the primary key find the rows.

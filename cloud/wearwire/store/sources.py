@@ -22,16 +22,16 @@ class SourceKey(NamedTuple):
 class Source:
     """One spool of one device.
 
-    `next_seq` is the cursor, and `first_hole` the lowest number that it passed with no frame
-    stored. `offset` counts the readings taken in turn, and `position` those of the unbroken
-    stretch that the last of them belongs to.
+    `next_seq` is the cursor. Retention has taken frames below `pruned_below`, and their
+    fingerprints too below `forgotten_below`. `offset` counts the readings taken in turn, and
+    `position` those of the unbroken stretch that the last of them belongs to.
     """
 
     id: int
     device_id: int
     epoch: int
     next_seq: int
-    first_hole: int | None
+    forgotten_below: int
     pruned_below: int
     waiting: int
     digest: bytes | None
@@ -55,14 +55,6 @@ class Source:
     @property
     def binding(self) -> Binding:
         return Binding(self.subject or self.device, self.many_subjects)
-
-    def advance(self, seq: int, *, stored: bool) -> None:
-        """Move the cursor past this frame, and past any that are missing before it."""
-        if seq < self.next_seq:
-            return
-        if self.first_hole is None and (seq > self.next_seq or not stored):
-            self.first_hole = self.next_seq
-        self.next_seq = seq + 1
 
 
 _CHANGING = tuple(name for name in sources.c.keys() if name not in ("id", "device_id", "epoch"))  # noqa: SIM118

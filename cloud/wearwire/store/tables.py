@@ -66,7 +66,7 @@ sources = _table(
     _required("device_id", BigInteger),
     _required("epoch", BigInteger),
     _count("next_seq"),
-    Column("first_hole", BigInteger),
+    _count("forgotten_below"),
     _count("pruned_below"),
     _count("waiting"),
     Column("digest", LargeBinary),
@@ -121,6 +121,16 @@ frames = _table(
     UniqueConstraint("source_id", "seq"),
     Index("frames_by_offset", "source_id", "offset"),
     Index("frames_by_cohort", "cohort_id", "scored", "labelled", "id"),
+)
+
+# What remains of each source's latest pruned frames: enough to tell a resend from other bytes.
+pruned_frames = Table(
+    "pruned_frames",
+    metadata,
+    Column("source_id", BigInteger, primary_key=True),
+    Column("seq", BigInteger, primary_key=True),
+    _required("fingerprint", LargeBinary),
+    sqlite_with_rowid=False,
 )
 
 # Which frames hold a subject's readings, and the seconds that those readings cover.

@@ -82,22 +82,24 @@ class Admission:
         doubtful = [seq for seq, _ in numbered if seq < source.next_seq or source.waiting]
         stored = frames.fingerprints(self.db, source.id, doubtful) if doubtful else {}
         new: dict[int, Arrival] = {}
+        latest = dict(numbered)
         for seq, arrival in numbered:
-            if seq in new:
-                # Its twin's receipt answers it. If they differ, a resend is judged against that.
-                if arrival.fingerprint != new[seq].fingerprint:
-                    if new[seq].fault is None:
-                        self._quarantine(arrival, _CONFLICT.format(seq))
-                    else:
-                        new[seq] = arrival
-            elif seq in stored:
-                same = stored[seq] == arrival.fingerprint
-                self._answer(arrival, seq, None if same else _CONFLICT.format(seq))
-            elif seq >= source.pruned_below:
+            if seq not in stored and seq >= source.forgotten_below:
                 new[seq] = arrival
-            else:
-                certain = source.first_hole is None or seq < source.first_hole
-                self._answer(arrival, seq, None if certain else _TOO_OLD.format(seq))
+                # A faulty frame does not hold its number against a sound one that follows.
+                if arrival.fault is None:
+                    stored[seq] = arrival.fingerprint
+            elif seq not in stored:
+                self._answer(arrival, seq, _EXPIRED.format(seq), "expired")
+            elif stored[seq] != arrival.fingerprint:
+                self._quarantine(arrival, _REUSED.format(seq))
+        # A receipt names a number once, so it speaks of the last bytes to come under that number.
+        for seq, arrival in latest.items():
+            if seq in stored and stored[seq] != arrival.fingerprint:
+                fault = arrival.fault
+                self._answer(arrival, seq, fault or _REUSED.format(seq), "" if fault else "reused")
+            elif seq in stored and seq not in new:
+                self._answer(arrival, seq, None)
         return new
 
     def _accept(self, source: Source, arrivals: dict[int, Arrival]) -> None:
@@ -126,7 +128,7 @@ class Admission:
             if seq > max(source.next_seq, overdue) and arrival.origin.channel != "json":
                 break
             taken.append(seq)
-            source.advance(seq, stored=arrival.fault is None)
+            source.next_seq = max(source.next_seq, seq + 1)
             if arrival.fault is None:
                 self.turns.append(_turn(source, seq, arrival))
         if taken and len(held) < source.waiting:
@@ -154,15 +156,20 @@ class Admission:
                 break
         return held
 
-    def _answer(self, arrival: Arrival, seq: int, fault: str | None) -> None:
+    def _answer(self, arrival: Arrival, seq: int, fault: str | None, kind: str = "") -> None:
         if fault is not None:
             self._quarantine(arrival, fault)
         if arrival.epoch == UNNUMBERED:
             return
+        receipt = self._receipt(arrival)
+        if seq in receipt.rejected:
+            return
         if fault is None:
-            self._receipt(arrival).stored.append(seq)
-        else:
-            self._receipt(arrival).rejected[seq] = fault
+            receipt.stored.append(seq)
+            return
+        receipt.rejected[seq] = fault
+        if kind:
+            (receipt.reused if kind == "reused" else receipt.expired).append(seq)
 
     def _receipt(self, arrival: Arrival) -> Receipt:
         assert arrival.origin is not None
@@ -189,10 +196,11 @@ def _log_quarantine(_period: float) -> None:
     log.warning("a message went to quarantine; `wearwire status` or the dashboard says why")
 
 
-_CONFLICT = (
-    "frame {} is already stored with other bytes; a device that starts over needs a new epoch"
+_REUSED = "frame {} is already stored with other bytes; a device that starts over needs a new epoch"
+_EXPIRED = (
+    "frame {} is older than the retention period, so the store cannot tell whether it held these "
+    "bytes; a device that starts over needs a new epoch"
 )
-_TOO_OLD = "frame {} is older than the retention period, and may or may not have been stored"
 
 
 def _turn(source: Source, seq: int, arrival: Arrival) -> Turn:

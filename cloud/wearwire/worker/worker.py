@@ -271,7 +271,4 @@ class Worker:
 
 
 def _spell(receipt: Receipt, channel: str) -> bytes:
-    if channel != "json":
-        return receipt.to_bytes()
-    body = {"epoch": receipt.epoch, "stored": receipt.stored, "rejected": receipt.rejected}
-    return json.dumps(body).encode()
+    return receipt.to_json() if channel == "json" else receipt.to_bytes()
