@@ -1,5 +1,5 @@
 # A broker, a database, a cold worker, a fleet of devices and the dashboard.
-# docs/deployment.md explains the variables: WEARWIRE_DATA, WEARWIRE_OPTIONS, WEARWIRE_RATE.
+# docs/deployment.md explains the variables, such as WEARWIRE_DATA.
 name: wearwire
 
 x-edge: &edge
@@ -16,20 +16,19 @@ x-store: &store
   WEARWIRE_DB: postgresql://wearwire@db:5432/wearwire
   WEARWIRE_DB_PASSWORD_FILE: /secrets/database.secret
 
-# With no file named, the fleet replays the built-in synthetic ward.
+# With no file named, the fleet replays the built-in synthetic ward, and the mount is a placeholder.
 x-data: &data
   type: bind
-  source: ${WEARWIRE_DATA:-/dev/null}
+  source: ${WEARWIRE_DATA:-./LICENSE}
   target: /data/${WEARWIRE_DATA:-none}
   read_only: true
   bind: { create_host_path: false }
 
 x-checks: &checks
-  interval: 10s
+  interval: 5s
   timeout: 10s
-  retries: 6
+  retries: 12
   start_period: 60s
-  start_interval: 2s
 
 services:
   secrets:
@@ -44,10 +43,24 @@ services:
     image: eclipse-mosquitto:2
     # The user of wearwire's images, who owns the secrets.
     user: "10001:10001"
-    working_dir: /secrets/broker
-    command: mosquitto -c /mosquitto/config/mosquitto.conf
+    init: true
+    # Not `working_dir`: Docker would make that folder as root, and the new volume would take root
+    # as its owner (moby issue 38549). The loop reloads Mosquitto when the passwords change.
+    command:
+      - sh
+      - -ec
+      - |
+        cd /secrets/broker
+        loaded=$$(md5sum passwords)
+        while sleep 0.2 && kill -0 $$$$; do
+          found=$$(md5sum passwords)
+          [ "$$found" = "$$loaded" ] || kill -HUP $$$$
+          loaded=$$found
+        done &
+        exec mosquitto -c /mosquitto/config/mosquitto.conf
     restart: unless-stopped
-    ports: ["127.0.0.1:1883:1883"]
+    # Any free port unless one is named, since an installed Mosquitto often holds 1883.
+    ports: ["127.0.0.1:${WEARWIRE_MQTT_PORT:-}:1883"]
     volumes:
       - secrets:/secrets:ro
       - ./broker/wearwire/mqtt/mosquitto.conf:/mosquitto/config/mosquitto.conf:ro
@@ -108,7 +121,7 @@ services:
     environment:
       <<: *store
       WEARWIRE_TOKEN_FILE: /secrets/dashboard.secret
-    ports: ["127.0.0.1:8050:8050"]
+    ports: ["127.0.0.1:${WEARWIRE_DASHBOARD_PORT:-8050}:8050"]
     healthcheck:
       <<: *checks
       test:
