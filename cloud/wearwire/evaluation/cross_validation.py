@@ -13,6 +13,7 @@ from wearwire.evaluation.bootstrap import stretches
 from wearwire.evaluation.importance import permutation_importance
 from wearwire.evaluation.metrics import Floats, Index, Predictions
 from wearwire.evaluation.outcome import Outcome, Result, require_two_classes
+from wearwire.inference.model import Model
 from wearwire.models.dataset import Dataset
 from wearwire.models.leaks import copy_groups
 from wearwire.models.methods import BASELINES
@@ -129,23 +130,29 @@ def cross_validate(
     return Outcome(data, split.kind, split.reason, rows, units, resampled, results, fold, trained)
 
 
+def fit(data: Dataset, rows: Index, recipe: Recipe, seed: int) -> Model:
+    """The whole of `train` on some rows. The model's notes are its own, without the data's."""
+    training = replace(data.take(rows), notes=())
+    try:
+        model = train(training, recipe.method, recipe.budget, seed, settings=recipe.settings)
+    except DataError as error:
+        raise DataError(f"{recipe.method}, on {len(training):,} training rows: {error}") from error
+    return replace(model, notes=[n for n in model.notes if not n.startswith("Inner folds")])
+
+
 def fit_and_test(
     data: Dataset, fold: Fold, recipe: Recipe, seed: int, explain: bool = False
 ) -> Tested:
     """The one place where a model meets outer test rows, after it is finished."""
     start = time.perf_counter()
-    training = replace(data.take(fold[0]), notes=())
-    try:
-        model = train(training, recipe.method, recipe.budget, seed, settings=recipe.settings)
-    except DataError as error:
-        raise DataError(f"{recipe.method}, on {len(training):,} training rows: {error}") from error
+    model = fit(data, fold[0], recipe, seed)
     X = data.X[fold[1]]
     proba, seconds = model.predict_proba(X), time.perf_counter() - start
     return Tested(
         proba,
         model.threshold if recipe.sensitivity is None else model.threshold_for(recipe.sensitivity),
         seconds,
-        [note for note in model.notes if not note.startswith("Inner folds")],
+        model.notes,
         [entry["loss"] for entry in model.history],
         permutation_importance(model, X, data.y[fold[1]], seed) if explain else None,
     )

@@ -4,7 +4,6 @@ With a positive class each measure is that class's. Without one, a measure that 
 class is the mean over the classes, each against the rest; the Brier score is their sum.
 """
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logit
 from sklearn import metrics
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 
+from wearwire.estimators.calibration import fit_logistic
 from wearwire.inference.auc import auc
+from wearwire.inference.model import decide
 
 Floats = NDArray[np.floating[Any]]
 Index = NDArray[np.intp]
@@ -53,10 +52,7 @@ class Predictions:
         cls, y: Index, proba: Floats, positive: int | None, threshold: float | Floats | None
     ) -> Self:
         """Decide by a threshold on the positive class's risk, or else for the likeliest class."""
-        if positive is None or threshold is None:
-            return cls(y, proba, proba.argmax(axis=1), positive)
-        decided = np.where(proba[:, positive] >= threshold, positive, 1 - positive)
-        return cls(y, proba, decided, positive)
+        return cls(y, proba, decide(proba, positive, threshold), positive)
 
     def take(self, rows: Index | slice) -> Self:
         return type(self)(self.y[rows], self.proba[rows], self.decided[rows], self.positive)
@@ -148,12 +144,8 @@ def calibration_line(truth: NDArray[np.bool_], risk: Floats) -> tuple[float, flo
     overlap = odds[truth].min() < odds[~truth].max() and odds[~truth].min() < odds[truth].max()
     if not overlap or odds.std() < 0.02:
         return np.nan, np.nan
-    line = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-7)
-    with warnings.catch_warnings():
-        # Risks that say nothing start the solver at its optimum, where it finds no step and warns.
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        line.fit(odds[:, None], truth)
-    return float(line.intercept_[0]), float(line.coef_[0, 0])
+    slope, intercept = fit_logistic(odds[None, None], np.array([~truth, truth], float)).weights
+    return float(intercept), float(slope)
 
 
 def mean_defined(values: Floats) -> Floats:

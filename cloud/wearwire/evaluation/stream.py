@@ -2,28 +2,21 @@
 
 import time
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
 from wearwire.evaluation.bootstrap import stretches
-from wearwire.evaluation.cross_validation import Recipe, fit_and_test
+from wearwire.evaluation.cross_validation import Recipe, fit
 from wearwire.evaluation.metrics import Floats, Index, Predictions
 from wearwire.evaluation.outcome import Outcome, Result, require_two_classes
+from wearwire.inference.model import Model, decide
 from wearwire.models.dataset import Dataset
 from wearwire.models.online import KINDS, play
 from wearwire.wire.errors import DataError
 
 STREAM_BASELINES = ("no-change", "majority")
 WARM_UP = 0.3
-
-
-class _Answers(NamedTuple):
-    """Probabilities in the stream's order, NaN where there was nothing yet to score with."""
-
-    proba: Floats
-    seconds: float
-    notes: list[str]
 
 
 def run_stream(
@@ -53,72 +46,71 @@ def run_stream(
     # The first example that is scored with each label in hand.
     known_from = np.maximum(clock.searchsorted(clock + label_delay * (1 - 1e-6)), position + 1)
 
-    def online(kind: str, frozen: Floats | None = None) -> _Answers:
+    def result(proba: Floats, decided: Index, seconds: float = 0, *notes: str) -> Result:
+        return Result(Predictions(y, proba, decided, data.positive), seconds, notes=list(notes))
+
+    def online(kind: str, model: Model | None = None, frozen: Floats | None = None) -> Result:
         start = time.perf_counter()
         played = play(
-            data.inputs,
-            X,
-            y,
-            data.classes,
-            data.positive,
+            *(data.inputs, X, y, data.classes, data.positive),
             batch_proba=frozen,
+            model=model,
             delay=known_from - position - 1,
             kind=kind,
             batch_rows=batch_rows,
             seed=seed,
         )
         notes = [f"Drifts detected: {len(played.drifts):,}."] * bool(played.drifts)
-        return _Answers(played.served, time.perf_counter() - start, notes)
+        return result(played.served, played.decided, time.perf_counter() - start, *notes)
 
-    answers: dict[str, _Answers] = {}
+    results: dict[str, Result] = {}
     learners = {r.method: r for r in recipes if r.method not in STREAM_BASELINES}
     for done, (method, recipe) in enumerate(learners.items(), 1):
         if method in KINDS:
-            answers[method] = online(method)
+            results[method] = online(method)
         else:
-            answers[method] = _frozen(data, order, known_from, recipe, seed)
-            answers[f"{method} + os-elm"] = online("os-elm", answers[method].proba)
+            start, cut = time.perf_counter(), int(WARM_UP * len(y))
+            model = _warm_up(data, np.sort(order[known_from <= cut]), recipe, seed)
+            proba = np.full((len(y), len(data.classes)), np.nan)
+            proba[cut:] = model.predict_proba(X[cut:])
+            notes = f"Trained on the first {model.rows:,} labels, and then frozen.", *model.notes
+            seconds = time.perf_counter() - start
+            results[method] = result(proba, model.decide(proba), seconds, *notes)
+            results[f"{method} + os-elm"] = online("os-elm", model, proba)
         if progress:
             progress(done, len(learners))
     shares = class_shares(y, known_from, len(data.classes))
-    answers["no-change"] = _Answers(no_change(y, known_from, subjects, shares), 0.0, [])
-    answers["majority"] = _Answers(shares, 0.0, [])
+    baselines = no_change(y, known_from, subjects, shares), shares
+    for name, proba in zip(STREAM_BASELINES, baselines, strict=True):
+        results[name] = result(proba, decide(proba, None, None))
 
-    scored = np.all([~np.isnan(own.proba[:, 0]) for own in answers.values()], axis=0)
+    scored = np.flatnonzero(np.all([r.predictions.decided >= 0 for r in results.values()], axis=0))
     if len(np.unique(y[scored])) < 2:
         raise DataError(
             "fewer than two classes are left to score once labels have come: the stream lasts "
             f"{clock[-1]:g} s, and --label-delay is {label_delay:g} s"
         )
-    results = {
-        name: Result(Predictions.at(y[scored], proba[scored], data.positive, None), took, [], notes)
-        for name, (proba, took, notes) in answers.items()
-    }
+    results = {n: replace(r, predictions=r.predictions.take(scored)) for n, r in results.items()}
     late = f"{label_delay:g} s later" if label_delay else "at once"
     paced = f", at {rate:g} readings a second" if label_delay and data.seconds is None else ""
     reason = (
         f"Examples are scored in order, {batch_rows} at a time, and each label comes "
-        f"{late}{paced}. {np.count_nonzero(~scored):,} came before every method could answer, "
+        f"{late}{paced}. {len(y) - len(scored):,} came before every method could answer, "
         "and are left out."
     )
     units = (subjects[scored], "subjects") if np.ptp(subjects) else None
-    units = units or (stretches(int(scored.sum())), "stretches of rows")
+    units = units or (stretches(len(scored)), "stretches of rows")
     return Outcome(data, "stream", reason, order[scored], *units, results)
 
 
-def _frozen(data: Dataset, order: Index, known_from: Index, recipe: Recipe, seed: int) -> _Answers:
-    """Trained on the labels that had come by the end of the warm-up, before which it is silent."""
-    cut = int(WARM_UP * len(order))
-    training = np.sort(order[known_from <= cut])
-    if len(np.unique(data.y[training])) < 2:
+def _warm_up(data: Dataset, rows: Index, recipe: Recipe, seed: int) -> Model:
+    """A batch model, from the rows whose labels had come by the end of the warm-up."""
+    if len(np.unique(data.y[rows])) < 2:
         raise DataError(
             f"{recipe.method} is trained on the first {WARM_UP:.0%} of the stream, by which time "
             f"two classes have not come; {' and '.join(KINDS)} learn as they go"
         )
-    tested = fit_and_test(data, (training, order[cut:]), recipe, seed)
-    proba = np.concatenate([np.full((cut, len(data.classes)), np.nan), tested.proba])
-    note = f"Trained on the first {len(training):,} labels, and then frozen."
-    return _Answers(proba, tested.seconds, [note, *tested.notes])
+    return fit(data, rows, recipe, seed)
 
 
 def elapsed(data: Dataset, subjects: Index, rate: float) -> Floats:

@@ -151,7 +151,10 @@ class Summary:
         if self.outcome.data.positive is None:
             note = "Each class takes a turn against the rest; the likeliest class is the answer."
         elif self.outcome.fold is None:
-            note = "The likelier class is the answer."
+            note = (
+                "As in a worker, a risk is positive from the batch model's threshold on, or "
+                "without one from the base rate. A baseline's answer is the likelier class."
+            )
         else:
             note = (
                 "Each fold's threshold was chosen on its training rows, out of fold: for the best "

@@ -59,12 +59,7 @@ class Model:
 
     def decide(self, proba: Floats) -> Indices:
         """Each row's class, or -1 where it has no probabilities."""
-        if self.positive is None or self.threshold is None:
-            codes = proba.argmax(axis=1)
-        else:
-            reached = proba[:, self.positive] >= self.threshold
-            codes = np.where(reached, self.positive, 1 - self.positive)
-        return np.where(np.isnan(proba[:, 0]), -1, codes)
+        return decide(proba, self.positive, self.threshold)
 
     def threshold_for(self, sensitivity: float) -> float:
         """The highest threshold that caught this share of positive training rows out of fold."""
@@ -79,6 +74,17 @@ class Model:
     @cached_property
     def _chunk(self) -> int:
         return max(1, min(MAX_CHUNK_ROWS, CHUNK_CELLS // int(np.prod(self.inputs.shape))))
+
+
+def decide(proba: Floats, positive: int | None, threshold: float | Floats | None) -> Indices:
+    """Each row's class: by a threshold on its risk, or else the likeliest. -1 where it has none."""
+    if not proba.shape[1]:
+        return np.full(len(proba), -1)
+    if positive is None or threshold is None:
+        codes = proba.argmax(axis=1)
+    else:
+        codes = np.where(proba[:, positive] >= threshold, positive, 1 - positive)
+    return np.where(np.isnan(proba[:, 0]), -1, codes)
 
 
 def risk_of(proba: Floats, positive: int | None) -> Floats:

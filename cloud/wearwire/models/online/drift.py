@@ -16,7 +16,7 @@ QUIET_BLOCKS = 256
 
 
 @dataclass(frozen=True)
-class Alarm:
+class DriftRule:
     """What counts as a move. All but `least_spread` are in deviations of a block's mean."""
 
     both_ways: bool
@@ -27,12 +27,12 @@ class Alarm:
 
 
 # Scaled inputs and their sizes, and the Brier score from 0 to 1. The caps are such that no
-# spike, and no fewer than five blocks, can raise an alarm.
-INPUTS = Alarm(both_ways=True, least_spread=0.05, cap=8.0, tolerance=1.5, threshold=25.0)
-ERROR = Alarm(both_ways=False, least_spread=0.02, cap=4.0, tolerance=0.75, threshold=15.0)
+# spike, and no fewer than five blocks, can count as drift.
+INPUTS = DriftRule(both_ways=True, least_spread=0.05, cap=8.0, tolerance=1.5, threshold=25.0)
+ERROR = DriftRule(both_ways=False, least_spread=0.02, cap=4.0, tolerance=0.75, threshold=15.0)
 
 
-class Watch:
+class DriftMonitor:
     """River's Page-Hinkley test, on the means of blocks of rows.
 
     The test presumes independent values, which a signal's rows are not. So blocks are doubled
@@ -43,12 +43,15 @@ class Watch:
     """
 
     def __init__(
-        self, alarm: Alarm, block: int = SMALLEST_BLOCK, reference: Sequence[Sequence[float]] = ()
+        self,
+        rule: DriftRule,
+        block: int = SMALLEST_BLOCK,
+        reference: Sequence[Sequence[float]] = (),
     ) -> None:
-        self._alarm = alarm
+        self._rule = rule
         self._restart(block)
         self.detected_at = self.block
-        self._refer(np.array(reference[:REFERENCE_BLOCKS]))
+        self._add_reference(np.array(reference[:REFERENCE_BLOCKS]))
 
     def record(self) -> dict[str, Any]:
         return {"block": self.block, "reference": np.array(self._reference).tolist()}
@@ -57,18 +60,22 @@ class Watch:
         """Take rows of values. True once for each move, after which the level is learned afresh."""
         while len(values):
             # The block may grow as soon as the reference is full, so no more is taken till then.
-            wanted = self._lacking * self.block - self._held if self._lacking else len(values)
+            wanted = (
+                self._blocks_wanted * self.block - self._held
+                if self._blocks_wanted
+                else len(values)
+            )
             means, values = self._block_means(values[:wanted]), values[wanted:]
             if self._test is not None and len(means) and self._moved(means):
                 self.detected_at, soon = self.block, self._blocks < QUIET_BLOCKS
                 self._restart(self.block * 2 if soon else self.block // 2)
                 return True
-            if self._lacking:
-                self._refer(means)
+            if self._blocks_wanted:
+                self._add_reference(means)
         return False
 
     @property
-    def _lacking(self) -> int:
+    def _blocks_wanted(self) -> int:
         """How many more blocks the reference takes."""
         if self._test is None:
             return REFERENCE_BLOCKS - len(self._reference)
@@ -90,20 +97,20 @@ class Watch:
         self._sum = sums[-1] if self._held else 0.0
         return sums[: len(ends)] / self.block
 
-    def _refer(self, means: Floats) -> None:
+    def _add_reference(self, means: Floats) -> None:
         """Add blocks to the reference. Once it is full, arm the test or double the block."""
         self._reference.extend(means)
-        if self._lacking:
+        if self._blocks_wanted:
             return
         if self._test is not None:
             self._double()
         means = np.array(self._reference)
         self._center = means.mean(axis=0)
-        self._spread = np.maximum(means.std(axis=0), self._alarm.least_spread)
+        self._spread = np.maximum(means.std(axis=0), self._rule.least_spread)
         scaled = (means - self._center) / self._spread
-        likeness = (scaled[1:] * scaled[:-1]).mean(axis=0).max()
+        autocorrelation = (scaled[1:] * scaled[:-1]).mean(axis=0).max()
         by_chance = np.sqrt(2 * np.log(10 * means.shape[1]) / REFERENCE_BLOCKS)
-        if likeness > by_chance and self.block < LARGEST_BLOCK:
+        if autocorrelation > by_chance and self.block < LARGEST_BLOCK:
             self._double()
         else:
             self._arm(means)
@@ -118,16 +125,16 @@ class Watch:
 
         self._test = PageHinkley(
             min_instances=REFERENCE_BLOCKS + 1,
-            delta=self._alarm.tolerance,
-            threshold=self._alarm.threshold,
+            delta=self._rule.tolerance,
+            threshold=self._rule.threshold,
             alpha=1.0,
             mode="up",
         )
         self._moved(reference)
 
     def _moved(self, means: Floats) -> bool:
-        scaled = ((means - self._center) / self._spread).clip(-self._alarm.cap, self._alarm.cap)
-        for furthest in (np.abs(scaled) if self._alarm.both_ways else scaled).max(axis=1).tolist():
+        scaled = ((means - self._center) / self._spread).clip(-self._rule.cap, self._rule.cap)
+        for furthest in (np.abs(scaled) if self._rule.both_ways else scaled).max(axis=1).tolist():
             self._test.update(furthest)
             self._blocks += 1
             if self._test.drift_detected:

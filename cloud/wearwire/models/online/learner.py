@@ -9,9 +9,9 @@ from wearwire.estimators import ridge_sums
 from wearwire.estimators.hidden_layers import Floats, activations, width
 from wearwire.estimators.ridge_sums import ALPHA, BLOCK_ROWS, Codes
 from wearwire.estimators.threads import one_thread
-from wearwire.models.online.blend import Blend, errors
-from wearwire.models.online.drift import ERROR, INPUTS, Watch
+from wearwire.models.online.drift import ERROR, INPUTS, DriftMonitor
 from wearwire.models.online.feature_map import FeatureMap
+from wearwire.models.online.served_risk import ServedRisk, errors
 from wearwire.models.online.sums import Sums
 from wearwire.wire.errors import DataError
 from wearwire.wire.limits import MAX_CLASSES
@@ -53,9 +53,9 @@ class Learner:
     ) -> None:
         self.basis, self.classes, self.positive = basis, tuple(classes), positive
         record = record or {}
-        self._blend = Blend(record.get("blend"))
-        self._inputs = Watch(INPUTS, **record.get("inputs", {}))
-        self._error = Watch(ERROR, **record.get("error", {}))
+        self._blend = ServedRisk(record.get("blend"))
+        self._inputs = DriftMonitor(INPUTS, **record.get("inputs", {}))
+        self._error = DriftMonitor(ERROR, **record.get("error", {}))
         self._drift: str | None = None
         self._scored = self._observed = 0
         self.rebase(sums or Sums())
@@ -74,7 +74,7 @@ class Learner:
             self.classes += (name,)
             one_more = ((0, 1), (0, 0), (0, 0))
             self._sums, self._saved = np.pad(self._sums, one_more), np.pad(self._saved, one_more)
-            self._coef, self._blend = None, Blend()
+            self._coef, self._blend = None, ServedRisk()
         return self.classes.index(name)
 
     @one_thread
@@ -172,7 +172,7 @@ class Learner:
         positive = self.positive if positive is None else positive
         if positive is None or len(self.classes) != 2:
             return None
-        return self._blend.served.threshold_for(sensitivity, positive)
+        return self._blend.outcomes.threshold_for(sensitivity, positive)
 
     def _widened(self, proba: Floats | None, rows: int) -> Floats:
         wide = np.full((rows, len(self.classes)), np.nan)
@@ -198,5 +198,5 @@ class Learner:
         brier = brier[(y >= 0) & ~np.isnan(brier)]
         self._observed += len(brier)
         if self._error.update(brier[:, None]):
-            self._drift, self._blend = "error", Blend.after_drift()
+            self._drift, self._blend = "error", ServedRisk.after_drift()
         return served

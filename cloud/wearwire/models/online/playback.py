@@ -1,23 +1,48 @@
-"""A whole stream played offline as a worker meets it: cold start, late labels, drift."""
+"""A whole stream played offline through the learner that a worker runs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from wearwire.estimators.hidden_layers import Floats
 from wearwire.estimators.ridge_sums import Codes
-from wearwire.features.inputs import Inputs
-from wearwire.models.online.feature_map import FeatureMap, stale
-from wearwire.models.online.learner import Learner
+from wearwire.features.inputs import Floats, Inputs
+from wearwire.inference.model import Model
+from wearwire.models.online.stream_learner import LabelChanges, StreamLearner
 
 
 class Played(NamedTuple):
-    """Each example's first probabilities, and each drift as (examples scored by then, cause)."""
+    """Each example's first scores, and each drift as (examples scored by then, cause)."""
 
     online: Floats
     served: Floats
     drifts: list[tuple[int, str]]
+    decided: Codes
+
+
+@dataclass
+class _ArrayHistory:
+    """The examples so far and the labels that have arrived, in frames of `size` examples."""
+
+    X: Floats
+    y: Codes
+    size: int
+
+    def first_frame(self, examples: int, since: int) -> int:
+        starts = np.arange(since * self.size, len(self.y), self.size)
+        held = np.diff(starts, append=len(self.y)) * (np.maximum.reduceat(self.y, starts) >= 0)
+        enough = np.flatnonzero(held[::-1].cumsum()[::-1] >= examples)
+        return since + int(enough.max(initial=0))
+
+    def with_categories(self, inputs: Inputs, examples: int, since: int) -> Inputs:
+        return inputs
+
+    def latest(self, inputs: Inputs, examples: int, since: int) -> Floats:
+        return self.X[since * self.size :]
+
+    def labelled(self, inputs: Inputs, since: int) -> Iterator[tuple[Floats, Codes]]:
+        yield self.X[since * self.size :], self.y[since * self.size :]
 
 
 def play(
@@ -28,6 +53,7 @@ def play(
     positive: int | None,
     *,
     batch_proba: Floats | None = None,
+    model: Model | None = None,
     delay: int | Codes = 0,
     kind: str = "os-elm",
     batch_rows: int = 64,
@@ -36,36 +62,35 @@ def play(
     """Score the examples in order, `batch_rows` at a time, and learn each label once it arrives.
 
     A label arrives after `delay` further examples: one number, or one for each example. A label of
-    -1 never does. `batch_proba` is from a frozen batch model, and is NaN where it gave none.
+    -1 never does. `batch_proba` is from a frozen batch model, and is NaN where it gave none. Pass
+    that `model` too, and its threshold decides the classes.
     """
     online, served = np.empty((2, len(X), len(classes)))
-    if batch_proba is None:
-        batch_proba = np.full_like(online, np.nan)
+    decided, drifts = np.empty(len(X), np.intp), []
+    batch = np.full_like(online, np.nan) if batch_proba is None else batch_proba
     arrives = np.arange(len(X)) + delay
-    at_once = np.where(np.equal(delay, 0), y, -1)
-    late = np.flatnonzero(at_once != y)
+    known = np.where(np.equal(delay, 0), y, -1)
+    late = np.flatnonzero(known != y)
     late = late[np.argsort(arrives[late], kind="stable")]
     late_arrivals = arrives[late]
-    known = at_once.copy()
 
-    learner = Learner(FeatureMap.fit(inputs, X[:batch_rows], kind, seed), classes, positive)
-    first, last_drift, drifts = 0, 0, []
-    for start in range(0, len(X), batch_rows):
+    learner = StreamLearner(classes, positive, kind, seed)
+    if model is not None:
+        learner.set_model(model)
+    learner.start(inputs, X[:batch_rows])
+    # A frame's number also serves as the time at which it was scored.
+    for frame, start in enumerate(range(0, len(X), batch_rows)):
         stop = min(start + batch_rows, len(X))
         part = slice(start, stop)
-        online[part], served[part] = learner.step(X[part], at_once[part], batch_proba[part])
+        online[part], served[part], decided[part] = learner.step(X[part], known[part], batch[part])
         if len(rows := late[slice(*np.searchsorted(late_arrivals, [start, stop]))]):
-            known[rows] = y[rows]
-            learner.observe(
-                np.where(rows >= last_drift, y[rows], -1), batch_proba[rows], online[rows]
+            frames, risk = rows // batch_rows, None if positive is None else online[rows, positive]
+            learner.relabel(
+                LabelChanges(X[rows], known[rows], y[rows], frames, frames, batch[rows], risk)
             )
-            learner.learn(X[rows], np.where(rows >= first, y[rows], -1))
-        if cause := learner.drift():
-            drifts.append((last_drift := stop, cause))
-            since_last_label = int((known[:stop] >= 0)[::-1].argmax())
-            first = max(first, stop - since_last_label - learner.rows_to_keep(cause))
-        if cause or stale(learner.basis, stop - first):
-            basis = FeatureMap.fit(inputs, X[first:stop], kind, seed)
-            learner = Learner(basis, classes, positive, record=learner.record())
-            learner.learn(X[first:stop], known[first:stop])
-    return Played(online, served, drifts)
+            known[rows] = y[rows]
+        if learner.needs_refit:
+            history = _ArrayHistory(X[:stop], known[:stop], batch_rows)
+            if cause := learner.refit(history, frame):
+                drifts.append((stop, cause))
+    return Played(online, served, drifts, decided)

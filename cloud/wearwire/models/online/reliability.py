@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit
 
+from wearwire.estimators.calibration import fit_logistic
 from wearwire.estimators.hidden_layers import Floats
 from wearwire.estimators.ridge_sums import Codes
 
@@ -17,15 +18,15 @@ FEWEST_OF_A_CLASS = 30
 # Rows wait to be counted until they are this share of the record, which spares most refits.
 WAITING_SHARE, FEWEST_WAITING, MOST_WAITING = 1 / 8, 16, 1024
 
-# The weights of the log-odds, of the risk itself and of a constant. The second undoes the straight
-# flanks of a least-squares fit. Both have a floor, so the order of risks never changes.
+# The weights of the log-odds, of the risk itself and of a constant. The second is for OS-ELM, whose
+# least-squares risks are linear in its score. Both have a floor, so risks keep their order.
 UNCHANGED, FLOOR = np.array([1.0, 0.0, 0.0]), np.array([0.1, 0.0, -np.inf])
-DESIGN = np.column_stack([logit(MIDDLES), 4 * MIDDLES - 2, np.ones(len(MIDDLES))])
+FEATURES = np.array([[logit(MIDDLES)], [4 * MIDDLES - 2]])
 # The precision with which the weights are held to UNCHANGED: about a hundred rows' worth.
 PRIOR = 20.0
 
 
-class Outcomes:
+class OutcomeCounts:
     """Fading counts of what did and did not happen, by risk.
 
     A signal's label stays the same for hundreds of rows, which are not hundreds of trials. Rows
@@ -86,7 +87,7 @@ class Outcomes:
         self._waiting = []
 
 
-class Recalibration(Outcomes):
+class Recalibration(OutcomeCounts):
     """Logistic regression of recent outcomes on the risks that one model gave them."""
 
     _weights = UNCHANGED
@@ -102,19 +103,13 @@ class Recalibration(Outcomes):
         return scaled
 
     def _refresh(self) -> None:
-        """Newton's method from the last weights, holding any that press against their floor."""
         super()._refresh()
-        missed, happened = self._counts * self._independence
-        for _ in range(30):
-            risk = expit(DESIGN @ self._weights)
-            expected = (missed + happened) * risk
-            gradient = (happened - expected) @ DESIGN - PRIOR * (self._weights - UNCHANGED)
-            free = (self._weights > FLOOR) | (gradient > 0)
-            design = DESIGN * free
-            curvature = (design.T * (expected * (1 - risk))) @ design + PRIOR * np.eye(len(free))
-            step = np.linalg.solve(curvature, gradient * free)
-            size = np.abs(step).max()
-            # Far from the answer a full step overshoots.
-            self._weights = np.maximum(self._weights + step / max(1.0, 4 * size), FLOOR)
-            if size < 0.02:
-                break
+        self._weights = fit_logistic(
+            FEATURES,
+            self._counts * self._independence,
+            mean=UNCHANGED,
+            precision=PRIOR,
+            lowest=FLOOR,
+            start=self._weights,
+            tolerance=0.02,
+        ).weights

@@ -8,7 +8,7 @@ import numpy as np
 
 from wearwire.estimators.hidden_layers import Floats
 from wearwire.estimators.ridge_sums import Codes
-from wearwire.models.online.reliability import Outcomes, Recalibration
+from wearwire.models.online.reliability import OutcomeCounts, Recalibration
 
 MEMORY_ROWS = 1000
 # Until there is a record the batch model leads, since it was tuned and calibrated on more rows.
@@ -16,7 +16,7 @@ PRIOR_WEIGHT, PRIOR_SPREAD = 0.9, 2.0
 WEIGHT_AFTER_DRIFT = 0.2
 
 
-class Blend:
+class ServedRisk:
     """The mix of the two that had the least squared error, with older rows fading.
 
     That weight is sum((truth - online) * gap) / sum(gap^2), where gap = batch - online. Each part
@@ -29,7 +29,7 @@ class Blend:
         self._spread: float = record.get("spread", 0.0)
         self._batch = Recalibration(**record.get("batch", {}))
         self._online = Recalibration(**record.get("online", {}))
-        self.served = Outcomes(**record.get("served", {}))
+        self.outcomes = OutcomeCounts(**record.get("served", {}))
 
     @classmethod
     def after_drift(cls) -> Self:
@@ -42,12 +42,12 @@ class Blend:
             "spread": self._spread,
             "batch": self._batch.record(),
             "online": self._online.record(),
-            "served": self.served.record(),
+            "served": self.outcomes.record(),
         }
 
     def forget_batch(self) -> None:
         self._agreement = self._spread = 0.0
-        self._batch, self.served = Recalibration(), Outcomes()
+        self._batch, self.outcomes = Recalibration(), OutcomeCounts()
 
     def serve(self, batch: Floats, online: Floats, y: Codes | None = None) -> Floats:
         """The served probabilities. Where one part is NaN, the other stands alone.
@@ -66,7 +66,7 @@ class Blend:
             self._spread = fading * self._spread + float(np.nansum(gap * gap))
             self._batch.observe(y, batch[rows])
             self._online.observe(y, online[rows])
-            self.served.observe(y, served[rows])
+            self.outcomes.observe(y, served[rows])
         return served
 
 
