@@ -24,6 +24,7 @@ class Message(IntEnum):
     PACKED_FRAME = 0x12
     SCHEMA = 0x14
     RECEIPT = 0x16
+    FRAGMENT = 0x18
 
 
 def looks_compressible(body: bytes) -> bool:
