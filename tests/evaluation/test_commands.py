@@ -25,7 +25,7 @@ def table(tmp_path):
     columns = [rng.normal(size=120) + 2 * ill, rng.integers(20, 90, 120), ward]
     with (path := tmp_path / "patients.csv").open("w", newline="") as file:
         rows = zip(*columns, np.where(ill, HOSTILE, "well"), strict=True)
-        csv.writer(file).writerows([[HOSTILE, "age", "ward", "outcome"], *rows])
+        csv.writer(file).writerows([[HOSTILE, "age", "ward", "comparison"], *rows])
     return path
 
 
@@ -87,7 +87,7 @@ def test_a_stream_beside_no_change(table, tmp_path):
         (["--label-delay", 3], "--label-delay needs --stream"),
         (["--stream", "--folds", 3], "--folds cannot go with --stream"),
         (["--report", "absent/page.html"], "there is no folder absent"),
-        (["--where", "outcome = 'well'"], "class"),
+        (["--where", "comparison = 'well'"], "class"),
     ],
 )
 def test_bad_options_are_refused_before_any_training(table, options, message):
@@ -114,13 +114,13 @@ def test_reproduce_runs_the_ablation_and_resumes(tmp_path, monkeypatch):
     command += ["--folds", 2, "--budget", 1]
 
     for entry in PAPERS["bfo-cnn-gru"].experiments[1][1][:4]:
-        monkeypatch.setitem(entry.recipe.settings, "max_steps", 3)
+        monkeypatch.setitem(entry.spec.settings, "max_steps", 3)
     score = Protocol.score
 
-    def interrupted_at_the_second_model(protocol, data, recipe, seed, smote_first):
+    def interrupted_at_the_second_model(protocol, data, spec, seed, smote_first):
         if smote_first:
             raise KeyboardInterrupt
-        return score(protocol, data, recipe, seed, smote_first)
+        return score(protocol, data, spec, seed, smote_first)
 
     with monkeypatch.context() as patch:
         patch.setattr(Protocol, "score", interrupted_at_the_second_model)

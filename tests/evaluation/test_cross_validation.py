@@ -5,7 +5,7 @@ import pytest
 
 from tests.models.samples import QUICK, batch_of, patients, tremors
 from tests.support import real_data
-from wearwire.evaluation.cross_validation import Recipe, cross_validate, outer_split
+from wearwire.evaluation.cross_validation import MethodSpec, cross_validate, outer_split
 from wearwire.evaluation.diagnostics import diagnose
 from wearwire.evaluation.metrics import measure
 from wearwire.evaluation.papers.claims import PAPERS
@@ -21,21 +21,21 @@ def pure_noise():
     return Dataset.of(batch_of(**features, y=rng.permutation(np.arange(600) % 10 == 0)))
 
 
-def run(data, recipe, folds=3, **options):
-    outcome = cross_validate(*outer_split(data, folds, 0), [recipe], **options)
-    return outcome.results[recipe.method]
+def run(data, spec, folds=3, **options):
+    comparison = cross_validate(*outer_split(data, folds, 0), [spec], **options)
+    return comparison.results[spec.method]
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_no_method_finds_anything_in_noise(method):
-    result = run(pure_noise(), Recipe(method, 2, QUICK.get(method, {})), folds=2)
+    result = run(pure_noise(), MethodSpec(method, 2, QUICK.get(method, {})), folds=2)
     # With 60 positives, chance alone moves an AUC by 0.04.
     assert result.predictions.auc() == pytest.approx(0.5, abs=0.12)
 
 
 def test_smote_before_the_split_finds_plenty_in_noise():
-    recipe = Recipe("random-forest", settings=QUICK["random-forest"])
-    leaky = PAPERS["bfo-cnn-gru"].protocol.score(pure_noise(), recipe, 0, smote_first=True)
+    spec = MethodSpec("random-forest", settings=QUICK["random-forest"])
+    leaky = PAPERS["bfo-cnn-gru"].protocol.score(pure_noise(), spec, 0, smote_first=True)
     assert leaky["test"]["auc"] > 0.9
 
 
@@ -44,7 +44,7 @@ def test_a_test_row_has_no_say_in_its_own_folds_model():
     test, X, y = split.folds[0][1], data.X.copy(), data.y.copy()
     X[test[1:], :3], y[test] = 1e4, 1 - y[test]
     before, after = (
-        cross_validate(d, split, [Recipe("logistic")]).results["logistic"]
+        cross_validate(d, split, [MethodSpec("logistic")]).results["logistic"]
         for d in (data, replace(data, X=X, y=y))
     )
     assert np.array_equal(before.predictions.proba[test[0]], after.predictions.proba[test[0]])
@@ -54,14 +54,16 @@ def test_a_test_row_has_no_say_in_its_own_folds_model():
 
 def test_a_sensitivity_moves_the_threshold():
     usual, keen = (
-        measure(run(patients(400, strength=0.6), Recipe("naive-bayes", sensitivity=s)).predictions)
+        measure(
+            run(patients(400, strength=0.6), MethodSpec("naive-bayes", sensitivity=s)).predictions
+        )
         for s in (None, 0.97)
     )
     assert usual["sensitivity"] < 0.9 < keen["sensitivity"]
 
 
 def test_folds_in_other_processes_give_the_same_answers():
-    one, two = (run(patients(), Recipe("naive-bayes"), jobs=jobs) for jobs in (None, 2))
+    one, two = (run(patients(), MethodSpec("naive-bayes"), jobs=jobs) for jobs in (None, 2))
     assert np.array_equal(one.predictions.proba, two.predictions.proba)
 
 
@@ -105,17 +107,19 @@ def test_a_recordings_restarting_row_number_is_no_subject(tmp_path):
 
 
 def test_importance_finds_the_telling_input_in_rows_and_in_windows():
-    falls = run(patients(), Recipe("logistic"), explained=["logistic"]).importance.mean(axis=0)
+    falls = run(patients(), MethodSpec("logistic"), explained=["logistic"]).importance.mean(axis=0)
     assert falls[1] > 0.03 > abs(falls[2])
     windows = Dataset.of(tremors(), 32, 16)
-    wrist, ankle = run(windows, Recipe("logistic"), explained=["logistic"]).importance.mean(axis=0)
+    wrist, ankle = run(windows, MethodSpec("logistic"), explained=["logistic"]).importance.mean(
+        axis=0
+    )
     assert wrist > 0.2 > 0.05 > abs(ankle)
 
 
 def test_a_search_is_set_beside_random_search_at_its_budget():
     data, split = outer_split(patients(), 2, 0)
-    recipes = [Recipe("sos-kelm", 12)]
-    found = diagnose(cross_validate(data, split, recipes), split, recipes, 0)
+    specs = [MethodSpec("sos-kelm", 12)]
+    found = diagnose(cross_validate(data, split, specs), split, specs, 0)
     own, random = found.searches["sos-kelm"]
     assert len(own) == len(random) == 12
     assert own != random
@@ -124,6 +128,6 @@ def test_a_search_is_set_beside_random_search_at_its_budget():
 
 def test_a_flexible_model_gains_nothing_from_the_order_of_the_eeg():
     data = Dataset.of(open_table(real_data("eeg_eye_state.arff")).read())
-    recipe = Recipe("gradient-boosting", settings=QUICK["gradient-boosting"])
-    assert run(data, recipe).predictions.auc() < 0.65
-    assert PAPERS["ensvm"].protocol.score(data, recipe, 0)["test"]["auc"] > 0.8
+    spec = MethodSpec("gradient-boosting", settings=QUICK["gradient-boosting"])
+    assert run(data, spec).predictions.auc() < 0.65
+    assert PAPERS["ensvm"].protocol.score(data, spec, 0)["test"]["auc"] > 0.8

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.models.samples import batch_of, patients
-from wearwire.evaluation.cross_validation import Recipe
+from wearwire.evaluation.cross_validation import MethodSpec
 from wearwire.evaluation.metrics import measure
 from wearwire.evaluation.stream import run_stream
 from wearwire.models.dataset import Dataset
@@ -14,13 +14,15 @@ def episodes(rows=400, **roles):
     return Dataset.of(batch_of(x=x, y=np.arange(rows) // 20 % 2, **roles))
 
 
-def accuracy(outcome, method):
-    return measure(outcome.results[method].predictions)["accuracy"]
+def accuracy(comparison, method):
+    return measure(comparison.results[method].predictions)["accuracy"]
 
 
 def test_a_learner_learns_a_signal_and_never_sees_a_label_early():
-    assert run_stream(patients(600), [Recipe("os-elm")]).results["os-elm"].predictions.auc() > 0.85
-    noise = run_stream(patients(600, strength=0), [Recipe("os-elm")], batch_rows=4)
+    assert (
+        run_stream(patients(600), [MethodSpec("os-elm")]).results["os-elm"].predictions.auc() > 0.85
+    )
+    noise = run_stream(patients(600, strength=0), [MethodSpec("os-elm")], batch_rows=4)
     assert noise.results["os-elm"].predictions.auc() == pytest.approx(0.5, abs=0.08)
 
 
@@ -33,30 +35,30 @@ def test_no_change_knows_only_the_labels_that_have_come():
 
 
 def test_late_labels_reach_the_learner_late():
-    outcome = run_stream(patients(300), [Recipe("os-elm")], label_delay=100, batch_rows=10)
-    assert outcome.rows[0] == 100
+    comparison = run_stream(patients(300), [MethodSpec("os-elm")], label_delay=100, batch_rows=10)
+    assert comparison.rows[0] == 100
 
 
 def test_subjects_run_side_by_side_and_each_repeats_its_own_label():
     side = np.arange(200) // 100
     data = Dataset.of(batch_of(x=np.arange(200), y=side, subject=side, time=np.arange(200) % 100))
-    outcome = run_stream(data, [])
-    assert outcome.rows[:3].tolist() == [100, 1, 101]
-    assert accuracy(outcome, "no-change") == pytest.approx(198 / 199)
-    assert outcome.resampled == "subjects"
+    comparison = run_stream(data, [])
+    assert comparison.rows[:3].tolist() == [100, 1, 101]
+    assert accuracy(comparison, "no-change") == pytest.approx(198 / 199)
+    assert comparison.resampled == "subjects"
 
 
 def test_runs_follow_each_other_when_time_restarts():
-    outcome = run_stream(episodes(time=np.arange(400) % 200, run=np.arange(400) // 200), [])
-    assert outcome.rows.tolist() == list(range(1, 400))
+    comparison = run_stream(episodes(time=np.arange(400) % 200, run=np.arange(400) // 200), [])
+    assert comparison.rows.tolist() == list(range(1, 400))
 
 
 def test_a_batch_method_is_frozen_on_the_labels_that_had_come():
     data = patients(1200, strength=2)
     data.y[360:] = 1 - data.y[360:]
-    outcome = run_stream(data, [Recipe("logistic")], label_delay=10, batch_rows=16)
-    frozen, served = outcome.results["logistic"], outcome.results["logistic + os-elm"]
-    assert outcome.rows[0] == 360
+    comparison = run_stream(data, [MethodSpec("logistic")], label_delay=10, batch_rows=16)
+    frozen, served = comparison.results["logistic"], comparison.results["logistic + os-elm"]
+    assert comparison.rows[0] == 360
     assert "first 351 labels" in frozen.notes[0]
     assert frozen.predictions.auc() < 0.1
     assert served.predictions.take(slice(-200, None)).auc() > 0.8
@@ -64,6 +66,6 @@ def test_a_batch_method_is_frozen_on_the_labels_that_had_come():
 
 def test_refusals():
     with pytest.raises(DataError, match="two classes have not come"):
-        run_stream(episodes(), [Recipe("ensvm")], label_delay=110)
+        run_stream(episodes(), [MethodSpec("ensvm")], label_delay=110)
     with pytest.raises(DataError, match="lasts 399 s"):
         run_stream(episodes(), [], label_delay=1000)

@@ -25,7 +25,7 @@ from wearwire.wire.errors import DataError
 
 if TYPE_CHECKING:
     from wearwire.evaluation.diagnostics import Diagnostics
-    from wearwire.evaluation.outcome import Outcome
+    from wearwire.evaluation.results import Comparison
     from wearwire.models.dataset import Dataset
     from wearwire.tables import DataOptions
     from wearwire.wire.batch import Batch
@@ -122,20 +122,20 @@ def command(
     groups = {column: subgroups(batch, column) for column in by}
     examples = Dataset.of(batch, options.window, options.stride)
     if stream:
-        outcome, diagnostics = _stream(examples, seed, choices), None
+        comparison, diagnostics = _stream(examples, seed, choices), None
     else:
-        outcome, diagnostics = _folds(examples, batch, seed, report is not None, choices)
-    summary = Summary.of(outcome, seed, groups)
+        comparison, diagnostics = _folds(examples, batch, seed, report is not None, choices)
+    summary = Summary.of(comparison, seed, groups)
     provenance = {
         "data": Path(table.name).name + " (synthetic)" * table.schema.synthetic,
-        "data_sha256": data_hash(outcome.data),
+        "data_sha256": data_hash(comparison.data),
         "command": shlex.join(["wearwire", *sys.argv[1:]]),
         "seed": seed,
         "versions": versions(),
     }
     sheets = summary.tables()
     printed = [sheets[name] for name in ("results", "differences", "subgroups") if name in sheets]
-    split = textwrap.fill(cell(f"Split: {outcome.split}. {outcome.reason}"), 100)
+    split = textwrap.fill(cell(f"Split: {comparison.split}. {comparison.reason}"), 100)
     parts = [split, *map(show, printed), "\n".join(map(cell, summary.notes()))]
     emit(summary.to_dict() | provenance, as_json, "\n\n".join(parts).rstrip())
     if tables:
@@ -161,9 +161,9 @@ def _refuse_idle_options(stream: bool) -> None:
 
 def _folds(
     examples: "Dataset", batch: "Batch", seed: int, reported: bool, choices: dict[str, Any]
-) -> tuple["Outcome", "Diagnostics | None"]:
+) -> tuple["Comparison", "Diagnostics | None"]:
     from wearwire.evaluation.cross_validation import (
-        Recipe,
+        MethodSpec,
         cross_validate,
         outer_split,
         with_baselines,
@@ -174,32 +174,32 @@ def _folds(
         raise DataError("--sensitivity needs a positive class: name one with --positive")
     named = choices["methods"] or (DEFAULT_METHOD,)
     tuning = choices["budget"], choices["settings"], choices["sensitivity"]
-    recipes = with_baselines([Recipe(method, *tuning) for method in named])
+    specs = with_baselines([MethodSpec(method, *tuning) for method in named])
     examples, split = outer_split(examples, choices["folds"], seed, choices["sample"])
     explained = [method for method in named if reported and method != "majority"]
     with progress_bar("folds") as progress:
-        outcome = cross_validate(
+        comparison = cross_validate(
             examples,
             split,
-            recipes,
+            specs,
             seed,
             jobs=choices["jobs"],
             explained=explained,
             progress=progress,
         )
     if not reported:
-        return outcome, None
-    studied = [recipe for recipe in recipes if recipe.method in (*explained, "logistic")]
+        return comparison, None
+    studied = [spec for spec in specs if spec.method in (*explained, "logistic")]
     with progress_bar("learning curves") as progress:
-        return outcome, diagnose(outcome, split, studied, seed, progress)
+        return comparison, diagnose(comparison, split, studied, seed, progress)
 
 
-def _stream(examples: "Dataset", seed: int, choices: dict[str, Any]) -> "Outcome":
-    from wearwire.evaluation.cross_validation import Recipe
+def _stream(examples: "Dataset", seed: int, choices: dict[str, Any]) -> "Comparison":
+    from wearwire.evaluation.cross_validation import MethodSpec
     from wearwire.evaluation.stream import run_stream
 
     named = choices["methods"] or ("os-elm",)
-    recipes = [Recipe(method, choices["budget"], choices["settings"]) for method in named]
+    specs = [MethodSpec(method, choices["budget"], choices["settings"]) for method in named]
     pacing = {name: choices[name] for name in STREAM_ONLY}
     with progress_bar("methods") as progress:
-        return run_stream(examples, recipes, **pacing, seed=seed, progress=progress)
+        return run_stream(examples, specs, **pacing, seed=seed, progress=progress)

@@ -52,7 +52,7 @@ class Requirement(NamedTuple):
 
 
 @dataclass
-class Verdict:
+class Acceptance:
     """The tested model, its measures on the held-out rows, and the requirements that it missed."""
 
     model: Model
@@ -69,7 +69,7 @@ def accept(
     attempt: Callable[[Dataset, int], Trained],
     tries: int = 3,
     seed: int = 0,
-) -> Verdict:
+) -> Acceptance:
     """`attempt(rows, seed)` trains one model; it is called with a new seed for each try."""
     split = holdout(data, HELD_OUT_SHARE, seed)
     training, held_out = (data.take(part) for part in split.folds[0])
@@ -78,7 +78,9 @@ def accept(
         trained = attempt(training, (seed + number) % 2**32)
         model = trained.model
         if model.positive is not None:
-            model = replace(model, threshold=_aim(trained, requirements, len(held_out)))
+            model = replace(
+                model, threshold=_choose_threshold(trained, requirements, len(held_out))
+            )
         values = _measures(model, trained.proba, trained.y)
         worst = np.min([requirement.margin(values) for requirement in requirements])
         candidates.append((np.nan_to_num(worst, nan=-np.inf), model))
@@ -87,7 +89,7 @@ def accept(
     model = max(candidates, key=lambda candidate: candidate[0])[1]
     values = _measures(model, model.predict_proba(held_out.X), held_out.y)
     missed = [requirement for requirement in requirements if not requirement.margin(values) >= 0]
-    return Verdict(model, len(candidates), split.kind, len(held_out), values, missed)
+    return Acceptance(model, len(candidates), split.kind, len(held_out), values, missed)
 
 
 def _measures(model: Model, proba: Floats, y: Indices) -> dict[str, float]:
@@ -95,26 +97,28 @@ def _measures(model: Model, proba: Floats, y: Indices) -> dict[str, float]:
     return measure(Predictions.at(truth, risks, model.positive, model.threshold))
 
 
-def _aim(trained: Trained, requirements: Sequence[Requirement], held_out: int) -> float | None:
+def _choose_threshold(
+    trained: Trained, requirements: Sequence[Requirement], held_out: int
+) -> float | None:
     """Of the thresholds that are likely to pass, the one with most sensitivity plus specificity."""
     truth = trained.y == trained.model.positive
     if truth.all() or not truth.any():
         return trained.model.threshold
     points = operating_points(trained.proba[:, trained.model.positive], truth)
-    # Steps in either class count alike, so a rare class is not stepped over.
-    way = points[1] / truth.sum() + points[2] / (~truth).sum()
-    steps = np.unique(way.searchsorted(np.linspace(0, 2, THRESHOLDS)))
+    # Candidates are spaced evenly along the ROC curve, so a rare class gets its share of them.
+    progress = points[1] / truth.sum() + points[2] / (~truth).sum()
+    steps = np.unique(progress.searchsorted(np.linspace(0, 2, THRESHOLDS)))
     thresholds, hits, alarms = (column[steps] for column in points)
     cells = np.column_stack([alarms[-1] - alarms, alarms, hits[-1] - hits, hits])
     # The chance of passing reflects the noise of both the training rows and the held-out ones.
     size = max(1, len(truth) * held_out // (len(truth) + held_out))
     drawn = np.random.default_rng(0).multinomial(size, cells / len(truth), (DRAWS, len(cells)))
     values = decision_measures(drawn.reshape(DRAWS, -1, 2, 2), [1])
-    movable = [
+    margins = [
         requirement.margin(values) for requirement in requirements if requirement.name in values
     ]
-    if not movable:
+    if not margins:
         return trained.model.threshold
-    chance = (np.min(movable, axis=0) >= 0).mean(axis=0)
+    chance = (np.min(margins, axis=0) >= 0).mean(axis=0)
     gain = hits / hits[-1] - alarms / alarms[-1]
     return float(thresholds[np.where(chance >= min(CONFIDENCE, chance.max()), gain, -2).argmax()])

@@ -18,10 +18,10 @@ from wearwire.evaluation.metrics import (
     Index,
     Predictions,
     calibration_line,
+    count_measures,
     log_odds,
     mean_defined,
     measure,
-    tally_measures,
 )
 
 RESAMPLES = 1000
@@ -47,7 +47,7 @@ class Scores:
     def __getitem__(self, name: str) -> Estimate:
         estimate = _interval(self.values[name], self.shifts[name])
         if name in ("auc", "average_precision") and estimate.high > 1:
-            # Their shifts come from risks ranked in steps, and can overshoot by a hair.
+            # Their shifts come from risks ranked in steps, and can pass 1 slightly.
             return estimate._replace(high=1.0)
         return estimate
 
@@ -74,9 +74,9 @@ class Bootstrap:
 
     def score(self, predictions: Predictions) -> Scores:
         y, decided, classes = predictions.y, predictions.decided, predictions.proba.shape[1]
-        true, said = self._counts(y, classes), self._counts(decided, classes)
+        true, predicted = self._counts(y, classes), self._counts(decided, classes)
         right = self._counts(np.where(y == decided, y, classes), classes + 1)[:, :classes]
-        draws = tally_measures(true, said, right, predictions.targets)
+        draws = count_measures(true, predicted, right, predictions.targets)
         draws["brier"] = self._sums(predictions.squared_errors()) / true.sum(axis=1)
         by_class = np.array([self._ranking(*pair) for pair in predictions.against_rest()])
         ranking = mean_defined(by_class.reshape(-1, 3, RESAMPLES + 1).transpose(1, 2, 0))

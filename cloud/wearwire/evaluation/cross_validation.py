@@ -12,7 +12,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from wearwire.evaluation.bootstrap import stretches
 from wearwire.evaluation.importance import permutation_importance
 from wearwire.evaluation.metrics import Floats, Index, Predictions
-from wearwire.evaluation.outcome import Outcome, Result, require_two_classes
+from wearwire.evaluation.results import Comparison, MethodResult, require_two_classes
 from wearwire.inference.model import Model
 from wearwire.models.dataset import Dataset
 from wearwire.models.leaks import copy_groups
@@ -27,7 +27,7 @@ PROCESSES_BYTES = 1 << 29
 
 
 @dataclass(frozen=True)
-class Recipe:
+class MethodSpec:
     """One way to train. `sensitivity` moves the threshold to catch that share of positives."""
 
     method: str
@@ -36,8 +36,8 @@ class Recipe:
     sensitivity: float | None = None
 
 
-class Tested(NamedTuple):
-    """What one fold's model made of that fold's test rows."""
+class FoldResult(NamedTuple):
+    """One fold's model on that fold's test rows."""
 
     proba: Floats
     threshold: float | None
@@ -47,11 +47,11 @@ class Tested(NamedTuple):
     importance: Floats | None
 
 
-def with_baselines(recipes: Sequence[Recipe]) -> list[Recipe]:
-    """The recipes, then each baseline that is not among them. No budget holds those back."""
-    named = {recipe.method: recipe for recipe in recipes}
-    sensitivity = recipes[0].sensitivity if recipes else None
-    added = [Recipe(name, sensitivity=sensitivity) for name in BASELINES if name not in named]
+def with_baselines(specs: Sequence[MethodSpec]) -> list[MethodSpec]:
+    """The methods, then each baseline that is not among them. Those keep their default budget."""
+    named = {spec.method: spec for spec in specs}
+    sensitivity = specs[0].sensitivity if specs else None
+    added = [MethodSpec(name, sensitivity=sensitivity) for name in BASELINES if name not in named]
     return [*named.values(), *added]
 
 
@@ -86,14 +86,14 @@ def outer_split(
 def cross_validate(
     data: Dataset,
     split: Split,
-    recipes: Sequence[Recipe],
+    specs: Sequence[MethodSpec],
     seed: int = 0,
     *,
     jobs: int | None = 1,
     explained: Sequence[str] = (),
     progress: Callable[[int, int], None] | None = None,
-) -> Outcome:
-    """Every recipe on the same folds. `explained` methods also get their permutation importance.
+) -> Comparison:
+    """Every method on the same folds. `explained` methods also get their permutation importance.
 
     `jobs` is how many folds run at once; with None, as many as there are cores, once a method's
     first fold has proved slow.
@@ -101,17 +101,17 @@ def cross_validate(
     rows = np.concatenate([test for _, test in split.folds])
     order = np.argsort(rows)
     sizes = [len(test) for _, test in split.folds]
-    rows, results = rows[order], dict[str, Result]()
+    rows, results = rows[order], dict[str, MethodResult]()
     report = progress or (lambda done, total: None)
-    report(0, total := len(recipes) * len(sizes))
-    for recipe in recipes:
-        folds: list[Tested] = []
-        for tested in _each_fold(data, split, recipe, seed, recipe.method in explained, jobs):
+    report(0, total := len(specs) * len(sizes))
+    for spec in specs:
+        folds: list[FoldResult] = []
+        for tested in _each_fold(data, split, spec, seed, spec.method in explained, jobs):
             folds.append(tested)
             report(len(results) * len(sizes) + len(folds), total)
         thresholds = [fold.threshold for fold in folds if fold.threshold is not None]
         importance = [fold.importance for fold in folds if fold.importance is not None]
-        results[recipe.method] = Result(
+        results[spec.method] = MethodResult(
             Predictions.at(
                 data.y[rows].astype(np.intp),
                 np.concatenate([fold.proba for fold in folds])[order],
@@ -127,30 +127,32 @@ def cross_validate(
     units, resampled = _units(data, split, rows)
     fold = np.repeat(np.arange(len(sizes)), sizes)[order]
     trained = [len(training) for training, _ in split.folds]
-    return Outcome(data, split.kind, split.reason, rows, units, resampled, results, fold, trained)
+    return Comparison(
+        data, split.kind, split.reason, rows, units, resampled, results, fold, trained
+    )
 
 
-def fit(data: Dataset, rows: Index, recipe: Recipe, seed: int) -> Model:
+def fit(data: Dataset, rows: Index, spec: MethodSpec, seed: int) -> Model:
     """The whole of `train` on some rows. The model's notes are its own, without the data's."""
     training = replace(data.take(rows), notes=())
     try:
-        model = train(training, recipe.method, recipe.budget, seed, settings=recipe.settings)
+        model = train(training, spec.method, spec.budget, seed, settings=spec.settings)
     except DataError as error:
-        raise DataError(f"{recipe.method}, on {len(training):,} training rows: {error}") from error
+        raise DataError(f"{spec.method}, on {len(training):,} training rows: {error}") from error
     return replace(model, notes=[n for n in model.notes if not n.startswith("Inner folds")])
 
 
 def fit_and_test(
-    data: Dataset, fold: Fold, recipe: Recipe, seed: int, explain: bool = False
-) -> Tested:
+    data: Dataset, fold: Fold, spec: MethodSpec, seed: int, explain: bool = False
+) -> FoldResult:
     """The one place where a model meets outer test rows, after it is finished."""
     start = time.perf_counter()
-    model = fit(data, fold[0], recipe, seed)
+    model = fit(data, fold[0], spec, seed)
     X = data.X[fold[1]]
     proba, seconds = model.predict_proba(X), time.perf_counter() - start
-    return Tested(
+    return FoldResult(
         proba,
-        model.threshold if recipe.sensitivity is None else model.threshold_for(recipe.sensitivity),
+        model.threshold if spec.sensitivity is None else model.threshold_for(spec.sensitivity),
         seconds,
         model.notes,
         [entry["loss"] for entry in model.history],
@@ -159,16 +161,16 @@ def fit_and_test(
 
 
 def _each_fold(
-    data: Dataset, split: Split, recipe: Recipe, seed: int, explain: bool, jobs: int | None
-) -> Iterator[Tested]:
+    data: Dataset, split: Split, spec: MethodSpec, seed: int, explain: bool, jobs: int | None
+) -> Iterator[FoldResult]:
     folds = split.folds
     if jobs is None:
-        first, folds = fit_and_test(data, folds[0], recipe, seed, explain), folds[1:]
+        first, folds = fit_and_test(data, folds[0], spec, seed, explain), folds[1:]
         yield first
         slow = first.seconds * len(folds) > WORTH_PROCESSES_SECONDS
         jobs = min(cpu_count(), PROCESSES_BYTES // data.X.nbytes) if slow else 1
     pool = Parallel(max(1, min(jobs, len(folds))), return_as="generator")
-    yield from pool(delayed(fit_and_test)(data, fold, recipe, seed, explain) for fold in folds)
+    yield from pool(delayed(fit_and_test)(data, fold, spec, seed, explain) for fold in folds)
 
 
 def _units(data: Dataset, split: Split, rows: Index) -> tuple[Index, str]:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from wearwire.evaluation.cross_validation import Recipe, fit_and_test
+from wearwire.evaluation.cross_validation import MethodSpec, fit_and_test
 from wearwire.evaluation.metrics import Index, Predictions
-from wearwire.evaluation.outcome import Outcome
+from wearwire.evaluation.results import Comparison
 from wearwire.models.methods import PAPERS
 from wearwire.models.splits import Split
 from wearwire.wire.errors import DataError
@@ -29,37 +29,37 @@ class Diagnostics:
 
 
 def diagnose(
-    outcome: Outcome,
+    comparison: Comparison,
     split: Split,
-    recipes: Sequence[Recipe],
+    specs: Sequence[MethodSpec],
     seed: int,
     progress: Callable[[int, int], None] | None = None,
 ) -> Diagnostics:
     """Uses the outer fold whose test rows can best tell the classes apart: the most even one."""
-    data = outcome.data
+    data = comparison.data
     second_class = [np.sort(np.bincount(data.y[b], minlength=2))[-2] for _, b in split.folds]
     found = Diagnostics(len(split.folds) - 1 - int(np.argmax(second_class[::-1])))
     training, test = split.folds[found.fold]
     y = data.y[test].astype(np.intp)
     parts = _growing(data.y[training].astype(np.intp), seed)
-    for done, recipe in enumerate(recipes):
+    for done, spec in enumerate(specs):
         if progress:
-            progress(done, len(recipes))
-        result = outcome.results[recipe.method]
-        curve = found.learning[recipe.method] = []
+            progress(done, len(specs))
+        result = comparison.results[spec.method]
+        curve = found.learning[spec.method] = []
         for part in parts:
             # A small part may leave no inner fold, and the curve then starts later.
             with suppress(DataError):
-                proba = fit_and_test(data, (training[part], test), recipe, seed).proba
+                proba = fit_and_test(data, (training[part], test), spec, seed).proba
                 curve.append((len(part), Predictions.at(y, proba, data.positive, None).auc()))
-        own = result.predictions.take(np.flatnonzero(outcome.fold == found.fold))
+        own = result.predictions.take(np.flatnonzero(comparison.fold == found.fold))
         curve.append((len(training), own.auc()))
-        if recipe.method in PAPERS and len(losses := result.losses[found.fold]) > 1:
-            random = replace(recipe, settings=recipe.settings | {"optimizer": "random"})
+        if spec.method in PAPERS and len(losses := result.losses[found.fold]) > 1:
+            random = replace(spec, settings=spec.settings | {"optimizer": "random"})
             at_random = fit_and_test(data, (training, test), random, seed).losses
-            found.searches[recipe.method] = losses, at_random
+            found.searches[spec.method] = losses, at_random
     if progress:
-        progress(len(recipes), len(recipes))
+        progress(len(specs), len(specs))
     return found
 
 

@@ -17,8 +17,8 @@ from sklearn.metrics import precision_recall_curve, roc_curve
 
 from wearwire.evaluation.diagnostics import Diagnostics
 from wearwire.evaluation.metrics import Floats
-from wearwire.evaluation.outcome import Outcome
 from wearwire.evaluation.result_tables import printable
+from wearwire.evaluation.results import Comparison
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
@@ -38,23 +38,23 @@ POINTS = 400
 MOST_INPUTS = 15
 
 
-class Picture(NamedTuple):
+class Chart(NamedTuple):
     title: str
     caption: str
     svg: bytes
 
 
-class Painter:
-    """Draws an outcome's figures into `pictures`, each method in one colour throughout."""
+class Plotter:
+    """Draws a comparison's figures into `charts`, each method in one colour throughout."""
 
-    def __init__(self, outcome: Outcome) -> None:
-        self.outcome, self.pictures = outcome, list[Picture]()
-        self.methods = [name for name in outcome.results if name != "majority"]
+    def __init__(self, comparison: Comparison) -> None:
+        self.comparison, self.charts = comparison, list[Chart]()
+        self.methods = [name for name in comparison.results if name != "majority"]
 
     def curves(self, label: int) -> None:
         """ROC, precision-recall, calibration and decision curves of one class against the rest."""
-        results, of = self.outcome.results, f": class {self.outcome.data.classes[label]}"
-        truth = self.outcome.data.y[self.outcome.rows] == label
+        results, of = self.comparison.results, f": class {self.comparison.data.classes[label]}"
+        truth = self.comparison.data.y[self.comparison.rows] == label
         risks = {name: results[name].predictions.proba[:, label] for name in self.methods}
         share = truth.mean()
         with self._axes("ROC" + of, "false alarm rate", "sensitivity", "Dotted: chance.") as axes:
@@ -72,8 +72,8 @@ class Painter:
         with self._axes("Calibration" + of, "predicted risk", "observed share", caption) as axes:
             axes.plot([0, 1], [0, 1], **CHANCE)
             for name, risk in risks.items():
-                seen, said = calibration_curve(truth, risk, n_bins=10, strategy="quantile")
-                self._line(axes, name, said, seen, marker="o", markersize=3)
+                observed, predicted = calibration_curve(truth, risk, n_bins=10, strategy="quantile")
+                self._line(axes, name, predicted, observed, marker="o", markersize=3)
         caption = "True positives per row, less false ones at the threshold's odds. Dotted: "
         caption += "acting on everyone, and on no one."
         with self._axes("Decision curve" + of, "risk threshold", "net benefit", caption) as axes:
@@ -110,7 +110,7 @@ class Painter:
     def along_stream(self) -> None:
         caption = "Each point is a twentieth of the stream."
         with self._axes("Learning curve", "examples scored", "accuracy", caption) as axes:
-            for name, result in self.outcome.results.items():
+            for name, result in self.comparison.results.items():
                 right = result.predictions.decided == result.predictions.y
                 parts = np.array_split(right, min(20, len(right)))
                 ends = np.cumsum([len(part) for part in parts], dtype=np.float64)
@@ -118,7 +118,7 @@ class Painter:
 
     def importance(self, name: str, falls: Floats) -> None:
         top = np.argsort(falls.mean(axis=0))[-MOST_INPUTS:]
-        inputs = [_short(self.outcome.data.inputs.names[column]) for column in top]
+        inputs = [_short(self.comparison.data.inputs.names[column]) for column in top]
         caption = "Bars: the mean over folds. Dots: each fold."
         title = f"Permutation importance: {name}"
         with self._axes(title, "fall in test AUC when shuffled", "", caption) as axes:
@@ -139,7 +139,7 @@ class Painter:
                 figure.legend(loc="outside lower center", ncols=3, fontsize=8, columnspacing=1)
             svg = io.BytesIO()
             figure.savefig(svg, format="svg", metadata={"Date": None})
-        self.pictures.append(Picture(title, caption, svg.getvalue()))
+        self.charts.append(Chart(title, caption, svg.getvalue()))
 
     def _line(self, axes: Axes, name: str, x: Floats, y: Floats, **style: Any) -> None:
         kept = np.unique(np.linspace(0, len(x) - 1, POINTS).astype(int))
@@ -148,8 +148,8 @@ class Painter:
     def _style(self, name: str) -> dict[str, Any]:
         if name not in self.methods:
             return {"color": "#888888", "linestyle": "--"}
-        turn, colour = divmod(self.methods.index(name), len(COLOURS))
-        return {"color": COLOURS[colour], "linestyle": ("-", "--", "-.")[turn]}
+        line, colour = divmod(self.methods.index(name), len(COLOURS))
+        return {"color": COLOURS[colour], "linestyle": ("-", "--", "-.")[line]}
 
 
 def net_benefit(truth: NDArray[np.bool_], risk: Floats, levels: Floats) -> Floats:

@@ -59,7 +59,7 @@ class Predictions:
 
     @property
     def targets(self) -> list[int]:
-        """The classes that take a turn as the positive one."""
+        """The classes that are measured, each against the rest."""
         if self.positive is not None:
             return [self.positive]
         return [int(label) for label in np.flatnonzero(np.bincount(self.y))]
@@ -100,29 +100,33 @@ def decision_measures(confusion: NDArray[np.number], targets: list[int]) -> dict
     """What follows from a confusion matrix, or from each of a stack of resampled ones."""
     counts = confusion.astype(np.float64)
     right = np.einsum("...ii->...i", counts)
-    return tally_measures(counts.sum(axis=-1), counts.sum(axis=-2), right, targets)
+    return count_measures(counts.sum(axis=-1), counts.sum(axis=-2), right, targets)
 
 
-def tally_measures(
-    true: Floats, said: Floats, right: Floats, targets: list[int]
+def count_measures(
+    true: Floats, predicted: Floats, right: Floats, targets: list[int]
 ) -> dict[str, Floats]:
-    """The same from each class's count: of rows that are it, were called it, and both."""
+    """The same from three counts of each class: true rows, predicted rows, and right ones."""
     total = true.sum(axis=-1)
-    tp, fn, fp = right[..., targets], (true - right)[..., targets], (said - right)[..., targets]
+    tp, fn, fp = (
+        right[..., targets],
+        (true - right)[..., targets],
+        (predicted - right)[..., targets],
+    )
     tn = total[..., None] - tp - fn - fp
-    beyond_chance = right.sum(axis=-1) * total - (true * said).sum(axis=-1)
-    spread = np.sqrt((total**2 - (true**2).sum(axis=-1)) * (total**2 - (said**2).sum(axis=-1)))
-    # Among several classes, one that is never the answer must not drop out of the mean.
-    never_said = np.where((fn > 0) & (len(targets) > 1), 0, np.nan)
+    beyond_chance = right.sum(axis=-1) * total - (true * predicted).sum(axis=-1)
+    spread = np.sqrt((total**2 - (true**2).sum(axis=-1)) * (total**2 - (predicted**2).sum(axis=-1)))
+    # Among several classes, one that is never predicted has a precision of 0, not none.
+    never_predicted = np.where((fn > 0) & (len(targets) > 1), 0, np.nan)
     with np.errstate(invalid="ignore", divide="ignore"):
-        precision = mean_defined(np.where(tp + fp > 0, tp / (tp + fp), never_said))
+        precision = mean_defined(np.where(tp + fp > 0, tp / (tp + fp), never_predicted))
         return {
             "accuracy": right.sum(axis=-1) / total,
             "sensitivity": mean_defined(tp / (tp + fn)),
             "specificity": mean_defined(tn / (tn + fp)),
             "precision": precision,
             "f_score": mean_defined(2 * tp / (2 * tp + fp + fn)),
-            "kappa": beyond_chance / (total**2 - (true * said).sum(axis=-1)),
+            "kappa": beyond_chance / (total**2 - (true * predicted).sum(axis=-1)),
             "mcc": np.where(spread > 0, beyond_chance / spread, 0),
             "miss_rate": 1 - right.sum(axis=-1) / total,
             "false_omission": mean_defined(fn / (fn + tn)),

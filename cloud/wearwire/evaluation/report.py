@@ -8,7 +8,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from wearwire.evaluation.diagnostics import Diagnostics
-from wearwire.evaluation.figures import Painter, Picture
+from wearwire.evaluation.figures import Chart, Plotter
 from wearwire.evaluation.metrics import Index
 from wearwire.evaluation.result_tables import Cell, ResultTable
 from wearwire.evaluation.summary import Summary
@@ -27,10 +27,10 @@ def render(
     reading_notes: Sequence[str] = (),
 ) -> str:
     """`provenance` has the data's name and hash, the command, the seed and the versions."""
-    outcome, data = summary.outcome, summary.outcome.data
-    counts = np.bincount(data.y[outcome.rows], minlength=len(data.classes))
+    comparison, data = summary.comparison, summary.comparison.data
+    counts = np.bincount(data.y[comparison.rows], minlength=len(data.classes))
     commonest = [int(c) for c in np.argsort(-counts, kind="stable")[:MOST_CURVES] if counts[c]]
-    curves, insight = Painter(outcome), Painter(outcome)
+    curves, insight = Plotter(comparison), Plotter(comparison)
     for label in commonest if data.positive is None else [data.positive]:
         curves.curves(label)
     if diagnostics is None:
@@ -38,7 +38,7 @@ def render(
     else:
         insight.learning(diagnostics)
         insight.searches(diagnostics)
-    for name, result in outcome.results.items():
+    for name, result in comparison.results.items():
         if result.importance is not None:
             insight.importance(name, result.importance)
 
@@ -50,33 +50,33 @@ def render(
     )
     environment.filters["source"] = _source
     return environment.get_template("report.html").render(
-        outcome=outcome,
+        comparison=comparison,
         data=data,
         provenance=provenance,
         notes=[*reading_notes, *summary.notes()],
-        sheets=summary.tables(),
-        curves=curves.pictures,
-        insight=insight.pictures,
+        tables=summary.tables(),
+        curves=curves.charts,
+        insight=insight.charts,
         confusions=_confusions(summary) if len(data.classes) <= MOST_CONFUSED else [],
-        about_data=[sheet for sheet in (_classes(data, counts), _missing(data)) if sheet.rows],
+        about_data=[table for table in (_classes(data, counts), _missing(data)) if table.rows],
     )
 
 
-def _source(picture: Picture) -> str:
-    return "data:image/svg+xml;base64," + base64.b64encode(picture.svg).decode()
+def _source(chart: Chart) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(chart.svg).decode()
 
 
 def _confusions(summary: Summary) -> list[ResultTable]:
-    classes, sheets = summary.outcome.data.classes, []
+    classes, tables = summary.comparison.data.classes, []
     header = ["", *(f"said {name}" for name in classes)]
-    for method, result in summary.outcome.results.items():
+    for method, result in summary.comparison.results.items():
         counts = result.predictions.confusion().tolist()
         rows = [[f"is {name}", *row] for name, row in zip(classes, counts, strict=True)]
         note = ""
         if result.thresholds:
             note = f"Thresholds: {min(result.thresholds):.3f} to {max(result.thresholds):.3f}."
-        sheets.append(ResultTable("confusion", method, header, rows, note))
-    return sheets
+        tables.append(ResultTable("confusion", method, header, rows, note))
+    return tables
 
 
 def _classes(data: Dataset, tested: Index) -> ResultTable:

@@ -97,13 +97,13 @@ class ResultTable:
         return Batch(Schema(tuple(Column(*item) for item in kinds.items())), tuple(arrays.values()))
 
 
-def write_tables(sheets: Sequence[ResultTable], folder: Path) -> None:
+def write_tables(tables: Sequence[ResultTable], folder: Path) -> None:
     """NAME.md, NAME.tex and NAME.csv for each."""
     folder.mkdir(parents=True, exist_ok=True)
-    for sheet in sheets:
-        (folder / f"{sheet.name}.md").write_text(sheet.markdown(), encoding="utf-8")
-        (folder / f"{sheet.name}.tex").write_text(sheet.latex(), encoding="utf-8")
-        write_table(folder / f"{sheet.name}.csv", [sheet.batch()])
+    for table in tables:
+        (folder / f"{table.name}.md").write_text(table.markdown(), encoding="utf-8")
+        (folder / f"{table.name}.tex").write_text(table.latex(), encoding="utf-8")
+        write_table(folder / f"{table.name}.csv", [table.batch()])
 
 
 def spell(cell: Cell) -> str:

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from wearwire.evaluation.bootstrap import stretches
-from wearwire.evaluation.cross_validation import Recipe, fit
+from wearwire.evaluation.cross_validation import MethodSpec, fit
 from wearwire.evaluation.metrics import Floats, Index, Predictions
-from wearwire.evaluation.outcome import Outcome, Result, require_two_classes
+from wearwire.evaluation.results import Comparison, MethodResult, require_two_classes
 from wearwire.inference.model import Model, decide
 from wearwire.models.dataset import Dataset
 from wearwire.models.online import KINDS, play
@@ -21,14 +21,14 @@ WARM_UP = 0.3
 
 def run_stream(
     data: Dataset,
-    recipes: Sequence[Recipe],
+    specs: Sequence[MethodSpec],
     *,
     label_delay: float = 0.0,
     rate: float = 1.0,
     batch_rows: int = 64,
     seed: int = 0,
     progress: Callable[[int, int], None] | None = None,
-) -> Outcome:
+) -> Comparison:
     """Each method beside the stream's baselines, on the examples that all of them could score.
 
     A label comes `label_delay` seconds after its reading. `rate` is the readings a second of a
@@ -36,7 +36,7 @@ def run_stream(
     and is then scored both frozen and in the blend with OS-ELM that a worker would serve.
     """
     require_two_classes(data)
-    if any(recipe.settings for recipe in recipes if recipe.method in KINDS):
+    if any(spec.settings for spec in specs if spec.method in KINDS):
         raise DataError("--set does not reach the online learner: it runs as a worker's does")
     subjects = np.zeros(len(data), np.intp) if data.subjects is None else data.subjects + 1
     clock = elapsed(data, subjects.astype(np.intp), rate)
@@ -46,10 +46,12 @@ def run_stream(
     # The first example that is scored with each label in hand.
     known_from = np.maximum(clock.searchsorted(clock + label_delay * (1 - 1e-6)), position + 1)
 
-    def result(proba: Floats, decided: Index, seconds: float = 0, *notes: str) -> Result:
-        return Result(Predictions(y, proba, decided, data.positive), seconds, notes=list(notes))
+    def result(proba: Floats, decided: Index, seconds: float = 0, *notes: str) -> MethodResult:
+        return MethodResult(
+            Predictions(y, proba, decided, data.positive), seconds, notes=list(notes)
+        )
 
-    def online(kind: str, model: Model | None = None, frozen: Floats | None = None) -> Result:
+    def online(kind: str, model: Model | None = None, frozen: Floats | None = None) -> MethodResult:
         start = time.perf_counter()
         played = play(
             *(data.inputs, X, y, data.classes, data.positive),
@@ -63,14 +65,14 @@ def run_stream(
         notes = [f"Drifts detected: {len(played.drifts):,}."] * bool(played.drifts)
         return result(played.served, played.decided, time.perf_counter() - start, *notes)
 
-    results: dict[str, Result] = {}
-    learners = {r.method: r for r in recipes if r.method not in STREAM_BASELINES}
-    for done, (method, recipe) in enumerate(learners.items(), 1):
+    results: dict[str, MethodResult] = {}
+    learners = {r.method: r for r in specs if r.method not in STREAM_BASELINES}
+    for done, (method, spec) in enumerate(learners.items(), 1):
         if method in KINDS:
             results[method] = online(method)
         else:
             start, cut = time.perf_counter(), int(WARM_UP * len(y))
-            model = _warm_up(data, np.sort(order[known_from <= cut]), recipe, seed)
+            model = _warm_up(data, np.sort(order[known_from <= cut]), spec, seed)
             proba = np.full((len(y), len(data.classes)), np.nan)
             proba[cut:] = model.predict_proba(X[cut:])
             notes = f"Trained on the first {model.rows:,} labels, and then frozen.", *model.notes
@@ -100,17 +102,17 @@ def run_stream(
     )
     units = (subjects[scored], "subjects") if np.ptp(subjects) else None
     units = units or (stretches(len(scored)), "stretches of rows")
-    return Outcome(data, "stream", reason, order[scored], *units, results)
+    return Comparison(data, "stream", reason, order[scored], *units, results)
 
 
-def _warm_up(data: Dataset, rows: Index, recipe: Recipe, seed: int) -> Model:
+def _warm_up(data: Dataset, rows: Index, spec: MethodSpec, seed: int) -> Model:
     """A batch model, from the rows whose labels had come by the end of the warm-up."""
     if len(np.unique(data.y[rows])) < 2:
         raise DataError(
-            f"{recipe.method} is trained on the first {WARM_UP:.0%} of the stream, by which time "
+            f"{spec.method} is trained on the first {WARM_UP:.0%} of the stream, by which time "
             f"two classes have not come; {' and '.join(KINDS)} learn as they go"
         )
-    return fit(data, rows, recipe, seed)
+    return fit(data, rows, spec, seed)
 
 
 def elapsed(data: Dataset, subjects: Index, rate: float) -> Floats:

@@ -1,4 +1,4 @@
-"""An outcome's figures with their intervals, as JSON and as tables."""
+"""A comparison's figures with their intervals, as JSON and as tables."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,8 +8,8 @@ import numpy as np
 
 from wearwire.evaluation.bootstrap import RESAMPLES, Bootstrap, Estimate, Scores, stretches
 from wearwire.evaluation.metrics import TITLES, Index, mean_defined
-from wearwire.evaluation.outcome import Outcome
 from wearwire.evaluation.result_tables import Cell, ResultTable
+from wearwire.evaluation.results import Comparison
 from wearwire.evaluation.stream import STREAM_BASELINES
 from wearwire.models.methods import BASELINES
 
@@ -27,35 +27,38 @@ class Subgroup(NamedTuple):
 
 @dataclass(frozen=True)
 class Summary:
-    outcome: Outcome
+    comparison: Comparison
     scores: dict[str, Scores]
     fold_aucs: dict[str, list[float]]
     subgroups: list[Subgroup]
 
     @classmethod
     def of(
-        cls, outcome: Outcome, seed: int, by: Mapping[str, tuple[list[str], Index]] | None = None
+        cls,
+        comparison: Comparison,
+        seed: int,
+        by: Mapping[str, tuple[list[str], Index]] | None = None,
     ) -> Self:
         """`by` holds, for each column, its groups' names and the group of each batch row."""
-        results = outcome.results
+        results = comparison.results
 
         def score(rows: Index | slice) -> dict[str, Scores]:
-            units = outcome.units[rows]
+            units = comparison.units[rows]
             bootstrap = Bootstrap(units if np.ptp(units) else stretches(len(units)), seed)
             return {name: bootstrap.score(r.predictions.take(rows)) for name, r in results.items()}
 
-        folds = [np.flatnonzero(outcome.fold == fold) for fold in range(len(outcome.trained))]
+        folds = [np.flatnonzero(comparison.fold == fold) for fold in range(len(comparison.trained))]
         fold_aucs = {
             name: [result.predictions.take(rows).auc() for rows in folds]
             for name, result in results.items()
         }
         subgroups = []
         for column, (names, codes) in (by or {}).items():
-            groups = codes[outcome.data.rows[outcome.rows]]
+            groups = codes[comparison.data.rows[comparison.rows]]
             for code in np.unique(groups):
                 rows = np.flatnonzero(groups == code)
                 subgroups.append(Subgroup(column, names[code], len(rows), score(rows)))
-        return cls(outcome, score(slice(None)), fold_aucs, subgroups)
+        return cls(comparison, score(slice(None)), fold_aucs, subgroups)
 
     @property
     def baselines(self) -> list[str]:
@@ -65,23 +68,25 @@ class Summary:
         return float(mean_defined(np.array(self.fold_aucs[method], dtype=np.float64)))
 
     def notes(self) -> list[str]:
-        outcome = self.outcome
-        notes = list(outcome.data.notes)
-        if outcome.fold is not None and (left := len(outcome.data) - len(outcome.rows)):
-            notes.append(f"{left:,} of {len(outcome.data):,} examples served for training alone.")
-        if (units := np.count_nonzero(np.bincount(outcome.units))) < FEW_UNITS:
-            notes.append(f"With only {units} {outcome.resampled}, the intervals are too narrow.")
-        if outcome.fold is not None and abs(self.scores["majority"].values["auc"] - 0.5) > 0.05:
+        comparison = self.comparison
+        notes = list(comparison.data.notes)
+        if comparison.fold is not None and (left := len(comparison.data) - len(comparison.rows)):
+            notes.append(
+                f"{left:,} of {len(comparison.data):,} examples served for training alone."
+            )
+        if (units := np.count_nonzero(np.bincount(comparison.units))) < FEW_UNITS:
+            notes.append(f"With only {units} {comparison.resampled}, the intervals are too narrow.")
+        if comparison.fold is not None and abs(self.scores["majority"].values["auc"] - 0.5) > 0.05:
             notes.append(
                 "The class mix differs between folds, which moves the pooled AUC even of "
                 "majority: compare the means over folds as well."
             )
-        for name, result in outcome.results.items():
+        for name, result in comparison.results.items():
             notes += [f"{name}: {note}" for note in result.notes]
         return notes
 
     def to_dict(self) -> dict[str, Any]:
-        outcome, data = self.outcome, self.outcome.data
+        comparison, data = self.comparison, self.comparison.data
         methods = {
             name: _measures(self.scores[name])
             | {
@@ -92,21 +97,21 @@ class Summary:
                 "confusion": result.predictions.confusion(),
                 "seconds": result.seconds,
             }
-            for name, result in outcome.results.items()
+            for name, result in comparison.results.items()
         }
         subgroups: dict[str, dict[str, Any]] = {}
         for column, name, rows, scores in self.subgroups:
             measured = {method: _measures(own) for method, own in scores.items()}
             subgroups.setdefault(column, {})[name] = {"rows": rows, "methods": measured}
         return {
-            "split": outcome.split,
-            "split_reason": outcome.reason,
-            "folds": len(outcome.trained),
+            "split": comparison.split,
+            "split_reason": comparison.reason,
+            "folds": len(comparison.trained),
             "rows": len(data),
-            "tested": len(outcome.rows),
+            "tested": len(comparison.rows),
             "classes": data.classes,
             "positive": None if data.positive is None else data.classes[data.positive],
-            "resampled": outcome.resampled,
+            "resampled": comparison.resampled,
             "methods": methods,
             "subgroups": subgroups,
             "notes": self.notes(),
@@ -114,22 +119,22 @@ class Summary:
 
     def tables(self) -> dict[str, ResultTable]:
         """Each table that has rows, by name."""
-        sheets = [self._headline(), self._paired(), self._all(), self._groups(), self._folds()]
-        return {sheet.name: sheet for sheet in sheets if sheet.rows}
+        tables = [self._headline(), self._paired(), self._all(), self._groups(), self._folds()]
+        return {table.name: table for table in tables if table.rows}
 
     def _differences(self, method: str) -> dict[str, Estimate]:
         others = [name for name in self.baselines if name != method]
         return {name: self.scores[method].auc_minus(self.scores[name]) for name in others}
 
     def _headline(self) -> ResultTable:
-        folded = self.outcome.fold is not None
+        folded = self.comparison.fold is not None
         titles = [TITLES[name] for name in HEADLINE]
         rows: list[list[Cell]] = []
         for method, scores in self.scores.items():
             figures = [self.fold_mean(method)] * folded + [scores.values[n] for n in HEADLINE]
-            rows.append([method, scores["auc"], *figures, self.outcome.results[method].seconds])
+            rows.append([method, scores["auc"], *figures, self.comparison.results[method].seconds])
         header = ["method", "AUC", *["fold mean"] * folded, *titles, "seconds"]
-        note = f"95% intervals, from {RESAMPLES:,} resamples of {self.outcome.resampled}."
+        note = f"95% intervals, from {RESAMPLES:,} resamples of {self.comparison.resampled}."
         return ResultTable("results", "Results", header, rows, note)
 
     def _paired(self) -> ResultTable:
@@ -148,9 +153,9 @@ class Summary:
             [title, *(scores[name] for scores in self.scores.values())]
             for name, title in TITLES.items()
         ]
-        if self.outcome.data.positive is None:
+        if self.comparison.data.positive is None:
             note = "Each class takes a turn against the rest; the likeliest class is the answer."
-        elif self.outcome.fold is None:
+        elif self.comparison.fold is None:
             note = (
                 "As in a worker, a risk is positive from the batch model's threshold on, or "
                 "without one from the base rate. A baseline's answer is the likelier class."
@@ -173,14 +178,14 @@ class Summary:
         header = ["column", "group", "rows", "method", *map(TITLES.__getitem__, names)]
         note = "A group that lies within one subject is resampled in stretches of its rows."
         return ResultTable(
-            "subgroups", "Subgroups", header, rows, note * (self.outcome.resampled == "subjects")
+            "subgroups", "Subgroups", header, rows, note * (self.comparison.resampled == "subjects")
         )
 
     def _folds(self) -> ResultTable:
-        outcome, rows = self.outcome, list[list[Cell]]()
-        positive = outcome.data.positive
-        for fold, trained in enumerate(outcome.trained):
-            y = outcome.data.y[outcome.rows[outcome.fold == fold]]
+        comparison, rows = self.comparison, list[list[Cell]]()
+        positive = comparison.data.positive
+        for fold, trained in enumerate(comparison.trained):
+            y = comparison.data.y[comparison.rows[comparison.fold == fold]]
             share = None if positive is None else float(np.mean(y == positive))
             rows.append(
                 [fold + 1, trained, len(y), share, *(a[fold] for a in self.fold_aucs.values())]

@@ -57,7 +57,7 @@ class Model:
             proba[rows] = self.predict_proba(X)
         return proba
 
-    def decide(self, proba: Floats) -> Indices:
+    def decide(self, proba: Floats) -> NDArray[np.intp]:
         """Each row's class, or -1 where it has no probabilities."""
         return decide(proba, self.positive, self.threshold)
 
@@ -76,7 +76,9 @@ class Model:
         return max(1, min(MAX_CHUNK_ROWS, CHUNK_CELLS // int(np.prod(self.inputs.shape))))
 
 
-def decide(proba: Floats, positive: int | None, threshold: float | Floats | None) -> Indices:
+def decide(
+    proba: Floats, positive: int | None, threshold: float | Floats | None
+) -> NDArray[np.intp]:
     """Each row's class: by a threshold on its risk, or else the likeliest. -1 where it has none."""
     if not proba.shape[1]:
         return np.full(len(proba), -1)

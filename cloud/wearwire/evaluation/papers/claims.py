@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from wearwire.evaluation.cross_validation import Recipe
+from wearwire.evaluation.cross_validation import MethodSpec
 from wearwire.evaluation.papers import sources
 from wearwire.evaluation.papers.protocols import Protocol
 from wearwire.evaluation.papers.sources import Source
@@ -15,7 +15,7 @@ class Entry:
     """One model in a paper's table. Claims follow the order of the paper's `measures`."""
 
     title: str
-    recipe: Recipe
+    spec: MethodSpec
     claimed: Claims = ()
     claimed_on_training: Claims = ()
     smote: bool = False
@@ -34,7 +34,7 @@ class Paper:
     balanced: dict[str, int] = field(default_factory=dict)
 
 
-LOGISTIC = Entry("logistic regression", Recipe("logistic"))
+LOGISTIC = Entry("logistic regression", MethodSpec("logistic"))
 
 
 def _cnn_gru(*claims: Claims) -> list[Entry]:
@@ -43,7 +43,11 @@ def _cnn_gru(*claims: Claims) -> list[Entry]:
     switches = [(optimizer, smote) for optimizer in ("none", "bfo") for smote in (False, True)]
     return [
         Entry(
-            title, Recipe("bfo-cnn-gru", None, {"optimizer": tuner, "smote": smote}), own, (), smote
+            title,
+            MethodSpec("bfo-cnn-gru", None, {"optimizer": tuner, "smote": smote}),
+            own,
+            (),
+            smote,
         )
         for title, (tuner, smote), own in zip(titles, switches, claims, strict=True)
     ] + [LOGISTIC]
@@ -101,17 +105,17 @@ SOS_KELM = Paper(
         (
             sources.MEXICO,
             [
-                Entry("neural network", Recipe("mlp"), (89.73, None, 92.93, 83.58)),
-                Entry("SVM", Recipe("svm"), (92.80, None, 93.20, 76.76)),
-                Entry("decision tree", Recipe("decision-tree"), (93.01, None, 89.23, 92.42)),
-                Entry("naive Bayes", Recipe("naive-bayes"), (93.22, None, 84.28, 93.16)),
+                Entry("neural network", MethodSpec("mlp"), (89.73, None, 92.93, 83.58)),
+                Entry("SVM", MethodSpec("svm"), (92.80, None, 93.20, 76.76)),
+                Entry("decision tree", MethodSpec("decision-tree"), (93.01, None, 89.23, 92.42)),
+                Entry("naive Bayes", MethodSpec("naive-bayes"), (93.22, None, 84.28, 93.16)),
                 Entry(
                     "SOS-KELM",
-                    Recipe("sos-kelm"),
+                    MethodSpec("sos-kelm"),
                     (93.60, 93.95, 93.33, 93.88, 93.64),
                     (92.10, 92.64, 91.39, 92.80, 92.01),
                 ),
-                Entry(LOGISTIC.title, LOGISTIC.recipe, (93.16, None, 86.31, 87.16)),
+                Entry(LOGISTIC.title, LOGISTIC.spec, (93.16, None, 86.31, 87.16)),
             ],
         )
     ],
@@ -133,15 +137,17 @@ MRMR_MCS_SVM = Paper(
             [
                 Entry(
                     "SVM",
-                    Recipe("mrmr-mcs-svm", None, {"optimizer": "none", "mrmr": False}),
+                    MethodSpec("mrmr-mcs-svm", None, {"optimizer": "none", "mrmr": False}),
                     (80.42, 80.42, 85.52, 90.31, 94.45),
                 ),
                 Entry(
                     "mRMR-SVM",
-                    Recipe("mrmr-mcs-svm", None, {"optimizer": "none"}),
+                    MethodSpec("mrmr-mcs-svm", None, {"optimizer": "none"}),
                     (85.67, 85.67, 87.59, 94.21, 95.11),
                 ),
-                Entry("mRMR-MCS-SVM", Recipe("mrmr-mcs-svm"), (96.73, 96.73, 97.15, 96.15, 98.50)),
+                Entry(
+                    "mRMR-MCS-SVM", MethodSpec("mrmr-mcs-svm"), (96.73, 96.73, 97.15, 96.15, 98.50)
+                ),
                 LOGISTIC,
             ],
         )
@@ -166,7 +172,7 @@ DEEP_OS_ELM = Paper(
             [
                 Entry(
                     "deep OS-ELM",
-                    Recipe("deep-os-elm"),
+                    MethodSpec("deep-os-elm"),
                     (98.18, 1.82, 97.67, 98.51, 1.49, 1.49, 2.33),
                     (98.86, 1.14, 98.84, 98.87, 0.76, 1.13, 1.73),
                 ),
@@ -179,9 +185,9 @@ DEEP_OS_ELM = Paper(
 
 def _ensvm(forest: Claims = (), linear: Claims = (), ensemble: Claims = ()) -> list[Entry]:
     return [
-        Entry("random forest", Recipe("random-forest"), forest),
-        Entry("linear SVM", Recipe("linear-svm"), linear),
-        Entry("ENSVM", Recipe("ensvm"), ensemble),
+        Entry("random forest", MethodSpec("random-forest"), forest),
+        Entry("linear SVM", MethodSpec("linear-svm"), linear),
+        Entry("ENSVM", MethodSpec("ensvm"), ensemble),
         LOGISTIC,
     ]
 

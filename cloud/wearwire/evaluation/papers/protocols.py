@@ -6,7 +6,7 @@ import numpy as np
 from imblearn.over_sampling import SMOTE
 from sklearn.model_selection import StratifiedKFold, StratifiedShuffleSplit
 
-from wearwire.evaluation.cross_validation import Recipe
+from wearwire.evaluation.cross_validation import MethodSpec
 from wearwire.evaluation.metrics import Floats, Index, Predictions, measure
 from wearwire.models import training
 from wearwire.models.dataset import Dataset
@@ -27,7 +27,7 @@ class Protocol:
     negative_first: bool = False
 
     def score(
-        self, data: Dataset, recipe: Recipe, seed: int, smote_first: bool = False
+        self, data: Dataset, spec: MethodSpec, seed: int, smote_first: bool = False
     ) -> dict[str, dict[str, float]]:
         """The measures of the "test" part, and of the "training" part of a plain split."""
         if smote_first:
@@ -37,7 +37,7 @@ class Protocol:
         else:
             splitter = StratifiedShuffleSplit(1, test_size=self.test_share, random_state=seed)
         folds = [(np.sort(a), np.sort(b)) for a, b in splitter.split(data.X, data.y)]
-        method, budget, settings = recipe.method, recipe.budget, dict(recipe.settings)
+        method, budget, settings = spec.method, spec.budget, dict(spec.settings)
         if self.tunes_on_test:
             job = Job(data, folds, False, budget, seed, settings=settings, method=method)
             proba = training.fit(job)[1]

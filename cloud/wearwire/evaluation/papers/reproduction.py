@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wearwire.evaluation.bootstrap import Bootstrap, Estimate
-from wearwire.evaluation.cross_validation import Recipe, cross_validate, outer_split
+from wearwire.evaluation.cross_validation import MethodSpec, cross_validate, outer_split
 from wearwire.evaluation.metrics import TITLES
 from wearwire.evaluation.papers.claims import PAPERS, Claims, Entry, Paper
 from wearwire.evaluation.papers.protocols import oversampled
@@ -91,23 +91,23 @@ class Reproduction:
 
     def tables(self) -> list[ResultTable]:
         """Each paper's tables, and last the accuracy and AUC of them all."""
-        sheets = []
+        tables = []
         for name, data, note, lines in self.experiments:
             rows: list[list[Cell]] = [[a, TITLES[b], *figures] for a, b, *figures in lines]
             title = f"{name} on {data} ({PAPERS[name].citation})"
             header = ["model", "measure", *COLUMNS]
-            sheets.append(ResultTable(f"{name}-{data.lower()}", title, header, rows, note))
+            tables.append(ResultTable(f"{name}-{data.lower()}", title, header, rows, note))
         note = "Of each whole file. The honest protocol resamples inside training folds alone."
         header = ["data", "class", *COLUMNS]
-        sheets.append(ResultTable("smote", "Class counts after SMOTE", header, self.balance, note))
+        tables.append(ResultTable("smote", "Class counts after SMOTE", header, self.balance, note))
         note = (
             "The paper compresses the whole file. A device cannot wait for that: the honest figure "
             f"is the same rows in frames of {FRAME_ROWS}, each of which decodes alone."
         )
-        sheets.append(
+        tables.append(
             ResultTable("lzma", "LZMA sizes, in kB", ["data", "size", *COLUMNS], self.sizes, note)
         )
-        return [sheet for sheet in (*sheets, self._overview()) if sheet.rows]
+        return [table for table in (*tables, self._overview()) if table.rows]
 
     def to_dict(self) -> dict[str, Any]:
         papers: dict[str, Any] = {}
@@ -127,15 +127,15 @@ class Reproduction:
         }
 
     def _lines(self, paper: Paper, data: Dataset, entry: Entry) -> Iterator[Line]:
-        recipe = entry.recipe
-        if self.budget is not None and recipe.method not in BASELINES:
-            recipe = replace(recipe, budget=self.budget)
-        key = (data_hash(data), recipe, self.seed)
-        theirs = self.run_cache.recall(
+        spec = entry.spec
+        if self.budget is not None and spec.method not in BASELINES:
+            spec = replace(spec, budget=self.budget)
+        key = (data_hash(data), spec, self.seed)
+        theirs = self.run_cache.get(
             (*key, paper.protocol),
-            lambda: paper.protocol.score(data, recipe, self.seed, entry.smote),
+            lambda: paper.protocol.score(data, spec, self.seed, entry.smote),
         )
-        honest = self.run_cache.recall((*key, self.folds), lambda: self._honest(data, recipe))
+        honest = self.run_cache.get((*key, self.folds), lambda: self._honest(data, spec))
 
         def shares(claims: Claims) -> Iterator[tuple[str, float | None]]:
             for name, percent in zip_longest((*paper.measures, "auc"), claims):
@@ -149,11 +149,11 @@ class Reproduction:
                 title = f"{entry.title}, on its training rows"
                 yield Line(title, name, claim, theirs["training"][name], None)
 
-    def _honest(self, data: Dataset, recipe: Recipe) -> dict[str, Estimate]:
+    def _honest(self, data: Dataset, spec: MethodSpec) -> dict[str, Estimate]:
         data, split = outer_split(data, self.folds, self.seed)
-        outcome = cross_validate(data, split, [recipe], self.seed, jobs=self.jobs)
-        predictions = outcome.results[recipe.method].predictions
-        scores = Bootstrap(outcome.units, self.seed).score(predictions)
+        comparison = cross_validate(data, split, [spec], self.seed, jobs=self.jobs)
+        predictions = comparison.results[spec.method].predictions
+        scores = Bootstrap(comparison.units, self.seed).score(predictions)
         return {name: scores[name] for name in TITLES}
 
     def _count(self, source: Source, data: Dataset, claimed: int) -> None:

@@ -21,7 +21,7 @@ class RunCache:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.resumed = folder, 0
 
-    def recall(self, key: tuple[object, ...], run: Callable[[], Any]) -> Any:
+    def get(self, key: tuple[object, ...], run: Callable[[], Any]) -> Any:
         """What `run` returned for this key, now or on an earlier call."""
         digest = hashlib.sha256(_code_hash() + repr(key).encode())
         path = self.folder / f"{digest.hexdigest()[:32]}.json"

@@ -85,9 +85,8 @@ def play(
         online[part], served[part], decided[part] = learner.step(X[part], known[part], batch[part])
         if len(rows := late[slice(*np.searchsorted(late_arrivals, [start, stop]))]):
             frames, risk = rows // batch_rows, None if positive is None else online[rows, positive]
-            learner.relabel(
-                LabelChanges(X[rows], known[rows], y[rows], frames, frames, batch[rows], risk)
-            )
+            first = frames, frames.astype(float), batch[rows], risk
+            learner.relabel(LabelChanges(X[rows], known[rows], y[rows], *first))
             known[rows] = y[rows]
         if learner.needs_refit:
             history = _ArrayHistory(X[:stop], known[:stop], batch_rows)

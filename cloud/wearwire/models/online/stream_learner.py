@@ -86,6 +86,7 @@ class StreamLearner:
     """
 
     elm: OnlineELM
+    _inputs: DriftMonitor
 
     def __init__(
         self,

@@ -8,7 +8,7 @@ from wearwire.wire.errors import DataError
 
 
 @dataclass(frozen=True)
-class Result:
+class MethodResult:
     """One method. `thresholds`, `losses` (its search's) and `importance` have an entry a fold."""
 
     predictions: Predictions
@@ -20,7 +20,7 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Comparison:
     """`rows` are the examples that were tested, and `units` and `fold` have an entry for each.
 
     `units` are what the bootstrap resamples, which `resampled` names. `trained` counts each
@@ -33,7 +33,7 @@ class Outcome:
     rows: Index
     units: Index
     resampled: str
-    results: dict[str, Result]
+    results: dict[str, MethodResult]
     fold: Index | None = None
     trained: list[int] = field(default_factory=list)
 
