@@ -13,6 +13,7 @@ from wearwire.store.database import StoreUnavailable
 from wearwire.store.leases import LeaseLost
 from wearwire.wire import topics
 from wearwire.wire.errors import WearwireError
+from wearwire.wire.fragments import Reassembler
 from wearwire.worker import outbox
 from wearwire.worker.arrivals import Message
 from wearwire.worker.inbox import STEP_MESSAGES, Inbox
@@ -34,7 +35,7 @@ class Service:
         self._outboxes = [Outbox(worker, "published", partial(outbox.publish, self._link))]
         if url := worker.settings.webhook:
             self._outboxes.append(Outbox(worker, "posted", partial(outbox.post, url)))
-        self._arrived = asyncio.Event()
+        self._arrived, self._reassembler = asyncio.Event(), Reassembler()
         self._on_ready: Callable[[], None] | None = None
         self._subscribed: list[int] | None = None
         self._listening_since = self._upkeep_at = 0.0
@@ -55,8 +56,9 @@ class Service:
                 task.cancel()
 
     def _receive(self, topic: str, payload: bytes) -> None:
-        self._inbox.add(Message(topic, payload, time.time()))
-        self._arrived.set()
+        if (whole := self._reassembler.add(topic, payload)) is not None:
+            self._inbox.add(Message(topic, whole, time.time()))
+            self._arrived.set()
 
     def _connected(self) -> None:
         self._listening_since = time.time()

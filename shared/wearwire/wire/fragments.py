@@ -46,13 +46,14 @@ class Reassembler:
             checksum, size, offset = cursor.take(CRC_BYTES), cursor.varint(), cursor.varint()
         except BadFrame:
             return payload
-        if not offset + cursor.left <= size <= MAX_FRAME_BYTES:
+        piece = cursor.take(cursor.left)
+        if not offset + len(piece) <= size <= MAX_FRAME_BYTES:
             return payload
         key = topic, checksum, size
         joined = self._pop(key)
         # A fragment beyond a gap is useless, but what came before the gap serves the next attempt.
         if offset <= len(joined):
-            joined[offset : offset + cursor.left] = cursor.take(cursor.left)
+            joined[offset : offset + len(piece)] = piece
         if len(joined) == size:
             return bytes(joined)
         self._partial[key] = joined
