@@ -93,6 +93,12 @@ def test_text_that_is_valid_utf8_is_read_as_that(table):
     assert batch.texts("b").tolist() == texts
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_first_accent_may_come_late(table, encoding):
+    text = "a,b\n" + f"1,{'x' * 200}\n" * 6000 + "2,Zürich\n"
+    assert table(text.encode(encoding)).read().texts("b")[-1] == "Zürich"
+
+
 def test_another_encoding_can_be_named(table):
     batch = table("n,a\n1,да\n2,нет\n".encode("cp1251"), encoding="cp1251").read()
     assert batch.texts("a").tolist() == ["да", "нет"]

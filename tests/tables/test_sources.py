@@ -2,8 +2,10 @@
 
 import io
 import zipfile
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 from itertools import islice
-from types import SimpleNamespace
+from threading import Thread
 
 import numpy as np
 import pytest
@@ -98,22 +100,27 @@ def test_breast_cancer_is_scikit_learns_table():
     assert np.array_equal(batch.texts("diagnosis") == batch.schema.positive, y == 0)
 
 
-def test_a_uci_data_set_is_fetched_once(tmp_path, monkeypatch):
-    import pandas as pd
+@pytest.fixture
+def uci(tmp_path_factory, monkeypatch):
+    """A local server in place of UCI's. Gives the one file that it serves."""
+    root = tmp_path_factory.mktemp("uci")
+    served = root / "static/public/336/data.csv"
+    served.parent.mkdir(parents=True)
+    served.write_text("age,class\n48,ckd\n,ckd\t\n62,notckd\n")
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=root)) as server:
+        Thread(target=server.serve_forever, args=[0.01]).start()
+        monkeypatch.setattr("wearwire.tables.named.UCI", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield served
+        server.shutdown()
 
-    served = pd.DataFrame({"class": ["ckd", "ckd\t", "notckd"], "age": [48, None, 62]})
-    asked = []
 
-    def fetch(id):
-        asked.append(id)
-        if id != 336:
-            raise ConnectionError("Error connecting to server")
-        return SimpleNamespace(data=SimpleNamespace(original=served, targets=served[["class"]]))
-
-    monkeypatch.setattr("ucimlrepo.fetch_ucirepo", fetch)
+def test_a_uci_data_set_is_fetched_once(uci, tmp_path, monkeypatch):
     monkeypatch.setenv("WEARWIRE_CACHE", str(tmp_path))
-    first, second = open_table("ckd"), open_table("ckd")
-    assert (asked, first.schema.positive, first.schema.names) == ([336], "ckd", ("age", "class"))
+    first = open_table("ckd")
+    uci.unlink()
+    second = open_table("ckd")
+    assert (first.schema.positive, first.schema.names) == ("ckd", ("age", "class"))
     assert first.read() == second.read()
     with pytest.raises(DataError, match="dataset/329"):
         open_table("debrecen")

@@ -1,8 +1,5 @@
 """From files to a typed table: cells, then rows, kinds, roles, classes and order."""
 
-from pathlib import Path
-
-from wearwire.tables.engine import Engine
 from wearwire.tables.files import natural
 from wearwire.tables.loading import Cells
 from wearwire.tables.options import DataOptions
@@ -24,11 +21,8 @@ STEP_SAMPLE_ROWS = 2_000
 class TableBuilder:
     """The steps of reading one table. Columns go by their number in the file."""
 
-    def __init__(self, path: str | Path, options: DataOptions, name: str) -> None:
-        self.options = options
-        self.engine = Engine()
-        self.cells = Cells(path, self.engine, options)
-        self.cells.name = name
+    def __init__(self, cells: Cells, options: DataOptions) -> None:
+        self.cells, self.engine, self.options = cells, cells.engine, options
         self.engine.seal()
         self.names, self.notes = self.cells.names, self.cells.notes
         self.roles = named_roles(self.cells, options)

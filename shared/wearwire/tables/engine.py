@@ -91,8 +91,8 @@ def identifier(name: str) -> str:
 
 
 def cause(error: duckdb.Error) -> str:
-    """The line of DuckDB's message that says what is wrong."""
-    return str(error).splitlines()[0].split("Error: ", 1)[-1]
+    """DuckDB's message, without the lines that quote our SQL."""
+    return str(error).splitlines()[0]
 
 
 def _close(connection: duckdb.DuckDBPyConnection, folder: Path, owner: int) -> None:

@@ -6,9 +6,11 @@ import gzip
 import lzma
 import re
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
+from os.path import commonpath
 from pathlib import Path, PurePath
 from typing import IO, Any
 
@@ -16,39 +18,46 @@ from wearwire.tables.formats.part import InputFile
 from wearwire.wire.errors import DataError
 
 PACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-TABLES = (".csv", ".tsv", ".arff", ".parquet", ".jsonl", ".ndjson", *WORKBOOKS)
 # Beside real tables, these are more likely a description of them.
 PERHAPS_TABLES = (".txt", ".data", ".dat", ".tab", ".json")
 
 
-def find_files(data: str | Path) -> tuple[list[InputFile], bool]:
-    """The files in natural order, and whether DATA stands for one file a subject."""
+@dataclass(frozen=True)
+class Files:
+    """DATA's files in natural order. Those of a folder or a pattern each have a subject's name."""
+
+    name: str
+    files: list[InputFile]
+    subjects: Sequence[str] = ()
+
+
+def find_files(data: str | Path, suffixes: Collection[str]) -> Files:
+    """`suffixes` are those of the known formats."""
     path = Path(data).expanduser()
     if path.is_file():
         files = _unpack(path)
-        return files, len(files) > 1
+        files = files if len(files) == 1 else _tables(files, suffixes, data)
+        return Files(str(data), files, _subjects(files) if len(files) > 1 else ())
     if path.is_dir():
         paths = [p for p in path.rglob("*") if not _hidden(p.relative_to(path))]
     else:
         paths = [Path(p) for p in glob.glob(str(path), recursive=True)]  # noqa: PTH207 - absolute
         if not paths:
             raise DataError(f"{data}: no such file, folder or data set")
-    files = [file for p in paths if p.is_file() for file in _unpack(p)]
-    return _tables(files, data), True
+    files = _tables([file for p in paths if p.is_file() for file in _unpack(p)], suffixes, data)
+    return Files(str(data), files, _subjects(files))
 
 
 def _unpack(path: Path) -> list[InputFile]:
     if path.suffix.lower() != ".zip":
         return [_input_file(str(path), partial(path.open, "rb"))]
-    with zipfile.ZipFile(path) as archive:
+    with InputFile(str(path)).reading(), zipfile.ZipFile(path) as archive:
         members = [
             m for m in archive.infolist() if not (m.is_dir() or _hidden(PurePath(m.filename)))
         ]
     if any(member.flag_bits & 1 for member in members):
         raise DataError(f"{path} is encrypted; unpack it first")
-    files = [_input_file(f"{path}/{m.filename}", partial(_open_member, path, m)) for m in members]
-    return files if len(files) == 1 else _tables(files, path)
+    return [_input_file(f"{path}/{m.filename}", partial(_open_member, path, m)) for m in members]
 
 
 @contextmanager
@@ -76,12 +85,23 @@ def _hidden(path: PurePath) -> bool:
     return any(part.startswith((".", "~$", "__MACOSX")) for part in path.parts)
 
 
-def _tables(files: list[InputFile], within: str | Path) -> list[InputFile]:
-    files = [s for s in files if not s.stem.lower().startswith(("readme", "licen"))]
-    for suffixes in (TABLES, PERHAPS_TABLES):
+def _tables(files: list[InputFile], known: Collection[str], within: str | Path) -> list[InputFile]:
+    files = [file for file in files if not file.stem.lower().startswith(("readme", "licen"))]
+    for suffixes in (set(known).difference(PERHAPS_TABLES), PERHAPS_TABLES):
         if tables := [file for file in files if file.suffix in suffixes]:
             return sorted(tables, key=lambda file: natural(file.name))
-    raise DataError(f"{within} holds no table ({', '.join(TABLES)})")
+    raise DataError(f"{within} holds no table ({', '.join(known)})")
+
+
+def _subjects(files: list[InputFile]) -> list[str]:
+    """A name for each file's subject: the file's, with its folders where that is not enough."""
+    stems = [file.stem for file in files]
+    if len(set(stems)) == len(stems):
+        return stems
+    root = commonpath([file.name for file in files])
+    folders = [PurePath(file.name).relative_to(root).parts[:-1] for file in files]
+    alike = len(set(stems)) == 1 and all(folders)
+    return ["-".join(f if alike else (*f, stem)) for f, stem in zip(folders, stems, strict=True)]
 
 
 def natural(text: str) -> str:

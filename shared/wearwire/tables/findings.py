@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wearwire.inference.auc import auc
 from wearwire.wire.batch import Batch, as_text
 from wearwire.wire.schema import Column, Kind, Role
 
@@ -136,15 +137,15 @@ def _giveaways(batch: Batch, members: list[NDArray[np.bool_]]) -> Iterator[str]:
             if max(_auc(missing, member) for member in members) >= TELLING_GAPS_AUC:
                 telling.append(column.name)
         scores = (_column_auc(batch, column, ~missing, member) for member in members)
-        if (auc := max(scores)) >= TELLING_COLUMN_AUC:
+        if (area := max(scores)) >= TELLING_COLUMN_AUC:
             remedy = "no model sees it"
             if column.role is Role.FEATURE:
                 remedy = "--drop it if it is not known before the label is"
-            yield f"{column.name!r} gives the label away (AUC {auc:.3f} alone); {remedy}"
-    auc = max(_auc(gaps, member) for member in members)
-    if auc >= TELLING_GAPS_AUC or telling:
+            yield f"{column.name!r} gives the label away (AUC {area:.3f} alone); {remedy}"
+    area = max(_auc(gaps, member) for member in members)
+    if area >= TELLING_GAPS_AUC or telling:
         yield (
-            f"missing cells give the label away: their count in a row has AUC {auc:.2f}"
+            f"missing cells give the label away: their count in a row has AUC {area:.2f}"
             + f", and it tells whether these are missing: {_listed(telling)}" * bool(telling)
         )
 
@@ -165,10 +166,8 @@ def _column_auc(
 
 def _auc(values: NDArray[Any], member: NDArray[np.bool_]) -> float:
     """How well values rank one class against the rest, in whichever direction does better."""
-    inside, outside = values[member], np.sort(values[~member])
-    below = np.searchsorted(outside, inside, "left") + np.searchsorted(outside, inside, "right")
-    auc = float(below.mean()) / (2 * len(outside))
-    return max(auc, 1 - auc)
+    area = auc(member, values)
+    return max(area, 1 - area)
 
 
 def _listed(names: list[str]) -> str:

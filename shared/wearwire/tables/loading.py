@@ -1,65 +1,39 @@
 """Every file of a table, loaded as text into the database's table `cells`."""
 
 import difflib
-import gzip
-import lzma
-import re
-import zipfile
-import zlib
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable
-from os.path import commonpath
-from pathlib import Path, PurePath
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 
-import duckdb
-
-from wearwire.tables.engine import Engine, cause, literal
-from wearwire.tables.files import WORKBOOKS, find_files
-from wearwire.tables.formats.arff import read_arff
-from wearwire.tables.formats.delimited import read_delimited
-from wearwire.tables.formats.part import Declared, InputFile, Part
-from wearwire.tables.formats.records import read_json, read_parquet
-from wearwire.tables.options import DataOptions
+from wearwire.tables.engine import Engine, literal
+from wearwire.tables.formats.part import Declared, Part
 from wearwire.wire.errors import DataError
 from wearwire.wire.limits import MAX_COLUMNS
 from wearwire.wire.schema import Kind
-
-DAMAGED = (zipfile.BadZipFile, gzip.BadGzipFile, lzma.LZMAError, zlib.error, EOFError)
 
 
 class Cells:
     """`cells` has the VARCHAR columns `v0`, `v1`..., and a row's `rowid` is its position.
 
-    `file_column` is the column that was added to say which file a row came from. `guarded`
-    text may carry the apostrophe that keeps a formula from running.
+    `subjects`, if given, name each part's subject in an added column, `file_column`.
     """
 
-    def __init__(self, data: str | Path, engine: Engine, options: DataOptions) -> None:
-        self.engine = engine
-        self.name = str(data)
+    def __init__(
+        self, name: str, engine: Engine, parts: Iterable[Part], subjects: Sequence[str] = ()
+    ) -> None:
+        self.name, self.engine = name, engine
         self.names: list[str] = []
         self.notes: list[str] = []
         self.declared: dict[str, Declared] = {}
         self.file_column: str | None = None
-        self.guarded = False
         self.rows = 0
         self._parts: list[Part] = []
         self._starts: list[int] = []
-        name = self.name
-        try:
-            files, per_subject = find_files(data)
-            for file, stem in zip(files, _stems(files), strict=True):
-                name = file.name
-                read = _reader(file)
-                self.guarded |= read is read_delimited
-                part = read(file, engine, options)
-                self._append(part, stem if per_subject else None)
-        except DAMAGED as error:
-            raise DataError(f"{name} is damaged or cut short: {error}") from error
-        except duckdb.Error as error:
-            reason = re.sub(r"""( in)?( file)? .[^ ]*scratch-\d+.""", "", cause(error))
-            raise DataError(f"{name} cannot be read: {reason}") from error
+        for part, subject in zip_longest(parts, subjects):
+            with part.file.reading():
+                self._append(part, subject)
+        self.guarded = any(part.guarded for part in self._parts)
         self._gather_notes()
         if not self.rows:
             raise DataError(f"{self.name} has no rows")
@@ -92,13 +66,7 @@ class Cells:
             )
         positions = {name: f"v{n}" for n, name in enumerate(part.names)}
         cells = ", ".join(positions.get(name) or literal(stem or "") for name in self.names)
-        insert = f"INSERT INTO cells SELECT {cells} FROM "
-        try:
-            [(rows,)] = self.engine.run(f"{insert} ({part.query})")
-        except duckdb.InvalidInputException:
-            if part.carefully is None:
-                raise
-            [(rows,)] = self.engine.run(f"{insert} ({part.carefully()})")
+        [(rows,)] = self.engine.run(f"INSERT INTO cells SELECT {cells} FROM ({part.query})")
         for scratch in self.engine.folder.glob("scratch-*"):
             scratch.unlink()
         for name, declared in part.declared.items():
@@ -132,24 +100,3 @@ class Cells:
         self.engine.allow(len(self.names))
         columns = ", ".join(f"v{n} VARCHAR" for n in range(len(self.names)))
         self.engine.run(f"CREATE TABLE cells ({columns})")
-
-
-def _reader(file: InputFile) -> Callable[[InputFile, Engine, DataOptions], Part]:
-    if file.suffix in WORKBOOKS:
-        from wearwire.tables.formats.workbook import read_workbook
-
-        return read_workbook
-    readers = {".arff": read_arff, ".parquet": read_parquet}
-    readers |= dict.fromkeys((".json", ".jsonl", ".ndjson"), read_json)
-    return readers.get(file.suffix, read_delimited)
-
-
-def _stems(files: list[InputFile]) -> list[str]:
-    """A name for each file's subject: the file's, with its folders where that is not enough."""
-    stems = [file.stem for file in files]
-    if len(set(stems)) == len(stems):
-        return stems
-    root = commonpath([file.name for file in files])
-    folders = [PurePath(file.name).relative_to(root).parts[:-1] for file in files]
-    alike = len(set(stems)) == 1 and all(folders)
-    return ["-".join(f if alike else (*f, stem)) for f, stem in zip(folders, stems, strict=True)]

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from wearwire.wire.errors import DataError
 
+UCI = "https://archive.ics.uci.edu"
+
 
 @dataclass(frozen=True)
 class DataSet:
@@ -39,21 +41,19 @@ def cache_folder() -> Path:
 
 
 def _download(name: str, path: Path) -> None:
-    from ucimlrepo import fetch_ucirepo
-    from ucimlrepo.fetch import DatasetNotFoundError
+    from http.client import HTTPException
+    from urllib.request import urlopen
 
     uci_id = DATA_SETS[name].uci_id
     try:
-        data = fetch_ucirepo(id=uci_id).data
-    except (OSError, ValueError, DatasetNotFoundError) as error:
+        with urlopen(f"{UCI}/static/public/{uci_id}/data.csv", timeout=60) as response:
+            content = response.read()
+    except (OSError, HTTPException) as error:
         raise DataError(
             f"{name} could not be fetched from UCI ({error}). Download it from "
-            f"https://archive.ics.uci.edu/dataset/{uci_id} and give the file's path instead"
+            f"{UCI}/dataset/{uci_id} and give the file's path instead"
         ) from error
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix(f".{os.getpid()}.partial")
-    # The label goes last, where the reader looks for it.
-    targets = [] if data.targets is None else list(data.targets.columns)
-    columns = [column for column in data.original.columns if column not in targets] + targets
-    data.original[columns].to_csv(partial, index=False)
+    partial.write_bytes(content)
     partial.replace(path)

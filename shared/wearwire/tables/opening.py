@@ -1,9 +1,24 @@
-"""The one way in: a path or a data set's name becomes a table."""
+"""The one way in: a path, a data set's name or a data frame becomes a table.
 
-from dataclasses import asdict, replace
+To add a file format, write its reader in `formats/` and list it in `FORMATS`.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Protocol
 
+from wearwire.tables import frames
 from wearwire.tables.builder import TableBuilder
+from wearwire.tables.engine import Engine
+from wearwire.tables.files import Files, find_files
+from wearwire.tables.formats.arff import read_arff
+from wearwire.tables.formats.delimited import read_delimited
+from wearwire.tables.formats.part import InputFile, Part
+from wearwire.tables.formats.records import read_json
+from wearwire.tables.formats.typed import read_parquet
+from wearwire.tables.formats.workbook import read_workbook
+from wearwire.tables.loading import Cells
 from wearwire.tables.named import DATA_SETS, data_set_file
 from wearwire.tables.options import DataOptions
 from wearwire.tables.table import Table
@@ -12,34 +27,85 @@ from wearwire.wire.errors import DataError
 from wearwire.wire.schema import Role
 
 
+class Format(Protocol):
+    """Turns files into a `Table`. One that holds typed arrays can yield its own batches."""
+
+    def open(self, found: Files, options: DataOptions) -> Table: ...
+
+
+@dataclass(frozen=True)
+class CellFormat:
+    """A format of rows and cells, whose types, roles and order `TableBuilder` works out."""
+
+    read: Callable[[InputFile, Engine, DataOptions], Part]
+
+    def open(self, found: Files, options: DataOptions) -> Table:
+        engine = Engine()
+
+        def parts() -> Iterator[Part]:
+            for file in found.files:
+                own = FORMATS.get(file.suffix)
+                with file.reading():
+                    yield (own if isinstance(own, CellFormat) else self).read(file, engine, options)
+
+        return TableBuilder(Cells(found.name, engine, parts(), found.subjects), options).read()
+
+
+DELIMITED = CellFormat(read_delimited)
+# By the end of a file's name. Any other is read as delimited text.
+FORMATS: dict[str, Format] = {
+    **dict.fromkeys((".csv", ".tsv"), DELIMITED),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), CellFormat(read_json)),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), CellFormat(read_workbook)),
+    ".arff": CellFormat(read_arff),
+    ".parquet": CellFormat(read_parquet),
+}
+
+
 def open_table(
-    source: str | Path, options: DataOptions | None = None, *, need_label: bool = False
+    source: str | Path | frames.DataFrame,
+    options: DataOptions | None = None,
+    *,
+    need_label: bool = False,
 ) -> Table:
-    """Read a file, folder, pattern or named data set. `need_label` asks for two classes or more.
+    """Read a file, folder, pattern, named data set, or pandas or Polars data frame.
 
     A name means the data set even beside a folder called the same; `./ward` is the folder.
+    `need_label` asks for two classes or more, and a feature.
     """
     options = options or DataOptions()
-    table: Table
-    if source == "ward":
-        table = Ward(options)
-    elif isinstance(source, str) and source in DATA_SETS:
-        table = TableBuilder(data_set_file(source), options, source).read()
-        known = DATA_SETS[source]
-        table.choices.insert(0, f"{source} is UCI data set {known.uci_id}, by {known.credit}")
-    else:
-        table = TableBuilder(source, options, str(source)).read()
+    table = _open(source, options)
     table.schema = replace(table.schema, read_as=asdict(options))
     if need_label:
-        label, classes = table.schema.named(Role.LABEL), table.schema.classes
-        if label is None:
-            raise DataError(f"{source} has no label; name the column of classes with --label")
-        if len(classes) < 2:
-            found = f"only one class, {classes[0]!r}" if classes else "no values"
-            raise DataError(
-                f"the label {label!r} of {source} has {found}; learning needs two "
-                "(--label names another column)"
-            )
-        if not table.schema.features:
-            raise DataError(f"{source} has no feature to learn from; --keep makes a column one")
+        _require_label(table)
     return table
+
+
+def _open(source: str | Path | frames.DataFrame, options: DataOptions) -> Table:
+    if not isinstance(source, str | Path):
+        engine = Engine()
+        part = frames.read_frame(source, engine)
+        return TableBuilder(Cells(frames.NAME, engine, [part]), options).read()
+    if source == "ward":
+        return Ward(options)
+    known = DATA_SETS.get(source) if isinstance(source, str) else None
+    found = find_files(data_set_file(str(source)) if known else source, FORMATS)
+    found = replace(found, name=str(source))
+    table = FORMATS.get(found.files[0].suffix, DELIMITED).open(found, options)
+    if known:
+        table.choices.insert(0, f"{source} is UCI data set {known.uci_id}, by {known.credit}")
+    return table
+
+
+def _require_label(table: Table) -> None:
+    label, classes = table.schema.named(Role.LABEL), table.schema.classes
+    if label is None:
+        raise DataError(f"{table.name} has no label; name the column of classes with --label")
+    if len(classes) < 2:
+        found = f"only one class, {classes[0]!r}" if classes else "no values"
+        raise DataError(
+            f"the label {label!r} of {table.name} has {found}; learning needs two "
+            "(--label names another column)"
+        )
+    if not table.schema.features:
+        raise DataError(f"{table.name} has no feature to learn from; --keep makes a column one")

@@ -1,1 +1,1 @@
-"""A reader for each file format. Each gives a `Part`: named columns of cells, as text."""
+"""A reader for each file format. `FORMATS` in `opening.py` lists them."""

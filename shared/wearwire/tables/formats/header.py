@@ -83,6 +83,11 @@ def find_layout(rows: Sequence[Row], header: bool | None, notes: list[str]) -> L
     return Layout(start, left, names, rows[first] if worded else ())
 
 
+def is_value(cell: str) -> bool:
+    """Whether a cell looks like a number or a time, and so not like a name."""
+    return bool(VALUE.fullmatch(cell.strip()))
+
+
 def is_remark(row: Row, width: int, below_total: bool) -> bool:
     """Whether a row at the foot of a table is a total, or a line of prose."""
     cells = [cell.strip() for cell in row if cell.strip()]

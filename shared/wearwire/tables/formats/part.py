@@ -1,20 +1,29 @@
 """What every format's reader takes and gives."""
 
+import gzip
 import io
+import lzma
 import unicodedata
+import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import IO
 
-import charset_normalizer
+import chardet
+import duckdb
 
+from wearwire.tables.engine import cause
 from wearwire.wire.errors import DataError
 from wearwire.wire.schema import Kind
 
 # Short files fit many code pages equally well, so any other has to be named by --encoding.
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-SAMPLE_BYTES = 1 << 20
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"]
+DAMAGED = (zipfile.BadZipFile, gzip.BadGzipFile, lzma.LZMAError, zlib.error, EOFError)
+BLOCK_BYTES = 1 << 20
+SAMPLED_BLOCKS = 16
 
 
 @dataclass(frozen=True)
@@ -22,29 +31,40 @@ class InputFile:
     """A file, or a member of an archive. `stem` and `suffix` are those left after unpacking."""
 
     name: str
-    stem: str
-    suffix: str
-    open: Callable[[], AbstractContextManager[IO[bytes]]]
+    stem: str = ""
+    suffix: str = ""
+    open: Callable[[], AbstractContextManager[IO[bytes]]] = io.BytesIO
+
+    @cached_property
+    def encoding(self) -> str | None:
+        with self.open() as raw:
+            # ASCII says nothing about the encoding.
+            blocks = (raw.read(BLOCK_BYTES) for _ in range(SAMPLED_BLOCKS))
+            sample = next((block for block in blocks if not block.isascii()), b"")
+        return chardet.detect(sample, max_bytes=BLOCK_BYTES, include_encodings=ENCODINGS)[
+            "encoding"
+        ]
 
     @contextmanager
     def text(self, encoding: str | None) -> Iterator[IO[str]]:
-        with self.open() as raw:
-            sample = raw.read(SAMPLE_BYTES)
-            # The sample must not end within a character.
-            while len(sample) >= SAMPLE_BYTES and sample[-1] >= 0x80 and (more := raw.read(4)):
-                sample += more
-        matches = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=1e9)
-        fitting = {name for match in matches for name in match.could_be_from_charset}
-        encoding = encoding or min(fitting, key=ENCODINGS.index, default="utf_8")
+        with self.open() as raw, io.TextIOWrapper(raw, encoding or self.encoding) as text:
+            if text.read(1) != "\ufeff":
+                text.seek(0)
+            yield text
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Reports a library's error as a fault of this file."""
         try:
-            with self.open() as raw, io.TextIOWrapper(raw, encoding) as text:
-                if text.read(1) != "\ufeff":
-                    text.seek(0)
-                yield text
+            yield
+        except DAMAGED as error:
+            raise DataError(f"{self.name} is damaged or cut short: {error}") from error
         except UnicodeError as error:
             raise DataError(
-                f"{self.name} is not text in {encoding}; name its encoding, as in --encoding cp1252"
+                f"{self.name} cannot be decoded; name its encoding, as in --encoding cp1250"
             ) from error
+        except duckdb.Error as error:
+            raise DataError(f"{self.name} cannot be read: {cause(error)}") from error
 
 
 @dataclass(frozen=True)
@@ -65,8 +85,8 @@ class Part:
     place: Callable[[int], str] = lambda row: f"row {row + 1}"
     declared: dict[str, Declared] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    carefully: Callable[[], str] | None = None
-    """A slower query, for when `query` meets a row that is out of shape."""
+    guarded: bool = False
+    """Whether text may carry the apostrophe that keeps a formula from running."""
 
 
 def tidy_names(cells: list[str], notes: list[str]) -> list[str]:

@@ -1,33 +1,13 @@
-"""Parquet and JSON, which DuckDB reads itself."""
+"""JSON, which DuckDB reads itself."""
 
 import json
 import shutil
 from collections.abc import Iterator
 
 from wearwire.tables.engine import Engine, literal, literals
-from wearwire.tables.formats.part import Declared, InputFile, Part, tidy_names
+from wearwire.tables.formats.part import InputFile, Part, tidy_names
 from wearwire.tables.options import DataOptions
 from wearwire.wire.errors import DataError
-from wearwire.wire.schema import Kind
-
-
-def read_parquet(file: InputFile, engine: Engine, options: DataOptions) -> Part:
-    copy = engine.scratch()
-    with file.open() as raw, copy.open("wb") as out:
-        shutil.copyfileobj(raw, out)
-    scan = f"read_parquet({literal(copy)})"
-    described = engine.run(f"DESCRIBE FROM {scan}")
-    notes: list[str] = []
-    names = tidy_names([name for name, *_ in described], notes)
-    declared, cells = {}, []
-    for n, (name, (_, kind, *_)) in enumerate(zip(names, described, strict=True)):
-        # A double's shortest spelling reads back bit for bit; a float's would read as another.
-        cells.append(f"#{n + 1}{'::DOUBLE' * (kind == 'FLOAT')}::VARCHAR AS v{n}")
-        # Text is judged as a CSV's is: one stray cell makes pandas save numbers as text.
-        if kind in ("FLOAT", "DOUBLE") or kind.startswith("DECIMAL"):
-            declared[name] = Declared(Kind.NUMBER)
-    query = f"SELECT {', '.join(cells)} FROM {scan}"
-    return Part(file, names, query, declared=declared, notes=notes)
 
 
 def read_json(file: InputFile, engine: Engine, options: DataOptions) -> Part:
