@@ -5,8 +5,8 @@ import pytest
 from tests.support import invoke, invoke_json
 from wearwire.tables import DataOptions, open_table
 from wearwire.tables.engine import Engine
+from wearwire.wire.classes import conventional
 from wearwire.wire.errors import DataError, WearwireError
-from wearwire.wire.names import conventional
 from wearwire.wire.schema import Role
 
 VISITS = (

@@ -7,9 +7,9 @@ from collections import Counter
 from wearwire.tables.files import natural
 from wearwire.tables.formats.part import Declared
 from wearwire.tables.formulas import unguard
-from wearwire.tables.spelling import BLANKS, MISSING
-from wearwire.wire.names import conventional
+from wearwire.wire.classes import conventional
 from wearwire.wire.schema import Role
+from wearwire.wire.spelling import BLANKS, MISSING
 
 MEASURE = re.compile(r"[$€£]\s?[-\d.,]+|[-+]?[\d.,]+\s?[^\d.,+-]{1,8}")
 MIN_MEASURES = 8

@@ -6,9 +6,10 @@ from wearwire.tables.engine import cause, literal, literals
 from wearwire.tables.loading import Cells
 from wearwire.tables.options import DataOptions
 from wearwire.tables.profile import ColumnProfile, TextRows
-from wearwire.tables.spelling import DATES, DAY_FIRST, GAPS, MISSING, MONTH_FIRST, Shape, trimmed
+from wearwire.tables.spelling import trimmed
 from wearwire.wire.errors import DataError
 from wearwire.wire.schema import Role
+from wearwire.wire.spelling import DATES, DAY_FIRST, GAPS, MISSING, MONTH_FIRST, Shape
 
 DATE_SHAPES = tuple(DATES)
 

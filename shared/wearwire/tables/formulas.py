@@ -6,7 +6,7 @@ An apostrophe goes before such text, and comes off again when wearwire reads the
 import re
 
 from wearwire.tables.engine import literal
-from wearwire.tables.spelling import PLAIN_NUMBER
+from wearwire.wire.spelling import PLAIN_NUMBER
 
 # Text that starts with apostrophes already gets one more, so that reading back is exact.
 FORMULA = r"(?s:'*\s*(=|[-+@].*[^-+@\s]))"

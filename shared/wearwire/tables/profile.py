@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from wearwire.tables.engine import Engine
-from wearwire.tables.spelling import Shape, plain_digits, shape_of, trimmed
+from wearwire.tables.spelling import plain_digits, shape_of, trimmed
+from wearwire.wire.spelling import Shape
 
 CELLS_PER_QUERY = 400_000
 # Most cells are like this, and are spared the slow search for anything to tidy.

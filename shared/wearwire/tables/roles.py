@@ -3,12 +3,12 @@
 from wearwire.tables.loading import Cells
 from wearwire.tables.options import DataOptions
 from wearwire.tables.type_inference import TypedColumn
+from wearwire.wire.classes import conventional
 from wearwire.wire.errors import DataError
 from wearwire.wire.names import (
     LABELS,
     NUMBERED,
     RUNS,
-    conventional,
     names_date,
     names_identifier,
     names_remarks,

@@ -11,10 +11,11 @@ from wearwire.tables.engine import cause, identifier, literal, literals
 from wearwire.tables.loading import Cells
 from wearwire.tables.options import DataOptions
 from wearwire.tables.profile import TextRows
-from wearwire.tables.spelling import PLAIN_NUMBER, trimmed
+from wearwire.tables.spelling import trimmed
 from wearwire.tables.type_inference import TypeInference
 from wearwire.wire.errors import DataError
 from wearwire.wire.schema import Kind, Role
+from wearwire.wire.spelling import PLAIN_NUMBER
 
 # No column of a file has this name, since names are trimmed.
 POSITION = " position"

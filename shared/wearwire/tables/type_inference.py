@@ -9,10 +9,11 @@ from wearwire.tables.formulas import unguarded
 from wearwire.tables.loading import Cells
 from wearwire.tables.options import DataOptions
 from wearwire.tables.profile import ColumnProfile, TextRows
-from wearwire.tables.spelling import NUMBERS, Shape, plain_digits, trimmed
+from wearwire.tables.spelling import plain_digits, trimmed
 from wearwire.wire.errors import DataError
 from wearwire.wire.names import names_identifier
 from wearwire.wire.schema import Kind, Role
+from wearwire.wire.spelling import NUMBERS, Shape
 
 MAX_CATEGORIES = 1_000
 WHOLE = (Shape.INTEGER, Shape.PADDED)

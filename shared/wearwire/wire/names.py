@@ -1,9 +1,6 @@
-"""What a column's name, or a class's, says by convention."""
+"""What a column's name says by convention."""
 
 import re
-from collections.abc import Sequence
-
-from wearwire.wire.classes import PAIRS
 
 IDENTIFIERS = {"id", "uid", "uuid", "guid", "pid", "mrn", "index", "idx", "rowid", "row"}
 IDENTIFIERS |= {"unnamed", "name"}
@@ -23,13 +20,6 @@ UNITS = {
     "h": "h hr hrs hour hours",
     "d": "day days",
 }
-AFFIRMING = {positive for _, positive in PAIRS} | {"+1", "+", "y", "t", "pos", "present"}
-AFFIRMING |= {"detected", "malignant", "abnormal", "sick", "died", "dead", "ill", "fail", "failed"}
-AFFIRMING |= {"ja", "oui", "sí", "si", "sim"}
-DENYING = {negative for negative, _ in PAIRS} | {"-1", "-", "n", "f", "neg", "absent", "none"}
-DENYING |= {"benign", "normal", "healthy", "control", "stable", "alive", "good", "pass", "passed"}
-DENYING |= {"nein", "nee", "non", "não"}
-NEGATIONS = ("not", "no", "non", "without")
 
 
 def words(name: str) -> list[str]:
@@ -67,22 +57,3 @@ def names_time(name: str) -> bool:
 def unit_of(name: str) -> str | None:
     said = reversed(words(name))
     return next((unit for word in said for unit, w in UNITS.items() if word in w.split()), None)
-
-
-def conventional(classes: Sequence[str]) -> str | None:
-    """The positive one of two classes, where their names tell: yes, tested_positive, ckd/notckd."""
-    if len(classes) != 2:
-        return None
-    a, b = (re.findall(r"[-+]?\d+$|[^\W_]+|^[-+]$", name.lower()) for name in classes)
-    own = [[w for w in a if w not in b], [w for w in b if w not in a]]
-    joined = ["".join(a), "".join(b)]
-    for this, other in ((0, 1), (1, 0)):
-        if any(joined[other] == negation + joined[this] for negation in NEGATIONS):
-            # The negation of health is the finding: normal/not normal.
-            return classes[other if joined[this] in DENYING else this]
-    leanings = [bool(AFFIRMING.intersection(w)) - bool(DENYING.intersection(w)) for w in own]
-    # A lone letter leans only against its opposite: F beside M is no `false`.
-    lone = all(len(name) == 1 and name.isalpha() for name in joined)
-    if leanings[0] == leanings[1] or (lone and 0 in leanings):
-        return None
-    return classes[leanings[0] < leanings[1]]
