@@ -61,7 +61,7 @@ class InputFile:
             raise DataError(f"{self.name} is damaged or cut short: {error}") from error
         except UnicodeError as error:
             raise DataError(
-                f"{self.name} cannot be decoded; name its encoding, as in --encoding cp1250"
+                f"{self.name} is not text in a known encoding; name one, as in --encoding cp1250"
             ) from error
         except duckdb.Error as error:
             raise DataError(f"{self.name} cannot be read: {cause(error)}") from error
