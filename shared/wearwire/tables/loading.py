@@ -34,6 +34,7 @@ class Cells:
             with part.file.reading():
                 self._append(part, subject)
         self.guarded = any(part.guarded for part in self._parts)
+        self.delimiters = {part.delimiter for part in self._parts if part.delimiter}
         self._gather_notes()
         if not self.rows:
             raise DataError(f"{self.name} has no rows")

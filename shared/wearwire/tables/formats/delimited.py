@@ -62,7 +62,9 @@ def read_delimited(file: InputFile, engine: Engine, options: DataOptions) -> Par
         query = sheet.layout.data_in(scan(copy, width, delimiter), width)
     else:
         query = from_rows(engine, sheet.rows(), len(names))
-    return Part(file, names, query, sheet.place, notes=sheet.notes, guarded=True)
+    return Part(
+        file, names, query, sheet.place, notes=sheet.notes, delimiter=delimiter, guarded=True
+    )
 
 
 def _delimiter(sample: str) -> str:

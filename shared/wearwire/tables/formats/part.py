@@ -85,6 +85,7 @@ class Part:
     place: Callable[[int], str] = lambda row: f"row {row + 1}"
     declared: dict[str, Declared] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    delimiter: str | None = None
     guarded: bool = False
     """Whether text may carry the apostrophe that keeps a formula from running."""
 
