@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from wearwire.cli.data_options import data_options
+from wearwire.cli.data_options import data_options, load
 from wearwire.cli.options import json_option
 from wearwire.cli.output import emit
 from wearwire.mqtt import credentials
@@ -56,12 +56,11 @@ def issue(
     With DATA, the names include the devices that `replay` makes of it under the same options.
     A labeller may label any reading, and an observer may read alerts.
     """
-    from wearwire.cli.replay import load_for_fleet
     from wearwire.replay.assignment import device_names
 
     wanted = [(name, role) for role, names in named.items() for name in names]
     if data or devices:
-        subjects = load_for_fleet(data, options, devices).subjects if data else ()
+        subjects = load(data, options).for_fleet(devices).table.subjects if data else ()
         wanted += [(name, "device") for name in device_names(subjects, devices)]
     if not wanted and not secret:
         raise DataError("name someone: DATA, --device, --devices, --worker, --labeller, --observer")

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any, overload
 
 import click
 
+import wearwire.api as ww
 from wearwire.cli.output import cell, note
 
 if TYPE_CHECKING:
-    from wearwire.tables import DataOptions, Table
+    from wearwire.tables import DataOptions
 
 Command = Callable[..., Any]
 
@@ -51,30 +52,22 @@ def data_options(command: Command | None = None, /, *, default: str | None = Non
     return _decorate(command, None)
 
 
-def load(data: str, options: "DataOptions", need_label: bool = False) -> "Table":
+def load(data: str, options: "DataOptions") -> "ww.Data":
     """Open DATA, and tell the user how it was read."""
-    from wearwire.tables import open_table
-
-    table = open_table(data, options, need_label=need_label)
-    for line in table.notes:
+    loaded = ww.load(data, options)
+    for line in loaded.table.notes:
         note(cell(line))
-    return table
+    return loaded
 
 
 def _decorate(command: Command, default: str | None) -> Command:
     @functools.wraps(command)
     def with_options(*args: Any, **values: Any) -> Any:
-        from wearwire.tables.options import DataOptions, read_spec
+        from wearwire.api.loading import merge_options
 
         names = (flag.partition("/")[0][2:].replace("-", "_") for flag in OPTIONS)
         given = {name: value for name in names if (value := values.pop(name)) not in (None, ())}
-        spec = read_spec(given.pop("spec")) if "spec" in given else {}
-        # Either of these on the command line overrides the other in the file.
-        for overruled in ("label", "positive") if "no_label" in given else ():
-            spec.pop(overruled, None)
-        if "label" in given:
-            spec.pop("no_label", None)
-        return command(*args, options=DataOptions(**spec | given), **values)
+        return command(*args, options=merge_options(None, given), **values)
 
     for flag, (metavar, text, settings) in reversed(OPTIONS.items()):
         click.option(flag, metavar=metavar, help=text, **settings)(with_options)

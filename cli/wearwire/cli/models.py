@@ -27,7 +27,7 @@ def command(db: str, serve: int | None, save: tuple[int, Path] | None, as_json: 
 
     `loss` is a new model's Brier score on recent rows, beside that of the model it had to beat.
     """
-    from wearwire.cli.train import check_out
+    from wearwire.api.checks import check_out
     from wearwire.store import versions
     from wearwire.store.database import Store
 

@@ -2,87 +2,59 @@
 
 import json
 import logging
-import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import click
 
-Progress = Callable[[int, int], None]
+from wearwire.api.results import Progress, Result, cell, json_values, table
+
+__all__ = ["cell", "emit", "log_to_stderr", "note", "progress_bar", "show", "table"]
 
 
 def emit(result: Mapping[str, Any], as_json: bool, text: str | None = None) -> None:
     """Print a command's result: as JSON, as the given text, or else as one key a line."""
     if as_json:
-        click.echo(json.dumps(_strict(result)))
+        click.echo(json.dumps(json_values(result)))
     else:
         pairs = [(key.replace("_", " "), value) for key, value in result.items()]
         click.echo(table((), pairs) if text is None else text)
+
+
+def show(result: Result, as_json: bool) -> None:
+    """Print what the API returned."""
+    for line in result.notes:
+        note(cell(line))
+    emit(result.to_dict(), as_json, result.to_text())
 
 
 def note(message: str) -> None:
     click.echo(message, err=True)
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Aligned columns, with numbers to the right where there is a header."""
-    body = [list(row) for row in rows]
-    cells = [list(header)] * bool(header) + [[cell(value) for value in row] for row in body]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    numeric = [
-        bool(header) and any(isinstance(row[i], int | float) for row in body)
-        for i in range(len(widths))
-    ]
-    return "\n".join(
-        "  ".join(
-            text.rjust(width) if right else text.ljust(width)
-            for text, width, right in zip(row, widths, numeric, strict=True)
-        ).rstrip()
-        for row in cells
-    )
-
-
-def cell(value: object) -> str:
-    """A value for people to read. Control characters in users' text cannot drive the terminal."""
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return "-"
-    if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3f}"
-    if isinstance(value, int) and not isinstance(value, bool):
-        return f"{value:,}"
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
-
-
 @contextmanager
 def progress_bar(title: str) -> Iterator[Progress]:
     """Yields a function of (done, total)."""
-    from rich import progress
-    from rich.console import Console
+    with ExitStack() as stack:
+        bar = None
 
-    columns = (
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TimeElapsedColumn(),
-    )
-    with progress.Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
-        task = bar.add_task(title, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+        def show(done: int, total: int) -> None:
+            nonlocal bar
+            # Work that comes in stages, as a report's does, gets a bar for each.
+            if bar is None or total != bar.length or done < bar.pos:
+                stack.close()
+                fresh = click.progressbar(length=total, label=title, file=sys.stderr, show_pos=True)
+                bar = stack.enter_context(fresh)
+            bar.update(done - bar.pos)
+            if done == total:
+                stack.close()
+
+        yield show
 
 
 def log_to_stderr() -> None:
     """For commands that keep running: wearwire's own log, and other libraries' warnings."""
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
     logging.getLogger("wearwire").setLevel(logging.INFO)
-
-
-def _strict(value: Any) -> Any:
-    """JSON has no NaN or infinity, and knows no numpy types."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): _strict(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_strict(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+import wearwire.api as ww
 from wearwire.cli.data_options import data_options
 from wearwire.cli.options import json_option
-from wearwire.cli.output import cell, emit, note
-from wearwire.cli.train import check_out
+from wearwire.cli.output import show
 
 if TYPE_CHECKING:
     from wearwire.tables import DataOptions
@@ -30,17 +30,4 @@ def command(model_path: str, data: str, options: "DataOptions", out: Path, as_js
 
     The model remembers its window and the --subject, --run, --time and --missing of training.
     """
-    from wearwire.models import model_file
-    from wearwire.models.scoring import answer, open_for
-    from wearwire.tables import write_table
-
-    check_out(out, data, model_path)
-    model = model_file.load(model_path)
-    table = open_for(model, data, options)
-    batch, positions = table.read_with_positions()
-    for line in (*table.notes, *model.inputs.check_values(batch)):
-        note(cell(line))
-    answers = answer(model, batch, positions)
-    rows = write_table(out, [answers])
-    scored = rows - int(answers.missing("risk").sum())
-    emit({"rows": rows, "scored": scored, "threshold": model.threshold, "out": str(out)}, as_json)
+    show(ww.load_model(model_path).score(data, options, out=out), as_json)

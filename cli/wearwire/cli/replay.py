@@ -17,11 +17,9 @@ from wearwire.cli.options import json_option, seed_option, stream_option
 from wearwire.cli.output import emit, log_to_stderr, note
 from wearwire.cli.signals import run_until_signalled
 from wearwire.mqtt.endpoint import Endpoint
-from wearwire.mqtt.open_files import allow_connections
 from wearwire.replay.plan import Plan
 from wearwire.replay.tally import Tally
-from wearwire.tables import DataOptions, Table
-from wearwire.tables.ward import Ward
+from wearwire.tables import DataOptions
 from wearwire.wire.schema import Role
 
 PROGRESS_SECONDS = 2.0
@@ -86,17 +84,6 @@ def pace_was_chosen() -> bool:
     return any(source is not click.core.ParameterSource.DEFAULT for source in sources)
 
 
-def load_for_fleet(
-    data: str, options: DataOptions, devices: int | None, seed: int = 0, need_label: bool = False
-) -> Table:
-    """Like `load`, but the synthetic ward follows the seed and has a bed for each device."""
-    table = load(data, options, need_label)
-    if not isinstance(table, Ward):
-        return table
-    allow_connections(devices or 1)
-    return Ward(options, seed, beds=devices or len(table.subjects))
-
-
 @click.command()
 @data_options
 @link_options
@@ -110,7 +97,7 @@ def command(data: str, options: DataOptions, endpoint: Endpoint, plan: Plan, as_
     from wearwire.replay.fleet import replay
 
     log_to_stderr()
-    table = load_for_fleet(data, options, plan.devices, plan.seed)
+    table = load(data, options).for_fleet(plan.devices, plan.seed).table
     if table.rows is None and not pace_was_chosen():
         plan = replace(plan, speed=1.0)
     named = table.schema.named

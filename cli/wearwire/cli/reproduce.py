@@ -4,15 +4,11 @@ from pathlib import Path
 
 import click
 
+from wearwire.api.checks import check_range
+from wearwire.api.results import Section
 from wearwire.cli.options import json_option, seed_option
 from wearwire.cli.output import emit, note, progress_bar
-from wearwire.cli.result_options import (
-    budget_option,
-    folds_option,
-    jobs_option,
-    show,
-    tables_option,
-)
+from wearwire.cli.result_options import budget_option, folds_option, jobs_option, tables_option
 
 PAPERS = ("bfo-cnn-gru", "sos-kelm", "mrmr-mcs-svm", "deep-os-elm", "ensvm")
 
@@ -58,6 +54,8 @@ def command(
     from wearwire.evaluation.result_tables import write_tables
     from wearwire.tables.named import cache_folder
 
+    for name, value in {"folds": folds, "budget": budget, "jobs": jobs}.items():
+        check_range(name, value)
     cache = cache or cache_folder() / "reproduce"
     reproduction = Reproduction(data_dir, RunCache(cache), folds, budget, seed, jobs)
     with progress_bar("models") as progress:
@@ -69,4 +67,5 @@ def command(
     sheets = reproduction.tables()
     if tables:
         write_tables(sheets, tables)
-    emit(reproduction.to_dict(), as_json, "\n\n".join(map(show, sheets)))
+    text = "\n\n".join(str(Section(t.header, t.cells, t.title, t.note)) for t in sheets)
+    emit(reproduction.to_dict(), as_json, text)

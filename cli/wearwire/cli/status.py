@@ -1,11 +1,11 @@
 """`wearwire status`."""
 
 import sys
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
+from wearwire.api.status import describe
 from wearwire.cli.options import any_stream_option, db_option, json_option
 from wearwire.cli.output import cell, emit, note, table
 
@@ -13,12 +13,6 @@ if TYPE_CHECKING:
     from sqlalchemy import Connection
 
 COUNTS = ("readings", "predictions", "learned", "quarantined", "devices", "alerts", "workers")
-MODELS = {
-    "auc": "served risk",
-    "batch_auc": "batch model",
-    "online_auc": "online learner",
-    "no_change_auc": "last label again",
-}
 
 
 @click.command()
@@ -55,7 +49,8 @@ def command(db: str, stream: str | None, latest: int, check: bool, as_json: bool
     if found["waiting_frames"]:
         lines.append(f"{found['waiting_frames']:,} frames are stored and wait for an earlier one.")
     lines += [f"Last quarantined, from {cell(m['topic'])}: {cell(m['reason'])}" for m in refused]
-    emit(found, as_json, "\n\n".join([*lines, *map(describe, found["cohorts"])]))
+    lines += [str(describe(cohort)) for cohort in found["cohorts"]]
+    emit(found, as_json, "\n\n".join(lines))
 
 
 def note_if_unheard(view: "Connection", stream: str | None, device: str | None = None) -> None:
@@ -72,27 +67,3 @@ def note_if_unheard(view: "Connection", stream: str | None, device: str | None =
         note(f"no reading has come on the stream {stream!r}{others}")
     elif device and stream not in view.scalars(heard.where(devices.c.name == device)).all():
         note(f"no reading has come from {device!r} yet")
-
-
-def describe(cohort: Mapping[str, Any]) -> str:
-    """One cohort's metrics, for people."""
-    version = cohort["model_version"]
-    lines = [
-        f"stream {cell(cohort['stream'])}{' (synthetic)' * cohort['synthetic']}, "
-        f"{cohort['features']:,} feature{'s' * (cohort['features'] != 1)}, "
-        f"{f'model version {version}' if version else 'no batch model'}: "
-        f"{cohort['judged']:,} labelled predictions, each made before its label was learned"
-    ]
-    rows = [("positive class", cohort["positive"])]
-    rows += [(f"AUC, {title}", cohort[key]) for key, title in MODELS.items()]
-    rows += [(name, cohort[name]) for name in ("sensitivity", "specificity", "accuracy")]
-    if episodes := cohort["episodes"]:
-        rows += [
-            ("episodes caught", f"{episodes['caught']:,} of {episodes['episodes']:,}"),
-            ("median delay, s", episodes["median_delay_seconds"]),
-            ("false alerts a subject-hour", episodes["false_alerts_per_subject_hour"]),
-            ("share under alert", episodes["share_under_alert"]),
-        ]
-    if shown := [row for row in rows if row[1] is not None]:
-        lines.append(table((), shown))
-    return "\n".join(lines)

@@ -11,6 +11,7 @@ from wearwire.evaluation.diagnostics import Diagnostics
 from wearwire.evaluation.figures import Chart, Plotter
 from wearwire.evaluation.metrics import Index
 from wearwire.evaluation.result_tables import Cell, ResultTable
+from wearwire.evaluation.results import Comparison
 from wearwire.evaluation.summary import Summary
 from wearwire.models.dataset import Dataset
 
@@ -29,10 +30,7 @@ def render(
     """`provenance` has the data's name and hash, the command, the seed and the versions."""
     comparison, data = summary.comparison, summary.comparison.data
     counts = np.bincount(data.y[comparison.rows], minlength=len(data.classes))
-    commonest = [int(c) for c in np.argsort(-counts, kind="stable")[:MOST_CURVES] if counts[c]]
-    curves, insight = Plotter(comparison), Plotter(comparison)
-    for label in commonest if data.positive is None else [data.positive]:
-        curves.curves(label)
+    insight = Plotter(comparison)
     if diagnostics is None:
         insight.along_stream()
     else:
@@ -55,11 +53,21 @@ def render(
         provenance=provenance,
         notes=[*reading_notes, *summary.notes()],
         tables=summary.tables(),
-        curves=curves.charts,
+        curves=curves(comparison),
         insight=insight.charts,
         confusions=_confusions(summary) if len(data.classes) <= MOST_CONFUSED else [],
         about_data=[table for table in (_classes(data, counts), _missing(data)) if table.rows],
     )
+
+
+def curves(comparison: Comparison) -> list[Chart]:
+    """The curves of the positive class, or else of the commonest classes."""
+    data, plotter = comparison.data, Plotter(comparison)
+    counts = np.bincount(data.y[comparison.rows])
+    commonest = [int(c) for c in np.argsort(-counts, kind="stable")[:MOST_CURVES] if counts[c]]
+    for label in commonest if data.positive is None else [data.positive]:
+        plotter.curves(label)
+    return plotter.charts
 
 
 def _source(chart: Chart) -> str:

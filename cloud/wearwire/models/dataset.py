@@ -57,9 +57,7 @@ class Dataset:
         rows = inputs.ends(batch)[0]
         if window and not len(rows):
             raise DataError(f"no unbroken stretch has {window:,} rows: give a smaller --window")
-        rows, notes = rows[y[rows] >= 0], []
-        if implied := options.get("implied_subject"):
-            notes.append(f"{implied!r} repeats, so it is the subject; --drop it if it is none.")
+        rows, notes = rows[y[rows] >= 0], subject_notes(schema)
         if not len(rows):
             raise DataError(
                 f"the label column {schema.named(Role.LABEL)!r} has no value to learn from"
@@ -106,11 +104,19 @@ class Dataset:
 def by_subject(batch: Batch) -> Batch:
     """The rows as if an option had named the subject that they imply, if there is one."""
     schema = batch.schema
-    if schema.named(Role.SUBJECT) or not (name := implied_subject(batch, _labels(batch)[0])):
+    if schema.named(Role.SUBJECT) or not schema.named(Role.LABEL):
+        return batch
+    if (name := implied_subject(batch, _labels(batch)[0])) is None:
         return batch
     columns = tuple(replace(c, role=Role.SUBJECT) if c.name == name else c for c in schema.columns)
     schema = replace(schema, columns=columns, read_as={**schema.read_as, "implied_subject": name})
     return Batch(schema, batch.arrays).take(np.argsort(batch.levels(name)[1], kind="stable"))
+
+
+def subject_notes(schema: Schema) -> list[str]:
+    """What users should know if `by_subject` has chosen a subject for them."""
+    name = schema.read_as.get("implied_subject")
+    return [f"{name!r} repeats, so it is the subject; --drop it if it is none."] if name else []
 
 
 def target_classes(schema: Schema) -> tuple[tuple[str, ...], int | None]:

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import lzma
+import sys
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,6 @@ from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
-import zstandard
 from numpy.typing import NDArray
 
 from wearwire.wire import frame
@@ -21,6 +21,11 @@ from wearwire.wire.csv_size import to_csv
 from wearwire.wire.errors import DataError
 from wearwire.wire.limits import MAX_UNPACKED_BYTES
 from wearwire.wire.schema import Column, Kind, Schema
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 OURS = "wearwire"
 
@@ -48,11 +53,12 @@ class Codec:
 
 def codecs() -> dict[str, Codec]:
     """By name. The peers have their strongest usual settings, and pcodec needs installing."""
-    zstd = zstandard.ZstdCompressor(level=19)
+    # One compressor serves every batch, since making one costs more than a short batch does.
+    packer = zstd.ZstdCompressor(level=19)
     compressors = {
         "xz": Compressor(lzma.compress, lzma.decompress),
         "zlib": Compressor(partial(zlib.compress, level=9), zlib.decompress),
-        "zstd": Compressor(zstd.compress, zstandard.ZstdDecompressor().decompress),
+        "zstd": Compressor(partial(packer.compress, mode=packer.FLUSH_FRAME), zstd.decompress),
     }
     found = {OURS: Codec(Format(OURS, _write_frames, _read_frames))}
     for text in (Format("csv", _write_csv, _read_csv), Format("json", _write_json, _read_json)):

@@ -1,7 +1,6 @@
 """The sweep as a picture: bytes and speed against the batch size, a line for each codec."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from matplotlib.figure import Figure
 
@@ -17,7 +16,7 @@ _PANELS = {
 _COLOURS = {OURS: "black", "xz": "C0", "zlib": "C1", "zstd": "C2", "pcodec": "C4"}
 
 
-def plot(results: Sequence[Measurement], title: str, path: Path) -> None:
+def draw(results: Sequence[Measurement], title: str) -> Figure:
     figure = Figure(figsize=(14, 4.6), layout="constrained")
     figure.suptitle(title, parse_math=False)
     sizes = sorted({result.batch_rows for result in results})
@@ -37,4 +36,4 @@ def plot(results: Sequence[Measurement], title: str, path: Path) -> None:
         axes.set_xticks([], minor=True)
         axes.grid(alpha=0.3, which="both")
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right center")
-    figure.savefig(path, dpi=120)
+    return figure

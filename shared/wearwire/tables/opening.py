@@ -77,7 +77,7 @@ def open_table(
     table = _open(source, options)
     table.schema = replace(table.schema, read_as=asdict(options))
     if need_label:
-        _require_label(table)
+        require_label(table)
     return table
 
 
@@ -97,7 +97,7 @@ def _open(source: str | Path | frames.DataFrame, options: DataOptions) -> Table:
     return table
 
 
-def _require_label(table: Table) -> None:
+def require_label(table: Table) -> None:
     label, classes = table.schema.named(Role.LABEL), table.schema.classes
     if label is None:
         raise DataError(f"{table.name} has no label; name the column of classes with --label")

@@ -1,13 +1,17 @@
 """Score a user's file: read it as the model's training file was read, and answer row by row."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from wearwire.api.results import Library, Result
 from wearwire.features.inputs import Indices
 from wearwire.inference.model import Model, risk_of
 from wearwire.tables import DataOptions, Table, open_table
+from wearwire.tables.frames import DataFrame, library_of, to_frame
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError, ModelMismatch
 from wearwire.wire.schema import Column, Kind, Role, Schema
@@ -15,7 +19,53 @@ from wearwire.wire.schema import Column, Kind, Role, Schema
 KEYS = (Role.SUBJECT, Role.RUN, Role.TIME)
 
 
-def open_for(model: Model, source: str, options: DataOptions) -> Table:
+@dataclass(repr=False, eq=False)
+class Predictions(Result):
+    """What `Model.score` returns. `to_frame()` has a row for each row of the data.
+
+    Attributes:
+        answers: Each row's number, what identifies it, its risk and its class.
+        notes: How the data was read, and the categories that training did not meet.
+        path: The file that the answers were written to.
+
+    >>> import wearwire.api as ww
+    >>> ww.train("breast-cancer", "naive-bayes").score("breast-cancer").to_dict()["scored"]
+    569
+    """
+
+    answers: Batch
+    _threshold: float | None
+    _index: Any
+    notes: Sequence[str] = ()
+    library: Library = "pandas"
+    path: Path | None = None
+
+    def to_frame(self, library: Library | None = None) -> DataFrame:
+        frame = to_frame(self.answers, library or self.library)
+        if self._index is not None and library != "polars":
+            frame.index = self._index[self.answers["row"] - 1]
+        return frame
+
+    def _facts(self) -> dict[str, Any]:
+        return {
+            "rows": len(self.answers),
+            "scored": int((~self.answers.missing("class")).sum()),
+            "threshold": self._threshold,
+            "out": self.path and str(self.path),
+        }
+
+
+def score(model: Model, source: str | Path | DataFrame, options: DataOptions) -> Predictions:
+    table = open_for(model, source, options)
+    batch, positions = table.read_with_positions()
+    notes = [*table.notes, *model.inputs.check_values(batch)]
+    library = library_of(source)
+    index = source.index if library == "pandas" else None  # type: ignore[union-attr]
+    answers = answer(model, batch, positions)
+    return Predictions(answers, model.threshold, index, notes, library or "pandas")
+
+
+def open_for(model: Model, source: str | Path | DataFrame, options: DataOptions) -> Table:
     """`options` override, or add to, those that the model remembers."""
     inputs, kept = model.inputs, model.read_as
     if options.window not in (None, inputs.window) or options.stride not in (None, inputs.stride):
@@ -23,7 +73,7 @@ def open_for(model: Model, source: str, options: DataOptions) -> Table:
         raise ModelMismatch(f"the model was trained on {reads}; leave out --window and --stride")
     if options.label is None and options.positive is None:
         options = replace(options, no_label=True)
-    if source == "ward":
+    if isinstance(source, str) and source == "ward":
         return open_table(source, options)
     words = [name for name, known in zip(inputs.names, inputs.categories, strict=True) if known]
     # `*` must not reach the label or an identifier, which nothing here marks as such.

@@ -1,0 +1,87 @@
+"""Checks on options, made once for Python callers and the commands, before any slow work."""
+
+import functools
+import os
+import re
+from collections.abc import Callable, Iterable
+from inspect import signature
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+from wearwire.wire.errors import DataError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# Each numeric parameter's lowest and highest value. Where those are whole numbers, so is it.
+RANGES: dict[str, tuple[float, float]] = {
+    "batch_rows": (1, 10**9),
+    "batches": (1, 10**9),
+    "budget": (1, 100_000),
+    "folds": (2, 1000),
+    "jobs": (1, 10_000),
+    "label_delay": (0.0, 1e12),
+    "max_rows": (1, 10**12),
+    "port": (0, 65_535),
+    "rate": (1e-9, 1e9),
+    "sample": (10, 10**12),
+    "seed": (0, 2**32 - 1),
+    "sensitivity": (1e-9, 1.0),
+    "tries": (1, 100),
+}
+# The options whose parameter has another name.
+PARAMETERS = {"--set": "settings", "--dir": "folder", "--codec": "codecs"}
+
+
+def public(function: Callable[P, T]) -> Callable[P, T]:
+    """Checks the parameters that `RANGES` names, and tells what an error's options are in Python.
+
+    That goes into a note, which a traceback shows and the command line does not.
+    """
+    parameters = signature(function)
+
+    @functools.wraps(function)
+    def checked(*args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            given = parameters.bind(*args, **kwargs).arguments
+            for name, value in given.items():
+                if name in RANGES and parameters.parameters[name].default != ():
+                    check_range(name, value)
+            return function(*args, **kwargs)
+        except DataError as error:
+            options = dict.fromkeys(re.findall(r"--[a-z][a-z-]*", str(error)))
+            if options and not hasattr(error, "__notes__"):
+                pairs = (f"{o} is {PARAMETERS.get(o, o[2:].replace('-', '_'))}=" for o in options)
+                error.add_note(f"In Python, {', '.join(pairs)}")
+            raise
+
+    return checked
+
+
+def check_range(name: str, value: Any) -> None:
+    """None passes, since it stands for a default."""
+    low, high = RANGES[name]
+    whole = isinstance(low, int)
+    if value is None or (isinstance(value, Integral if whole else Real) and low <= value <= high):
+        return
+    wanted = f"a whole number from {low} to {high:,}" if whole else f"from {low:g} to {high:g}"
+    raise DataError(f"--{name.replace('_', '-')} is {wanted}, not {value!r}")
+
+
+def check_out(out: str | Path, *sources: object, option: str = "--out") -> None:
+    """Refuse a place that cannot be written, or that holds one of the sources."""
+    out = Path(out)
+    if not out.parent.is_dir():
+        raise DataError(f"{option} {out}: there is no folder {out.parent}")
+    if not os.access(out.parent, os.W_OK):
+        raise DataError(f"{option} {out}: the folder {out.parent} cannot be written to")
+    paths = [Path(source) for source in sources if isinstance(source, str | Path)]
+    if out.exists() and any(path.exists() and out.samefile(path) for path in paths):
+        raise DataError(f"{option} {out} would overwrite an input; name another file")
+
+
+def listed(values: Any) -> list[Any]:
+    """A repeatable parameter takes one value as well as several."""
+    several = isinstance(values, Iterable) and not isinstance(values, str)
+    return list(values) if several else [values]

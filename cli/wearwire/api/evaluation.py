@@ -1,0 +1,202 @@
+"""`evaluate`: methods beside baselines, by nested cross-validation or as a stream."""
+
+import textwrap
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from wearwire.api.checks import check_out, listed, public
+from wearwire.api.loading import Data, Source, load
+from wearwire.api.results import Library, Part, Progress, Result, Section
+from wearwire.evaluation.cross_validation import (
+    MethodSpec,
+    cross_validate,
+    outer_split,
+    with_baselines,
+)
+from wearwire.evaluation.diagnostics import Diagnostics, diagnose
+from wearwire.evaluation.provenance import data_hash, versions
+from wearwire.evaluation.result_tables import write_tables
+from wearwire.evaluation.stream import run_stream
+from wearwire.evaluation.subgroups import subgroups
+from wearwire.evaluation.summary import Summary
+from wearwire.models.dataset import Dataset
+from wearwire.models.methods import DEFAULT_METHOD, METHODS
+from wearwire.wire.errors import DataError
+
+PRINTED = ("results", "differences", "subgroups")
+
+
+@dataclass(repr=False, eq=False)
+class Evaluation(Result):
+    """What `evaluate` measured. `to_frame()` has a row for each method, and a column a measure.
+
+    Attributes:
+        provenance: The data's name and hash, the call or command, the seed and the versions.
+
+    >>> result = evaluate("breast-cancer", "naive-bayes", stream=True)
+    >>> result.to_frame()["method"].tolist()
+    ['naive-bayes', 'naive-bayes + os-elm', 'no-change', 'majority']
+    """
+
+    provenance: dict[str, Any]
+    _summary: Summary
+    _data: Data
+    # The further training that only a report needs.
+    _diagnose: Callable[[], tuple[Summary, Diagnostics | None]]
+    library: Library = "pandas"
+
+    def report(self, path: str | Path) -> None:
+        """Write one self-contained HTML page, with every table and figure.
+
+        Its learning curves and permutation importance take further training.
+
+        Args:
+            path: The file to write.
+        """
+        from wearwire.evaluation.report import render
+
+        check_out(path, self._data.source, option="--report")
+        page = render(*self._diagnose(), self.provenance, self._data.table.notes)
+        Path(path).write_text(page, encoding="utf-8", errors="replace")
+
+    def save_tables(self, folder: str | Path) -> None:
+        """Write each table as Markdown, LaTeX and CSV.
+
+        Args:
+            folder: Where they go. It is made if need be.
+        """
+        tables, folder = self._summary.tables(), Path(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in tables:
+            check_out(folder / f"{name}.csv", self._data.source, option="--tables")
+        write_tables(list(tables.values()), folder)
+
+    def _facts(self) -> dict[str, Any]:
+        return self._summary.to_dict() | self.provenance
+
+    def _records(self) -> list[dict[str, Any]]:
+        return [
+            {"method": method, "auc": own["auc"]}
+            | dict(zip(("auc_low", "auc_high"), own["intervals"]["auc"], strict=True))
+            | {name: own[name] for name in (*own["intervals"], "seconds")}
+            for method, own in self._summary.to_dict()["methods"].items()
+        ]
+
+    def _parts(self) -> list[Part]:
+        comparison, tables = self._summary.comparison, self._summary.tables()
+        shown = [tables[name] for name in PRINTED if name in tables]
+        return [
+            textwrap.wrap(f"Split: {comparison.split}. {comparison.reason}", 100),
+            *(Section(t.header, t.cells, t.title, t.note) for t in shown),
+            self._summary.notes(),
+        ]
+
+    def _figures(self) -> dict[str, bytes]:
+        from wearwire.evaluation.report import curves
+
+        return {chart.title: chart.svg for chart in curves(self._summary.comparison)}
+
+
+@public
+def evaluate(
+    data: Source,
+    methods: str | Iterable[str] = (),
+    *,
+    folds: int = 5,
+    budget: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    sensitivity: float | None = None,
+    sample: int | None = None,
+    by: str | Iterable[str] = (),
+    stream: bool = False,
+    label_delay: float = 0.0,
+    rate: float = 1.0,
+    batch_rows: int = 64,
+    importance: bool = False,
+    jobs: int | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Evaluation:
+    """Measure methods beside the baselines, with nothing fitted on test rows.
+
+    The split is by subject where there are subjects, and by time where there is a time.
+    Otherwise it is stratified, unless the table shows that this would leak.
+
+    Args:
+        data: What `load` takes or returns.
+        methods: One name or several. Default: "bfo-cnn-gru", or "os-elm" on a stream.
+        folds: Outer folds. Each is tuned on inner folds of its own.
+        budget: How many settings each search may try. Each method has its own default.
+        settings: Settings of the methods to fix, which are then not searched.
+        sensitivity: Set each threshold to catch this share of positive training rows. Default:
+            the threshold with the best sum of sensitivity and specificity there.
+        sample: Use only this many examples, drawn by the seed.
+        by: Also measure each subgroup of these columns.
+        stream: Predict and then learn, in order, as a worker does, in place of folds.
+        label_delay: On a stream, the seconds from a reading to its label.
+        rate: On a stream, the readings a second, where the table has no time.
+        batch_rows: On a stream, the examples that reach the learner at once.
+        importance: Measure permutation importance now, which spares `report()` a second fit of
+            the folds.
+        jobs: Folds to run at once. Default: one a core, for methods that are slow enough to gain.
+        seed: Fixes every random choice.
+        progress: Called with the steps done and the steps in all.
+        **options: Data options, as for `load`.
+
+    >>> result = evaluate("breast-cancer", "logistic", folds=2, sample=60).to_dict()
+    >>> result["split"], result["methods"]["logistic"]["auc"] > 0.9
+    ('stratified', True)
+    """
+    named = listed(methods) or ["os-elm" if stream else DEFAULT_METHOD]
+    if stream:
+        idle = {"--folds": folds != 5, "--sensitivity": sensitivity, "--sample": sample}
+    else:
+        idle = {"--label-delay": label_delay, "--rate": rate != 1, "--batch-rows": batch_rows != 64}
+        idle["--method no-change"] = "no-change" in named
+    for option in filter(idle.get, idle):
+        raise DataError(f"{option} {'cannot go with' if stream else 'needs'} --stream")
+    for method in set(named) - {*METHODS, "no-change"}:
+        raise DataError(f"no method is named {method!r}; there are {', '.join(METHODS)}")
+
+    data = load(data, **options)
+    rows = data.labelled()
+    groups = {column: subgroups(rows, column) for column in listed(by)}
+    examples = Dataset.of(rows)
+    if sensitivity and examples.positive is None:
+        raise DataError("--sensitivity needs a positive class: name one with --positive")
+    specs = [MethodSpec(method, budget, dict(settings or {}), sensitivity) for method in named]
+    if stream:
+        pace: dict[str, Any] = {"label_delay": label_delay, "rate": rate, "batch_rows": batch_rows}
+        comparison = run_stream(examples, specs, **pace, seed=seed, progress=progress)
+        summary = Summary.of(comparison, seed, groups)
+    else:
+        specs, studied = with_baselines(specs), [m for m in named if m != "majority"]
+        examples, split = outer_split(examples, folds, seed, sample)
+
+        def measure(explained: list[str]) -> Summary:
+            rest: dict[str, Any] = {"jobs": jobs, "explained": explained, "progress": progress}
+            return Summary.of(cross_validate(examples, split, specs, seed, **rest), seed, groups)
+
+        summary = measure(studied if importance else [])
+
+    def diagnosed() -> tuple[Summary, Diagnostics | None]:
+        if stream:
+            return summary, None
+        full = summary if importance else measure(studied)
+        curved = [spec for spec in specs if spec.method in (*studied, "logistic")]
+        return full, diagnose(full.comparison, split, curved, seed, progress)
+
+    chosen = vars(data.options) | (pace if stream else {"folds": folds, "sample": sample})
+    chosen |= {"stream": stream, "budget": budget, "settings": settings, "sensitivity": sensitivity}
+    call = (f"{name}={value!r}" for name, value in chosen.items() if value)
+    provenance = {
+        "data": data.title,
+        "data_sha256": data_hash(examples),
+        "command": f"evaluate({data.table.name!r}, {named!r}, {', '.join(call)})",
+        "seed": seed,
+        "versions": versions(),
+    }
+    return Evaluation(provenance, summary, data, diagnosed, data.library)

@@ -1,0 +1,126 @@
+"""`load`: the one route from a source to rows and examples."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from wearwire.api.checks import public
+from wearwire.api.results import Library
+from wearwire.models.dataset import by_subject
+from wearwire.tables import DataOptions, Table, open_table
+from wearwire.tables.frames import DataFrame, library_of, to_frame
+from wearwire.tables.opening import require_label
+from wearwire.tables.options import option_fields, read_spec
+from wearwire.tables.ward import Ward
+from wearwire.wire.batch import Batch
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Data:
+    """A source that has been opened, which every other function takes. `load` makes one.
+
+    Attributes:
+        source: The path, name or data frame that it came from.
+        options: The data options that it was read with.
+        table: The typed table. Its `schema` has each column's kind and role, and its `notes` say
+            what was decided or mended while reading.
+
+    >>> load("breast-cancer").to_frame().shape
+    (569, 31)
+    """
+
+    source: str | Path | DataFrame
+    options: DataOptions
+    table: Table
+
+    @property
+    def library(self) -> Library:
+        """The library whose frames results come back in."""
+        return library_of(self.source) or "pandas"
+
+    @property
+    def title(self) -> str:
+        """A short name for figures and reports."""
+        return Path(self.table.name).name + " (synthetic)" * self.table.schema.synthetic
+
+    def to_frame(self, library: Library | None = None) -> DataFrame:
+        """The rows as they were understood: each subject's together, and oldest first.
+
+        Args:
+            library: "pandas" or "polars". Default: that of the source, or pandas.
+        """
+        return to_frame(by_subject(self.table.read()), library or self.library)
+
+    def labelled(self) -> Batch:
+        """The rows to learn from. Raises DataError without two classes and a feature."""
+        require_label(self.table)
+        return by_subject(self.table.read())
+
+    def for_fleet(self, devices: int | None, seed: int = 0) -> "Data":
+        """The same data, except that the synthetic ward follows the seed and has a bed a device."""
+        if not isinstance(self.table, Ward):
+            return self
+        from wearwire.mqtt.open_files import allow_connections
+
+        allow_connections(devices or 1)
+        ward = Ward(self.options, seed, beds=devices or len(self.table.subjects))
+        ward.schema = replace(ward.schema, read_as=self.table.schema.read_as)
+        return replace(self, table=ward)
+
+    def __repr__(self) -> str:
+        from wearwire.api.inspection import inspect
+
+        return repr(inspect(self))
+
+    def _repr_html_(self) -> str:
+        from wearwire.api.inspection import inspect
+
+        return inspect(self)._repr_html_()
+
+
+Source = str | Path | DataFrame | Data
+
+
+@public
+def load(source: Source, options: DataOptions | None = None, /, **more: Any) -> Data:
+    """Open data, and settle how it becomes examples. A model of it keeps those choices.
+
+    Args:
+        source: A file, a folder, a pattern, the name of a data set, or a pandas or Polars frame.
+            Data that is loaded already is read again if there are further options.
+        options: Data options as one object.
+        **more: The command line's data options, with `_` for `-`, which override `options`.
+            The usual ones are `label`, `positive`, `subject`, `time`, `window` and `stride`.
+            `drop`, `keep` and `category` take a column or a list of them, `missing` takes
+            `{column: code or codes}`, and `spec` is a TOML file of options.
+
+    >>> data = load("breast-cancer", positive="benign", drop="radius1")
+    >>> data.table.rows, data.table.schema.positive, len(data.table.schema.features)
+    (569, 'benign', 29)
+    """
+    if isinstance(source, Data) and options is None and not more:
+        return source
+    source, options = resolve(source, options, more)
+    return Data(source, options, open_table(source, options))
+
+
+def resolve(
+    source: Source, options: DataOptions | None, more: Mapping[str, Any]
+) -> tuple[str | Path | DataFrame, DataOptions]:
+    """What `load` would open, and with which options."""
+    if isinstance(source, Data):
+        return source.source, merge_options(options or source.options, more)
+    return source, merge_options(options, more)
+
+
+def merge_options(options: DataOptions | None, more: Mapping[str, Any]) -> DataOptions:
+    """`options`, overridden by the file that `more["spec"]` names, and then by the rest."""
+    options = options or DataOptions()
+    given = {name: value for name, value in more.items() if value is not None}
+    for fields in (read_spec(given.pop("spec")) if "spec" in given else {}, option_fields(given)):
+        overruled: dict[str, Any] = {"no_label": False} if "label" in fields else {}
+        if fields.get("no_label"):
+            overruled = {"label": None, "positive": None}
+        options = replace(options, **overruled | fields)
+    return options

@@ -1,0 +1,280 @@
+"""`simulate`: a broker, a worker and a fleet of devices on this machine. `demo` runs it."""
+
+import asyncio
+import tempfile
+import time
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wearwire.api.checks import public
+from wearwire.api.loading import Data, Source, load
+from wearwire.api.model import Model, load_model
+from wearwire.api.results import Library, Part, Progress, Result, Section, cell
+from wearwire.api.scoring import open_for
+from wearwire.api.status import describe
+from wearwire.models.dataset import Dataset
+from wearwire.models.methods import DEFAULT_METHOD
+from wearwire.models.splits import holdout
+from wearwire.mqtt.broker import Running, local_broker
+from wearwire.mqtt.endpoint import Endpoint
+from wearwire.mqtt.listening import listen
+from wearwire.processes.commands import Child, standby
+from wearwire.replay.fleet import Plan, Tally, replay
+from wearwire.store.database import Store
+from wearwire.store.status import alert_count, counts, latest_prediction, status
+from wearwire.tables import Table
+from wearwire.wire.batch import Batch
+from wearwire.wire.errors import DataError, WearwireError
+from wearwire.wire.schema import Role
+
+HELD_OUT = 0.3
+# Subjects are few, and a page with only one shows little.
+SUBJECTS_HELD_OUT = 0.4
+# A live replay is paced to last about this long, unless real time is quicker.
+LIVE_SECONDS = 180
+# What is replayed of an endless stream, when it is not live.
+ENDLESS_ROWS = 14_400
+MEASURED = 1_000_000
+
+
+@dataclass(repr=False, eq=False)
+class Simulation(Result):
+    """What was sent, stored and scored. `to_dict()` has the keys of `replay` and of `status`.
+
+    `to_frame()` is one row of those that are single values. See `simulate` for an example.
+    """
+
+    _found: dict[str, Any]
+    library: Library = "pandas"
+
+    def _facts(self) -> dict[str, Any]:
+        return self._found
+
+    def _parts(self) -> list[Part]:
+        found = self._found
+        ratio, median, slow = (
+            found[k] for k in ("compression_ratio", "latency_p50", "latency_p99")
+        )
+        rows = [
+            ("readings sent", found["sent"]),
+            ("receipted", found["receipted"]),
+            ("stored", found["readings"]),
+            ("predictions", found["predictions"]),
+            ("alerts", found["alerts"]),
+            ("bytes in frames", found["frame_bytes"]),
+            ("bytes published, with schemas", found["wire_bytes"]),
+            ("frames smaller than CSV by", ratio and f"{ratio:.1f}x"),
+            ("latency, median", median and f"{median * 1000:.1f} ms"),
+            ("latency, 99th percentile", slow and f"{slow * 1000:.1f} ms"),
+        ]
+        return [Section((), rows), *map(describe, found["cohorts"])]
+
+
+@public
+def simulate(
+    data: Source = "breast-cancer",
+    model: Model | str | Path | None = None,
+    *,
+    method: str = DEFAULT_METHOD,
+    budget: int | None = None,
+    sensitivity: float | None = None,
+    folder: str | Path | None = None,
+    engine: str = "auto",
+    live: bool = False,
+    port: int | None = None,
+    progress: Progress | None = None,
+    on_note: Callable[[str], None] = lambda line: None,
+    on_result: Callable[[Simulation], None] = lambda result: None,
+    **options: Any,
+) -> Simulation:
+    """Replay data as devices, through a real broker and worker, and measure what is served.
+
+    It blocks until every reading has its receipt, in any thread and beside a running event loop.
+    The processes that it starts end with it.
+
+    Args:
+        data: What `load` takes or returns.
+        model: A model or its file, to serve while all the data is replayed. Default: train one
+            on part of the data, and replay the rest.
+        method: What to train, without `model`.
+        budget: How many settings that training may try.
+        sensitivity: Set the alert threshold to catch this share of positives.
+        folder: Keep the model and the store here. Default: a temporary folder.
+        engine: The broker: "mosquitto", "amqtt" or "auto".
+        live: Also serve the dashboard and retrain, go at a pace that a person can watch, and
+            stay up until interrupted.
+        port: The dashboard's. Default: any.
+        progress: Called with the training's steps done, and its steps in all.
+        on_note: Called with a line of text at each stage, such as the dashboard's address.
+        on_result: Called with the result as soon as the replay has ended or is interrupted.
+        **options: Data options as for `load`, and the options of `wearwire replay` with `_` for
+            `-`, such as `devices`, `batch_rows`, `speed`, `loss` and `seed`.
+
+    >>> done = simulate("breast-cancer", method="naive-bayes").to_dict()
+    >>> done["sent"], done["predictions"], done["auc"] > 0.9
+    (170, 170, True)
+    """
+    chosen = {f.name: options.pop(f.name) for f in fields(Plan) if f.name in options}
+    paced = chosen.get("speed") is not None or chosen.get("rate") is not None
+    chosen |= {name: Path(chosen[name]) for name in ("spool", "credentials") if chosen.get(name)}
+    if chosen.get("speed") == "max":
+        del chosen["speed"]
+    plan = Plan(**chosen)
+    if port and live:
+        # A port that is taken should not come to light only after the training.
+        listen("127.0.0.1", port, None).close()
+    data = load(data, **options).for_fleet(plan.devices, plan.seed)
+    model = load_model(model) if isinstance(model, str | Path) else model
+    with ExitStack() as stack:
+        folder = Path(
+            folder or stack.enter_context(tempfile.TemporaryDirectory(prefix="wearwire-"))
+        )
+        if (folder / "wearwire.db").exists():
+            raise DataError(f"{folder} holds an earlier run's store: give a new --dir")
+        db = f"sqlite:///{(folder / 'wearwire.db').resolve()}"
+        broker = stack.enter_context(local_broker(engine=engine))
+        folder.mkdir(parents=True, exist_ok=True)
+        # Their imports take seconds, which another core can spend during the training.
+        children = [stack.enter_context(standby("worker", "wearwire.worker.service"))]
+        if live:
+            children.append(stack.enter_context(standby("dashboard", "wearwire.dashboard.app")))
+        rest: Table | Batch = data.table
+        if model is not None:
+            rest = _as_trained(data, model)
+        elif not data.options.no_label:
+            from wearwire.models.training import train
+
+            examples, rest = _hold_out(data.labelled(), data.table, plan.seed, on_note)
+            on_note(f"Training {method} on {len(examples):,} examples.")
+            model = Model(train(examples, method, budget, plan.seed, progress))
+        arguments = ["--broker", broker.url, "--db", db, "--seed", plan.seed]
+        arguments += ["--sensitivity", sensitivity] * (sensitivity is not None)
+        if model is not None:
+            Model(model.fitted).save(model_path := folder / "model.wearwire")
+            arguments += ["--model", model_path, *["--no-train"] * (not live)]
+        if not live and isinstance(rest, Table) and rest.rows is None:
+            rest = next(rest.batches(ENDLESS_ROWS))
+        store = stack.enter_context(Store(db, create=True))
+        children[0].start(*arguments)
+        if live:
+            page = children[1].start("--db", db, "--port", port or 0).ready()
+            on_note(f"The dashboard is at {page['url']}")
+            plan = plan if paced else _watchable(plan, rest)
+        children[0].ready()
+        on_note(f"Replaying through {broker.engine}. Ctrl-C ends the demo.")
+        monitor, finished = _Monitor(store, children, broker, on_note), False
+        plan = replace(plan, spool=plan.spool or folder / "spool")
+        with suppress(KeyboardInterrupt):
+            _run(replay(rest, Endpoint.parse(broker.url), plan, monitor))
+            finished = True
+        with store.read() as view:
+            found = monitor.tally.summary() | status(view, None, MEASURED)
+        result = Simulation(found | {"finished": finished, "broker": broker.engine}, data.library)
+        on_result(result)
+        if not (finished or live):
+            raise KeyboardInterrupt
+        if finished and live:
+            with suppress(KeyboardInterrupt):
+                on_note("The replay is over. The dashboard stays up until Ctrl-C.")
+                children[1].process.wait()
+    return result
+
+
+def _as_trained(data: Data, model: Model) -> Table:
+    """The data read as the model's training data was, with its label if it has that column."""
+    options, label = data.options, model.fitted.read_as.get("label")
+    if data.table.rows is None:
+        return data.table
+    if label in data.table.schema.positions and not options.no_label:
+        options = replace(options, label=options.label or label)
+    return open_for(model.fitted, data.source, options)
+
+
+def _hold_out(
+    rows: Batch, table: Table, seed: int, on_note: Callable[[str], None]
+) -> tuple[Dataset, Table | Batch]:
+    """The examples to train on, and the readings to replay."""
+    examples = Dataset.of(rows)
+    for line in examples.notes:
+        on_note(cell(line))
+    # An endless stream's `rows` are an earlier stretch than the one that it replays.
+    if table.rows is None:
+        return examples, table
+    split = holdout(examples, SUBJECTS_HELD_OUT if table.subjects else HELD_OUT, seed)
+    on_note(cell(split.reason))
+    training, test = split.folds[0]
+    ends, length = examples.rows[test] + 1, examples.inputs.window or 1
+    edges = [np.bincount(at, minlength=len(rows) + 1) for at in (ends - length, ends)]
+    return examples.take(training), rows.take(np.cumsum(edges[0] - edges[1])[:-1] > 0)
+
+
+def _watchable(plan: Plan, rest: Table | Batch) -> Plan:
+    """The plan at a pace that a person can watch."""
+    if isinstance(rest, Table):
+        return replace(plan, speed=1.0) if rest.rows is None else replace(plan, rate=100.0)
+    subject, seconds = rest.schema.named(Role.SUBJECT), rest.seconds()
+    if seconds is None or rest.schema.period is None:
+        return replace(plan, rate=max(10.0, len(rest) / LIVE_SECONDS))
+    longest = np.bincount(rest.levels(subject)[1]).max() if subject else len(rest)
+    recorded = max(longest * rest.schema.period, float(np.ptp(seconds)))
+    return replace(plan, speed=max(1.0, recorded / LIVE_SECONDS))
+
+
+def _run(work: Coroutine[Any, Any, object]) -> None:
+    """Run on a thread of its own, since the caller's may have an event loop, as a notebook's has.
+
+    An interrupt cancels the work, which winds up before the interrupt goes on.
+    """
+
+    async def until_cancelled() -> None:
+        with suppress(asyncio.CancelledError):
+            await task
+
+    def run_and_close() -> None:
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:
+            runner.run(until_cancelled())
+
+    # Windows' default loop cannot watch paho's socket.
+    loop = asyncio.SelectorEventLoop()
+    task = loop.create_task(work)
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            pool.submit(run_and_close).result()
+        finally:
+            if not task.done():
+                loop.call_soon_threadsafe(task.cancel)
+
+
+@dataclass
+class _Monitor:
+    """Keeps the replay's latest tally, checks on the servers, and gives a line each second."""
+
+    store: Store
+    children: list[Child]
+    broker: Running
+    on_note: Callable[[str], None]
+    tally: Tally = Tally()  # noqa: RUF009 - it is frozen
+    next_line: float = 0.0
+
+    def __call__(self, tally: Tally) -> None:
+        moved, self.tally = tally.receipted > self.tally.receipted, tally
+        for child in self.children:
+            child.check()
+        if self.broker.process.poll() is not None:
+            raise WearwireError("the broker has stopped")
+        if not moved or time.monotonic() < self.next_line:
+            return
+        self.next_line = time.monotonic() + 1
+        with self.store.read() as view:
+            made, raised = counts(view)["predictions"], alert_count(view)
+            latest = latest_prediction(view)
+        line = f"{tally.sent:,} sent, {made:,} predictions, {raised:,} alert{'s' * (raised != 1)}"
+        if latest is not None and latest.risk is not None:
+            line += f"; {cell(latest.name)}: risk {latest.risk:.2f}, {cell(latest.predicted)}"
+        self.on_note(line)
