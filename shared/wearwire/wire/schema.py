@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,6 +14,8 @@ from wearwire.wire.errors import BadFrame, DataError
 from wearwire.wire.limits import MAX_COLUMNS
 
 DIGEST_BYTES = 6
+# Named fields that this release does not know. Keeping them keeps the spelling, and so the digest.
+UnknownFields = tuple[tuple[str, str | float | bool], ...]
 
 
 class Kind(StrEnum):
@@ -38,12 +41,25 @@ class Role(StrEnum):
 
 @dataclass(frozen=True)
 class Column:
-    """One column. A category column lists its values; a text column may hold any."""
+    """One column. A category column lists its values; a text column may hold any.
+
+    Where they are known, `unit` is the values' physical unit, `rate` the samples a second, and
+    `max_error` the most that compression has moved any value, in that unit.
+    """
 
     name: str
     kind: Kind = Kind.NUMBER
     role: Role = Role.FEATURE
     categories: tuple[str, ...] = ()
+    unit: str | None = None
+    rate: float | None = None
+    max_error: float | None = None
+    unknown: UnknownFields = ()
+
+    def __post_init__(self) -> None:
+        for number in (self.rate, self.max_error):
+            if number is not None and not 0 < number < math.inf:
+                raise DataError(f"the rate and max_error of {self.name!r} are above 0: {number}")
 
 
 @dataclass(frozen=True)
@@ -65,6 +81,7 @@ class Schema:
     time_unit: float = 1.0
     period: float | None = None
     synthetic: bool = False
+    unknown: UnknownFields = ()
     read_as: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -80,7 +97,7 @@ class Schema:
         if time is not None and self[time].kind in (Kind.CATEGORY, Kind.TEXT):
             raise DataError(f"the time column {time!r} holds text, not numbers or timestamps")
         for seconds in (self.time_unit, self.period):
-            if seconds is not None and not 0 < seconds < float("inf"):
+            if seconds is not None and not 0 < seconds < math.inf:
                 raise DataError(f"time_unit and period are positive seconds, not {seconds}")
 
     @cached_property
@@ -113,25 +130,64 @@ class Schema:
 
     def to_json(self) -> str:
         """The one spelling of this schema that is hashed, sent and stored."""
-        columns = [[c.name, c.kind, c.role, *c.categories] for c in self.columns]
         period = self.period and float(self.period)
         rest = [self.classes, self.positive, float(self.time_unit), period, self.synthetic]
-        return json.dumps([columns, *rest], separators=(",", ":"))
+        named = [dict(self.unknown)] if self.unknown else []
+        items = [list(map(_column_to_json, self.columns)), *rest, *named]
+        return json.dumps(items, separators=(",", ":"), sort_keys=True)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         try:
-            columns, classes, positive, time_unit, period, synthetic = json.loads(text)
-            words = [word for column in columns for word in column] + classes
-            # Joining refuses anything but text, and encoding refuses half a surrogate pair.
-            "".join([*words, "" if positive is None else positive]).encode()
+            columns, classes, positive, time_unit, period, synthetic, *named = json.loads(text)
+            _check_text(*classes, "" if positive is None else positive)
             return cls(
-                tuple(Column(c[0], Kind(c[1]), Role(c[2]), tuple(c[3:])) for c in columns),
+                tuple(map(_column_from_json, columns)),
                 tuple(classes),
                 positive,
                 float(time_unit),
                 None if period is None else float(period),
                 bool(synthetic),
+                _unknown(dict(*named)),
             )
         except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
             raise BadFrame(f"not a valid schema: {error}") from error
+
+
+def _column_to_json(column: Column) -> list[str] | dict[str, Any]:
+    """An array, which is shorter, unless the column says more than an array can."""
+    numbers = {"rate": column.rate, "max_error": column.max_error}
+    named = {name: float(number) for name, number in numbers.items() if number}
+    more = dict(column.unknown) | named | ({"unit": column.unit} if column.unit else {})
+    if not more:
+        return [column.name, column.kind, column.role, *column.categories]
+    categories = {"categories": column.categories} if column.categories else {}
+    return {"name": column.name, "kind": column.kind, "role": column.role, **categories, **more}
+
+
+def _column_from_json(item: Any) -> Column:
+    if isinstance(item, dict):
+        fields = item
+        name, kind, role = (fields.pop(key) for key in ("name", "kind", "role"))
+        categories = fields.pop("categories", ())
+    else:
+        fields, (name, kind, role, *categories) = {}, item
+    unit, rate, max_error = (fields.pop(key, None) for key in ("unit", "rate", "max_error"))
+    _check_text(name, *categories, unit or "")
+    rate, max_error = (None if number is None else float(number) for number in (rate, max_error))
+    return Column(
+        name, Kind(kind), Role(role), tuple(categories), unit, rate, max_error, _unknown(fields)
+    )
+
+
+def _unknown(fields: dict[str, Any]) -> UnknownFields:
+    for name, value in fields.items():
+        _check_text(name)
+        if not isinstance(value, str) and not math.isfinite(value):
+            raise ValueError(f"the field {name!r} is not a finite number")
+    return tuple(sorted(fields.items()))
+
+
+def _check_text(*words: str) -> None:
+    """Joining refuses anything but text, and encoding refuses half a surrogate pair."""
+    "".join(words).encode()
