@@ -124,8 +124,10 @@ def test_predictions_and_rejections_reach_the_device(mosquitto, tmp_path):
         Device("ann", mosquitto.url, spool=tmp_path, on_risk=risks.append) as device,
     ):
         device.send({"hr": 70})
-        assert device.flush(timeout=30)
+        assert not device.flush(timeout=30)
         assert [frame.reason for frame in device.rejected()] == ["not wanted"]
+        device.send({"hr": 71})
+        assert device.flush(timeout=30)
         for topic in (topics.down, topics.risk):
             worker.publish(topic("default", "ann"), b"garbage")
         worker.publish(topics.risk("default", "ann"), json.dumps({"risks": [0.2]}))

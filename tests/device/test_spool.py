@@ -58,7 +58,7 @@ def test_a_full_disk_commits_nothing_and_spends_no_seq(tmp_path):
         spool._file.db.execute("PRAGMA max_page_count = 10000")
         spool.append([(outbox, many[0])])
     with closing(Spool(tmp_path)) as spool:
-        assert [spooled.seq for spooled in everything(spool, spool.outboxes[0])] == [0]
+        assert [spooled.serial for spooled in everything(spool, spool.outboxes[0])] == [0]
         assert spool.schema(many[0].schema.digest) == many[0].schema
 
 
@@ -88,7 +88,7 @@ def test_a_spool_is_private_and_serves_one_process(tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ("PRAGMA user_version = 2", "newer wearwire"),
+        ("PRAGMA user_version = 99", "newer wearwire"),
         ("PRAGMA application_id = 0", "not a wearwire spool"),
         (None, "not a database"),
     ],

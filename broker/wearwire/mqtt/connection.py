@@ -33,7 +33,7 @@ class Connection:
         on_message: Callable[[str, bytes], None],
         on_ready: Callable[[], None],
     ) -> None:
-        self.ready = False
+        self.ready = self.was_ready = False
         self._endpoint, self._filters = endpoint, filters
         self._on_message, self._on_ready = on_message, on_ready
         self._loop = asyncio.get_running_loop()
@@ -145,7 +145,7 @@ class Connection:
             topics = ", ".join(sorted(self._filters))
             raise WearwireError(f"the broker at {self._endpoint} refused to subscribe to {topics}")
         if not self.ready and self._client.socket() is not None:
-            self.ready = True
+            self.ready = self.was_ready = True
             self._on_ready()
 
     def _read(self) -> None:

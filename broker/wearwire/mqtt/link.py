@@ -21,7 +21,7 @@ class Link:
     """A client on the running asyncio loop that reconnects for ever.
 
     An exception in a handler ends `run`. A `quiet` link does not log outages, so that a fleet
-    can report one outage once.
+    can report one outage once. `on_close` is called when a connection that was ready is lost.
     """
 
     def __init__(
@@ -34,6 +34,7 @@ class Link:
         quiet: bool = False,
     ) -> None:
         self.endpoint = endpoint
+        self.on_close: Callable[[], None] = lambda: None
         self._client_id, self._quiet = client_id, quiet
         self._on_message, self._on_connect = on_message, on_connect
         self._filters: frozenset[str] = frozenset()
@@ -54,6 +55,8 @@ class Link:
                 self.endpoint, self._client_id, self._filters, self._on_message, self._ready
             )
             reason = await self._connection.run()
+            if self._connection.was_ready:
+                self.on_close()
             # Two clients that share a name evict each other, so a brief success resets nothing.
             if not self._waiting and time.monotonic() - began > LONGEST_RETRY_SECONDS:
                 pause = FIRST_RETRY_SECONDS

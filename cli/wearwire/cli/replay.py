@@ -59,6 +59,7 @@ _PLAN_OPTIONS = (
         show_envvar=True,
     ),
     _option("--spool-bytes", "N", int, "The replay waits while the spool holds this much."),
+    _option("--max-packet-bytes", "N", int, "The broker's limit; larger frames go in fragments."),
     credentials_option,
     stream_option,
     seed_option,

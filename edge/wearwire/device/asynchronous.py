@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from wearwire.device.batcher import DEFAULT_AGE, DEFAULT_ROWS, Batcher
+from wearwire.device.columns import Columns
 from wearwire.device.courier import Courier
+from wearwire.device.restores import stamp, was_restored
 from wearwire.device.spool import DEFAULT_BYTES, Rejected, Spool
 from wearwire.mqtt.credentials import sign_in
 from wearwire.mqtt.endpoint import DEFAULT_URL, Endpoint
@@ -19,7 +21,7 @@ from wearwire.wire import topics
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError, WearwireError
 from wearwire.wire.limits import MAX_FRAME_BYTES
-from wearwire.wire.readings import Reading, flatten, infer_schema, is_missing, to_batch
+from wearwire.wire.readings import Reading, flatten, to_batch
 from wearwire.wire.schema import Schema
 
 CLOSE_SECONDS = 5.0
@@ -41,6 +43,7 @@ class AsyncDevice:
     `spool` is a folder that belongs to this device alone. Without a `schema`, the columns are
     the keys sent so far, and `positive` may name the label whose probability is the risk.
     `on_risk` is called with each message of predictions that a worker publishes for this device.
+    `max_packet_bytes` is the broker's limit, if it has one; a larger frame goes in fragments.
     """
 
     def __init__(
@@ -55,6 +58,7 @@ class AsyncDevice:
         batch_rows: int = DEFAULT_ROWS,
         batch_age: float = DEFAULT_AGE,
         spool_bytes: int = DEFAULT_BYTES,
+        max_packet_bytes: int | None = None,
         on_risk: Callable[[dict[str, Any]], None] | None = None,
     ) -> None:
         self._topic = topics.up(stream, name)
@@ -62,9 +66,9 @@ class AsyncDevice:
         endpoint = Endpoint.parse(broker) if isinstance(broker, str) else broker
         self._endpoint = sign_in(endpoint, name)
         self._folder, self._spool_bytes = Path(spool), spool_bytes
-        self._schema, self._positive = schema, positive
-        # The first value seen under each key, from which the schema is inferred.
-        self._examples: dict[str, Any] | None = None if schema else {}
+        self._max_packet_bytes = max_packet_bytes
+        self._fixed, self._columns = schema is not None, Columns(positive, schema)
+        self._rejected_at_flush = 0
         self._batcher = Batcher(batch_rows, batch_age)
         self._opened: Courier | None = None
 
@@ -75,12 +79,17 @@ class AsyncDevice:
             # Readings must never go out under another device's name, and so another patient's.
             if spool.notes and spool.notes.get("owner") != self._topic:
                 raise DataError(f"the spool in {self._folder} is another device's or stream's")
-            spool.append([], {"owner": self._topic})
+            spool.note({"owner": self._topic})
+            if not self._fixed and "columns" in spool.notes:
+                known = Schema.from_json(spool.notes["columns"])
+                self._columns = Columns(self._columns.positive, known)
             self._outbox = spool.outbox(self._stream, self._name, "up")
-            courier = await stack.enter_async_context(Courier(spool))
+            self._recover(spool)
+            stamp(spool)
+            stack.callback(stamp, spool)
+            courier = await stack.enter_async_context(Courier(spool, self._max_packet_bytes))
             courier.connect([self._outbox], self._endpoint, on_risk=self._on_risk and self._risk)
             self._opened, self._batch_opened = courier, asyncio.Event()
-            self._recover()
             courier.start(self._close_old_batches())
             self._stack = stack.pop_all()
         return self
@@ -100,7 +109,9 @@ class AsyncDevice:
         await self._courier.wait_for_room()
         if not flat:
             return
-        schema, examples = self._schema_for(flat)
+        columns = self._columns if self._fixed else self._columns.widened(flat)
+        schema = columns.schema
+        assert schema is not None
         batch = to_batch(flat, schema)
         texts = [json.dumps(reading, default=datetime.isoformat) for reading in flat]
         size = max(8 * len(schema.columns), *map(len, texts))
@@ -109,9 +120,10 @@ class AsyncDevice:
                 f"a reading of {size:,} bytes is too large for batches of {self._batcher.rows}; "
                 f"a batch takes at most {MAX_FRAME_BYTES // 2:,}"
             )
-        if schema is not self._schema:
+        if columns is not self._columns and schema != self._columns.schema:
             self._close_batch()
-        self._schema, self._examples = schema, examples
+            self._courier.spool.note({"columns": schema.to_json()})
+        self._columns = columns
         with self._batcher.restored_on_error():
             if full := self._batcher.add(batch, time.monotonic()):
                 self._post(full, unbatched=texts[len(texts) - len(self._batcher) :])
@@ -120,12 +132,17 @@ class AsyncDevice:
         self._batch_opened.set()
 
     async def flush(self, timeout: float | None = None) -> bool:
-        """Send the open batch now. True once every reading has its receipt, False on timeout."""
+        """Send the open batch now. True once every reading is stored.
+
+        False on timeout, and also when a frame has been rejected since the last flush that did
+        not time out; `rejected` then says why.
+        """
         self._close_batch()
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
                 await self._courier.wait_for_receipts()
-                return True
+                before, self._rejected_at_flush = self._rejected_at_flush, self.status().rejected
+                return before == self._rejected_at_flush
         return False
 
     async def close(self, timeout: float | None = CLOSE_SECONDS) -> None:
@@ -152,19 +169,6 @@ class AsyncDevice:
             raise WearwireError(f"the device {self._name!r} is not open")
         return self._opened
 
-    def _schema_for(self, readings: list[dict[str, Any]]) -> tuple[Schema, dict[str, Any] | None]:
-        """The schema, widened by keys that are new or that have their first value."""
-        if self._schema is not None and self._examples is None:
-            return self._schema, None
-        examples = dict(self._examples or {})
-        for reading in readings:
-            for key, value in reading.items():
-                if examples.get(key) is None:
-                    examples[key] = None if is_missing(value) else value
-        if self._schema is not None and examples == self._examples:
-            return self._schema, examples
-        return infer_schema([examples], self._positive), examples
-
     def _post(self, batches: list[Batch], unbatched: list[str]) -> None:
         self._courier.post([(self._outbox, batch) for batch in batches], unbatched=unbatched)
 
@@ -182,11 +186,15 @@ class AsyncDevice:
                 if time.monotonic() >= self._batcher.deadline:
                     self._close_batch()
 
-    def _recover(self) -> None:
+    def _recover(self, spool: Spool) -> None:
         """Make a frame of the readings whose batch was open when the last process died."""
-        spool = self._courier.spool
+        restored = was_restored(spool)
         if (held := spool.held()) and (schema := spool.schema(held[0][0])):
-            self._post([to_batch([json.loads(text) for _, text in held], schema)], unbatched=[])
+            batch = to_batch([json.loads(text) for _, text in held], schema)
+            # It takes the old epoch's next number, so that the store can say if it has them.
+            spool.append([(self._outbox, batch)], unbatched=[], recovered=restored)
+        if restored:
+            spool.start_epoch(self._outbox)
 
     def _risk(self, payload: bytes) -> None:
         try:

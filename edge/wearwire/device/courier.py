@@ -6,6 +6,7 @@ from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any, Self
 
 from wearwire.device.lane import Lane
+from wearwire.device.packet_limit import OPTION, STEPS, PacketLimit
 from wearwire.device.sender import DEFAULT_WINDOW, Sender
 from wearwire.device.spool import Outbox, Spool
 from wearwire.device.traffic import Traffic
@@ -23,8 +24,8 @@ NOTICE_SECONDS = 3.0
 class Courier:
     """An async context manager. A failure in the background is raised by the next `wait`."""
 
-    def __init__(self, spool: Spool) -> None:
-        self.spool = spool
+    def __init__(self, spool: Spool, max_packet_bytes: int | None = None) -> None:
+        self.spool, self._limit = spool, PacketLimit(max_packet_bytes)
         self.traffic = {"up": Traffic(), "labels": Traffic()}
         self.uplinks: dict[str, Uplink] = {}
         self._tasks: list[asyncio.Task[None]] = []
@@ -53,9 +54,10 @@ class Courier:
     ) -> None:
         """Open one connection for one name's outboxes. The options are `Uplink`'s."""
         lanes = [
-            Lane(self.spool, o, self.traffic[o.channel], Sender(window, patience)) for o in outboxes
+            Lane(self.spool, o, self.traffic[o.channel], Sender(window, patience), self._limit)
+            for o in outboxes
         ]
-        uplink = Uplink(lanes, endpoint, self._changed.set, **options)
+        uplink = Uplink(lanes, endpoint, self._limit, self._changed.set, **options)
         self.uplinks[outboxes[0].name] = uplink
         self.start(uplink.link.run())
         self.start(uplink.publish())
@@ -103,18 +105,26 @@ class Courier:
         while True:
             await asyncio.sleep(SWEEP_SECONDS)
             self.spool.sweep()
-            before, answered = (
-                answered,
-                sum(t.receipted + t.rejected for t in self.traffic.values()),
+            before = answered
+            answered = sum(
+                t.receipted + t.rejected + t.schema_requests for t in self.traffic.values()
             )
             if answered > before:
                 if silence >= NOTICE_SECONDS:
                     log.info("a worker is answering")
                 silence = 0.0
-            elif any(uplink.awaiting_receipt for uplink in self.uplinks.values()):
+            elif any(uplink.largest_awaited for uplink in self.uplinks.values()):
                 silence += SWEEP_SECONDS
                 if silence == NOTICE_SECONDS:
-                    log.warning(
-                        "waiting for a worker: nothing is receipted, so frames stay in the spool "
-                        "(is a worker running on this stream, and may this user publish?)"
-                    )
+                    self._report_silence()
+
+    def _report_silence(self) -> None:
+        causes = "is a worker running on this stream, and may this user publish?"
+        size = max(uplink.largest_awaited for uplink in self.uplinks.values())
+        if self._limit.size is None and size > STEPS[-1]:
+            causes += (
+                f" If the broker drops messages of {size:,} bytes, {OPTION} makes them smaller"
+            )
+        log.warning(
+            "waiting for a worker: nothing is receipted, so frames stay in the spool (%s)", causes
+        )

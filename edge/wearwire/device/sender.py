@@ -3,11 +3,18 @@
 Frames and receipts each travel in order. So a receipt shows that every frame published before
 its own, and still unanswered, was lost, and those go again at once. Silence shows nothing, since
 a worker may be slow or away: after it the sender repeats only its newest frame, ever more
-rarely, and that frame's receipt settles the fate of the rest.
+rarely, and that frame's receipt shows which of the rest were lost.
+
+A frame that cannot be delivered must not hold up the others. So a long silence tries each frame of
+the window in turn, and a frame that is lost again and again is set aside as stuck: it leaves the
+window, and one stuck frame is tried at a time, until one gets through.
+
+Frames are named here by their serials, also in the receipts that the caller brings.
 """
 
 import math
 import random
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,6 +25,9 @@ DEFAULT_WINDOW = 256
 WINDOW_BYTES = 4 << 20
 SHORTEST_TIMEOUT = 0.5
 LONGEST_BACKOFF = 4.0
+STUCK_AFTER_LOSSES = 6
+# How often the newest frame is repeated in a silence, before the others get their turn.
+_FIRST_PROBES = 2
 
 
 @dataclass
@@ -25,6 +35,7 @@ class _Flight:
     spooled: Spooled
     first_published: float | None = None
     published: float | None = None
+    losses: int = 0
 
 
 class Settled(NamedTuple):
@@ -47,15 +58,26 @@ class Sender:
     def __init__(
         self, window: int = DEFAULT_WINDOW, patience: float = 0, rng: random.Random | None = None
     ) -> None:
-        self.deadline = math.inf
+        self._probe_at = self._retry_at = math.inf
         self._window, self._uniform = window, (rng or random).uniform
         self._patience = patience
         self._unsent: dict[int, _Flight] = {}
         self._flying: dict[int, _Flight] = {}
-        self._bytes = 0
+        self.stuck: dict[int, _Flight] = {}
+        self._bytes = self._probes = 0
         self._answered = False
         self._round_trip = SHORTEST_TIMEOUT / 2
         self._backoff = SHORTEST_TIMEOUT
+
+    @property
+    def deadline(self) -> float:
+        """When `due` next has something to publish, if no receipt comes."""
+        return min(self._probe_at, self._retry_at)
+
+    @property
+    def awaited(self) -> list[Spooled]:
+        """The frames in flight, apart from those that are known to be stuck."""
+        return [f.spooled for f in self._flying.values() if f.losses < STUCK_AFTER_LOSSES]
 
     @property
     def room(self) -> tuple[int, int]:
@@ -64,10 +86,10 @@ class Sender:
 
     @property
     def oldest(self) -> int | None:
-        return min(self._unsent.keys() | self._flying.keys(), default=None)
+        return min([*self._unsent, *self._flying, *self.stuck], default=None)
 
     def add(self, spooled: Spooled) -> None:
-        self._unsent[spooled.seq] = _Flight(spooled)
+        self._unsent[spooled.serial] = _Flight(spooled)
         self._bytes += len(spooled.frame)
 
     def due(self, now: float) -> list[tuple[Spooled, bool]]:
@@ -76,53 +98,97 @@ class Sender:
         Until a worker has answered, one frame goes alone.
         """
         going = []
-        if now >= self.deadline:
-            probe = next(reversed(self._flying.values()))
-            # Its receipt could now answer either copy, so it cannot time the round trip.
-            probe.published = None
-            going.append((probe.spooled, False))
+        if now >= self._retry_at:
+            # One at a time, or the window would fill with stuck frames again.
+            if len(self.awaited) == len(self._flying):
+                self._retry(next(iter(self.stuck)))
+            self._retry_at = math.inf
+        room = len(self._unsent) if self._answered else max(1 - len(self._flying), 0)
+        serials = sorted(self._unsent)[:room]
+        if now >= self._probe_at:
+            if probe := self._flying.get(serial := self._next_probe()):
+                # Its receipt could now answer either copy, so it cannot time the round trip.
+                probe.published = None
+                going.append((probe.spooled, False))
+            elif serial not in serials:
+                serials.append(serial)
             self._backoff = min(2 * self._backoff, LONGEST_BACKOFF)
-            self.deadline = math.inf
-        room = len(self._unsent) if self._answered else 1 - len(self._flying)
-        for seq in sorted(self._unsent)[:room]:
-            flight = self._flying[seq] = self._unsent.pop(seq)
+            self._probe_at = math.inf
+        for serial in serials:
+            flight = self._flying[serial] = self._unsent.pop(serial)
             going.append((flight.spooled, flight.first_published is None))
             flight.published = now
             if flight.first_published is None:
                 flight.first_published = now
-        if self.deadline == math.inf:
+        if self._probe_at == math.inf:
             self._restart_timer(now)
+        if self.stuck and self._retry_at == math.inf:
+            self._retry_at = now + LONGEST_BACKOFF
         return going
 
     def on_receipt(self, receipt: Receipt, now: float) -> list[Settled]:
         """The frames that this receipt settles. A repeated or stray seq is ignored."""
         answers: dict[int, str | None] = {**dict.fromkeys(receipt.stored), **receipt.rejected}
-        flights = [self._unsent.pop(seq) for seq in answers if seq in self._unsent]
-        unseen = sum(seq in self._flying for seq in answers)
+        for serial in self.stuck.keys() & answers:
+            self._retry(serial)
+        flights = [self._unsent.pop(serial) for serial in answers if serial in self._unsent]
+        unseen = sum(serial in self._flying for serial in answers)
         while unseen:
-            seq = next(iter(self._flying))
-            flight = self._flying.pop(seq)
-            if seq in answers:
+            if (serial := next(iter(self._flying))) in answers:
                 unseen -= 1
-                flights.append(flight)
+                flights.append(self._flying.pop(serial))
             else:
-                self._unsent[seq] = flight
+                self._lose(serial)
         if not flights:
             return []
+        if any(flight.losses >= STUCK_AFTER_LOSSES for flight in flights):
+            self._retry(*self.stuck)
+        if not self.stuck:
+            self._retry_at = math.inf
         if (published := flights[-1].published) is not None:
             self._round_trip += (now - published - self._round_trip) / 4
         self._bytes -= sum(len(flight.spooled.frame) for flight in flights)
-        self._answered, self._backoff = True, SHORTEST_TIMEOUT
-        self._restart_timer(now)
-        return [Settled(f.spooled, answers[f.spooled.seq], f.first_published) for f in flights]
+        self._heard(now)
+        return [Settled(f.spooled, answers[f.spooled.serial], f.first_published) for f in flights]
+
+    def on_unknown_schema(self, serials: Iterable[int], now: float) -> None:
+        """A worker lacked the schema of these frames, so those in flight must go again."""
+        for serial in self._flying.keys() & serials:
+            self._lose(serial)
+        self._heard(now)
 
     def start_again(self) -> None:
-        """Take all that is in flight as lost: the link is new, or the worker lacked the schema."""
+        """Take all that is in flight as lost: the link is new."""
         self._unsent |= self._flying
         self._flying = {}
-        self._answered, self._backoff, self.deadline = False, SHORTEST_TIMEOUT, math.inf
+        self._answered, self._backoff, self._probe_at = False, SHORTEST_TIMEOUT, math.inf
+
+    def _next_probe(self) -> int:
+        self._probes += 1
+        if self._probes <= _FIRST_PROBES:
+            return next(reversed(self._flying))
+        serials = sorted([*self._flying, *self._unsent])
+        return serials[(self._probes - _FIRST_PROBES) % len(serials)]
+
+    def _lose(self, serial: int) -> None:
+        flight = self._flying.pop(serial)
+        flight.losses += 1
+        if flight.losses < STUCK_AFTER_LOSSES:
+            self._unsent[serial] = flight
+        else:
+            self.stuck[serial] = flight
+            self._bytes -= len(flight.spooled.frame)
+
+    def _retry(self, *serials: int) -> None:
+        for serial in serials:
+            flight = self._unsent[serial] = self.stuck.pop(serial)
+            self._bytes += len(flight.spooled.frame)
+
+    def _heard(self, now: float) -> None:
+        self._answered, self._backoff, self._probes = True, SHORTEST_TIMEOUT, 0
+        self._restart_timer(now)
 
     def _restart_timer(self, now: float) -> None:
         # The jitter keeps a fleet from returning in step after an outage.
         timeout = (self._backoff + self._patience) * self._uniform(1, 1.5) + 2 * self._round_trip
-        self.deadline = now + timeout if self._flying else math.inf
+        self._probe_at = now + timeout if self._flying else math.inf

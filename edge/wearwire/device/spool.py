@@ -4,24 +4,51 @@ import secrets
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from wearwire.device.spool_file import SpoolFile
 from wearwire.wire.batch import Batch
-from wearwire.wire.errors import WearwireError
-from wearwire.wire.frame import EPOCH_BITS, encode_many, encode_schema
+from wearwire.wire.errors import BadFrame, WearwireError
+from wearwire.wire.frame import (
+    EPOCH_BITS,
+    decode,
+    encode,
+    encode_many,
+    encode_schema,
+    read_header,
+    renumber,
+)
+from wearwire.wire.labels import LABELS
 from wearwire.wire.schema import Schema
 
 DEFAULT_BYTES = 256 << 20
-# A frame's key is its outbox's id and then its seq, so one index keeps each outbox in order.
-_SEQ_BITS = 40
+# A frame's key is its outbox's id and then its serial, so one index keeps each outbox in order.
+_SERIAL_BITS = 40
+_SAVE_OUTBOX = "REPLACE INTO outboxes VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+
+
+def _random_epoch() -> int:
+    return secrets.randbits(EPOCH_BITS)
+
+
+def _spare_numbers() -> Iterator[tuple[int, int]]:
+    epoch = _random_epoch()
+    return ((epoch, seq) for seq in count())
 
 
 @dataclass(eq=False)
 class Outbox:
-    """One sender's frames on one channel, `up` or `labels`. `position` counts rows ever added."""
+    """One sender's frames on one channel, `up` or `labels`.
+
+    The next frame gets `epoch` and `next_seq`, which the worker knows it by, and `next_serial`,
+    which is its place in the spool and never changes. `position` counts the rows ever added.
+    Where a sender has both channels, each frame of labels has the serial of its readings.
+    """
 
     id: int
     stream: str
@@ -30,17 +57,27 @@ class Outbox:
     epoch: int
     next_seq: int = 0
     position: int = 0
+    next_serial: int = 0
     waiting_frames: int = 0
     waiting_rows: int = 0
+    spare_numbers: Iterator[tuple[int, int]] = field(default_factory=_spare_numbers)
 
-    def key(self, seq: int) -> int:
-        return self.id << _SEQ_BITS | seq
+    def key(self, serial: int) -> int:
+        return self.id << _SERIAL_BITS | serial
+
+    def row(self, frames: int = 0, rows: int = 0) -> tuple[object, ...]:
+        """What to save, once this many frames and rows have been added."""
+        counters = self.next_seq + frames, self.position + rows, self.next_serial + frames
+        return self.id, self.stream, self.name, self.channel, self.epoch, *counters
 
 
 class Spooled(NamedTuple):
-    seq: int
+    """A `recovered` frame holds the readings of a batch that was open when a backup was taken."""
+
+    serial: int
     rows: int
     frame: bytes
+    recovered: bool = False
 
 
 class Rejected(NamedTuple):
@@ -65,6 +102,7 @@ class Spool:
         self._settled: list[tuple[int]] = []
         self._schema_messages: dict[bytes, bytes] = {}
         self._refused: list[tuple[str, int]] = []
+        self._unsaved: list[Outbox] = []
         with self._file.errors():
             db = self._file.db
             self._outboxes = {
@@ -77,7 +115,7 @@ class Spool:
                 outbox.waiting_frames, outbox.waiting_rows, size = db.execute(
                     "SELECT count(*), coalesce(sum(rows), 0), coalesce(sum(length(frame)), 0)"
                     " FROM frames WHERE key >= ? AND key < ?",
-                    (outbox.key(0), outbox.key(outbox.next_seq)),
+                    (outbox.key(0), outbox.key(outbox.next_serial)),
                 ).fetchone()
                 self._bytes += size
                 self.waiting_frames += outbox.waiting_frames
@@ -95,12 +133,13 @@ class Spool:
         return list(self._outboxes.values())
 
     def outbox(self, stream: str, name: str, channel: str) -> Outbox:
-        """Found, or made with a random epoch and saved with its first frame."""
+        """Found, or made with a random epoch and saved by the next `append`."""
         if (stream, name, channel) not in self._outboxes:
             last = next(reversed(self._outboxes.values()), None)
             self._outboxes[stream, name, channel] = Outbox(
-                last.id + 1 if last else 0, stream, name, channel, secrets.randbits(EPOCH_BITS)
+                last.id + 1 if last else 0, stream, name, channel, _random_epoch()
             )
+            self._unsaved.append(self._outboxes[stream, name, channel])
         return self._outboxes[stream, name, channel]
 
     def append(
@@ -108,6 +147,7 @@ class Spool:
         batches: Sequence[tuple[Outbox, Batch]],
         notes: Mapping[str, str] | None = None,
         unbatched: Sequence[str] | None = None,
+        recovered: bool = False,
     ) -> None:
         """Encode and commit these batches, and the notes with them: all or nothing.
 
@@ -115,35 +155,64 @@ class Spool:
         """
         if self._rejected_bytes >= self.max_bytes:
             raise WearwireError(f"the spool {self._file.path} is full of frames that were rejected")
-        counts: dict[Outbox, tuple[int, int]] = {}
-        places = []
+        added = dict.fromkeys(self._unsaved, (0, 0))
+        numbers, keys = [], []
         for outbox, batch in batches:
-            seq, position = counts.get(outbox) or (outbox.next_seq, outbox.position)
-            places.append((outbox, seq))
-            counts[outbox] = seq + 1, position + len(batch)
+            made, rows = added.get(outbox, (0, 0))
+            numbers.append((outbox.epoch, outbox.next_seq + made))
+            keys.append(outbox.key(outbox.next_serial + made))
+            added[outbox] = made + 1, rows + len(batch)
         contents = [batch for _, batch in batches]
-        encoded = encode_many(contents, [(outbox.epoch, seq) for outbox, seq in places])
+        encoded = encode_many(contents, numbers)
         frames = [
-            (outbox.key(seq), len(batch), frame)
-            for (outbox, seq), batch, frame in zip(places, contents, encoded, strict=True)
+            (key, len(batch), frame, recovered)
+            for key, batch, frame in zip(keys, contents, encoded, strict=True)
         ]
         with self._commit([batch.schema for batch in contents], sync=True) as db:
-            db.executemany("INSERT INTO frames VALUES (?, ?, ?)", frames)
-            db.executemany(
-                "REPLACE INTO outboxes VALUES (?, ?, ?, ?, ?, ?, ?)",
-                [(o.id, o.stream, o.name, o.channel, o.epoch, *now) for o, now in counts.items()],
-            )
+            db.executemany("INSERT INTO frames VALUES (?, ?, ?, ?)", frames)
+            db.executemany(_SAVE_OUTBOX, [o.row(*more) for o, more in added.items()])
             db.executemany("REPLACE INTO notes VALUES (?, ?)", (notes or {}).items())
             if unbatched is not None:
                 db.execute("DELETE FROM unbatched")
                 _hold(db, contents[-1].schema, unbatched)
         self.notes.update(notes or {})
-        for outbox, (seq, position) in counts.items():
-            outbox.waiting_frames += seq - outbox.next_seq
-            outbox.waiting_rows += position - outbox.position
-            outbox.next_seq, outbox.position = seq, position
+        self._unsaved = []
+        for outbox, (made, rows) in added.items():
+            outbox.next_seq += made
+            outbox.next_serial += made
+            outbox.waiting_frames += made
+            outbox.position += rows
+            outbox.waiting_rows += rows
         self.waiting_frames += len(frames)
         self._bytes += sum(map(len, encoded))
+
+    def note(self, notes: Mapping[str, str]) -> None:
+        with self._commit([], sync=True) as db:
+            db.executemany("REPLACE INTO notes VALUES (?, ?)", notes.items())
+        self.notes.update(notes)
+
+    def start_epoch(self, outbox: Outbox) -> None:
+        """Number the frames to come under a new epoch. Those in the spool keep their numbers."""
+        outbox.epoch, outbox.next_seq = _random_epoch(), 0
+        with self._commit([], sync=True) as db:
+            db.execute(_SAVE_OUTBOX, outbox.row())
+
+    def renumber(self, outbox: Outbox, frames: Sequence[Spooled]) -> list[Spooled]:
+        """Give these frames unused numbers, and point their late labels at those, in one commit."""
+        labels = self._outboxes.get((outbox.stream, outbox.name, "labels"), outbox)
+        renumbered, changes = [], []
+        for old, (epoch, seq) in zip(frames, outbox.spare_numbers, strict=False):
+            renumbered.append(Spooled(old.serial, old.rows, renumber(old.frame, epoch, seq)))
+            changes.append((old.frame, renumbered[-1].frame, outbox.key(old.serial)))
+            if labels is not outbox:
+                for late in self.read(labels, range(old.serial, old.serial + 1), 1, 1):
+                    new = _labels_for(late.frame, epoch, seq)
+                    changes.append((late.frame, new, labels.key(old.serial)))
+        with self._commit([], sync=True) as db:
+            update = "UPDATE frames SET frame = ?, recovered = 0 WHERE key = ?"
+            db.executemany(update, [change[1:] for change in changes])
+        self._bytes += sum(len(after) - len(before) for before, after, _ in changes)
+        return renumbered
 
     def hold(self, schema: Schema, readings: Sequence[str]) -> None:
         """Save a device's readings whose batch is still open, so that they outlive a crash."""
@@ -155,17 +224,17 @@ class Spool:
         with self._file.errors():
             return self._file.db.execute("SELECT digest, reading FROM unbatched").fetchall()
 
-    def read(self, outbox: Outbox, seqs: range, count: int, max_bytes: int) -> list[Spooled]:
-        """The oldest `count` frames among `seqs`; fewer, once they reach `max_bytes`."""
+    def read(self, outbox: Outbox, serials: range, most: int, max_bytes: int) -> list[Spooled]:
+        """The oldest frames among `serials`, up to `most`; fewer, once they reach `max_bytes`."""
         frames = []
         first = outbox.key(0)
         with self._file.errors():
-            for key, rows, frame in self._file.db.execute(
+            for key, *rest in self._file.db.execute(
                 "SELECT * FROM frames WHERE key >= ? AND key < ? ORDER BY key LIMIT ?",
-                (first + seqs.start, first + seqs.stop, count),
+                (first + serials.start, first + serials.stop, most),
             ):
-                frames.append(Spooled(key - first, rows, frame))
-                if (max_bytes := max_bytes - len(frame)) <= 0:
+                frames.append(Spooled(key - first, *rest))
+                if (max_bytes := max_bytes - len(frames[-1].frame)) <= 0:
                     break
         return frames
 
@@ -179,7 +248,7 @@ class Spool:
 
     def settle(self, outbox: Outbox, spooled: Spooled, reason: str | None) -> None:
         """A receipt came. The frame is deleted or, with a reason for rejection, kept aside."""
-        key = outbox.key(spooled.seq)
+        key = outbox.key(spooled.serial)
         self._settled.append((key,))
         if reason is not None:
             self._refused.append((reason, key))
@@ -200,7 +269,7 @@ class Spool:
         names = {outbox.id: outbox.name for outbox in self.outboxes}
         with self._file.errors():
             return [
-                Rejected(names[key >> _SEQ_BITS], key % (1 << _SEQ_BITS), reason, frame)
+                Rejected(names[key >> _SERIAL_BITS], _seq_of(frame, key), reason, frame)
                 for key, reason, frame in self._file.db.execute("SELECT * FROM rejected")
             ]
 
@@ -226,6 +295,22 @@ class Spool:
             yield db
         self._schemas.update(texts)
         self._settled, self._refused = [], []
+
+
+def _seq_of(frame: bytes, key: int) -> int:
+    """The serial stands in where the frame is too damaged to say."""
+    try:
+        return read_header(frame, verify=False).seq
+    except BadFrame:
+        return key % (1 << _SERIAL_BITS)
+
+
+def _labels_for(frame: bytes, epoch: int, seq: int) -> bytes:
+    """A frame of late labels, rewritten for readings that have a new number."""
+    header, labels = read_header(frame), decode(frame, LABELS)
+    arrays = dict(zip(LABELS.names, labels.arrays, strict=True))
+    arrays |= {"epoch": np.full(len(labels), epoch), "seq": np.full(len(labels), seq)}
+    return encode(Batch(LABELS, tuple(arrays.values())), header.epoch, header.seq)
 
 
 def _hold(db: sqlite3.Connection, schema: Schema, readings: Sequence[str]) -> None:

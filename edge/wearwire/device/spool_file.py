@@ -8,10 +8,9 @@ from pathlib import Path
 from wearwire.wire.errors import DataError, WearwireError
 
 APPLICATION_ID = int.from_bytes(b"wwsp")
-VERSION = 1
-
-_TABLES = f"""
-BEGIN;
+# The script at index n takes a spool from version n to the next.
+_MIGRATIONS = (
+    f"""
 CREATE TABLE outboxes (
     id INTEGER PRIMARY KEY, stream TEXT, name TEXT, channel TEXT,
     epoch INTEGER, next_seq INTEGER, position INTEGER
@@ -22,9 +21,14 @@ CREATE TABLE schemas (digest BLOB PRIMARY KEY, schema TEXT);
 CREATE TABLE unbatched (id INTEGER PRIMARY KEY, digest BLOB, reading TEXT);
 CREATE TABLE notes (name TEXT PRIMARY KEY, note TEXT);
 PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {VERSION};
-COMMIT;
-"""
+""",
+    """
+ALTER TABLE outboxes ADD COLUMN next_serial INTEGER;
+UPDATE outboxes SET next_serial = next_seq;
+ALTER TABLE frames ADD COLUMN recovered INTEGER DEFAULT 0;
+""",
+)
+VERSION = len(_MIGRATIONS)
 
 
 class SpoolFile:
@@ -62,8 +66,8 @@ class SpoolFile:
             raise DataError(f"{self.path} was written by a newer wearwire; upgrade to use it")
         self.db.execute(f"PRAGMA synchronous = {'FULL' if self._durable else 'OFF'}")
         self.db.execute("PRAGMA journal_mode = WAL")
-        if not tables:
-            self.db.executescript(_TABLES)
+        if scripts := "".join(_MIGRATIONS[version:]):
+            self.db.executescript(f"BEGIN; {scripts} PRAGMA user_version = {VERSION}; COMMIT;")
 
     @contextmanager
     def transaction(self, sync: bool) -> Iterator[sqlite3.Connection]:

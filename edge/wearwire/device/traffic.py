@@ -13,7 +13,7 @@ class Traffic:
     """`sent`, `receipted` and `rejected` count rows, each once.
 
     `frame_bytes` counts each frame once; `wire_bytes` adds resends and schemas. `announced` holds
-    the digests of the schemas that were sent unasked.
+    the digests of the schemas that were sent unasked, and `warned` the subjects already logged.
     """
 
     sent: int = 0
@@ -22,7 +22,9 @@ class Traffic:
     resent_frames: int = 0
     frame_bytes: int = 0
     wire_bytes: int = 0
+    schema_requests: int = 0
     announced: set[bytes] = field(default_factory=set)
+    warned: set[str] = field(default_factory=set)
     _latencies: Counter[int] = field(default_factory=Counter, repr=False)
 
     def record_latency(self, seconds: float) -> None:

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable
 
 from wearwire.device.lane import Lane
+from wearwire.device.packet_limit import Closures, PacketLimit, packet_bytes
 from wearwire.mqtt.link import Endpoint, Link
 from wearwire.wire import topics
 from wearwire.wire.errors import BadFrame
@@ -24,16 +25,17 @@ class Uplink:
         self,
         lanes: list[Lane],
         endpoint: Endpoint,
-        on_receipt: Callable[[], None],
+        limit: PacketLimit,
+        on_change: Callable[[], None],
         make_link: Callable[..., Link] = Link,
         label_delay: float = 0.0,
         on_risk: Callable[[bytes], None] | None = None,
     ) -> None:
         self._lanes, self._label_delay = lanes, label_delay
-        self._on_receipt, self._on_risk = on_receipt, on_risk
+        self._on_change, self._on_risk = on_change, on_risk
         self._releases: deque[tuple[float, int]] = deque()
         self._released = 0
-        self._woken = asyncio.Event()
+        self._woken, self._closures = asyncio.Event(), Closures(limit)
         for labels in lanes[1:]:
             labels.gate = 0
 
@@ -41,13 +43,16 @@ class Uplink:
         # With the epoch in the id, two fleets that use the same names do not evict each other.
         client_id = f"{topics.level(outbox.name)}-{outbox.epoch:x}"
         self.link = make_link(endpoint, client_id, self._receive, self._connected)
+        self.link.on_close = lambda: self._closures.closed(time.monotonic())
         self._down = topics.down(outbox.stream, outbox.name)
         risks = [topics.risk(outbox.stream, outbox.name)] if on_risk else []
         self.link.subscribe([self._down, *risks])
 
     @property
-    def awaiting_receipt(self) -> bool:
-        return self.link.connected and any(lane.sender.deadline < math.inf for lane in self._lanes)
+    def largest_awaited(self) -> int:
+        """The bytes of the largest frame that a worker should have answered; 0 if there is none."""
+        frames = [spooled.frame for lane in self._lanes for spooled in lane.sender.awaited]
+        return max(map(len, frames), default=0) if self.link.connected else 0
 
     def wake(self) -> None:
         """There may be something to publish."""
@@ -73,7 +78,10 @@ class Uplink:
                 self._release(lane, now)
             # A publish that fails is a lost frame like any other.
             for message in lane.messages(now):
+                self._closures.published(packet_bytes(lane.topic, message), now)
                 self.link.publish(lane.topic, message)
+        # A frame that was found damaged is settled without a receipt.
+        self._on_change()
         release = self._releases[0][0] if self._releases else math.inf
         return min(release, *(lane.sender.deadline for lane in self._lanes))
 
@@ -85,6 +93,7 @@ class Uplink:
             labels.gate = self._releases.popleft()[1]
 
     def _connected(self) -> None:
+        self._closures.connected(time.monotonic())
         for lane in self._lanes:
             lane.sender.start_again()
         self.wake()
@@ -98,7 +107,6 @@ class Uplink:
         except BadFrame:
             return
         for lane in self._lanes:
-            if lane.outbox.epoch == receipt.epoch:
-                lane.on_receipt(receipt, time.monotonic())
+            lane.on_receipt(receipt, time.monotonic())
         self.wake()
-        self._on_receipt()
+        self._on_change()

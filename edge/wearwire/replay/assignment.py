@@ -55,11 +55,3 @@ def groups(owners: NDArray[np.intp]) -> Iterator[tuple[int, NDArray[np.intp]]]:
     cuts = (np.flatnonzero(np.diff(owners[order])) + 1).tolist()
     for start, stop in zip([0, *cuts], [*cuts, len(order)], strict=True):
         yield int(owners[order[start]]), order[start:stop]
-
-
-def hands(rows: Batch, owners: NDArray[np.intp]) -> Iterator[tuple[int, Batch]]:
-    """Each owner with its rows."""
-    for owner, positions in groups(owners):
-        first, last = positions[0], positions[-1]
-        together = last - first + 1 == len(positions)
-        yield owner, rows.take(slice(first, last + 1) if together else positions)

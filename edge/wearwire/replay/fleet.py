@@ -58,7 +58,7 @@ async def replay(
     keep = plan.spool is not None
     try:
         with closing(Spool(folder, plan.spool_bytes, durable=keep)) as spool:
-            async with Courier(spool) as courier:
+            async with Courier(spool, plan.max_packet_bytes) as courier:
                 fleet = Fleet(source, endpoint, plan, courier)
                 try:
                     await fleet.run(on_progress)

@@ -30,6 +30,7 @@ class Plan:
     stream: str = DEFAULT_STREAM
     spool: Path | None = None
     spool_bytes: int = DEFAULT_BYTES
+    max_packet_bytes: int | None = None
     credentials: Path | None = None
     seed: int = 0
 

@@ -1,8 +1,9 @@
 """A table and a plan, turned into each device's batches at the moments when they are due."""
 
+import heapq
 import json
 import math
-from collections import deque
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wearwire.device.batcher import Batcher
-from wearwire.replay.assignment import Dealer, device_names, groups, hands
+from wearwire.replay.assignment import Dealer, device_names, groups
 from wearwire.replay.late_labels import without_labels
 from wearwire.replay.pace import RecordedPace, SteadyPace
 from wearwire.replay.plan import Plan
@@ -34,7 +35,9 @@ class Chunk(NamedTuple):
 class Schedule:
     """The caller keeps the clock: `step(now)` hands over what is due.
 
-    Flat out, time is counted in rows, so that the frames do not depend on the machine's speed.
+    Batches are cut by when their rows are due, never by the clock, and flat out that time is
+    counted in rows. So a run on a restored spool makes the same frames under the same numbers,
+    and the store knows them for duplicates.
     """
 
     def __init__(self, source: Source, plan: Plan, notes: Mapping[str, str]) -> None:
@@ -66,7 +69,7 @@ class Schedule:
 
         age = 8 * count * rows + 65_536 if self._flat_out else plan.batch_age
         self._batchers = [Batcher(rows, age) for _ in self.names]
-        self._deadlines: deque[tuple[float, int]] = deque()
+        self._deadlines: list[tuple[float, int]] = []
         self._step_rows = max(min(STEP_FRAMES * rows, 16_384), rows, 16 * len(source.subjects))
         self._chunk: Chunk | None = None
         self._next = 0
@@ -96,28 +99,42 @@ class Schedule:
             return self._read_on()
         rows, owners, due = self._chunk
         if math.isnan(self._origin):
-            self._origin = now
+            self._origin = now - due[self._next]
         now = math.inf if self._flat_out else now - self._origin
         stop = min(int(np.searchsorted(due, now, "right")), self._next + self._step_rows)
         taken, self._next = slice(self._next, stop), stop
         self._behind = stop - taken.start == self._step_rows
         if stop == len(rows):
             self._chunk = None
-        # When the fleet has fallen behind, batches age by the schedule, so they still fill.
-        now = min(now, due[min(stop, len(rows) - 1)])
+        # A batch stays open for the next row if that is due in time, however late the fleet runs.
+        now = min(now, math.nextafter(due[min(stop, len(rows) - 1)], -math.inf))
 
         closed = []
-        for owner, hand in hands(rows.take(taken), owners[taken]):
-            batcher = self._batchers[owner]
-            before = batcher.deadline
-            closed += [(owner, batch) for batch in batcher.add(hand, now)]
-            if before != batcher.deadline < math.inf:
-                self._deadlines.append((batcher.deadline, owner))
+        for owner, positions in groups(owners[taken]):
+            positions += taken.start
+            together = positions[-1] - positions[0] + 1 == len(positions)
+            own = slice(positions[0], positions[-1] + 1) if together else positions
+            closed += [(owner, batch) for batch in self._add(owner, rows.take(own), due[own])]
         while self._deadlines and self._deadlines[0][0] <= now:
-            _, owner = self._deadlines.popleft()
+            _, owner = heapq.heappop(self._deadlines)
             if self._batchers[owner].deadline <= now:
                 closed += [(owner, batch) for batch in self._batchers[owner].flush()]
         return closed
+
+    def _add(self, owner: int, rows: Batch, due: NDArray[np.float64]) -> Iterator[Batch]:
+        """The batches that these rows close. A row that is due after its deadline closes one."""
+        batcher, times, start = self._batchers[owner], due.tolist(), 0
+        before = batcher.deadline
+        while start < len(times):
+            if times[start] > batcher.deadline:
+                yield from batcher.flush()
+            deadline = min(batcher.deadline, times[start] + batcher.age)
+            stop = min(bisect_right(times, deadline, start), start + batcher.rows - len(batcher))
+            part = rows if stop - start == len(times) else rows.take(slice(start, stop))
+            yield from batcher.add(part, times[start])
+            start = stop
+        if before != batcher.deadline < math.inf:
+            heapq.heappush(self._deadlines, (batcher.deadline, owner))
 
     def _read_on(self) -> list[tuple[int, Batch]]:
         """Take the next chunk. At the table's end, close every batch."""
@@ -138,13 +155,13 @@ class Schedule:
             if label is not None and self._plan.unlabelled:
                 rows = without_labels(rows, label, rng.random(len(rows)) < self._plan.unlabelled)
             self.meter.measure(rows)
+            due = self._pace.due(rows, owners)
             if skip.any():
                 keep = np.ones(len(rows), bool)
                 for owner, positions in groups(owners):
                     keep[positions[: skip[owner]]] = False
                     skip[owner] -= min(skip[owner], len(positions))
-                rows, owners = rows.take(keep), owners[keep]
-            due = self._pace.due(rows, owners) if len(rows) else np.empty(0)
+                rows, owners, due = rows.take(keep), owners[keep], due[keep]
             if (np.diff(due) < 0).any():
                 order = np.argsort(due, kind="stable")
                 rows, owners, due = rows.take(order), owners[order], due[order]

@@ -50,7 +50,10 @@ def seal(message: Message, head: bytes, body: bytes, try_lzma: bool) -> bytes:
         smaller = varint(len(body)) + lzma.compress(body, lzma.FORMAT_RAW, filters=[settings])
         if len(smaller) < len(body):
             first, body = first | COMPRESSED, smaller
-    sealed = b"".join([bytes([first]), head, body])
+    return with_checksum(b"".join([bytes([first]), head, body]))
+
+
+def with_checksum(sealed: bytes) -> bytes:
     if len(sealed) + CRC_BYTES > MAX_FRAME_BYTES:
         raise DataError(f"a message of {len(sealed):,} bytes; the limit is {MAX_FRAME_BYTES:,}")
     return sealed + zlib.crc32(sealed).to_bytes(CRC_BYTES, "little")

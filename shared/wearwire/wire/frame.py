@@ -81,6 +81,13 @@ def read_header(frame: bytes, verify: bool = True) -> Header:
     return _open(frame, verify)[0]
 
 
+def renumber(frame: bytes, epoch: int, seq: int) -> bytes:
+    """The same frame under another epoch and seq."""
+    header, cursor = _open(frame, verify=True)
+    head = frame[:1] + _spell(Header(epoch, seq, header.digest))
+    return envelope.with_checksum(head + cursor.take(cursor.left))
+
+
 def unpacked_bytes(frame: bytes, schema: Schema) -> int:
     """The bytes of the frame's cells and of its unpacked body, read from its head alone."""
     _, cursor = _open(frame, verify=False)
