@@ -88,7 +88,7 @@ def test_subjects_that_cannot_be_held_out_are_refused_and_not_mixed():
 def test_a_repeating_patient_id_is_the_subject_unasked(tmp_path, column, visits, kind):
     rng = np.random.default_rng(0)
     who = rng.permutation(60) // visits
-    rows = [f"{column},x,label", *(f"p{p},{rng.normal():.4f},{p % 2}" for p in who)]
+    rows = [f"{column},x,label", *(f"p{p},{rng.normal():.4f},{rng.integers(2)}" for p in who)]
     (tmp_path / "visits.csv").write_text("\n".join(rows))
     batch = open_table(tmp_path / "visits.csv").read()
     _, split = outer_split(Dataset.of(batch), 5, 0)
