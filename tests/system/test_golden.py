@@ -19,19 +19,21 @@ def test_a_store_that_a_killed_worker_left_opens_whole_and_goes_on(tmp_path):
     """It holds a checkpoint, lessons, an open alert, a waiting frame and a label that is early."""
     rig = Rig(f"sqlite:///{unpacked('store-0001.db.xz', tmp_path / 'store.db')}", forget=False)
     with rig.store:
-        rig.upkeep(after=0)
-        missing = vitals(1, start=6, ill=True)
-        assert rig.send([missing], first=2).stored == [2]
-        readings, made = rig.table("readings"), rig.table("predictions")
-        assert readings["pulse"].tolist() == [60, 61.5, 63, 64, 118, 121, missing["pulse"][0], 125]
-        assert (
-            readings.texts("state").tolist()
-            == made["predicted"].tolist()
-            == ["well"] * 4 + ["ill"] * 4
-        )
-        assert made["model_version"].tolist() == [1] * 8
-        assert (rig.table("alerts")["time"].tolist(), rig.status()["quarantined"]) == ([4], 1)
-        rig.assert_sums_match_the_store()
+        assert_the_golden_store_goes_on(rig)
+
+
+def assert_the_golden_store_goes_on(rig):
+    rig.upkeep(after=0)
+    missing = vitals(1, start=6, ill=True)
+    assert rig.send([missing], first=2).stored == [2]
+    readings, made = rig.table("readings"), rig.table("predictions")
+    assert readings["pulse"].tolist() == [60, 61.5, 63, 64, 118, 121, missing["pulse"][0], 125]
+    assert (
+        readings.texts("state").tolist() == made["predicted"].tolist() == ["well"] * 4 + ["ill"] * 4
+    )
+    assert made["model_version"].tolist() == [1] * 8
+    assert (rig.table("alerts")["time"].tolist(), rig.status()["quarantined"]) == ([4], 1)
+    rig.assert_sums_match_the_store()
 
 
 def test_a_spool_delivers_what_it_holds(tmp_path, mosquitto):

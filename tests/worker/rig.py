@@ -128,6 +128,11 @@ class Rig:
             result = db.execute(text(query))
             return result.all() if result.returns_rows else None
 
+    def sums(self):
+        """How many examples of each class every checkpoint holds."""
+        stored = (Sums.loads(sums) for (sums,) in self.sql("SELECT sums FROM checkpoints"))
+        return [{name: n for name, n in sums.counts.items() if n} for sums in stored]
+
     def assert_sums_match_the_store(self):
         self.upkeep()
         assert_sums_match(self.store)

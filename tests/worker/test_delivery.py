@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from tests.support import invoke
 from tests.worker.rig import SCHEMA, cut, receipt_in, vitals
-from wearwire.store import predictions, quarantine, sources
+from wearwire.store import predictions, quarantine, schemas, sources
 from wearwire.store.database import StoreUnavailable
 from wearwire.wire import frame, topics
 from wearwire.wire.batch import Batch
-from wearwire.wire.limits import MAX_ROWS, MAX_SCHEMAS_PER_DEVICE
+from wearwire.wire.limits import MAX_ROWS
 from wearwire.wire.schema import Column, Kind, Role, Schema
 from wearwire.worker.arrivals import Message
 
@@ -129,14 +130,49 @@ def test_small_frames_that_unpack_large_are_taken_a_few_at_a_time(rig):
     assert 50 < len(rig.worker.step(messages, 0).deferred) < 100
 
 
-def test_limits_on_schemas_and_on_quarantine(rig, monkeypatch):
+def test_quarantine_is_bounded_by_count_and_by_retention(start, monkeypatch):
     monkeypatch.setattr(quarantine, "MAX_MESSAGES", 3)
-    many = (Schema((Column(f"x{n}"),)) for n in range(MAX_SCHEMAS_PER_DEVICE + 5))
-    rig.deliver(*((UP, frame.encode_schema(schema)) for schema in many))
-    assert rig.sql("SELECT count(*) FROM schemas") == [(MAX_SCHEMAS_PER_DEVICE,)]
-    reasons = rig.sql("SELECT reason FROM quarantine")
-    assert len(reasons) == 3
-    assert "at most 64 schemas" in reasons[0].reason
+    rig = start(retention=100)
+    rig.deliver(*((UP, b"garbage %d" % n) for n in range(5)))
+    rig.upkeep(after=90)
+    assert rig.status()["quarantined"] == 3
+    rig.deliver((UP, b"newer"))
+    rig.upkeep(after=20)
+    assert rig.sql("SELECT payload FROM quarantine") == [(b"newer",)]
+
+
+def of_its_own_schema(number):
+    return Batch(Schema((Column(f"x{number}", role=Role.OTHER),)), (np.ones(1),))
+
+
+def test_a_device_may_bring_many_schemas(rig):
+    assert all(rig.send([of_its_own_schema(n)], first=n).stored == [n] for n in range(70))
+
+
+def test_past_a_days_schemas_frames_are_rejected_and_hold_up_no_others(rig, monkeypatch):
+    monkeypatch.setattr(schemas, "MAX_SCHEMAS_PER_DAY", 2)
+    *_, refused = (rig.send([of_its_own_schema(n)], first=n) for n in range(3))
+    assert ("new schemas in 24 hours" in refused.rejected[2], refused.unknown_schemas) == (True, [])
+    assert rig.send([of_its_own_schema(0)], first=3).stored == [3]
+    assert rig.status()["waiting_frames"] == 0
+    rig.upkeep(after=86_401)
+    assert rig.send([of_its_own_schema(2)], first=2).stored == [2]
+
+
+def test_a_store_says_which_frames_it_lacks_until_they_come(rig, caplog):
+    batches = cut(vitals(9), 1)
+    rig.send(batches[:2])
+    rig.send(batches[7:], first=7)
+    rig.upkeep(after=31)
+    rig.deliver()
+    assert "lacks frames 2 to 6 of 'bed-1' (stream 'default', epoch 7)" in caplog.text
+    rig.send(batches[3:4], first=3)
+    found = rig.status()
+    assert [(gap["first_seq"], gap["last_seq"]) for gap in found["gaps"]] == [(2, 2), (4, 6)]
+    assert found["missing_frames"] == 4
+    assert "frames 4 to 6 of 'bed-1'" in invoke("status", "--db", rig.url).stdout
+    rig.send(batches)
+    assert rig.status()["gaps"] == []
 
 
 def test_a_pruned_frame_is_still_a_duplicate(start):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from tests.worker.rig import cut, unlabelled, vitals
+from wearwire.wire.batch import Batch
 
 
 def reading(seq, row, label, device="bed-1"):
@@ -131,3 +132,50 @@ def test_late_labels_enter_the_record_of_a_stream_with_no_positive_class(rig):
     before = cohort.learner.record()
     rig.label(*(reading(0, row, "a", device="watch") for row in range(9)))
     assert cohort.learner.record() != before
+
+
+@pytest.mark.parametrize("frame_rows", [1, 7, 40])
+@pytest.mark.parametrize("label_first", [False, True])
+@pytest.mark.parametrize(("start_", "end"), [(8, 12), (8, 8), (15, 25), (15, None)])
+def test_a_range_ends_when_the_devices_clock_is_reset(rig, frame_rows, label_first, start_, end):
+    before, after = vitals(20, labelled=False), vitals(30, 1, labelled=False)
+    rule = {"subject": "bed-1", "start": start_, "end": end, "label": "ill"}
+    if label_first:
+        rig.label(rule)
+        rig.send(cut(Batch.concat([before, after]), frame_rows))
+    else:
+        rig.send(cut(before, frame_rows))
+        rig.label(rule)
+        rig.crash()
+        rig.send(cut(after, frame_rows), epoch=8)
+    expected = ["ill" if start_ <= t <= (end or 99) else None for t in range(20)]
+    assert labels(rig) == expected + [None] * 30
+
+
+def test_a_range_that_still_awaits_its_readings_outlives_a_reset(rig):
+    rig.send([vitals(5, start=100, labelled=False)])
+    rig.label({"subject": "bed-1", "start": 2, "end": 3, "label": "ill"})
+    rig.send([vitals(5, labelled=False)], first=1)
+    assert labels(rig)[5:] == [None, None, "ill", "ill", None]
+
+
+def test_a_late_frame_or_a_second_device_is_no_reset(rig):
+    rig.bind("patch", "bed-1")
+    rig.label({"subject": "bed-1", "start": 0, "label": "ill"})
+    batches = cut(vitals(30, labelled=False), 10)
+    rig.send(batches[1:2], first=1)
+    rig.upkeep(after=31)
+    rig.deliver()
+    rig.send(batches)
+    rig.send(batches, device="patch")
+    assert labels(rig) == ["ill"] * 60
+
+
+def test_retention_takes_a_range_with_its_readings_unless_it_needs_no_clock(start):
+    rig = start(retention=100)
+    rig.send([vitals(5, labelled=False)])
+    rig.label({"subject": "bed-1", "label": "well"}, {"subject": "bed-1", "end": 2, "label": "ill"})
+    rig.upkeep()
+    rig.upkeep(after=200)
+    rig.send([vitals(5, labelled=False)], first=1)
+    assert labels(rig) == ["well"] * 5

@@ -2,12 +2,15 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
+from sqlalchemy import JSON, MetaData, create_engine
 
 from tests.support import invoke, invoke_json
+from tests.system.test_golden import assert_the_golden_store_goes_on, unpacked
 from tests.worker.rig import Rig, cut, vitals
 from wearwire.store.database import REVISIONS, VERSION_TABLE, Store
 from wearwire.store.tables import metadata
@@ -51,7 +54,7 @@ def cut_short(path):
     path.write_bytes(path.read_bytes()[:5000])
 
 
-@pytest.mark.parametrize("command", ["status", "worker"])
+@pytest.mark.parametrize("name", ["status", "worker"])
 @pytest.mark.parametrize(
     ("make", "message"),
     [
@@ -62,11 +65,11 @@ def cut_short(path):
     ],
 )
 def test_a_store_that_cannot_be_used_gets_a_message_and_is_left_alone(
-    tmp_path, command, make, message
+    tmp_path, name, make, message
 ):
     make(path := tmp_path / "store.db")
     before = path.read_bytes()
-    result = invoke(command, "--db", f"sqlite:///{path}")
+    result = invoke(name, "--db", f"sqlite:///{path}")
     assert (result.exit_code, message in result.stderr) == (2, True), result.stderr
     assert path.read_bytes() == before
 
@@ -97,3 +100,29 @@ def test_export_through_the_command_line(rig, tmp_path, suffix):
     for what in ("predictions", "alerts"):
         assert invoke_json("export", what, "--db", rig.url, "--out", out)["rows"] == found[what] > 0
     assert "AUC, served risk" in invoke("status", "--db", rig.url).stdout
+
+
+def test_a_store_of_the_first_format_keeps_its_rows_on_either_database(db_url, tmp_path):
+    """The golden store's rows are copied into the first format's tables, and then migrated."""
+    golden = create_engine(f"sqlite:///{unpacked('store-0001.db.xz', tmp_path / 'golden.db')}")
+    engine, old = create_engine(db_url.replace("postgresql:", "postgresql+psycopg:")), MetaData()
+    with golden.connect() as source, engine.begin() as db:
+        config = Config(attributes={"connection": db})
+        config.set_main_option("script_location", "wearwire.store:migrations")
+        command.upgrade(config, "0001")
+        old.reflect(source)
+        for table in (t for t in old.tables.values() if t.name != VERSION_TABLE):
+            for column in table.c:
+                column.type = (
+                    JSON(none_as_null=True) if isinstance(column.type, JSON) else column.type
+                )
+            if rows := source.execute(table.select()).mappings().all():
+                db.execute(table.insert(), rows)
+            if db.dialect.name == "postgresql" and "id" in table.c:
+                db.exec_driver_sql(f"SELECT setval('{table.name}_id_seq', 100)")
+    golden.dispose()
+    engine.dispose()
+    rig = Rig(db_url, forget=False)
+    with rig.store:
+        assert_the_golden_store_goes_on(rig)
+        assert rig.sql("SELECT count(*) FROM sources WHERE readings > 0") == [(1,)]

@@ -12,6 +12,7 @@ from wearwire.cli.output import cell, emit, note, table
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
+GAPS_SHOWN = 10
 COUNTS = ("readings", "predictions", "learned", "quarantined", "devices", "alerts", "workers")
 
 
@@ -31,6 +32,7 @@ def command(db: str, stream: str | None, latest: int, check: bool, as_json: bool
     """Show a store's counts and live metrics."""
     from wearwire.store import quarantine
     from wearwire.store.database import Store
+    from wearwire.store.gaps import Gap
     from wearwire.store.status import living_workers, status
 
     with Store(db) as store, store.read() as view:
@@ -48,6 +50,15 @@ def command(db: str, stream: str | None, latest: int, check: bool, as_json: bool
         )
     if found["waiting_frames"]:
         lines.append(f"{found['waiting_frames']:,} frames are stored and wait for an earlier one.")
+    if gaps := found["gaps"]:
+        shown = [f"  {Gap(**gap)}" for gap in gaps[:GAPS_SHOWN]]
+        shown += ["  and more, which --json lists"] * (len(gaps) > GAPS_SHOWN)
+        lines.append("\n".join([f"The store lacks {found['missing_frames']:,} frames:", *shown]))
+    if any((backlog := found["alert_backlog"]).values()):
+        lines.append(
+            "Alerts still to be sent: {unpublished:,} to the broker, and {unposted:,} to the "
+            "webhook, which has refused {refused:,} of them.".format(**backlog)
+        )
     lines += [f"Last quarantined, from {cell(m['topic'])}: {cell(m['reason'])}" for m in refused]
     lines += [str(describe(cohort)) for cohort in found["cohorts"]]
     emit(found, as_json, "\n\n".join(lines))

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal
 
-from sqlalchemy import Connection, bindparam, false, insert, select, update
+from sqlalchemy import Connection, bindparam, case, false, func, insert, select, update
 
 from wearwire.store.tables import alerts, devices
 
@@ -12,13 +12,23 @@ Channel = Literal["published", "posted"]
 PUBLIC = alerts.c[
     "id", "kind", "stream", "subject", "device", "raised_at", "time", "risk", "threshold", "reasons"
 ]
+# In the order in which they are sent.
+KINDS = ("risk", "offline")
+# An alert that the webhook has failed this often goes after all the others.
+PATIENCE = 3
+# Fifteen digits, which JavaScript and spreadsheets hold exactly.
+_IDS_A_SECOND = 100_000
+_LAST_ID = select(func.max(alerts.c.id))
+_URGENCY = case({kind: rank for rank, kind in enumerate(KINDS)}, value=alerts.c.kind)
 _INSERT = insert(alerts)
 _END = update(alerts).where(alerts.c.key == bindparam("episode"))
 
 
 def add(db: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Ids follow the clock, so a store that is restored from a backup uses none of them again."""
     if rows:
-        db.execute(_INSERT, rows)
+        first = max(int(rows[0]["raised_at"] * _IDS_A_SECOND), (db.scalar(_LAST_ID) or 0) + 1)
+        db.execute(_INSERT, [{**row, "id": alert_id} for alert_id, row in enumerate(rows, first)])
 
 
 def end(db: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
@@ -64,11 +74,50 @@ def _silence_key(device: Any) -> str:
 
 
 def unsent(
-    db: Connection, channel: Channel, stream: str | None, partitions: list[int], limit: int
+    db: Connection,
+    channel: Channel,
+    stream: str | None,
+    partitions: list[int],
+    now: float,
+    limit: int,
 ) -> list[dict[str, Any]]:
+    """Those that are due, the most urgent first."""
     query = select(*PUBLIC).where(alerts.c[channel] == false(), alerts.c.partition.in_(partitions))
     query = query if stream is None else query.where(alerts.c.stream == stream)
-    return [row._asdict() for row in db.execute(query.order_by(alerts.c.id).limit(limit))]
+    if channel == "posted":
+        query = query.where(alerts.c.post_at <= now)
+        query = query.order_by(alerts.c.post_failures >= PATIENCE, _URGENCY, alerts.c.post_at)
+    return [row._asdict() for row in db.execute(query.order_by(_URGENCY, alerts.c.id).limit(limit))]
+
+
+def count_failure(db: Connection, alert_id: int) -> int:
+    """Returns how often the webhook has now failed this alert."""
+    failed = (
+        update(alerts)
+        .where(alerts.c.id == alert_id)
+        .values(post_failures=alerts.c.post_failures + 1)
+    )
+    failures: int = db.execute(failed.returning(alerts.c.post_failures)).scalar_one()
+    return failures
+
+
+def put_off(db: Connection, alert_id: int, until: float) -> None:
+    db.execute(update(alerts).where(alerts.c.id == alert_id).values(post_at=until))
+
+
+def backlog(db: Connection, stream: str | None) -> dict[str, int]:
+    """Alerts yet to be published, yet to be posted, and of the latter, already refused."""
+    own = [] if stream is None else [alerts.c.stream == stream]
+    unposted = alerts.c.posted == false()
+    which = {
+        "unpublished": alerts.c.published == false(),
+        "unposted": unposted,
+        "refused": unposted & (alerts.c.post_failures > 0),
+    }
+    return {
+        name: db.execute(select(func.count()).where(these, *own)).scalar_one()
+        for name, these in which.items()
+    }
 
 
 def mark_sent(db: Connection, channel: Channel, ids: Collection[int]) -> None:

@@ -87,9 +87,10 @@ def get(db: Connection, cohort_id: int) -> CohortRow:
     return CohortRow(*db.execute(_ONE, {"cohort": cohort_id}).one())
 
 
-def of_stream(db: Connection, stream: str | None) -> list[CohortRow]:
-    """The newest first. None is every stream."""
+def of_stream(db: Connection, stream: str | None, features: str | None = None) -> list[CohortRow]:
+    """The newest first. None is every stream, or any features."""
     query = select(cohorts).order_by(cohorts.c.id.desc())
+    query = query if features is None else query.where(cohorts.c.features == features)
     rows = db.execute(query if stream is None else query.where(cohorts.c.stream == stream))
     return [CohortRow(*row) for row in rows]
 

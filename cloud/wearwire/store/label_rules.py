@@ -1,16 +1,20 @@
 """Late labels that are kept because readings yet to come may match them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from math import inf
 from typing import NamedTuple
 
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
-from wearwire.store.tables import cohorts, label_rules, spans, subjects
+from wearwire.store.tables import cohorts, frames, label_rules, sources, spans, subjects
 
 
 class Rule(NamedTuple):
-    """A label for one reading (source, seq, row), or for a subject from `start` to `end`."""
+    """A label for one reading (source, seq, row), or for a subject from `start` to `end`.
+
+    For a range, `frame_id` is the last frame that it has matched, and a `row` ends it within one
+    frame: it holds for the rows before that one.
+    """
 
     label: str | None
     source_id: int | None = None
@@ -21,9 +25,19 @@ class Rule(NamedTuple):
     run: str | None = None
     start: float = -inf
     end: float = inf
+    frame_id: int | None = None
+
+    @property
+    def on_a_clock(self) -> bool:
+        """Whether this range means something only until the device's clock is reset."""
+        return self.run is None and (self.start, self.end) != (-inf, inf)
 
 
+ON_A_CLOCK = label_rules.c.run.is_(None) & (
+    (label_rules.c.start > -inf) | (label_rules.c.end < inf)
+)
 _SELECT = select(label_rules.c.id, *label_rules.c[Rule._fields])
+_MATCHED = update(label_rules).where(label_rules.c.id == bindparam("rule"))
 
 
 def keep(db: Connection, rules: Sequence[Rule]) -> None:
@@ -49,14 +63,43 @@ def any_for_source(db: Connection, source_id: int) -> bool:
 def for_subject(
     db: Connection, stream: str, name: str, start: float, end: float
 ) -> dict[int, Rule]:
-    """By order of arrival, the ranges that overlap these seconds."""
+    """By order of arrival, ranges that overlap these seconds, or lie later and have matched."""
     query = _SELECT.where(
         label_rules.c.stream == stream,
         label_rules.c.subject == name,
-        label_rules.c.start <= end,
+        (label_rules.c.start <= end) | label_rules.c.frame_id.is_not(None),
         label_rules.c.end >= start,
     )
     return {row.id: Rule(*row[1:]) for row in db.execute(query)}
+
+
+def set_matched(db: Connection, frame_ids: Mapping[int, int]) -> None:
+    """Record the last frame that each range has matched."""
+    if frame_ids:
+        rows = [{"rule": rule, "frame_id": frame} for rule, frame in frame_ids.items()]
+        db.execute(_MATCHED, rows)
+
+
+def remove(db: Connection, rule_id: int) -> None:
+    db.execute(delete(label_rules).where(label_rules.c.id == rule_id))
+
+
+def previous_frame(
+    db: Connection, stream: str, name: str, device_id: int, frame_id: int
+) -> int | None:
+    """The last frame before this one that holds the device's readings of this subject."""
+    latest = (
+        select(spans.c.frame_id)
+        .join(frames, frames.c.id == spans.c.frame_id)
+        .join(sources, sources.c.id == frames.c.source_id)
+        .where(spans.c.subject_id == subjects.c.id, spans.c.frame_id < frame_id)
+        .where(sources.c.device_id + 0 == device_id)
+        .order_by(spans.c.frame_id.desc())
+        .limit(1)
+    )
+    named = subjects.c.id.in_(_subject_ids(db, stream, name))
+    found = db.scalars(select(latest.scalar_subquery()).select_from(subjects).where(named))
+    return max(filter(None, found), default=None)
 
 
 def frames_in_range(db: Connection, rule: Rule) -> list[int]:

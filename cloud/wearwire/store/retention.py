@@ -16,13 +16,17 @@ from sqlalchemy import (
     update,
 )
 
+from wearwire.store.label_rules import ON_A_CLOCK
 from wearwire.store.tables import (
     alerts,
     frames,
+    gaps,
+    label_rules,
     lessons,
     predictions,
     pruned_frames,
     pulses,
+    quarantine,
     sources,
     spans,
     subjects,
@@ -55,7 +59,8 @@ _FORGET = delete(pruned_frames).where(
 
 
 def prune(db: Connection, before: float) -> None:
-    """Drop some of the oldest frames received before then, with their predictions and alerts."""
+    """Drop some of the oldest frames received before then, with all that belongs to them."""
+    db.execute(delete(quarantine).where(quarantine.c.received_at < before))
     oldest = select(*frames.c["id", "source_id", "seq", "rows", "cohort_id", "received_at"])
     needed = db.scalar(select(func.min(lessons.c.oldest_frame)))
     if needed is not None:
@@ -80,6 +85,9 @@ def prune(db: Connection, before: float) -> None:
     # Naming the subjects lets the primary key find the rows.
     everyone = spans.c.subject_id.in_(select(subjects.c.id))
     db.execute(delete(spans).where(everyone, spans.c.frame_id <= last))
+    db.execute(delete(gaps).where(gaps.c.noticed_at < before))
+    # With no reading left to compare with, a reset of the device's clock would go unseen.
+    db.execute(delete(label_rules).where(label_rules.c.frame_id <= last, ON_A_CLOCK))
     db.execute(
         delete(alerts).where(alerts.c.ended_at < before, alerts.c.published, alerts.c.posted)
     )

@@ -3,21 +3,26 @@
 from sqlalchemy import Connection, func, insert, select
 
 from wearwire.store.tables import schemas
-from wearwire.wire.errors import BadFrame
-from wearwire.wire.limits import MAX_SCHEMAS_PER_DEVICE
+from wearwire.wire.limits import MAX_SCHEMAS_PER_DAY
 from wearwire.wire.schema import Schema
 from wearwire.wire.topics import Origin
+
+# Counted as JSON text. As objects they take about ten times that.
+MAX_CACHED_BYTES = 4 << 20
+_DAY = 86_400
 
 
 class Schemas(dict[bytes, Schema]):
     """The committed schemas that this process has met, by digest."""
+
+    size = 0
 
     def find(self, db: Connection, digest: bytes) -> Schema | None:
         if digest not in self:
             body = db.scalar(select(schemas.c.body).where(schemas.c.digest == digest))
             if body is None:
                 return None
-            self[digest] = Schema.from_json(body)
+            self.keep(Schema.from_json(body))
         return self[digest]
 
     def of(self, db: Connection, digest: bytes) -> Schema:
@@ -25,12 +30,29 @@ class Schemas(dict[bytes, Schema]):
         self.find(db, digest)
         return self[digest]
 
+    def keep(self, schema: Schema) -> None:
+        self[schema.digest] = schema
+        self.size += len(schema.to_json())
 
-def register(db: Connection, schema: Schema, origin: Origin) -> None:
+    def trim(self) -> None:
+        """Forget them all once they are too many. Those still in use are soon read again."""
+        if self.size > MAX_CACHED_BYTES:
+            self.clear()
+            self.size = 0
+
+
+def register(db: Connection, schema: Schema, origin: Origin, now: float) -> bool:
+    """False if the schema is new, and its device may bring no more for now."""
     if db.scalar(select(schemas.c.digest).where(schemas.c.digest == schema.digest)):
-        return
-    own = (schemas.c.stream == origin.stream, schemas.c.device == origin.device)
-    if db.execute(select(func.count()).where(*own)).scalar_one() >= MAX_SCHEMAS_PER_DEVICE:
-        raise BadFrame(f"a device may bring at most {MAX_SCHEMAS_PER_DEVICE} schemas")
-    row = {"digest": schema.digest, "body": schema.to_json()}
+        return True
+    if at_limit(db, origin, now):
+        return False
+    row = {"digest": schema.digest, "body": schema.to_json(), "received_at": now}
     db.execute(insert(schemas).values(**row, stream=origin.stream, device=origin.device))
+    return True
+
+
+def at_limit(db: Connection, origin: Origin, now: float) -> bool:
+    own = (schemas.c.stream == origin.stream, schemas.c.device == origin.device)
+    recent = select(func.count()).where(*own, schemas.c.received_at > now - _DAY)
+    return db.execute(recent).scalar_one() >= MAX_SCHEMAS_PER_DAY

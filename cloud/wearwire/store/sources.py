@@ -17,6 +17,11 @@ class SourceKey(NamedTuple):
     device: str
     epoch: int
 
+    @property
+    def lookup(self) -> str:
+        """Two keys may be spelled alike, since a name may hold a slash."""
+        return f"{self.epoch}/{self.stream}/{self.device}"
+
 
 @dataclass(eq=False)
 class Source:
@@ -57,22 +62,26 @@ class Source:
         return Binding(self.subject or self.device, self.many_subjects)
 
 
-_CHANGING = tuple(name for name in sources.c.keys() if name not in ("id", "device_id", "epoch"))  # noqa: SIM118
+_COLUMNS = [column for column in sources.c if column is not sources.c.lookup]
+_CHANGING = tuple(c.name for c in _COLUMNS if c.name not in ("id", "device_id", "epoch"))
 _SELECT = select(
-    sources,
+    *_COLUMNS,
     devices.c.stream,
     devices.c.name,
     devices.c.subject,
     devices.c.many_subjects,
     devices.c.silent,
 ).join(devices, devices.c.id == sources.c.device_id)
-_BY_KEY = _SELECT.where(
-    devices.c.stream == bindparam("stream"),
-    devices.c.name.in_(bindparam("names", expanding=True)),
-    # The sum keeps SQLite from probing every pair of a name and an epoch.
-    (sources.c.epoch + 0).in_(bindparam("epochs", expanding=True)),
+_BY_KEY = _SELECT.where(sources.c.lookup.in_(bindparam("lookups", expanding=True)))
+_DEVICE = select(devices.c.id).where(
+    devices.c.stream == bindparam("stream"), devices.c.name == bindparam("name")
 )
-_KEYS_AT_ONCE = 2000
+_LATEST_DIGEST = (
+    select(sources.c.digest)
+    .where(sources.c.device_id == _DEVICE.scalar_subquery(), sources.c.digest.is_not(None))
+    .order_by(sources.c.id.desc())
+    .limit(1)
+)
 _SEEN = update(devices).where(devices.c.id.in_(bindparam("ids", expanding=True)))
 
 
@@ -94,7 +103,10 @@ class Sources:
         if new := sorted(keys - self._by_key.keys()):
             names = sorted({(key.stream, key.device) for key in new})
             ids = {name: _device(self._db, *name) for name in names}
-            rows = [{"device_id": ids[key.stream, key.device], "epoch": key.epoch} for key in new]
+            rows = [
+                {"device_id": ids[key.stream, key.device], "epoch": key.epoch, "lookup": key.lookup}
+                for key in new
+            ]
             self._db.execute(insert(sources), rows)
             self._fetch(set(new))
 
@@ -110,12 +122,9 @@ class Sources:
         save(self._db, sources, self._by_key.values(), _CHANGING)
 
     def _fetch(self, keys: set[SourceKey]) -> None:
-        for some in in_parts(keys, _KEYS_AT_ONCE):
-            streams, names, epochs = (list(set(column)) for column in zip(*some, strict=True))
-            for stream in streams:
-                wanted = {"stream": stream, "names": names, "epochs": epochs}
-                rows = self._db.execute(_BY_KEY, wanted)
-                self._keep(row for row in rows if (row.stream, row.name, row.epoch) in keys)
+        for some in in_parts({key.lookup for key in keys}):
+            rows = self._db.execute(_BY_KEY, {"lookups": some})
+            self._keep(row for row in rows if (row.stream, row.name, row.epoch) in keys)
 
     def _keep(self, rows: Iterable[Iterable[object]]) -> list[Source]:
         found = [Source(*row) for row in rows]  # type: ignore[arg-type]
@@ -128,10 +137,8 @@ def mark_seen(db: Connection, device_ids: Collection[int], now: float) -> None:
 
 def latest_digest(db: Connection, stream: str, device: str) -> bytes | None:
     """The schema of the last readings from this device."""
-    query = _SELECT.where(devices.c.stream == stream, devices.c.name == device)
-    newest = query.where(sources.c.digest.is_not(None)).order_by(sources.c.id.desc())
-    row = db.execute(newest.limit(1)).first()
-    return None if row is None else row.digest
+    digest: bytes | None = db.scalar(_LATEST_DIGEST, {"stream": stream, "name": device})
+    return digest
 
 
 def bind(db: Connection, stream: str, device: str, subject: str | None, many: bool) -> None:
@@ -145,7 +152,7 @@ def bind(db: Connection, stream: str, device: str, subject: str | None, many: bo
 
 
 def _device(db: Connection, stream: str, name: str) -> int:
-    known = select(devices.c.id).where(devices.c.stream == stream, devices.c.name == name)
+    known = db.scalar(_DEVICE, {"stream": stream, "name": name})
     new = insert(devices).values(stream=stream, name=name, partition=topics.partition(name))
-    device: int = db.scalar(known) or db.execute(new.returning(devices.c.id)).scalar_one()
+    device: int = known or db.execute(new.returning(devices.c.id)).scalar_one()
     return device

@@ -4,7 +4,8 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, func, select
 
-from wearwire.store import cohorts
+from wearwire.store import cohorts, gaps
+from wearwire.store.alerts import backlog
 from wearwire.store.leases import Now
 from wearwire.store.performance import measure
 from wearwire.store.schemas import Schemas
@@ -29,7 +30,15 @@ def status(db: Connection, stream: str | None, limit: int | None) -> dict[str, A
     reports = cohort_reports(db, stream, limit)
     latest = reports[0] if reports else {}
     headline = {name: latest.get(name) for name in (*_HEADLINE, "accuracy", "model_version")}
-    return counts(db, stream) | {"alerts": alert_count(db, stream), **headline, "cohorts": reports}
+    missing = gaps.of_stream(db, stream)
+    return counts(db, stream) | {
+        "alerts": alert_count(db, stream),
+        "alert_backlog": backlog(db, stream),
+        "missing_frames": sum(gap.last_seq - gap.first_seq + 1 for gap in missing),
+        "gaps": [gap._asdict() for gap in missing],
+        **headline,
+        "cohorts": reports,
+    }
 
 
 def counts(db: Connection, stream: str | None = None) -> dict[str, int]:

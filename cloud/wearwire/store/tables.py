@@ -45,7 +45,8 @@ schemas = Table(
     _required("body", Text),
     _required("stream", Text),
     _required("device", Text),
-    Index("schemas_by_device", "stream", "device"),
+    _required("received_at", Double),
+    Index("schemas_by_device", "stream", "device", "received_at"),
 )
 
 devices = _table(
@@ -60,7 +61,8 @@ devices = _table(
     UniqueConstraint("stream", "name"),
 )
 
-# One spool of one device: its cursor, and what has come from it.
+# One spool of one device: its cursor, and what has come from it. `lookup` spells its epoch, stream
+# and device as one value, so that one index finds many spools, however many each device has had.
 sources = _table(
     "sources",
     _required("device_id", BigInteger),
@@ -81,7 +83,20 @@ sources = _table(
     _count("learned"),
     _count("pruned"),
     _count("bytes"),
+    _required("lookup", Text),
     UniqueConstraint("device_id", "epoch"),
+    Index("sources_by_lookup", "lookup"),
+    Index("sources_by_device", "device_id", "id"),
+)
+
+# Runs of frames that a cursor has passed and that have never come.
+gaps = _table(
+    "gaps",
+    _required("source_id", BigInteger),
+    _required("first_seq", BigInteger),
+    _required("last_seq", BigInteger),
+    _required("noticed_at", Double),
+    Index("gaps_by_source", "source_id", "first_seq"),
 )
 
 # Frames that came ahead of a missing one. A rejected frame leaves a row with no digest.
@@ -195,6 +210,7 @@ cohorts = _table(
     Column("drifted_at", Double),
     Column("trained_at", Double),
     _count("trained_rows"),
+    Index("cohorts_by_features", "features"),
 )
 
 bases = Table(
@@ -237,7 +253,8 @@ models = _table(
     _required("file", LargeBinary),
 )
 
-# Late labels that may apply to readings yet to come.
+# Late labels that may apply to readings yet to come. `frame_id` is the last frame that a range of
+# time has matched.
 label_rules = _table(
     "label_rules",
     Column("source_id", BigInteger),
@@ -249,11 +266,14 @@ label_rules = _table(
     _required("start", Double),
     _required("end", Double),
     Column("label", Text),
+    Column("frame_id", BigInteger),
+    Index("label_rules_by_frame", "frame_id"),
     Index("label_rules_by_source", "source_id", "seq"),
     Index("label_rules_by_subject", "stream", "subject", "end"),
 )
 
-# Also the outbox: `published` and `posted` say what has gone out.
+# Also the outbox: `published` and `posted` say what has gone out, and `post_at` when an alert that
+# the webhook has refused is to be tried again.
 alerts = _table(
     "alerts",
     _required("key", Text),
@@ -276,6 +296,8 @@ alerts = _table(
     Column("acknowledged_at", Double),
     _required("published", Boolean, False),
     _required("posted", Boolean, False),
+    _count("post_failures"),
+    _required("post_at", Double, 0),
     UniqueConstraint("key"),
     Index("alerts_to_publish", "published", "id"),
     Index("alerts_to_post", "posted", "id"),
@@ -293,6 +315,7 @@ quarantine = _table(
     _required("size", BigInteger),
     _required("payload", LargeBinary),
     UniqueConstraint("fingerprint"),
+    Index("quarantine_by_time", "received_at"),
 )
 
 workers = _table(

@@ -8,7 +8,8 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from wearwire.store import frames, quarantine, waiting
+from wearwire.store import frames, gaps, quarantine, waiting
+from wearwire.store.gaps import Gap
 from wearwire.store.schemas import Schemas
 from wearwire.store.sources import Source, Sources
 from wearwire.wire import frame
@@ -37,6 +38,7 @@ class Admission:
     receipts: dict[tuple[Origin, int], Receipt] = field(default_factory=dict)
     heard: list[Source] = field(default_factory=list)
     backlog: set[int] = field(default_factory=set)
+    gaps: list[Gap] = field(default_factory=list)
     _room: int = MAX_UNPACKED_BYTES
 
     def admit(
@@ -128,9 +130,16 @@ class Admission:
             if seq > max(source.next_seq, overdue) and arrival.origin.channel != "json":
                 break
             taken.append(seq)
+            late = seq < source.next_seq
+            if late:
+                gaps.fill(self.db, source.id, seq)
+            elif seq > source.next_seq:
+                missing = source.next_seq, seq - 1
+                gaps.add(self.db, source.id, *missing, arrival.message.received_at)
+                self.gaps.append(Gap(source.stream, source.device, source.epoch, *missing))
             source.next_seq = max(source.next_seq, seq + 1)
             if arrival.fault is None:
-                self.turns.append(_turn(source, seq, arrival))
+                self.turns.append(_turn(source, seq, arrival, late))
         if taken and len(held) < source.waiting:
             self.backlog.add(source.id)
         ahead = arrivals.keys() - set(taken)
@@ -203,13 +212,13 @@ _EXPIRED = (
 )
 
 
-def _turn(source: Source, seq: int, arrival: Arrival) -> Turn:
+def _turn(source: Source, seq: int, arrival: Arrival, late: bool) -> Turn:
     decode([arrival])
     assert arrival.origin is not None
     assert arrival.batch is not None
     channel, received_at = arrival.origin.channel, arrival.message.received_at
     return Turn(
-        source, channel, seq, arrival.frame, arrival.fingerprint, received_at, arrival.batch
+        source, channel, seq, arrival.frame, arrival.fingerprint, received_at, arrival.batch, late
     )
 
 

@@ -1,7 +1,7 @@
 """Messages from the broker, read far enough to know which frame each is."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,13 +13,16 @@ from wearwire.wire.batch import Batch
 from wearwire.wire.conform import conform, fits
 from wearwire.wire.errors import BadFrame, DataError
 from wearwire.wire.labels import LABELS
-from wearwire.wire.limits import MAX_UNPACKED_BYTES
+from wearwire.wire.limits import MAX_SCHEMAS_PER_DAY, MAX_UNPACKED_BYTES
 from wearwire.wire.readings import BadJson, parse_json
 from wearwire.wire.schema import Schema
 from wearwire.wire.topics import Origin
 
 # The epoch of plain JSON that has no sequence number; the worker numbers it.
 UNNUMBERED = -1
+# Each may bring a model group into memory, which takes megabytes and milliseconds.
+NEW_SCHEMAS_A_STEP = 16
+_TOO_MANY_SCHEMAS = f"a device may bring at most {MAX_SCHEMAS_PER_DAY:,} new schemas in 24 hours"
 
 
 class Message(NamedTuple):
@@ -61,14 +64,23 @@ class Reader:
         self._store, self._schemas = store, known
 
     def read(
-        self, messages: Sequence[Message], partitions: Sequence[int]
+        self,
+        messages: Sequence[Message],
+        partitions: Sequence[int],
+        in_memory: Callable[[str, bytes], bool],
     ) -> tuple[list[Arrival], Sequence[Message]]:
-        """As many arrivals of these partitions as fit in memory at once, and the messages left."""
+        """As many arrivals of these partitions as fit in memory at once, and the messages left.
+
+        `in_memory` says whether the models for a stream's schema are loaded.
+        """
+        self._schemas.trim()
+        most_cached = self._schemas.size + schemas.MAX_CACHED_BYTES
+        new: set[tuple[str, bytes]] = set()
         arrivals: list[Arrival] = []
         latest: dict[Origin, Schema | None] = {}
         room = MAX_UNPACKED_BYTES
         for position, message in enumerate(messages):
-            if room <= 0:
+            if room <= 0 or len(new) >= NEW_SCHEMAS_A_STEP or self._schemas.size > most_cached:
                 return arrivals, messages[position:]
             arrival = Arrival(message, fingerprint=fingerprint(message.payload))
             try:
@@ -78,12 +90,14 @@ class Reader:
                 if origin.channel == "json":
                     self._read_json(arrival, origin, latest)
                 elif frame.is_schema(message.payload):
-                    self._register(frame.decode_schema(message.payload), origin)
+                    self._register(frame.decode_schema(message.payload), origin, message)
                     continue
                 else:
                     self._read_frame(arrival, origin)
                 if arrival.schema is not None:
                     room -= frame.unpacked_bytes(arrival.frame, arrival.schema)
+                    if not in_memory(origin.stream, arrival.digest):
+                        new.add((origin.stream, arrival.digest))
             except BadJson as error:
                 arrival.fault = str(error)
                 if error.seq is not None:
@@ -108,10 +122,13 @@ class Reader:
         if (origin.channel == "labels") != (header.digest == LABELS.digest):
             raise BadFrame("late labels, and nothing else, go on a labels topic")
         if origin.channel == "labels":
-            self._register(LABELS, origin)
+            self._register(LABELS, origin, arrival.message)
         if header.digest not in self._schemas:
             with self._store.read() as db:
-                self._schemas.find(db, header.digest)
+                unknown = self._schemas.find(db, header.digest) is None
+                # Asking for a schema that would be refused would go on for ever.
+                if unknown and schemas.at_limit(db, origin, arrival.message.received_at):
+                    raise BadFrame(_TOO_MANY_SCHEMAS)
         arrival.schema = self._schemas.get(header.digest)
 
     def _read_json(
@@ -132,15 +149,17 @@ class Reader:
             arrival.frame = frame.encode(batch, parsed.epoch, parsed.seq or 0)
         except DataError as error:
             raise BadFrame(str(error)) from error
-        self._register(batch.schema, origin)
+        self._register(batch.schema, origin, arrival.message)
         arrival.batch, arrival.digest = batch, batch.schema.digest
         arrival.schema = latest[origin] = batch.schema
 
-    def _register(self, schema: Schema, origin: Origin) -> None:
+    def _register(self, schema: Schema, origin: Origin, message: Message) -> None:
         if schema.digest not in self._schemas:
             with self._store.write() as db:
-                schemas.register(db, schema, origin)
-            self._schemas[schema.digest] = schema
+                registered = schemas.register(db, schema, origin, message.received_at)
+            if not registered:
+                raise BadFrame(_TOO_MANY_SCHEMAS)
+            self._schemas.keep(schema)
 
 
 def fingerprint(payload: bytes) -> bytes:

@@ -1,7 +1,7 @@
 """Messages that wait for the next step, within a bound on memory."""
 
 import logging
-from collections import deque
+from collections import Counter, OrderedDict, deque
 from collections.abc import Sequence
 
 from wearwire.worker.arrivals import Message
@@ -15,49 +15,69 @@ _OVERHEAD = 300
 
 
 class Inbox:
-    """A frame is held once, however often it is resent. When full it drops, and devices resend."""
+    """A queue for each topic, served in turn, so that no device waits behind another's burst.
+
+    A queue may grow only while it is smaller than the room that is left. So a burst leaves room
+    for other devices, and it is the longest queues whose messages are dropped. Devices resend
+    those, and a frame is held once, however often it is resent.
+    """
 
     def __init__(self) -> None:
-        self._queue: deque[Message] = deque()
+        self._queues: OrderedDict[str, deque[Message]] = OrderedDict()
+        self._queue_bytes: Counter[str] = Counter()
         self._frames: set[tuple[str, bytes]] = set()
-        self._bytes = 0
+        self._count = self._bytes = self._frame_bytes = 0
         self._full = False
 
     def __len__(self) -> int:
-        return len(self._queue)
+        return self._count
 
     def add(self, message: Message) -> None:
         if message[:2] in self._frames:
             return
+        room = MAX_BYTES - self._bytes
         # Frames get half the room, since plain JSON may never be sent again.
-        if self._bytes > (MAX_BYTES if _is_json(message) else MAX_BYTES // 2):
-            if not self._full:
-                log.warning("the inbox is full; messages are dropped until the store catches up")
+        if not _is_json(message):
+            room = min(room, MAX_BYTES // 2 - self._frame_bytes)
+        if self._queue_bytes[message.topic] < room:
+            self._hold(message).append(message)
+        elif not self._full:
+            log.warning("the inbox is full; messages on %r are dropped", message.topic)
             self._full = True
-            return
-        self._queue.append(message)
-        self._hold(message)
 
     def take(self) -> list[Message]:
-        """One step's worth, oldest first."""
+        """One step's worth: each queue's oldest message, and round again."""
         taken: list[Message] = []
         floor = self._bytes - STEP_BYTES
-        while self._queue and len(taken) < STEP_MESSAGES and self._bytes > floor:
-            taken.append(message := self._queue.popleft())
+        while self._queues and len(taken) < STEP_MESSAGES and self._bytes > floor:
+            topic, queue = next(iter(self._queues.items()))
+            taken.append(message := queue.popleft())
             self._frames.discard(message[:2])
-            self._bytes -= len(message.payload) + _OVERHEAD
-        self._full &= bool(self._queue)
+            self._account(message, -1)
+            self._queues.move_to_end(topic)
+            if not queue:
+                del self._queues[topic], self._queue_bytes[topic]
+        self._full &= bool(self._queues)
         return taken
 
     def put_back(self, messages: Sequence[Message]) -> None:
         for message in reversed(messages):
-            self._queue.appendleft(message)
-            self._hold(message)
+            self._hold(message).appendleft(message)
+            self._queues.move_to_end(message.topic, last=False)
 
-    def _hold(self, message: Message) -> None:
-        self._bytes += len(message.payload) + _OVERHEAD
+    def _hold(self, message: Message) -> deque[Message]:
+        """Count a message in, and return its queue."""
+        self._account(message, 1)
         if not _is_json(message):
             self._frames.add(message[:2])
+        return self._queues.setdefault(message.topic, deque())
+
+    def _account(self, message: Message, sign: int) -> None:
+        size = sign * (len(message.payload) + _OVERHEAD)
+        self._count += sign
+        self._bytes += size
+        self._queue_bytes[message.topic] += size
+        self._frame_bytes += 0 if _is_json(message) else size
 
 
 def _is_json(message: Message) -> bool:

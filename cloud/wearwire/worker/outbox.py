@@ -3,11 +3,14 @@
 import asyncio
 import json
 import logging
+import time
 import urllib.request
-from collections.abc import Awaitable, Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import suppress
 from http.client import HTTPException
 from typing import Any
+from urllib.error import URLError
 
 from wearwire.mqtt.link import Link
 from wearwire.store import alerts
@@ -19,65 +22,107 @@ log = logging.getLogger(__name__)
 
 Alerts = list[dict[str, Any]]
 _AT_ONCE = 200
-_LONGEST_PAUSE = 30
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30
 
 
-class Outbox:
-    def __init__(
-        self,
-        worker: Worker,
-        channel: alerts.Channel,
-        send: Callable[[Alerts], Awaitable[list[int]]],
-    ) -> None:
-        """`send` returns the ids of the alerts that got through."""
-        self._worker, self._channel, self._send = worker, channel, send
+class Outbox(ABC):
+    """One channel's unsent alerts. `wake` is set by new alerts, and once a second."""
+
+    channel: alerts.Channel
+
+    def __init__(self, worker: Worker, clock: Callable[[], float] = time.time) -> None:
+        self._worker, self._clock = worker, clock
         self.wake = asyncio.Event()
 
     async def run(self) -> None:
-        pause = 0.5
+        failures = 0
         while True:
             await self.wake.wait()
-            self.wake.clear()
             with suppress(StoreUnavailable):
                 if await self.flush():
-                    pause = 0.5
+                    failures = 0
                     continue
-            await asyncio.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE)
+            await asyncio.sleep(_pause(failures := failures + 1))
 
     async def flush(self) -> bool:
-        """True if nothing is left to send."""
+        """Send all that is due. False if the receiver cannot be reached."""
         worker = self._worker
         while True:
+            self.wake.clear()
             with worker.store.read() as db:
                 here = (worker.settings.stream, worker.partitions)
-                due = alerts.unsent(db, self._channel, *here, _AT_ONCE)
-            if sent := due and await self._send(due):
-                with worker.store.write(alone=False) as db:
-                    alerts.mark_sent(db, self._channel, sent)
-            if len(sent) < _AT_ONCE:
-                return len(sent) == len(due)
+                due = alerts.unsent(db, self.channel, *here, self._clock(), _AT_ONCE)
+            if not due:
+                return True
+            if not await self._send(due):
+                return False
+
+    @abstractmethod
+    async def _send(self, due: Alerts) -> bool:
+        """Send some or all of these, in order, and record which. False as for `flush`."""
+
+    def _mark_sent(self, ids: list[int]) -> None:
+        if ids:
+            with self._worker.store.write(alone=False) as db:
+                alerts.mark_sent(db, self.channel, ids)
 
 
-async def publish(link: Link, due: Alerts) -> list[int]:
-    confirmations = (link.confirm(topics.alerts(a["stream"]), json.dumps(a).encode()) for a in due)
-    confirmed = await asyncio.gather(*confirmations)
-    return [alert["id"] for alert, done in zip(due, confirmed, strict=True) if done]
+class BrokerOutbox(Outbox):
+    channel = "published"
+
+    def __init__(self, worker: Worker, link: Link) -> None:
+        super().__init__(worker)
+        self._link = link
+
+    async def _send(self, due: Alerts) -> bool:
+        messages = ((topics.alerts(alert["stream"]), json.dumps(alert).encode()) for alert in due)
+        confirmed = await asyncio.gather(*(self._link.confirm(*message) for message in messages))
+        self._mark_sent([alert["id"] for alert, done in zip(due, confirmed, strict=True) if done])
+        return all(confirmed)
 
 
-async def post(url: str, due: Alerts) -> list[int]:
-    """In order, stopping at the first failure."""
-    sent = []
-    for alert in due:
-        try:
-            await asyncio.to_thread(_post, url, alert)
-        except (OSError, HTTPException) as error:
-            # The address may hold a secret, so the log names only the failure.
-            cause = getattr(error, "reason", type(error).__name__)
-            log.warning("the webhook failed (%s); alert %d will be tried again", cause, alert["id"])
-            break
-        sent.append(alert["id"])
-    return sent
+class WebhookOutbox(Outbox):
+    """An alert that the webhook refuses is put off by itself, and the next one goes."""
+
+    channel = "posted"
+
+    def __init__(self, worker: Worker, url: str, clock: Callable[[], float] = time.time) -> None:
+        super().__init__(worker, clock)
+        self._url = url
+
+    async def _send(self, due: Alerts) -> bool:
+        sent, reached = [], True
+        for alert in due:
+            try:
+                await asyncio.to_thread(_post, self._url, alert)
+                sent.append(alert["id"])
+            except (OSError, HTTPException) as error:
+                # urllib raises a plain URLError for what goes wrong before the request has left.
+                reached = type(error) is not URLError
+                # The address may hold a secret, so the log names only the failure.
+                cause = getattr(error, "reason", type(error).__name__)
+                if not reached or self._put_off(alert) == 1:
+                    log.warning(
+                        "the webhook failed (%s); alert %d will be tried again", cause, alert["id"]
+                    )
+            # A more urgent alert may have been raised.
+            if not reached or self.wake.is_set():
+                break
+        self._mark_sent(sent)
+        return reached
+
+    def _put_off(self, alert: dict[str, Any]) -> int:
+        """Returns how often it has failed. An old alert is tried more seldom, but for ever."""
+        now = self._clock()
+        with self._worker.store.write(alone=False) as db:
+            failures = alerts.count_failure(db, alert["id"])
+            pause = max(_pause(failures), (now - alert["raised_at"]) / 60)
+            alerts.put_off(db, alert["id"], now + pause)
+        return failures
+
+
+def _pause(failures: int) -> float:
+    return float(min(_FIRST_PAUSE * 2 ** min(failures - 1, 10), _LONGEST_PAUSE))
 
 
 class _NoRedirect(urllib.request.HTTPRedirectHandler):

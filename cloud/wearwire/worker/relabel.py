@@ -20,6 +20,7 @@ from wearwire.store.sources import Source, SourceKey, Sources
 from wearwire.wire.batch import Batch
 from wearwire.wire.limits import MAX_NAME_BYTES
 from wearwire.wire.schema import Role
+from wearwire.worker import label_ranges
 from wearwire.worker.cohort import Cohort
 from wearwire.worker.failures import blame
 from wearwire.worker.recall import Recalled, Texts, recall
@@ -76,13 +77,10 @@ class Relabelling:
                 found.append((order, ids[rule.seq], rule))
             source.has_rules = label_rules.any_for_source(self.db, source.id)
         stream = group.cohort.row.stream
+        turns = {turn.id: turn for turn in group.turns}
         for subject in (subject for subject in group.subjects if subject.has_rules):
-            spans = group.spans[subject.id]
-            start, end = min(span.start for span in spans), max(span.end for span in spans)
-            ranges = label_rules.for_subject(self.db, stream, subject.name, start, end)
-            for order, rule in ranges.items():
-                inside = (s for s in spans if rule.start <= s.end and s.start <= rule.end)
-                found += [(order, span.frame_id, rule) for span in inside]
+            new = [(turns[span.frame_id], span) for span in group.spans[subject.id]]
+            found += label_ranges.matches(self.db, self.schemas, stream, subject.name, new)
         by_frame = defaultdict(list)
         for _, frame_id, rule in sorted(found):
             by_frame[frame_id].append(rule)
@@ -100,8 +98,9 @@ class Relabelling:
         by_frame, early = defaultdict(list), []
         for source, rule in rules:
             if source is None or rule.seq is None:
-                early.append(rule)
-                for frame_id in label_rules.frames_in_range(self.db, rule):
+                matched = label_rules.frames_in_range(self.db, rule)
+                early.append(rule._replace(frame_id=max(matched, default=None)))
+                for frame_id in matched:
                     by_frame[frame_id].append(rule)
             elif rule.seq in ids.get(source, ()):
                 by_frame[ids[source][rule.seq]].append(rule)
@@ -109,7 +108,7 @@ class Relabelling:
                 early.append(rule)
                 source.has_rules = True
         label_rules.keep(self.db, early)
-        self._apply(by_frame)
+        self._apply(by_frame, trim=self.alone)
 
     def _rules(self, turn: Turn) -> list[tuple[Source | None, Rule]]:
         """Each row as a rule, with the source of the reading that it names, if it names one."""
@@ -132,7 +131,7 @@ class Relabelling:
                 rules.append((source, Rule(label, source.id, seqs[at], rows[at])))
         return rules
 
-    def _apply(self, rules: Mapping[int, list[Rule]]) -> None:
+    def _apply(self, rules: Mapping[int, list[Rule]], trim: bool = False) -> None:
         """`rules` holds each frame's, by its id, in the order of their arrival."""
         for some in in_parts(rules, _FRAMES_AT_ONCE):
             groups = defaultdict(list)
@@ -143,6 +142,8 @@ class Relabelling:
                 sources = self.sources.with_ids({frame.source_id for frame in stored})
                 labels = self._record(stored, rules, sources)
                 cohort = self.roster.get(self.db, cohort_id)
+                if trim:
+                    self.roster.trim(self.db)
                 if cohort.learner is None:
                     continue
                 scored = [frame for frame in stored if frame.scored and frame.id in labels]
@@ -217,17 +218,19 @@ class Relabelling:
 
 def _relabelled(old: Texts, rules: Sequence[Rule], batch: Batch, frame: Stored) -> Texts:
     new = old.copy()
-    if any(rule.row is None for rule in rules):
+    if any(rule.subject is not None for rule in rules):
         names, who = subject_names(batch, [frame.binding], np.zeros(len(batch), dtype=int))
         subjects = np.array(names, dtype=object)[who]
         seconds = reading_times(batch, frame.received_at)
         runs = names_in(batch, batch.schema.named(Role.RUN))
     for rule in rules:
-        if rule.row is not None:
+        if rule.subject is None:
+            assert rule.row is not None
             new[rule.row : rule.row + 1] = rule.label
         else:
             whose = (subjects == rule.subject) & (rule.run is None or runs == rule.run)
-            new[whose & (rule.start <= seconds) & (seconds <= rule.end)] = rule.label
+            inside = whose & (rule.start <= seconds) & (seconds <= rule.end)
+            new[np.flatnonzero(inside[: rule.row])] = rule.label
     return new
 
 

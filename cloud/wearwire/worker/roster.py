@@ -26,6 +26,9 @@ from wearwire.worker.settings import Settings
 
 log = logging.getLogger(__name__)
 
+MAX_IN_MEMORY = 64
+_MAX_PLACED = 10_000
+
 
 class NeedsAlone(Exception):
     """This step changes what all workers share, so it must be run again in a transaction alone."""
@@ -55,11 +58,27 @@ class Roster:
 
     def get(self, db: Connection, cohort_id: int) -> Cohort:
         """A cohort, up to date with the store."""
-        if cohort_id not in self._cohorts:
-            row = cohorts.get(db, cohort_id)
-            self._cohorts[cohort_id] = Cohort(row, self._schemas, self._settings, self._worker)
-        self._cohorts[cohort_id].sync(db)
-        return self._cohorts[cohort_id]
+        cohort = self._cohorts.pop(cohort_id, None)
+        if cohort is None:
+            cohort = Cohort(cohorts.get(db, cohort_id), self._schemas, self._settings, self._worker)
+        self._cohorts[cohort_id] = cohort
+        cohort.sync(db)
+        return cohort
+
+    def in_memory(self, stream: str, digest: bytes) -> bool:
+        joined = self._joined.get((stream, digest))
+        return joined is not None and joined[0] in self._cohorts
+
+    @property
+    def overfull(self) -> bool:
+        return len(self._cohorts) > MAX_IN_MEMORY
+
+    def trim(self, db: Connection) -> None:
+        """Save and drop the cohorts that were used longest ago, in a transaction alone."""
+        while self.overfull:
+            cohort = self._cohorts.pop(next(iter(self._cohorts)))
+            cohort.sync(db)
+            cohort.checkpoint(db)
 
     def place(self, db: Connection, stream: str, batch: Batch, alone: bool) -> tuple[int, bool]:
         """The id of these readings' cohort, and whether they can be scored."""
@@ -67,6 +86,8 @@ class Roster:
         if key not in self._joined:
             if not alone:
                 raise NeedsAlone
+            if len(self._joined) >= _MAX_PLACED:
+                self._joined.clear()
             self._joined[key] = self._join(db, stream, batch)
         return self._joined[key]
 
@@ -94,7 +115,11 @@ class Roster:
                 and all(row.code(name) >= 0 for name in needed)
             )
 
-        alike = (row for row in cohorts.of_stream(db, stream) if self._reads_alike(row, wanted))
+        alike = (
+            row
+            for row in cohorts.of_stream(db, stream, _features(schema))
+            if self._reads_alike(row, wanted)
+        )
         row = next(filter(shares_target, alike) if names else alike, None) or cohorts.add(
             db,
             stream=stream,

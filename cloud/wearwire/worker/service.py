@@ -6,7 +6,6 @@ import secrets
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
 
 from wearwire.mqtt.link import Endpoint, Link
 from wearwire.store.database import StoreUnavailable
@@ -14,16 +13,17 @@ from wearwire.store.leases import LeaseLost
 from wearwire.wire import topics
 from wearwire.wire.errors import WearwireError
 from wearwire.wire.fragments import Reassembler
-from wearwire.worker import outbox
 from wearwire.worker.arrivals import Message
 from wearwire.worker.inbox import STEP_MESSAGES, Inbox
-from wearwire.worker.outbox import Outbox
+from wearwire.worker.outbox import BrokerOutbox, Outbox, WebhookOutbox
 from wearwire.worker.schedule import Schedule
 from wearwire.worker.worker import Worker
 
 log = logging.getLogger(__name__)
 
 UPKEEP_SECONDS = 1.0
+# A message can take its turn only once it has been read, so a burst ahead of it is read first.
+READ_SECONDS = 0.25
 
 
 class Service:
@@ -32,9 +32,9 @@ class Service:
         self._link = Link(
             endpoint, f"worker-{secrets.token_hex(4)}", self._receive, self._connected
         )
-        self._outboxes = [Outbox(worker, "published", partial(outbox.publish, self._link))]
+        self._outboxes: list[Outbox] = [BrokerOutbox(worker, self._link)]
         if url := worker.settings.webhook:
-            self._outboxes.append(Outbox(worker, "posted", partial(outbox.post, url)))
+            self._outboxes.append(WebhookOutbox(worker, url))
         self._arrived, self._reassembler = asyncio.Event(), Reassembler()
         self._on_ready: Callable[[], None] | None = None
         self._subscribed: list[int] | None = None
@@ -97,12 +97,13 @@ class Service:
             with suppress(TimeoutError):
                 async with asyncio.timeout(self._upkeep_at - time.time()):
                     await self._arrived.wait()
-        for _ in range(STEP_MESSAGES):
+        deadline = time.monotonic() + READ_SECONDS
+        while time.monotonic() < deadline:
             held = len(self._inbox)
             # The first pass lets the loop poll its sockets, and the second lets it read them.
             await asyncio.sleep(0)
             await asyncio.sleep(0)
-            if len(self._inbox) == held or len(self._inbox) >= STEP_MESSAGES:
+            if len(self._inbox) == held:
                 return
 
     def _upkeep(self) -> None:

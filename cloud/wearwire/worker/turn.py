@@ -9,7 +9,10 @@ from wearwire.wire.batch import Batch
 
 @dataclass(eq=False)
 class Turn:
-    """A new frame that is next in its source's order. Scoring gives it its `id`."""
+    """A new frame that is next in its source's order, or `late` to fill a gap in it.
+
+    Scoring gives it its `id`.
+    """
 
     source: Source
     channel: str
@@ -18,6 +21,7 @@ class Turn:
     fingerprint: bytes
     received_at: float
     batch: Batch
+    late: bool
     id: int = 0
 
     def row(self) -> dict[str, Any]:

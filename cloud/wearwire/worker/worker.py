@@ -5,6 +5,7 @@ and only then returns the receipts for the caller to send.
 """
 
 import json
+import logging
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from sqlalchemy.exc import IntegrityError
 
 from wearwire.store import alerts, cohorts, leases, retention, sources, subjects, waiting
 from wearwire.store.database import Store
+from wearwire.store.gaps import Gap
 from wearwire.store.leases import Lease
 from wearwire.store.schemas import Schemas
 from wearwire.wire import topics
@@ -31,7 +33,10 @@ from wearwire.worker.scoring import Group, Scored, Tails
 from wearwire.worker.settings import Settings
 from wearwire.worker.turn import Turn
 
+log = logging.getLogger(__name__)
+
 CHECKPOINT_SECONDS = 5
+_GAPS_LOGGED_A_MINUTE = 20
 # The keys of the cohorts whose models have failed in this step.
 Failed = set[tuple[str, bytes]]
 
@@ -57,6 +62,7 @@ class Worker:
         self._readings, self._lag = 0, 0.0
         self._lease: Lease | None = None
         self._sound = False
+        self._gaps_logged = 0.0, 0
         self._join()
         self._watched = self.partitions
 
@@ -111,6 +117,7 @@ class Worker:
             self.partitions = self.lease.renew(db)
             for cohort_id, changes in cohorts.adopt_lessons(db, self.lease.id).items():
                 self.roster.get(db, cohort_id).relearn(db, changes)
+            self.roster.trim(db)
             due = now >= self._checkpoint_at
             self._checkpoint_at = now + CHECKPOINT_SECONDS if due else self._checkpoint_at
             for cohort in self.roster:
@@ -172,7 +179,10 @@ class Worker:
         self._tails = Tails()
 
     def _step(self, messages: Sequence[Message], now: float) -> Outcome:
-        arrivals, deferred = self._reader.read(messages, self.partitions)
+        if self.roster.overfull:
+            with self.transaction(alone=True) as db:
+                self.roster.trim(db)
+        arrivals, deferred = self._reader.read(messages, self.partitions, self.roster.in_memory)
         alone = False
         failed: Failed = set()
         while True:
@@ -217,6 +227,8 @@ class Worker:
                 sources.mark_seen(db, {source.device_id for source in admission.heard}, now)
             cursors.save()
         self.backlog = admission.backlog
+        for gap in admission.gaps:
+            self._log_gap(gap, now)
         self._readings += sum(len(turn.batch) for turn in readings)
         committed = now + time.monotonic() - began
         self._lag = max([self._lag, *(committed - turn.received_at for turn in readings)])
@@ -225,6 +237,18 @@ class Worker:
             for (origin, _), receipt in admission.receipts.items()
         ]
         return outcome
+
+    def _log_gap(self, gap: Gap, now: float) -> None:
+        """A few a minute, since a restored store has a gap for every device."""
+        minute, logged = self._gaps_logged
+        logged = logged + 1 if minute == now // 60 else 1
+        self._gaps_logged = now // 60, logged
+        if logged <= _GAPS_LOGGED_A_MINUTE:
+            log.warning(
+                "the store lacks %s, as after a restore from a backup; "
+                "`wearwire status` lists all that it lacks",
+                gap,
+            )
 
     def _groups(
         self, db: Connection, turns: list[Turn], now: float, failed: Failed, alone: bool
