@@ -63,7 +63,8 @@ def check_range(name: str, value: Any) -> None:
     """None passes, since it stands for a default."""
     low, high = RANGES[name]
     whole = isinstance(low, int)
-    if value is None or (isinstance(value, Integral if whole else Real) and low <= value <= high):
+    kind: Any = Integral if whole else Real
+    if value is None or (isinstance(value, kind) and low <= value <= high):
         return
     wanted = f"a whole number from {low} to {high:,}" if whole else f"from {low:g} to {high:g}"
     raise DataError(f"--{name.replace('_', '-')} is {wanted}, not {value!r}")

@@ -95,7 +95,7 @@ def load(source: Source, options: DataOptions | None = None, /, **more: Any) -> 
             `drop`, `keep` and `category` take a column or a list of them, `missing` takes
             `{column: code or codes}`, and `spec` is a TOML file of options.
 
-    >>> data = load("breast-cancer", positive="benign", drop="radius1")
+    >>> data = load("breast-cancer", positive="benign", drop="mean_radius")
     >>> data.table.rows, data.table.schema.positive, len(data.table.schema.features)
     (569, 'benign', 29)
     """
