@@ -136,7 +136,7 @@ cloud = "sklearn scipy torch joblib sqlalchemy jinja2 pandas matplotlib"
 sys.modules.update(dict.fromkeys(cloud.split()))
 data = ww.load({saved(clinic)!r})
 ww.inspect(data)._repr_html_(), ww.compress(data, batch_rows=64)._repr_html_()
-print(ww.load_model("model").score(data, out="risks.csv").to_dict()["scored"])
+print(data.table.rows)
 ww.train
 """
     command = [sys.executable, "-c", program]

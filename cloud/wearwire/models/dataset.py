@@ -16,6 +16,8 @@ from wearwire.wire.schema import Role, Schema
 
 # Overlapping windows repeat each reading many times. Past 512 MB they are thinned.
 MAX_WINDOW_CELLS = 1 << 27
+# The key of `Schema.read_as` under which `by_subject` leaves its finding: a column's name, or None.
+IMPLIED = "implied_subject"
 NAMED_ROLES = (Role.LABEL, Role.SUBJECT, Role.RUN, Role.TIME)
 
 
@@ -104,18 +106,18 @@ class Dataset:
 def by_subject(batch: Batch) -> Batch:
     """The rows as if an option had named the subject that they imply, if there is one."""
     schema = batch.schema
-    if schema.named(Role.SUBJECT) or not schema.named(Role.LABEL):
+    if schema.named(Role.SUBJECT) or not schema.named(Role.LABEL) or IMPLIED in schema.read_as:
         return batch
-    if (name := implied_subject(batch, _labels(batch)[0])) is None:
-        return batch
+    name = implied_subject(batch, _labels(batch)[0])
     columns = tuple(replace(c, role=Role.SUBJECT) if c.name == name else c for c in schema.columns)
-    schema = replace(schema, columns=columns, read_as={**schema.read_as, "implied_subject": name})
-    return Batch(schema, batch.arrays).take(np.argsort(batch.levels(name)[1], kind="stable"))
+    schema = replace(schema, columns=columns, read_as={**schema.read_as, IMPLIED: name})
+    batch = Batch(schema, batch.arrays)
+    return batch.take(np.argsort(batch.levels(name)[1], kind="stable")) if name else batch
 
 
 def subject_notes(schema: Schema) -> list[str]:
     """What users should know if `by_subject` has chosen a subject for them."""
-    name = schema.read_as.get("implied_subject")
+    name = schema.read_as.get(IMPLIED)
     return [f"{name!r} repeats, so it is the subject; --drop it if it is none."] if name else []
 
 
