@@ -133,7 +133,7 @@ class Spool:
         return list(self._outboxes.values())
 
     def outbox(self, stream: str, name: str, channel: str) -> Outbox:
-        """Found, or made with a random epoch and saved by the next `append`."""
+        """Found, or made with a random epoch and saved by the next commit."""
         if (stream, name, channel) not in self._outboxes:
             last = next(reversed(self._outboxes.values()), None)
             self._outboxes[stream, name, channel] = Outbox(
@@ -155,7 +155,7 @@ class Spool:
         """
         if self._rejected_bytes >= self.max_bytes:
             raise WearwireError(f"the spool {self._file.path} is full of frames that were rejected")
-        added = dict.fromkeys(self._unsaved, (0, 0))
+        added: dict[Outbox, tuple[int, int]] = {}
         numbers, keys = [], []
         for outbox, batch in batches:
             made, rows = added.get(outbox, (0, 0))
@@ -176,7 +176,6 @@ class Spool:
                 db.execute("DELETE FROM unbatched")
                 _hold(db, contents[-1].schema, unbatched)
         self.notes.update(notes or {})
-        self._unsaved = []
         for outbox, (made, rows) in added.items():
             outbox.next_seq += made
             outbox.next_serial += made
@@ -286,6 +285,8 @@ class Spool:
         with self._file.transaction(sync) as db:
             if texts:
                 db.executemany("INSERT INTO schemas VALUES (?, ?)", texts.items())
+            if self._unsaved:
+                db.executemany(_SAVE_OUTBOX, [outbox.row() for outbox in self._unsaved])
             if self._settled:
                 db.executemany(
                     "INSERT INTO rejected SELECT key, ?, frame FROM frames WHERE key = ?",
@@ -294,7 +295,7 @@ class Spool:
                 db.executemany("DELETE FROM frames WHERE key = ?", self._settled)
             yield db
         self._schemas.update(texts)
-        self._settled, self._refused = [], []
+        self._settled, self._refused, self._unsaved = [], [], []
 
 
 def _seq_of(frame: bytes, key: int) -> int:
