@@ -149,3 +149,39 @@ def ended(process):
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+def test_filters_go_eight_at_a_time_and_the_link_is_ready_after_the_last_answer():
+    filters, groups, ready_before_answer = [f"topic/{n:02}" for n in range(18)], [], []
+
+    async def broker(reader, writer):
+        async def packet():
+            kind, size = await reader.readexactly(2)
+            return kind, await reader.readexactly(size)
+
+        await packet()
+        writer.write(b"\x20\x02\x00\x00")
+        for kind, body in [await packet() for _ in range(3)]:
+            groups.append((kind, count := body.count(b"topic/")))
+            await asyncio.sleep(0.05)
+            ready_before_answer.append(link.connected)
+            writer.write(bytes([0x90, 2 + count]) + body[:2] + bytes(count))
+        for kind, body in [await packet() for _ in range(3)]:
+            groups.append((kind, body.count(b"topic/")))
+        writer.close()
+
+    async def run():
+        nonlocal link
+        async with await asyncio.start_server(broker, "127.0.0.1", 0) as server:
+            link = Link(Endpoint(*server.sockets[0].getsockname()), "test", print)
+            link.subscribe(filters)
+            task = asyncio.create_task(link.run())
+            await until(lambda: link.connected)
+            link.subscribe([])
+            await until(lambda: len(groups) == 6)
+            task.cancel()
+
+    link = None
+    asyncio.run(run())
+    assert groups == [(kind, count) for kind in (0x82, 0xA2) for count in (8, 8, 2)]
+    assert ready_before_answer == [False] * 3

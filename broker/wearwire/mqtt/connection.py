@@ -3,7 +3,7 @@
 import asyncio
 import socket
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from contextlib import suppress
 from typing import Any, cast
 
@@ -11,6 +11,7 @@ from paho.mqtt.client import Client, MQTTMessage, MQTTMessageInfo
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
+from wearwire.mqtt import tls
 from wearwire.mqtt.endpoint import Endpoint
 from wearwire.wire.errors import WearwireError
 
@@ -19,6 +20,8 @@ KEEPALIVE_SECONDS = 20
 MAX_UNWRITTEN_BYTES = 32 << 20
 # How many packets one connection reads before the loop's other work gets a turn.
 READ_BURST = 512
+# AWS IoT Core takes no more in one request.
+FILTERS_AT_ONCE = 8
 CLOSED = "the connection was closed"
 
 
@@ -41,6 +44,7 @@ class Connection:
         self._error: Exception | None = None
         self._events: list[MQTTMessage | Callable[[], None]] = []
         self._unconfirmed: dict[MQTTMessageInfo, asyncio.Future[bool]] = {}
+        self._subscribing: dict[int | None, list[str]] = {}
         self._accepted = self._writing = False
         self._unwritten = 0
 
@@ -50,14 +54,15 @@ class Connection:
         if endpoint.username is not None:
             client.username_pw_set(endpoint.username, endpoint.password)
         if endpoint.tls:
-            client.tls_set_context(endpoint.tls_context())
+            files = endpoint.ca_file, endpoint.cert_file, endpoint.key_file
+            client.tls_set_context(tls.client_context(*files))
         events = self._events
         client.on_message = lambda _client, _data, message: events.append(message)
         client.on_connect = lambda _client, _data, _flags, code, _properties: events.append(
             lambda: self._answered(code)
         )
-        client.on_subscribe = lambda _client, _data, _id, codes, _properties: events.append(
-            lambda: self._subscribed(codes)
+        client.on_subscribe = lambda _client, _data, request, codes, _properties: events.append(
+            lambda: self._subscribed(request, codes)
         )
 
     async def run(self) -> str:
@@ -65,12 +70,9 @@ class Connection:
         client, endpoint = self._client, self._endpoint
         try:
             await asyncio.to_thread(client.connect, endpoint.host, endpoint.port, KEEPALIVE_SECONDS)
-        except ssl.SSLCertVerificationError as error:
-            raise WearwireError(
-                f"the certificate of {endpoint} is not trusted ({error.verify_message}); "
-                "check the host name, and name its authority with --ca-file"
-            ) from error
         except OSError as error:
+            if refusal := tls.refusal(error, endpoint):
+                raise WearwireError(refusal) from error
             return error.strerror or str(error)
         if client.socket() is None:
             return CLOSED
@@ -87,8 +89,10 @@ class Connection:
                         await self._ended.wait()
             if self._error is not None:
                 raise self._error
-            plain = not self._accepted and not endpoint.tls
-            return f"{CLOSED} (does it expect mqtts://?)" if plain else CLOSED
+            if refusal := tls.refusal(getattr(self._socket, "failure", None), endpoint):
+                raise WearwireError(refusal)
+            expected = "a client certificate" if endpoint.tls else "mqtts://"
+            return CLOSED if self._accepted else f"{CLOSED} (does it expect {expected}?)"
         finally:
             if client.socket() is not None:
                 client.disconnect()
@@ -130,21 +134,24 @@ class Connection:
             )
         self._accepted = True
         self._change_subscriptions(frozenset())
-        if not self._filters:
-            self._subscribed([])
+        self._become_ready()
 
     def _change_subscriptions(self, before: frozenset[str]) -> None:
-        if added := self._filters - before:
-            self._client.subscribe([(topic, 0) for topic in sorted(added)])
-        if removed := before - self._filters:
-            self._client.unsubscribe(sorted(removed))
+        for added in _in_groups(self._filters - before):
+            _, request = self._client.subscribe([(topic, 0) for topic in added])
+            self._subscribing[request] = added
+        for removed in _in_groups(before - self._filters):
+            self._client.unsubscribe(removed)
         self._watch_writes()
 
-    def _subscribed(self, codes: list[ReasonCode]) -> None:
-        if any(code.is_failure for code in codes):
-            topics = ", ".join(sorted(self._filters))
-            raise WearwireError(f"the broker at {self._endpoint} refused to subscribe to {topics}")
-        if not self.ready and self._client.socket() is not None:
+    def _subscribed(self, request: int, codes: list[ReasonCode]) -> None:
+        answers = zip(self._subscribing.pop(request, []), codes, strict=False)
+        if refused := ", ".join(topic for topic, code in answers if code.is_failure):
+            raise WearwireError(f"the broker at {self._endpoint} refused to subscribe to {refused}")
+        self._become_ready()
+
+    def _become_ready(self) -> None:
+        if not self.ready and not self._subscribing and self._client.socket() is not None:
             self.ready = self.was_ready = True
             self._on_ready()
 
@@ -196,3 +203,8 @@ class Connection:
             if not confirmed.done():
                 confirmed.set_result(False)
         self._ended.set()
+
+
+def _in_groups(filters: Set[str]) -> list[list[str]]:
+    ordered = sorted(filters)
+    return [ordered[at : at + FILTERS_AT_ONCE] for at in range(0, len(ordered), FILTERS_AT_ONCE)]

@@ -1,7 +1,5 @@
 """Where a broker is, and how to prove who we are to it."""
 
-import functools
-import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -23,6 +21,8 @@ class Endpoint:
     username: str | None = None
     password: str | None = field(default=None, repr=False)
     ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
 
     @classmethod
     def parse(
@@ -32,8 +32,14 @@ class Endpoint:
         username: str | None = None,
         password: str | None = None,
         ca_file: str | Path | None = None,
+        cert_file: str | Path | None = None,
+        key_file: str | Path | None = None,
     ) -> Self:
-        """Read `mqtt[s]://[USER[:PASSWORD]@]HOST[:PORT]`. The arguments win over the URL."""
+        """Read `mqtt[s]://[USER[:PASSWORD]@]HOST[:PORT]`. The arguments win over the URL.
+
+        `ca_file` is the authority that signed the broker's certificate. `cert_file` is this
+        client's own certificate, and `key_file` its key if that file does not hold it.
+        """
         # The URL may hold a password, so neither this message nor a chained one quotes it.
         malformed = DataError(f"a broker's URL looks like {DEFAULT_URL} or mqtts://HOST:8883")
         try:
@@ -44,32 +50,19 @@ class Endpoint:
             raise malformed from None
         if parts.scheme not in _PORTS or not host or port == 0 or parts.path.strip("/"):
             raise malformed
-        if ca_file is not None and parts.scheme != "mqtts":
-            raise DataError(
-                "a CA file was given, but the broker's URL does not start with mqtts://"
-            )
+        if (ca_file or cert_file) and parts.scheme != "mqtts":
+            raise DataError("a certificate was given, but the broker's URL is not mqtts://")
+        if key_file and not cert_file:
+            raise DataError("a key was given without its certificate; add --cert-file")
         return cls(
             host,
             port or _PORTS[parts.scheme],
             parts.scheme == "mqtts",
             username or unquote(parts.username or "") or None,
             password or unquote(parts.password or "") or None,
-            None if ca_file is None else Path(ca_file),
+            *(Path(file) if file else None for file in (ca_file, cert_file, key_file)),
         )
 
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"{'mqtts' if self.tls else 'mqtt'}://{host}:{self.port}"
-
-    def tls_context(self) -> ssl.SSLContext | None:
-        """Verifies the certificate and the host name, by `ca_file` or else the system's CAs."""
-        return _verifying_context(self.ca_file) if self.tls else None
-
-
-# Loading the system's authorities is too slow to repeat for each device of a fleet.
-@functools.cache
-def _verifying_context(ca_file: Path | None) -> ssl.SSLContext:
-    try:
-        return ssl.create_default_context(cafile=ca_file)
-    except OSError as error:
-        raise DataError(f"{ca_file} cannot be read as a PEM certificate: {error}") from error

@@ -46,16 +46,28 @@ def link_options(command: Callable[..., None]) -> Callable[..., None]:
         envvar="WEARWIRE_CA_FILE",
         help="The authority that signed the broker's certificate, if the system does not know it.",
     )
+    @option(
+        "--cert-file",
+        type=FILE,
+        envvar="WEARWIRE_CERT_FILE",
+        help="This client's PEM certificate, for a broker that requires one.",
+    )
+    @option(
+        "--key-file",
+        type=FILE,
+        envvar="WEARWIRE_KEY_FILE",
+        help="That certificate's private key, if it is in a file of its own.",
+    )
     @functools.wraps(command)
     def with_endpoint(
         broker: str,
         username: str | None,
         password_file: Path | None,
-        ca_file: Path | None,
         **others: Any,
     ) -> None:
         password = read_password(password_file) if password_file else os.getenv("WEARWIRE_PASSWORD")
-        endpoint = Endpoint.parse(broker, username=username, password=password, ca_file=ca_file)
+        files = {name: others.pop(name) for name in ("ca_file", "cert_file", "key_file")}
+        endpoint = Endpoint.parse(broker, username=username, password=password, **files)
         command(endpoint=endpoint, **others)
 
     return with_endpoint
