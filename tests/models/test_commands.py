@@ -119,7 +119,8 @@ def test_three_classes_get_a_probability_each(tmp_path):
     invoke_json("train", tmp_path / "kinds.csv", "--out", tmp_path / "m", "--method", "naive-bayes")
     for row in predict(tmp_path / "m", text, tmp_path):
         assert row["class"] == row["kind"]
-        assert row["risk"] == row[f"p_{row['kind']}"]
+        assert list(row)[-5:] == ["class", "probability", "p_a", "p_b", "p_c"]
+        assert ("risk" in row, row["probability"]) == (False, row[f"p_{row['kind']}"])
 
 
 def test_a_model_is_saved_only_if_it_meets_the_requirement(clinic, tmp_path):

@@ -49,7 +49,8 @@ class Model(Result):
         """A data frame with each row's `risk` and `class`, in the source's order.
 
         It is a Polars frame for a Polars frame, and keeps the index of a pandas frame. A row that
-        ends no window has no risk.
+        ends no window has no risk. With three classes or more and no positive one, the class has a
+        `probability` in place of a risk, and each class a `p_CLASS`.
 
         Args:
             data: What `load` takes or returns. It is read as the training data was.

@@ -9,7 +9,7 @@ import numpy as np
 
 from wearwire.api.results import Library, Result
 from wearwire.features.inputs import Indices
-from wearwire.inference.model import Model, risk_of
+from wearwire.inference.model import Model
 from wearwire.tables import DataOptions, Table, open_table
 from wearwire.tables.frames import DataFrame, library_of, to_frame
 from wearwire.wire.batch import Batch
@@ -108,17 +108,19 @@ def open_for(model: Model, source: str | Path | DataFrame, options: DataOptions)
 def answer(model: Model, batch: Batch, positions: Indices) -> Batch:
     """For each row, in the file's order: its number, what identifies it, its risk and its class.
 
-    A label that the file has is passed on. With no positive class, each class's probability is too.
+    A label that the file has is passed on. With no positive class there is no risk: the answer is
+    the likeliest class, its probability, and each class's.
     """
     proba = model.score_rows(batch)
     if model.inputs.window and np.isnan(proba).all():
         raise ModelMismatch(f"no unbroken stretch has the model's {model.inputs.window:,} rows")
-    own = {
-        Column("risk"): risk_of(proba, model.positive),
-        Column("class", Kind.CATEGORY, categories=model.classes): model.decide(proba).astype("i4"),
-    }
+    decided = Column("class", Kind.CATEGORY, categories=model.classes)
+    own: dict[Column, Any] = {decided: model.decide(proba).astype("i4")}
     if model.positive is None:
+        own[Column("probability")] = proba.max(axis=1)
         own |= {Column(f"p_{name}"): proba[:, code] for code, name in enumerate(model.classes)}
+    else:
+        own = {Column("risk"): proba[:, model.positive]} | own
 
     columns: dict[Column, Any] = {Column("row", Kind.INTEGER): positions + 1}
     remembered = [model.read_as.get(role) for role in (Role.LABEL, *KEYS)]
