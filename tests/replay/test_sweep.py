@@ -17,7 +17,7 @@ from wearwire.wire.errors import WearwireError
 from wearwire.wire.frame import encode
 from wearwire.wire.limits import MAX_ROWS
 
-CODECS = codecs()
+CODECS = codecs(signals(64))
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def test_mqtt_overhead_is_two_publish_packets():
 @settings(max_examples=30)
 @given(batches().filter(len))
 def test_every_format_makes_its_round_trip_on_any_batch(batch):
-    plain = {name: codec for name, codec in CODECS.items() if "-" not in name}
+    plain = {name: codec for name, codec in codecs(batch).items() if "-" not in name}
     assert len(list(sweep(batch, [len(batch)], plain))) == len(plain)
 
 
@@ -57,6 +57,20 @@ def test_a_codec_that_loses_anything_gives_no_figure():
     for lossy in (Codec(rounding), Codec(csv, Compressor(lambda text: text[1:], bytes))):
         with pytest.raises(WearwireError, match="did not return"):
             list(sweep(batch_of(x=np.array([0.5, 1.25])), [2], {"lossy": lossy}))
+
+
+def test_binary_is_as_small_as_a_recorders_own_file():
+    """Two 11-bit channels in physical units and a regular clock take 22 bits a row."""
+    counts = np.random.default_rng(0).integers(2048, size=(2, 4096))
+    batch = batch_of(
+        clock=(np.arange(4096) / 360).round(5), a=counts[0] / 204.8, b=counts[1] * 0.005 - 5
+    )
+    chosen = {name: codecs(batch)[name] for name in ("wearwire", "binary", "csv")}
+    ours, binary, text = sweep(batch, [4096], chosen)
+    assert binary.bytes_per_row == pytest.approx(22 / 8, abs=0.01)
+    assert ours.binary_ratio == pytest.approx(binary.bytes_per_row / ours.bytes_per_row, 0.01)
+    assert ours.binary_ratio < 1 < ours.ratio
+    assert (text.bits_per_sample, text.max_error) == (pytest.approx(text.bytes_per_row * 8 / 3), 0)
 
 
 def test_samples_are_full_batches_from_end_to_end():

@@ -25,7 +25,9 @@ COLUMNS = {
     "codec": "codec",
     "bytes/row": "bytes_per_row",
     "with MQTT": "wire_bytes_per_row",
-    "ratio": "ratio",
+    "bits/sample": "bits_per_sample",
+    "vs CSV": "ratio",
+    "vs binary": "binary_ratio",
     "encode rows/s": "encode_rows_per_second",
     "decode rows/s": "decode_rows_per_second",
     "wait s": "wait_seconds",
@@ -103,7 +105,7 @@ def compress(
         data: What `load` takes or returns.
         batch_rows: One batch size or several; "all" is the whole table. Default: 1, 16, 64, 256,
             4096 and "all".
-        codecs: One name or several, such as "wearwire", "xz-csv" or "zstd-json". Default: all.
+        codecs: One name or several, such as "wearwire", "binary" or "xz-csv". Default: all.
         batches: The most batches to sample of each size.
         max_rows: The most rows to use, from the start. Default: as many as hold a million cells.
         rate: One device's readings a second, for the wait. Default: from the time, or else 1.
@@ -115,22 +117,23 @@ def compress(
     >>> ours.bytes_per_row < xz.bytes_per_row
     True
     """
-    known, names, sizes = sweep_codecs.codecs(), listed(codecs), listed(batch_rows)
-    for name in set(names) - set(known):
-        fix = "pip install pcodec" if name == "pcodec" else f"choose from {', '.join(known)}"
-        raise DataError(f"--codec {name} is not available: {fix}")
+    names, sizes = listed(codecs), listed(batch_rows)
     for size in set(sizes) - {WHOLE}:
         if not isinstance(size, Integral) or int(size) < 1:
             raise DataError(f"--batch-rows is a number of rows, from 1, or {WHOLE!r}; not {size!r}")
     if plot:
         _check_plot(Path(plot))
-    chosen = {name: codec for name, codec in known.items() if name in names or not names}
 
     data = load(data, **options)
     table, notes = data.table, []
     readings = table.read().take(slice(max_rows or CELLS // len(table.schema.columns)))
     if not (rows := len(readings)):
         raise DataError(f"{table.name} has no rows to measure")
+    known = sweep_codecs.codecs(readings)
+    for name in set(names) - set(known):
+        fix = "pip install pcodec" if name == "pcodec" else f"choose from {', '.join(known)}"
+        raise DataError(f"--codec {name} is not available: {fix}")
+    chosen = {name: codec for name, codec in known.items() if name in names or not names}
     if rows != table.rows:
         notes.append(f"The first {rows:,} rows were measured; --max-rows changes that.")
     period = 1 / rate if rate else table.schema.period

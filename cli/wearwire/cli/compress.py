@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     "codecs",
     multiple=True,
     metavar="NAME",
-    help="A codec to measure, such as wearwire, xz-csv or zstd-json; repeatable.  [default: all]",
+    help="A codec to measure, such as wearwire, binary or xz-csv; repeatable.  [default: all]",
 )
 @click.option("--batches", type=int, default=40, help="The most batches to sample of each size.")
 @click.option(

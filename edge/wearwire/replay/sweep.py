@@ -1,5 +1,6 @@
 """Bytes, speed and waiting for each codec and batch size, from round trips that are checked."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from wearwire.replay.sweep_binary import FixedWidth
 from wearwire.replay.sweep_codecs import OURS, Codec, Format
 from wearwire.wire import topics
 from wearwire.wire.batch import Batch
@@ -26,14 +28,20 @@ _DEVICE = "device-1"
 
 @dataclass(frozen=True)
 class Measurement:
-    """Sizes include the frame header. Speeds are for one batch a call, in CPU time."""
+    """Sizes include the frame header. Speeds are for one batch a call, in CPU time.
+
+    `ratio` is against the same rows as CSV, and `binary_ratio` against them as fixed-width samples.
+    """
 
     codec: str
     batch_rows: int
     rows_measured: int
     bytes_per_row: float
     wire_bytes_per_row: float
+    bits_per_sample: float
     ratio: float
+    binary_ratio: float
+    max_error: float
     encode_rows_per_second: float
     decode_rows_per_second: float
     wait_seconds: float
@@ -55,10 +63,13 @@ def sweep(
     most_batches: int = 40,
 ) -> Iterator[Measurement]:
     """`period` is the seconds between one device's readings."""
+    binary, channels = FixedWidth(data), data.schema.features or data.schema.columns
     for size in sizes:
         batches = sample(data, size, most_batches)
         rows = sum(map(len, batches.values()))
         text_bytes = sum(map(csv_bytes, batches.values()))
+        binary_bytes = sum(len(part) for b in batches.values() for part in binary.write(b, 0))
+        samples = sum(int((~b.missing(c.name)).sum()) for b in batches.values() for c in channels)
         # Writing and reading the text is done once, and charged to each of its compressors.
         for form, names in groupby(codecs, lambda name: codecs[name].format):
             written, write_seconds, read_seconds = _round_trip(form, batches)
@@ -76,7 +87,11 @@ def sweep(
                     rows_measured=rows,
                     bytes_per_row=sent / rows,
                     wire_bytes_per_row=sum(wire_bytes(*message) for message in messages) / rows,
+                    bits_per_sample=8 * sent / samples if samples else math.nan,
                     ratio=text_bytes / sent,
+                    binary_ratio=binary_bytes / sent,
+                    # A round trip that changed any value has been refused above.
+                    max_error=0.0,
                     encode_rows_per_second=rows / (write_seconds + pack_seconds),
                     decode_rows_per_second=rows / (read_seconds + unpack_seconds),
                     wait_seconds=(min(size, len(data)) - 1) * period,

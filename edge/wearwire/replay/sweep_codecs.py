@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wearwire.replay.sweep_binary import FixedWidth
 from wearwire.wire import frame
 from wearwire.wire.batch import DTYPES, MISSING_INTEGER, Batch
 from wearwire.wire.csv_size import to_csv
@@ -27,7 +28,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-OURS = "wearwire"
+OURS, BINARY = "wearwire", "binary"
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,8 @@ class Codec:
     compressor: Compressor = Compressor(bytes, bytes)
 
 
-def codecs() -> dict[str, Codec]:
-    """By name. The peers have their strongest usual settings, and pcodec needs installing."""
+def codecs(data: Batch) -> dict[str, Codec]:
+    """By name, for these rows. The peers have their strongest usual settings."""
     # One compressor serves every batch, since making one costs more than a short batch does.
     packer = zstd.ZstdCompressor(level=19)
     compressors = {
@@ -61,6 +62,8 @@ def codecs() -> dict[str, Codec]:
         "zstd": Compressor(partial(packer.compress, mode=packer.FLUSH_FRAME), zstd.decompress),
     }
     found = {OURS: Codec(Format(OURS, _write_frames, _read_frames))}
+    binary = FixedWidth(data)
+    found[BINARY] = Codec(Format(BINARY, binary.write, binary.read))
     for text in (Format("csv", _write_csv, _read_csv), Format("json", _write_json, _read_json)):
         found[text.name] = Codec(text)
         found |= {f"{name}-{text.name}": Codec(text, it) for name, it in compressors.items()}

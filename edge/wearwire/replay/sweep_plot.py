@@ -13,7 +13,7 @@ _PANELS = {
     "encode_rows_per_second": "rows encoded a CPU second",
 }
 # A colour for each compressor; JSON's lines are dashed.
-_COLOURS = {OURS: "black", "xz": "C0", "zlib": "C1", "zstd": "C2", "pcodec": "C4"}
+_COLOURS = {OURS: "black", "xz": "C0", "zlib": "C1", "zstd": "C2", "pcodec": "C4", "binary": "C3"}
 
 
 def draw(results: Sequence[Measurement], title: str) -> Figure:
