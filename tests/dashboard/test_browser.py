@@ -1,11 +1,15 @@
 import shutil
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support import need
-from tests.worker.rig import vitals
+from tests.worker.rig import SCHEMA, vitals
 from wearwire.wire import topics
+from wearwire.wire.batch import Batch
+from wearwire.wire.schema import Column, Role
 
 HOSTILE = "<img src=x onerror=alert(1)><script>alert(2)</script>"
 expect.set_options(timeout=30_000)
@@ -64,3 +68,16 @@ def test_values_change_a_subject_opens_and_an_alert_is_acknowledged_by_keyboard(
         page.get_by_role("link", name=name).first.click()
         expect(page.locator("main")).to_contain_text(shown)
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_the_largest_numbers_leave_every_page_live(rig, page):
+    sent = vitals(4, ill=[False, True, False, True])
+    schema = replace(SCHEMA, columns=(Column("t", role=Role.TIME), *SCHEMA.columns[1:]))
+    extremes = np.array([-1e308, 0, 1e308, 1.7e308])
+    rig.send([Batch(schema, (extremes, sent["pulse"], extremes, sent["state"]))])
+    expect(page.locator("main")).to_contain_text("Alerts caught")
+    page.get_by_role("link", name="Subjects").click()
+    page.get_by_role("link", name="bed-1").click()
+    expect(page.locator("canvas")).to_have_count(3)
+    page.get_by_role("link", name="Overview").click()
+    expect(page.locator("main")).to_contain_text("Served risk")

@@ -10,6 +10,7 @@ from tests.support import invoke
 from tests.worker.rig import Rig, cut, vitals
 from wearwire.processes.commands import child
 from wearwire.store import timeline, views
+from wearwire.wire.json_values import json_values
 
 TOKEN = "a-token-of-enough-length"
 
@@ -90,7 +91,8 @@ def test_every_view_on_both_databases(db_url):
             assert next(row["name"] for row in views.subject_list(db, "BED")["subjects"]) == "Bed-2"
             assert len(views.alert_list(db)["alerts"]) == overview["unacknowledged"] > 0
     assert (overview["readings"], overview["compression_ratio"] > 2) == (1005, True)
-    assert line["axis"] == sent["t"][-600:].tolist()
+    assert line["axis"].tolist() == sent["t"][-600:].tolist()
+    line = json_values(line)
     assert (line["signals"][0], line["label"]) == (
         ["pulse", sent["pulse"][-600:].tolist()],
         sent["state"][-600:].tolist(),

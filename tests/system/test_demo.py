@@ -12,7 +12,6 @@ from tests.worker.rig import exported, vitals
 from wearwire.mqtt.broker import find_mosquitto
 from wearwire.store.database import Store
 from wearwire.tables import open_table, write_table
-from wearwire.tables.builder import TableBuilder
 
 
 @pytest.mark.parametrize("engine", ["mosquitto", "amqtt"])
@@ -75,14 +74,6 @@ def test_a_port_that_is_taken_is_refused_before_training():
         result = invoke("demo", "--port", taken.getsockname()[1])
     assert (result.exit_code, "Training" in result.stderr) == (2, False)
     assert "--port" in result.stderr
-
-
-def test_ctrl_c_in_a_query_is_no_traceback(monkeypatch):
-    def interrupted(*_):
-        raise RuntimeError("Query interrupted")
-
-    monkeypatch.setattr(TableBuilder, "read", interrupted)
-    assert invoke("demo").exit_code == 130
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP])

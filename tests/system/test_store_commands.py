@@ -1,5 +1,6 @@
-import threading
+from types import SimpleNamespace
 
+import psycopg
 import pytest
 
 from tests.support import invoke, invoke_json
@@ -7,6 +8,7 @@ from tests.worker.rig import Rig, save_model, vitals
 from wearwire.cli import dashboard
 from wearwire.models import model_file
 from wearwire.store.database import Store
+from wearwire.tables import DataOptions, open_table
 
 
 @pytest.fixture
@@ -39,13 +41,64 @@ def test_a_version_is_saved_but_never_over_the_store(db, tmp_path):
     assert model_file.load(saved).method == "logistic"
 
 
-def test_the_dashboard_waits_a_while_for_a_worker_to_make_the_store(tmp_path, monkeypatch):
-    url = f"sqlite:///{tmp_path / 'late.db'}"
-    worker = threading.Timer(0.3, lambda: Store(url, create=True).engine.dispose())
-    worker.start()
-    with dashboard.await_store(url) as store:
-        assert store.name == url
-    worker.join()
-    monkeypatch.setattr(dashboard, "STORE_SECONDS", 0.2)
-    result = invoke("dashboard", "--db", tmp_path / "never.db", "--port", 0)
-    assert (result.exit_code, "start a worker" in result.stderr) == (2, True)
+def test_the_dashboard_waits_however_long_a_worker_takes_to_make_the_store(
+    db_url, monkeypatch, capsys
+):
+    naps = []
+
+    def nap(_):
+        naps.append(3600)
+        if len(naps) == 3:
+            Store(db_url, create=True).engine.dispose()
+
+    monkeypatch.setattr(dashboard, "time", SimpleNamespace(sleep=nap, monotonic=lambda: sum(naps)))
+    with dashboard.await_store(db_url):
+        assert capsys.readouterr().err.count("Waiting") == 1
+
+
+def test_a_key_that_sql_cannot_spell_is_exported_to_parquet(tmp_path):
+    rig, out = Rig(f"sqlite:///{tmp_path / 'keys.db'}"), tmp_path / "out.parquet"
+    with rig.store:
+        rig.send_json({"": 1.5, "x\0y": 2.5})
+    invoke_json("export", "readings", "--db", rig.url, "--out", out)
+    back = open_table(out, DataOptions(no_label=True)).read()
+    assert [back[name][0] for name in back.schema.names[-2:]] == [1.5, 2.5]
+
+
+@pytest.mark.parametrize("name", ["100%25 sure%.db", "which?mode=ro.db", "a:b#c@d.db"])
+@pytest.mark.parametrize("prefix", ["", "sqlite:///"])
+def test_a_stores_path_is_taken_as_it_is_written(tmp_path, prefix, name):
+    with Store(address := f"{prefix}{tmp_path / name}", create=True) as store:
+        Store(store.address).engine.dispose()
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+    assert invoke_json("status", "--db", address)["readings"] == 0
+
+
+def database(postgres, name, *statements):
+    server = f"127.0.0.1:{postgres.port}"
+    with psycopg.connect(f"postgresql://wearwire@{server}/postgres", autocommit=True) as admin:
+        for statement in (f"CREATE USER {name}", *statements):
+            admin.execute(statement)
+    return f"postgresql://{name}@{server}/{name}"
+
+
+@pytest.mark.parametrize("encoding", ["utf8", "sql_ascii"])
+def test_rights_to_a_database_are_enough_for_a_store(postgres, encoding):
+    make = f"CREATE DATABASE {encoding} ENCODING '{encoding}' LOCALE 'C' TEMPLATE template0"
+    grant = f"GRANT ALL ON DATABASE {encoding} TO {encoding}"
+    rig = Rig(database(postgres, encoding, make, grant))
+    with rig.store:
+        rig.send_json({"脈拍": 70, "label": "不整脈"}, device="病床")
+        rig.upkeep()
+        assert rig.table("predictions").texts("subject").tolist() == ["病床"]
+    assert invoke_json("status", "--db", rig.url)["cohorts"][0]["classes"] == ["不整脈"]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [("guest", "", "needs CREATE"), ("latin", "OWNER latin ENCODING 'LATIN1'", "ENCODING 'UTF8'")],
+)
+def test_an_unfit_database_is_not_called_damaged(postgres, name, options, message):
+    make = f"CREATE DATABASE {name} {options} LOCALE 'C' TEMPLATE template0"
+    result = invoke("worker", "--db", database(postgres, name, make))
+    assert (result.exit_code, message in result.stderr) == (2, True), result.stderr

@@ -1,11 +1,13 @@
 import threading
 import time
+from types import SimpleNamespace
 
+import psutil
 import pytest
 from sqlalchemy import text
 
 from tests.worker.rig import Rig, cut, vitals
-from wearwire.store import subjects
+from wearwire.store import leases, subjects
 from wearwire.store.database import StoreUnavailable
 from wearwire.store.leases import LeaseLost
 from wearwire.store.sources import Sources
@@ -151,3 +153,30 @@ def test_a_dead_workers_devices_are_not_silent_before_anyone_has_listened(start)
     second.sql(f"UPDATE workers SET expires_at = 0 WHERE id = {second.worker.lease.id}")
     first.upkeep(after=20, listening_since=0)
     assert first.status()["alerts"] == 0
+
+
+def step_the_clock(monkeypatch, rig, seconds):
+    """As the workers see it: the boot time moves, and so does the distance to every expiry."""
+    booted, monotonic = psutil.boot_time() + seconds, time.monotonic
+    monkeypatch.setattr(psutil._psplatform, "boot_time", lambda: booted)
+    monkeypatch.setattr(leases, "time", SimpleNamespace(monotonic=lambda: monotonic() - seconds))
+    rig.sql(f"UPDATE workers SET expires_at = expires_at - ({seconds})")
+
+
+@pytest.mark.parametrize("seconds", [2, 3600, -3600])
+def test_a_step_of_the_clock_costs_no_worker_its_lease(start, monkeypatch, seconds):
+    rigs = [start(), start()]
+    held = [rig.worker.lease.id for rig in rigs]
+    rigs[0].upkeep()
+    step_the_clock(monkeypatch, rigs[0], seconds)
+    assert broadcast(rigs[:1], 0).count(1) > 0
+    for rig in rigs:
+        rig.upkeep()
+    assert [rig.worker.lease.id for rig in rigs] == held
+
+
+def test_a_step_back_does_not_lengthen_a_dead_workers_lease(start, monkeypatch):
+    living, _ = start(), start()
+    step_the_clock(monkeypatch, living, -3600)
+    living.upkeep()
+    assert max(living.sql("SELECT expires_at FROM workers"))[0] < time.time() + 60

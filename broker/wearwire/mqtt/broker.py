@@ -3,6 +3,7 @@
 import ctypes
 import importlib.util
 import ipaddress
+import logging
 import os
 import shutil
 import signal
@@ -25,9 +26,12 @@ from wearwire.mqtt.open_files import allow_connections
 from wearwire.processes.lifetime import child_process
 from wearwire.wire.errors import DataError, WearwireError
 
+log = logging.getLogger(__name__)
+
 ENGINES = ("auto", "mosquitto", "amqtt")
 START_SECONDS = 60
 RELOAD_SECONDS = 0.2
+APPARMOR_PROFILES = Path("/etc/apparmor.d")
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,7 @@ def local_broker(
         raise DataError("TLS needs both --cert-file and --key-file")
     if credentials is not None and not password_file(credentials).exists():
         raise DataError(f"{credentials} holds no credentials; run wearwire credentials issue")
-    engine = _choose_engine(engine, secured=credentials is not None or certificate is not None)
+    engines = _engines(engine, secured=credentials is not None or certificate is not None)
     needs = (
         "the broker needs Mosquitto and --credentials; make them with wearwire credentials issue"
     )
@@ -76,39 +80,52 @@ def local_broker(
         address, port = probe.getsockname()[:2]
     allow_connections(1)
 
+    reachable = address
+    if ipaddress.ip_address(address).is_unspecified:
+        host = reachable = "::1" if ":" in address else "127.0.0.1"
+
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="wearwire-broker-")))
-        command = [sys.executable, "-m", "wearwire.mqtt.embedded", address, str(port)]
-        if engine == "mosquitto":
-            settings = folder / "mosquitto.conf"
-            settings.write_text(_settings(address, port, credentials, certificate, key), "utf-8")
-            command = [str(find_mosquitto()), "-c", str(settings)]
+        settings = folder / "mosquitto.conf"
+        output = stack.enter_context((folder / "log").open("wb"))
+        settings.write_text(_settings(address, port, credentials, certificate, key), "utf-8")
+        commands = {
+            "mosquitto": [str(find_mosquitto()), "-c", str(settings)],
+            "amqtt": [sys.executable, "-m", "wearwire.mqtt.embedded", address, str(port)],
+        }
         if credentials is not None:
             loaded = password_file(credentials).stat()
-        log = stack.enter_context((folder / "log").open("wb"))
-        process = stack.enter_context(
-            child_process(command, temporary=folder, stdout=log, stderr=log, cwd=folder)
-        )
-        if ipaddress.ip_address(address).is_unspecified:
-            host = address = "::1" if ":" in address else "127.0.0.1"
-        _wait_until_listening(process, address, port, folder / "log")
+        for engine in engines:
+            started = child_process(
+                commands[engine], temporary=folder, stdout=output, stderr=output, cwd=folder
+            )
+            with ExitStack() as attempt:
+                if _listens(process := attempt.enter_context(started), reachable, port):
+                    stack.push(attempt.pop_all())
+                    break
+            if engine == engines[-1]:
+                raise WearwireError(_why_not(engine, folder))
+            log.warning("%s. Going on with amqtt", _why_not(engine, folder))
         if credentials is not None:
             stack.enter_context(_reloading(process, password_file(credentials), loaded))
         yield Running(str(Endpoint(host, port, tls=certificate is not None)), engine, port, process)
 
 
-def _choose_engine(engine: str, secured: bool) -> str:
+def _engines(engine: str, secured: bool) -> list[str]:
+    """Those to try, in order."""
     if engine not in ENGINES:
         raise DataError(f"the broker's engine is one of {', '.join(ENGINES)}, not {engine!r}")
-    if engine != "amqtt" and find_mosquitto():
-        return "mosquitto"
+    usable = {
+        "mosquitto": find_mosquitto(),
+        "amqtt": not secured and importlib.util.find_spec("amqtt"),
+    }
+    if found := [name for name in usable if usable[name] and engine in (name, "auto")]:
+        return found
     if engine == "mosquitto":
         raise DataError("Mosquitto is not installed; install it, or use --engine amqtt")
     if secured:
         raise DataError("credentials and TLS need Mosquitto; amqtt serves only loopback, openly")
-    if importlib.util.find_spec("amqtt") is None:
-        raise DataError('a broker needs Mosquitto, or the cloud extra: pip install ".[cloud]"')
-    return "amqtt"
+    raise DataError('a broker needs Mosquitto, or the cloud extra: pip install ".[cloud]"')
 
 
 def _settings(
@@ -132,15 +149,24 @@ def _settings(
     return "\n".join([*lines, *(line for line in packaged if line.split(" ")[0] not in ours), ""])
 
 
-def _wait_until_listening(
-    process: subprocess.Popen[bytes], address: str, port: int, log: Path
-) -> None:
+def _listens(process: subprocess.Popen[bytes], address: str, port: int) -> bool:
     deadline = time.monotonic() + START_SECONDS
     while process.poll() is None and time.monotonic() < deadline:
         with suppress(OSError), socket.create_connection((address, port), timeout=1):
-            return
+            return True
         time.sleep(0.01)
-    raise WearwireError(f"the broker did not start: {log.read_text(errors='replace').strip()}")
+    return False
+
+
+def _why_not(engine: str, folder: Path) -> str:
+    said = " ".join((folder / "log").read_text(errors="replace").split()).rstrip(".")
+    reason = f"the broker, {engine}, did not start: {said or 'it gave no reason'}"
+    if engine == "mosquitto" and (profile := next(APPARMOR_PROFILES.glob("*mosquitto"), None)):
+        reason += (
+            f". AppArmor confines it: in {profile.parent / 'local' / profile.name}, let it read"
+            f" {folder.parent}/wearwire-broker-*/* and any credentials and certificates"
+        )
+    return reason
 
 
 @contextmanager

@@ -10,6 +10,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from wearwire.wire.json_values import json_values
+
 Library = Literal["pandas", "polars"]
 # Called with the steps done so far, and the steps in all.
 Progress = Callable[[int, int], None]
@@ -136,19 +138,6 @@ def cell(value: object) -> str:
     if isinstance(value, int) and not isinstance(value, bool):
         return f"{value:,}"
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
-
-
-def json_values(value: Any) -> Any:
-    """JSON has no NaN or infinity, and knows no numpy types or enumerations."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): json_values(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [json_values(item) for item in value]
-    if isinstance(value, str):
-        return str(value)
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _text(parts: Iterable[Part]) -> str:

@@ -12,14 +12,30 @@ def main() -> None:
         sys.exit(2)
     # Idle OpenMP threads otherwise spin, and starve the other processes of a small machine.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    interrupted = False
+
+    def interrupt(*_: object) -> None:
+        nonlocal interrupted
+        interrupted = True
+        raise KeyboardInterrupt
+
     # These unwind as Ctrl-C does, so that no child or temporary copy of the data is left behind.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, interrupt)
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, interrupt)
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:
         signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
 
-    from wearwire.cli.main import wearwire
+    from wearwire.cli.main import INTERRUPTED, wearwire
 
-    wearwire(prog_name="wearwire")
+    try:
+        wearwire(prog_name="wearwire")
+    except Exception:
+        # In the middle of a query, DuckDB raises an error of its own for the KeyboardInterrupt.
+        if not interrupted:
+            raise
+        print("\ninterrupted", file=sys.stderr)
+        sys.exit(INTERRUPTED)
 
 
 if __name__ == "__main__":

@@ -10,16 +10,16 @@ import click
 
 from wearwire.cli.link_options import FILE
 from wearwire.cli.options import db_option, json_option
-from wearwire.cli.output import emit
+from wearwire.cli.output import emit, note
 from wearwire.mqtt.listening import listen
-from wearwire.wire.errors import DataError, WearwireError
+from wearwire.wire.errors import DataError
 
 if TYPE_CHECKING:
     from wearwire.store.database import Store
 
 SHORTEST_TOKEN = 16
-# A worker that was started at the same moment has this long to make the store.
-STORE_SECONDS = 10
+# A database server that was started at the same moment has this long to answer.
+SERVER_SECONDS = 10
 
 
 @click.command()
@@ -65,11 +65,18 @@ def command(
 
 
 def await_store(db: str) -> "Store":
-    from wearwire.store.database import Store
+    """The store, however long a worker takes to make it."""
+    from wearwire.store.database import Store, StoreMissing, StoreUnavailable
 
-    deadline = time.monotonic() + STORE_SECONDS
-    while time.monotonic() < deadline:
-        with suppress(WearwireError):
+    deadline, waiting = time.monotonic() + SERVER_SECONDS, False
+    while True:
+        try:
             return Store(db)
-        time.sleep(0.1)
-    return Store(db)
+        except StoreMissing as missing:
+            if not waiting:
+                note(f"{missing}. Waiting for it; Ctrl-C ends the wait.")
+            waiting = True
+        except StoreUnavailable:
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(0.2)

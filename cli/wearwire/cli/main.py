@@ -1,12 +1,14 @@
 """The `wearwire` command. A subcommand's module is imported only when it is called."""
 
 import importlib
+from concurrent.futures import BrokenExecutor
 
 import click
 
 from wearwire.wire.errors import WearwireError
 
 INTERRUPTED = 130
+LESS_MEMORY = "Try fewer rows or columns, a longer --stride, or WEARWIRE_JOBS=1"
 # Each command's extra, and its line in --help.
 COMMANDS = {
     "demo": ("cloud", "Train, start a broker, a worker and the dashboard, and replay the data"),
@@ -54,12 +56,13 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except WearwireError as error:
             raise Refusal(str(error)) from error
-        except (KeyboardInterrupt, RuntimeError) as error:
-            # In the middle of a query, DuckDB puts this in place of the KeyboardInterrupt.
-            if isinstance(error, RuntimeError) and str(error) != "Query interrupted":
-                raise
+        except KeyboardInterrupt:
             click.echo("\ninterrupted", err=True)
             ctx.exit(INTERRUPTED)
+        except MemoryError as error:
+            raise Refusal(f"ran out of memory. {LESS_MEMORY}") from error
+        except BrokenExecutor as error:
+            raise Refusal(f"a job was killed, perhaps for lack of memory. {LESS_MEMORY}") from error
         except BrokenPipeError:
             raise
         except OSError as error:

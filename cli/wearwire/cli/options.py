@@ -18,8 +18,6 @@ seed_option = click.option(
 
 
 def _store_url(_context: click.Context, _option: click.Parameter, url: str) -> str:
-    if ":" not in url and url.endswith((".db", ".sqlite", ".sqlite3")):
-        return f"sqlite:///{url}"
     if path := os.environ.get("WEARWIRE_DB_PASSWORD_FILE"):
         os.environ["PGPASSWORD"] = Path(path).read_text("utf-8").strip()
     return url

@@ -9,7 +9,8 @@ from typing import Any
 
 import click
 
-from wearwire.api.results import Progress, Result, cell, json_values, table
+from wearwire.api.results import Progress, Result, cell, table
+from wearwire.wire.json_values import json_values
 
 __all__ = ["cell", "emit", "log_to_stderr", "note", "progress_bar", "show", "table"]
 

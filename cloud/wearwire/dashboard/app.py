@@ -35,6 +35,7 @@ from wearwire.store.timeline import timeline
 from wearwire.store.views import View
 from wearwire.tables import write_table
 from wearwire.wire.errors import WearwireError
+from wearwire.wire.json_values import json_values
 
 STATIC = Path(__file__).parent / "static"
 REFRESH_SECONDS = 1.0
@@ -118,7 +119,7 @@ class Dashboard:
                 "unacknowledged": views.unacknowledged(db),
                 "synthetic": views.synthetic(db),
             }
-        return json.dumps(view | everywhere | {"now": time.time()})
+        return json.dumps(json_values(view | everywhere | {"now": time.time()}))
 
 
 def _id(request: Request) -> int:

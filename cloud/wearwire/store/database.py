@@ -1,7 +1,7 @@
 """Opening a store, and its transactions."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,10 +21,17 @@ VERSION_TABLE = "wearwire_version"
 # Each has a script in migrations/versions. The last is the current format.
 REVISIONS = ("0001", "0002")
 _LOCK = 0x7765617277697265
+_SQLITE = "sqlite:///"
+# PostgreSQL's insufficient_privilege, and invalid_schema_name for an empty search path.
+_NOT_GRANTED = ("42501", "3F000")
 
 
 class StoreUnavailable(WearwireError):
     """The database cannot be reached or written to just now. Nothing was committed."""
+
+
+class StoreMissing(DataError):
+    """No worker has made the store yet."""
 
 
 class Store:
@@ -32,15 +39,17 @@ class Store:
 
     def __init__(self, url: str, *, create: bool = False, patience: float = 20) -> None:
         """`patience` is how many seconds a stalled writer may keep the others waiting."""
-        self.url = _parse(url)
-        self.name = self.url.render_as_string().partition("?")[0].replace("+psycopg", "")
+        self.address, self.url = url, _parse(url)
         self._sqlite = self.url.get_backend_name() == "sqlite"
+        public = self.url.set(drivername="postgresql", query={}).render_as_string()
+        self.name = url if self._sqlite else public
         self._patience = patience
         if self._sqlite:
             self._find_file(create)
             options: dict[str, Any] = {"isolation_level": None, "timeout": patience}
         else:
-            options = {"connect_timeout": 10}
+            # Without a client encoding, a SQL_ASCII database returns its text as bytes.
+            options = {"connect_timeout": 10, "client_encoding": "utf8"}
         # SQLAlchemy would otherwise quote the readings of a failed statement in its error.
         self.engine = create_engine(self.url, connect_args=options, hide_parameters=True)
         if self._sqlite:
@@ -49,6 +58,9 @@ class Store:
             self._migrate(create)
         except DBAPIError as error:
             raise DataError(f"{self.name} is damaged or is not a store: {error.orig}") from error
+        except WearwireError:
+            self.engine.dispose()
+            raise
 
     def __enter__(self) -> Self:
         return self
@@ -89,13 +101,18 @@ class Store:
                 raise StoreUnavailable(f"{self.name}: {cause}") from error
             if getattr(error.orig, "sqlite_errorname", "") in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
                 raise DataError(f"{self.name} is damaged or is not a store: {cause}") from error
+            if getattr(error.orig, "sqlstate", "") in _NOT_GRANTED:
+                raise DataError(
+                    f"{self.name}: {cause}. This user needs CREATE on the database or on a schema"
+                    " in its search_path, and rights to any store that is there"
+                ) from error
             raise
 
     def _find_file(self, create: bool) -> None:
         path = Path(self.url.database or "")
         if not path.exists():
             if not create:
-                raise DataError(f"there is no store at {path}: check --db, or start a worker")
+                raise StoreMissing(f"there is no store at {path}: check --db, or start a worker")
             path.parent.mkdir(parents=True, exist_ok=True)
             # SQLite gives its journal the permissions of the database.
             path.touch(mode=0o600)
@@ -106,7 +123,7 @@ class Store:
         if revision == REVISIONS[-1]:
             return
         if revision is None and not create:
-            raise DataError(f"{self.name} holds no store: check --db, or start a worker")
+            raise StoreMissing(f"{self.name} holds no store: check --db, or start a worker")
         from alembic import command
         from alembic.config import Config
 
@@ -114,9 +131,22 @@ class Store:
             with self._transaction() as db:
                 db.exec_driver_sql("PRAGMA journal_mode=WAL")
         with self.write() as db:
+            if revision is None and not self._sqlite:
+                self._prepare_postgresql(db)
             config = Config(attributes={"connection": db})
             config.set_main_option("script_location", "wearwire.store:migrations")
             command.upgrade(config, "head")
+
+    def _prepare_postgresql(self, db: Connection) -> None:
+        if (encoding := db.scalar(text("SHOW server_encoding"))) not in ("UTF8", "SQL_ASCII"):
+            raise DataError(
+                f"{self.name} is in {encoding}, which cannot hold every name and label:"
+                " make the database with ENCODING 'UTF8'"
+            )
+        # From version 15, rights to a database do not cover its schema `public`. A schema with the
+        # user's own name comes first in the default search path.
+        if not db.scalar(text("SELECT has_schema_privilege(current_schema(), 'CREATE')")):
+            db.execute(text("CREATE SCHEMA IF NOT EXISTS AUTHORIZATION CURRENT_USER"))
 
     def _revision(self, db: Connection) -> str | None:
         present = set(inspect(db).get_table_names())
@@ -133,16 +163,14 @@ class Store:
 
 
 def _parse(url: str) -> URL:
-    hint = "--db takes sqlite:///FILE or postgresql://USER@HOST/NAME"
-    try:
-        parsed = make_url(url)
-    except (ArgumentError, ValueError) as error:
-        raise DataError(hint) from error
-    if parsed.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
-        return parsed.set(drivername="postgresql+psycopg")
-    if parsed.drivername != "sqlite" or parsed.host or parsed.database in (None, "", ":memory:"):
-        raise DataError(hint)
-    return parsed
+    """A file's path is taken as it is written, so `%` and `?` are parts of its name."""
+    is_path = url.endswith((".db", ".sqlite", ".sqlite3")) and "://" not in url
+    if is_path or (url.startswith(_SQLITE) and url.removeprefix(_SQLITE) not in ("", ":memory:")):
+        return URL.create("sqlite", database=url.removeprefix(_SQLITE))
+    with suppress(ArgumentError, ValueError):
+        if (parsed := make_url(url)).drivername in ("postgres", "postgresql", "postgresql+psycopg"):
+            return parsed.set(drivername="postgresql+psycopg")
+    raise DataError("--db takes sqlite:///FILE or postgresql://USER@HOST/NAME")
 
 
 def _make_durable(connection: Any, _: object) -> None:

@@ -1,7 +1,12 @@
-"""Which worker holds which partitions, and for how long."""
+"""Which worker holds which partitions, and for how long.
+
+A worker may commit for as long as its row exists. Once its lease has expired, any other worker may
+delete that row and take its partitions.
+"""
 
 import os
 import socket
+import time
 from dataclasses import dataclass
 
 import psutil
@@ -12,6 +17,9 @@ from sqlalchemy.sql.expression import FunctionElement
 from wearwire.store.tables import workers
 from wearwire.wire.errors import DataError, WearwireError
 from wearwire.wire.topics import PARTITIONS
+
+# A larger change of the database's clock, against this machine's steady one, is a step.
+_STEP_SECONDS = 1
 
 
 class LeaseLost(WearwireError):
@@ -37,18 +45,19 @@ def _postgresql_now(*_: object, **__: object) -> str:
 
 _RENEW = (
     update(workers)
-    .where(workers.c.id == bindparam("worker"), workers.c.expires_at > Now())
+    .where(workers.c.id == bindparam("worker"))
     .values(expires_at=Now() + bindparam("seconds", type_=Double()))
     .returning(workers.c.partitions)
 )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Lease:
     """A worker's place in the store. All but `renew` need a transaction that runs alone."""
 
     id: int
     seconds: float
+    _clock_offset: float
 
     @classmethod
     def take(cls, db: Connection, stream: str | None, seconds: float) -> "Lease":
@@ -66,8 +75,8 @@ class Lease:
             expires_at=Now() + seconds,
         )
         worker = db.execute(row.returning(workers.c.id)).scalar_one()
-        share_out(db)
-        return cls(worker, seconds)
+        _assign_partitions(db)
+        return cls(worker, seconds, _clock_offset(db))
 
     def renew(self, db: Connection) -> list[int]:
         """The first statement of every write. Returns the partitions that it may touch."""
@@ -81,7 +90,16 @@ class Lease:
 
     def give_up(self, db: Connection) -> None:
         db.execute(delete(workers).where(workers.c.id == self.id))
-        share_out(db)
+        self.rebalance(db)
+
+    def rebalance(self, db: Connection) -> None:
+        """Evict the dead workers, and share their partitions among the living."""
+        before, self._clock_offset = self._clock_offset, _clock_offset(db)
+        if abs(self._clock_offset - before) > _STEP_SECONDS:
+            # After a step of the clock no expiry time means anything, so all leases start again.
+            db.execute(update(workers).values(expires_at=Now() + self.seconds))
+        _evict_the_dead(db)
+        _assign_partitions(db)
 
     def claim_training(self, db: Connection) -> bool:
         """Only one worker trains at a time."""
@@ -95,9 +113,12 @@ class Lease:
         db.execute(update(workers).where(workers.c.id == self.id).values(training=False))
 
 
-def share_out(db: Connection) -> None:
-    """Deal each stream's partitions evenly among its living workers."""
-    _evict_the_dead(db)
+def _clock_offset(db: Connection) -> float:
+    return db.execute(select(Now())).scalar_one() - time.monotonic()
+
+
+def _assign_partitions(db: Connection) -> None:
+    """Share each stream's partitions evenly among its workers."""
     living = db.execute(select(workers).order_by(workers.c.id)).all()
     for worker in living:
         peers = [peer.id for peer in living if peer.stream == worker.stream]
@@ -115,9 +136,14 @@ def _evict_the_dead(db: Connection) -> None:
 
 
 def _started_at(pid: int) -> float | None:
-    """None once the process has ended."""
+    """Seconds from boot, which a step of the clock leaves alone. None once the process has ended.
+
+    Only Linux keeps that. Elsewhere it is 0, and a reused process id waits out the old lease.
+    """
     try:
         process = psutil.Process(pid)
-        return None if process.status() == psutil.STATUS_ZOMBIE else process.create_time()
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return None
+        return round(process.create_time() - psutil.boot_time(), 2) if psutil.LINUX else 0.0
     except psutil.NoSuchProcess:
         return None

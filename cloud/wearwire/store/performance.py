@@ -53,6 +53,7 @@ def _auc(label: Array, risk: Array, positive: int | None) -> float | None:
     return float(roc_auc_score(ill, risk[known]))
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def _episodes(db: Connection, cohort: CohortRow, seen: Recent) -> dict[str, Any]:
     """An episode is a run of positive labels. It is caught if an alert is open during it.
 

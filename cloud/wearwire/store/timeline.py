@@ -1,10 +1,8 @@
 """One subject's latest signals, risks and labels."""
 
 from itertools import groupby
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sqlalchemy import Connection, select
 
 from wearwire.store import cohorts, frames
@@ -18,6 +16,8 @@ from wearwire.wire.schema import Kind, Role
 READINGS = 600
 WINDOWED_READINGS = 6_000
 SIGNALS = 12
+# A browser's dates end here.
+LAST_SECOND = 8.64e12
 
 
 def timeline(db: Connection, subject_id: int) -> View | None:
@@ -53,7 +53,7 @@ def timeline(db: Connection, subject_id: int) -> View | None:
         time = schema.named(Role.TIME)
         stamped &= time is None or schema[time].kind is Kind.TIMESTAMP
     seconds, risk, label, *signals = np.concatenate(parts)[-wanted:].T
-    rising = bool((np.diff(seconds) > 0).all())
+    rising = bool((seconds[1:] > seconds[:-1]).all() and (abs(seconds) < LAST_SECOND).all())
     numbers = np.arange(subject.readings - len(seconds), subject.readings) + 1.0
     return alert_list(db, subject_id) | {
         "id": subject_id,
@@ -62,11 +62,11 @@ def timeline(db: Connection, subject_id: int) -> View | None:
         "classes": cohort.classes,
         "positive": cohort.positive,
         "threshold": cohort.alert_threshold,
-        "axis": _plain(seconds if rising else numbers),
+        "axis": seconds if rising else numbers,
         "axis_kind": ("clock" if stamped else "seconds") if rising else "readings",
-        "risk": _plain(risk.round(4)),
-        "label": _plain(label),
-        "signals": [[name, _plain(cells)] for name, cells in zip(names, signals, strict=False)],
+        "risk": risk.round(4),
+        "label": label,
+        "signals": list(zip(names, signals, strict=False)),
         "other_signals": len(names[SIGNALS:]),
     }
 
@@ -75,9 +75,3 @@ def _risks(db: Connection, subject_id: int, ids: list[int]) -> dict[tuple[int, i
     query = select(*predictions.c["frame_id", "row", "risk"])
     query = query.where(predictions.c.frame_id.in_(ids), predictions.c.subject_id == subject_id)
     return {(frame, row): risk for frame, row, risk in db.execute(query)}
-
-
-def _plain(values: NDArray[Any]) -> list[float | None]:
-    cells = values.astype(object)
-    cells[~np.isfinite(values)] = None
-    return list(cells)

@@ -80,7 +80,7 @@ class Schedule:
         method = cohort.model.method if cohort.model else settings.method
         log.info("training %s for stream %r: %s", method, cohort.row.stream, reason)
         job = {
-            "url": self._worker.store.url.render_as_string(hide_password=False),
+            "url": self._worker.store.address,
             "cohort_id": cohort.row.id,
             "reason": reason,
             "method": method,

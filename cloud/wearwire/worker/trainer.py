@@ -151,6 +151,8 @@ def main() -> None:
             retrain(store, **job)
     except WearwireError as error:
         sys.exit(f"no new model yet: {error}")
+    except MemoryError:
+        sys.exit("no new model yet: the trainer ran out of memory; try a lighter --method")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ import numpy as np
 from sqlalchemy import Connection
 from sqlalchemy.exc import IntegrityError
 
-from wearwire.store import alerts, cohorts, leases, retention, sources, subjects, waiting
+from wearwire.store import alerts, cohorts, retention, sources, subjects, waiting
 from wearwire.store.database import Store
 from wearwire.store.gaps import Gap
 from wearwire.store.leases import Lease
@@ -113,7 +113,7 @@ class Worker:
     def _upkeep(self, now: float, listening_since: float | None, *, refit: bool = True) -> None:
         settings = self.settings
         with self.transaction(alone=True) as db:
-            leases.share_out(db)
+            self.lease.rebalance(db)
             self.partitions = self.lease.renew(db)
             for cohort_id, changes in cohorts.adopt_lessons(db, self.lease.id).items():
                 self.roster.get(db, cohort_id).relearn(db, changes)

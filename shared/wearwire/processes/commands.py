@@ -41,8 +41,10 @@ class Child:
 
     def check(self) -> None:
         """Raise if the command has stopped."""
-        if self.process.poll() is not None:
-            raise WearwireError(f"the {self.name} stopped with status {self.process.returncode}")
+        if (status := self.process.poll()) == -9:
+            raise WearwireError(f"the {self.name} was killed, perhaps for lack of memory")
+        if status is not None:
+            raise WearwireError(f"the {self.name} stopped with status {status}")
 
 
 @contextmanager

@@ -106,7 +106,9 @@ def _write_parquet(path: Path, schema: Schema, batches: Iterable[Batch]) -> None
             _write(out, _lines(batch, ",", _quoted, missing="NULL"))
     numbered = list(enumerate(schema.columns))
     types = ", ".join(f"'v{n}': '{SQL_TYPES.get(c.kind, 'VARCHAR')}'" for n, c in numbered)
-    names = ", ".join(f"v{n} AS {identifier(column.name)}" for n, column in numbered)
+    # SQL can spell neither a NUL nor an empty name. A reader would call that column c1, c2...
+    spelt = [c.name.replace("\0", "\N{REPLACEMENT CHARACTER}") or f"c{n + 1}" for n, c in numbered]
+    names = ", ".join(f"v{n} AS {identifier(name)}" for n, name in enumerate(spelt))
     engine.run(f"""COPY (SELECT {names} FROM read_csv({literal(staged)}, columns = {{{types}}},
         auto_detect = false, header = false, quote = '"', escape = '"', new_line = '\\n',
         nullstr = 'NULL', allow_quoted_nulls = false, buffer_size = 4000000))
