@@ -25,7 +25,7 @@ from wearwire.models.dataset import Dataset
 from wearwire.models.methods import DEFAULT_METHOD, METHODS
 from wearwire.wire.errors import DataError
 
-PRINTED = ("results", "differences", "subgroups")
+PRINTED = ("results", "differences", "by_class", "subgroups")
 
 
 @dataclass(repr=False, eq=False)

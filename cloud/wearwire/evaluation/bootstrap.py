@@ -5,7 +5,7 @@ one matrix product whatever the table's size. The predictions are held fixed: an
 how a figure depends on who was tested, not on who was trained on.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -23,12 +23,14 @@ from wearwire.evaluation.metrics import (
     mean_defined,
     measure,
 )
+from wearwire.inference.auc import auc, fold_weight
 
 RESAMPLES = 1000
 # Independent units past this many are pooled at random, which leaves a sum's variance as it is.
 MAX_UNITS = 1000
-# Risks are ranked in this many steps a class.
-STEPS = 200
+# Risks are ranked in this many steps a class, shared among the folds.
+STEPS, FEWEST_STEPS = 200, 20
+CLASS_MEASURES = ("sensitivity", "precision", "auc")
 
 
 class Estimate(NamedTuple):
@@ -39,10 +41,14 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True)
 class Scores:
-    """One method's measures, and how far each moved in each resample."""
+    """One method's measures, and how far each moved in each resample.
+
+    With no positive class, `by_class` has the `CLASS_MEASURES` of each class that was tested.
+    """
 
     values: dict[str, float]
     shifts: dict[str, Floats]
+    by_class: dict[int, "Scores"] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Estimate:
         estimate = _interval(self.values[name], self.shifts[name])
@@ -78,26 +84,47 @@ class Bootstrap:
         right = self._counts(np.where(y == decided, y, classes), classes + 1)[:, :classes]
         draws = count_measures(true, predicted, right, predictions.targets)
         draws["brier"] = self._sums(predictions.squared_errors()) / true.sum(axis=1)
-        by_class = np.array([self._ranking(*pair) for pair in predictions.against_rest()])
-        ranking = mean_defined(by_class.reshape(-1, 3, RESAMPLES + 1).transpose(1, 2, 0))
-        draws |= zip(("auc", "average_precision", "calibration_slope"), ranking, strict=True)
+        pairs, folds = predictions.against_rest(), predictions.fold_rows()
+        ranked = np.array([(*self._ranking(*pair, folds), self._slopes(*pair)) for pair in pairs])
+        means = mean_defined(ranked.reshape(-1, 3, RESAMPLES + 1).transpose(1, 2, 0))
+        draws |= zip(("auc", "average_precision", "calibration_slope"), means, strict=True)
+        by_class = {}
+        if predictions.positive is None and pairs:
+            for code, pair, (aucs, *_) in zip(predictions.targets, pairs, ranked, strict=True):
+                with np.errstate(invalid="ignore"):
+                    own = right[:, code] / true[:, code], right[:, code] / predicted[:, code], aucs
+                values = float(own[0][0]), float(own[1][0]), auc(*pair, predictions.folds)
+                by_class[code] = Scores(
+                    dict(zip(CLASS_MEASURES, values, strict=True)),
+                    self._shifts(dict(zip(CLASS_MEASURES, own, strict=True))),
+                )
+        return Scores(measure(predictions), self._shifts(draws), by_class)
+
+    def _shifts(self, draws: dict[str, Floats]) -> dict[str, Floats]:
         # One unit is the same in every resample, which says nothing about its spread.
         spread = 1.0 if self.weights.shape[1] > 1 else np.nan
-        shifts = {name: (draw[1:] - draw[0]) * spread for name, draw in draws.items()}
-        return Scores(measure(predictions), shifts)
+        return {name: (draw[1:] - draw[0]) * spread for name, draw in draws.items()}
 
-    def _ranking(self, truth: NDArray[np.bool_], risk: Floats) -> tuple[Floats, Floats, Floats]:
-        shares = np.linspace(0, 1, STEPS)
-        ranked = [np.sort(-risk[rows]) for rows in (truth, ~truth)]
-        edges = np.unique([own[(shares * (len(own) - 1)).round().astype(int)] for own in ranked])
-        step = edges.searchsorted(-risk)
-        counts = self._counts(truth * len(edges) + step, 2 * len(edges))
-        well, ill = counts[:, : len(edges)], counts[:, len(edges) :]
-        found, false = ill.cumsum(axis=1), well.cumsum(axis=1)
+    def _ranking(
+        self, truth: NDArray[np.bool_], risk: Floats, folds: list[Index]
+    ) -> tuple[Floats, Floats]:
+        """Each resample's AUC and average precision, with risks ranked within their fold."""
+        shares = np.linspace(0, 1, max(STEPS // len(folds), FEWEST_STEPS))
+        step, width = np.empty(len(risk), np.intp), 2 * len(shares)
+        for fold, rows in enumerate(folds):
+            ranked = [np.sort(-risk[own]) for own in (rows[truth[rows]], rows[~truth[rows]])]
+            edges = [r[(shares * (len(r) - 1)).round().astype(int)] for r in ranked if len(r)]
+            step[rows] = fold * width + np.unique(np.concatenate(edges)).searchsorted(-risk[rows])
+        counts = self._counts(truth * len(folds) * width + step, 2 * len(folds) * width)
+        well, ill = counts.reshape(-1, 2, len(folds), width).swapaxes(0, 1)
+        found, false = ill.cumsum(axis=-1), well.cumsum(axis=-1)
+        sizes = np.maximum(found[..., -1], 1), np.maximum(false[..., -1], 1)
+        weights = fold_weight(*sizes) * (found[..., -1] * false[..., -1] > 0)
+        aucs = (well * (found - ill / 2)).sum(axis=-1) / (sizes[0] * sizes[1])
+        precisions = (ill * found / np.maximum(found + false, 1)).sum(axis=(1, 2))
         with np.errstate(invalid="ignore"):
-            auc = (well * (found - ill / 2)).sum(axis=1) / (found[:, -1] * false[:, -1])
-            precision = (ill * found / np.maximum(found + false, 1)).sum(axis=1) / found[:, -1]
-        return auc, precision, self._slopes(truth, risk)
+            mean_auc = (weights * aucs).sum(axis=1) / weights.sum(axis=1)
+            return mean_auc, precisions / ill.sum(axis=(1, 2))
 
     def _slopes(self, truth: NDArray[np.bool_], risk: Floats) -> Floats:
         """One Newton step from the sample's calibration line, in place of a fit per resample."""

@@ -13,11 +13,11 @@ from wearwire.evaluation.bootstrap import stretches
 from wearwire.evaluation.importance import permutation_importance
 from wearwire.evaluation.metrics import Floats, Index, Predictions
 from wearwire.evaluation.results import Comparison, MethodResult, require_two_classes
-from wearwire.inference.model import Model
+from wearwire.inference.model import Model, decide
 from wearwire.models.dataset import Dataset
 from wearwire.models.leaks import copy_groups
 from wearwire.models.methods import BASELINES
-from wearwire.models.splits import Fold, Split, choose_split
+from wearwire.models.splits import Fold, Split, choose_split, tests_two_classes
 from wearwire.models.training import train
 from wearwire.wire.errors import DataError
 
@@ -77,8 +77,7 @@ def outer_split(
         parts = [(position[a[kept[a]]], position[b[kept[b]]]) for a, b in split.folds]
         usable = [(a, b) for a, b in parts if len(b) and len(np.unique(data.y[a])) > 1]
         split = replace(split, folds=usable)
-    tested = [label for _, test in split.folds for label in np.unique(data.y[test])]
-    if len(set(tested)) < 2:
+    if not tests_two_classes(data.y, split.folds):
         raise DataError("too few rows of a class can be held out: each needs two rows or more")
     return data, split
 
@@ -102,6 +101,7 @@ def cross_validate(
     order = np.argsort(rows)
     sizes = [len(test) for _, test in split.folds]
     rows, results = rows[order], dict[str, MethodResult]()
+    fold_of = np.repeat(np.arange(len(sizes)), sizes)[order]
     report = progress or (lambda done, total: None)
     report(0, total := len(specs) * len(sizes))
     for spec in specs:
@@ -111,13 +111,12 @@ def cross_validate(
             report(len(results) * len(sizes) + len(folds), total)
         thresholds = [fold.threshold for fold in folds if fold.threshold is not None]
         importance = [fold.importance for fold in folds if fold.importance is not None]
+        proba = np.concatenate([fold.proba for fold in folds])[order]
+        decided = decide(
+            proba, data.positive, np.array(thresholds)[fold_of] if thresholds else None
+        )
         results[spec.method] = MethodResult(
-            Predictions.at(
-                data.y[rows].astype(np.intp),
-                np.concatenate([fold.proba for fold in folds])[order],
-                data.positive,
-                np.repeat(thresholds, sizes)[order] if thresholds else None,
-            ),
+            Predictions(data.y[rows].astype(np.intp), proba, decided, data.positive, fold_of),
             sum(fold.seconds for fold in folds),
             thresholds,
             list(dict.fromkeys(note for fold in folds for note in fold.notes)),
@@ -125,10 +124,9 @@ def cross_validate(
             np.array(importance) if importance else None,
         )
     units, resampled = _units(data, split, rows)
-    fold = np.repeat(np.arange(len(sizes)), sizes)[order]
     trained = [len(training) for training, _ in split.folds]
     return Comparison(
-        data, split.kind, split.reason, rows, units, resampled, results, fold, trained
+        data, split.kind, split.reason, rows, units, resampled, results, fold_of, trained
     )
 
 

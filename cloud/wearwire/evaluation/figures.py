@@ -16,9 +16,10 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from wearwire.evaluation.diagnostics import Diagnostics
-from wearwire.evaluation.metrics import Floats
+from wearwire.evaluation.metrics import Floats, Index
 from wearwire.evaluation.result_tables import printable
 from wearwire.evaluation.results import Comparison
+from wearwire.inference.auc import fold_weight
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
@@ -35,6 +36,7 @@ STYLE: dict[Any, Any] = {
     "text.parse_math": False,
 }
 POINTS = 400
+GRID = np.linspace(0, 1, POINTS - 1)
 MOST_INPUTS = 15
 
 
@@ -57,17 +59,19 @@ class Plotter:
         truth = self.comparison.data.y[self.comparison.rows] == label
         risks = {name: results[name].predictions.proba[:, label] for name in self.methods}
         share = truth.mean()
-        with self._axes("ROC" + of, "false alarm rate", "sensitivity", "Dotted: chance.") as axes:
+        folds = next(iter(results.values())).predictions.fold_rows()
+        mean = "The mean over folds. " * (len(folds) > 1)
+        caption = mean + "Dotted: chance."
+        with self._axes("ROC" + of, "false alarm rate", "sensitivity", caption) as axes:
             axes.plot([0, 1], [0, 1], **CHANCE)
             for name, risk in risks.items():
-                self._line(axes, name, *roc_curve(truth, risk)[:2])
-        caption = "Dotted: the class's share."
+                self._line(axes, name, np.r_[0, GRID], np.r_[0, mean_roc(truth, risk, folds)])
+        caption = mean + "Dotted: chance."
         with self._axes("Precision and recall" + of, "sensitivity", "precision", caption) as axes:
-            axes.plot([0, 1], [share, share], **CHANCE)
+            axes.plot(GRID, mean_precision(truth, np.zeros(len(truth)), folds), **CHANCE)
             axes.set_ylim(0, 1.02)
             for name, risk in risks.items():
-                precision, recall, _ = precision_recall_curve(truth, risk)
-                self._line(axes, name, recall[:-1], precision[:-1], drawstyle="steps-post")
+                self._line(axes, name, GRID, mean_precision(truth, risk, folds))
         caption = "Each point is a tenth of the rows. Dotted: ideal."
         with self._axes("Calibration" + of, "predicted risk", "observed share", caption) as axes:
             axes.plot([0, 1], [0, 1], **CHANCE)
@@ -150,6 +154,22 @@ class Plotter:
             return {"color": "#888888", "linestyle": "--"}
         line, colour = divmod(self.methods.index(name), len(COLOURS))
         return {"color": COLOURS[colour], "linestyle": ("-", "--", "-.")[line]}
+
+
+def mean_roc(truth: NDArray[np.bool_], risk: Floats, folds: list[Index]) -> Floats:
+    """Sensitivity at each false alarm rate of `GRID`, weighted so that its area is the AUC."""
+    folds = [rows for rows in folds if 0 < truth[rows].sum() < len(rows)]
+    curves = [np.interp(GRID, *roc_curve(truth[rows], risk[rows])[:2]) for rows in folds]
+    weights = [fold_weight(truth[rows].sum(), (~truth[rows]).sum()) for rows in folds]
+    return np.average(curves, axis=0, weights=weights) if folds else GRID * np.nan
+
+
+def mean_precision(truth: NDArray[np.bool_], risk: Floats, folds: list[Index]) -> Floats:
+    """Precision at each sensitivity of `GRID`, weighted so that its area is average precision."""
+    folds = [rows for rows in folds if truth[rows].any()]
+    points = [precision_recall_curve(truth[rows], risk[rows])[:2] for rows in folds]
+    curves = [precision[-2::-1][recall[-2::-1].searchsorted(GRID)] for precision, recall in points]
+    return np.asarray(np.average(curves, axis=0, weights=[truth[rows].sum() for rows in folds]))
 
 
 def net_benefit(truth: NDArray[np.bool_], risk: Floats, levels: Floats) -> Floats:

@@ -40,12 +40,16 @@ TITLES = {
 
 @dataclass(frozen=True)
 class Predictions:
-    """True classes, probabilities (rows, classes), and the class that was decided on."""
+    """True classes, probabilities (rows, classes), and the class that was decided on.
+
+    Where different models scored the rows, `folds` numbers them. Risks are ranked within a fold.
+    """
 
     y: Index
     proba: Floats
     decided: Index
     positive: int | None
+    folds: Index | None = None
 
     @classmethod
     def at(
@@ -55,7 +59,12 @@ class Predictions:
         return cls(y, proba, decide(proba, positive, threshold), positive)
 
     def take(self, rows: Index | slice) -> Self:
-        return type(self)(self.y[rows], self.proba[rows], self.decided[rows], self.positive)
+        folds = None if self.folds is None else self.folds[rows]
+        return type(self)(self.y[rows], self.proba[rows], self.decided[rows], self.positive, folds)
+
+    def fold_rows(self) -> list[Index]:
+        folds = np.zeros(len(self.y)) if self.folds is None else self.folds
+        return [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
 
     @property
     def targets(self) -> list[int]:
@@ -71,7 +80,16 @@ class Predictions:
         return [(self.y == label, self.proba[:, label]) for label in self.targets]
 
     def auc(self) -> float:
-        return _mean([auc(*pair) for pair in self.against_rest()])
+        return _mean([auc(*pair, self.folds) for pair in self.against_rest()])
+
+    def average_precision(self) -> float:
+        """The mean precision at which a true row is found, among the rows of its fold."""
+        by_class, parts = [], self.fold_rows()
+        for truth, risk in self.against_rest():
+            folds = [(truth[rows], risk[rows]) for rows in parts if truth[rows].any()]
+            found = sum(t.sum() * metrics.average_precision_score(t, r) for t, r in folds)
+            by_class.append(found / truth.sum() if folds else np.nan)
+        return _mean(by_class)
 
     def confusion(self) -> Index:
         """Rows are true classes."""
@@ -88,7 +106,7 @@ def measure(predictions: Predictions) -> dict[str, float]:
     ranked = predictions.against_rest()
     values = {
         "auc": predictions.auc(),
-        "average_precision": _mean([metrics.average_precision_score(*pair) for pair in ranked]),
+        "average_precision": predictions.average_precision(),
         **decision_measures(predictions.confusion(), predictions.targets),
         "brier": predictions.squared_errors().mean(),
         "calibration_slope": _mean([calibration_line(*pair)[1] for pair in ranked]),

@@ -12,6 +12,7 @@ from wearwire.evaluation.metrics import Floats, Index, Predictions
 from wearwire.evaluation.results import Comparison, MethodResult, require_two_classes
 from wearwire.inference.model import Model, decide
 from wearwire.models.dataset import Dataset
+from wearwire.models.leaks import copy_groups, neighbour_correlation
 from wearwire.models.online import KINDS, play
 from wearwire.wire.errors import DataError
 
@@ -41,8 +42,10 @@ def run_stream(
     subjects = np.zeros(len(data), np.intp) if data.subjects is None else data.subjects + 1
     clock = elapsed(data, subjects.astype(np.intp), rate)
     order = np.argsort(clock, kind="stable")
+    clock, subjects, position = clock[order], subjects[order].astype(np.intp), np.arange(len(data))
+    if shuffled := not label_delay and rate == 1 and _sorted_by_label(data):
+        order = np.random.default_rng(seed).permutation(order)
     X, y = data.X[order], data.y[order].astype(np.intp)
-    clock, subjects, position = clock[order], subjects[order].astype(np.intp), np.arange(len(y))
     # The first example that is scored with each label in hand.
     known_from = np.maximum(clock.searchsorted(clock + label_delay * (1 - 1e-6)), position + 1)
 
@@ -82,27 +85,48 @@ def run_stream(
         if progress:
             progress(done, len(learners))
     shares = class_shares(y, known_from, len(data.classes))
-    baselines = no_change(y, known_from, subjects, shares), shares
-    for name, proba in zip(STREAM_BASELINES, baselines, strict=True):
-        results[name] = result(proba, decide(proba, None, None))
+    repeated = no_change(y, known_from, subjects, shares)
+    results["no-change"] = result(repeated, decide(repeated, None, None))
 
     scored = np.flatnonzero(np.all([r.predictions.decided >= 0 for r in results.values()], axis=0))
+    waited = len(y) - len(scored)
+    if not data.inputs.window and (copies := copy_groups(X)) is not None:
+        scored = np.intersect1d(scored, np.unique(copies, return_index=True)[1])
     if len(np.unique(y[scored])) < 2:
         raise DataError(
             "fewer than two classes are left to score once labels have come: the stream lasts "
             f"{clock[-1]:g} s, and --label-delay is {label_delay:g} s"
         )
-    results = {n: replace(r, predictions=r.predictions.take(scored)) for n, r in results.items()}
+    # Stretches take the place of folds, and `majority` is fitted again at the start of each.
+    stretch = stretches(len(scored))
+    shares[scored] = shares[scored[stretch.searchsorted(stretch)]]
+    results["majority"] = result(shares, decide(shares, None, None))
+    for name, own in results.items():
+        results[name] = replace(
+            own, predictions=replace(own.predictions.take(scored), folds=stretch)
+        )
     late = f"{label_delay:g} s later" if label_delay else "at once"
     paced = f", at {rate:g} readings a second" if label_delay and data.seconds is None else ""
     reason = (
         f"Examples are scored in order, {batch_rows} at a time, and each label comes "
-        f"{late}{paced}. {len(y) - len(scored):,} came before every method could answer, "
+        f"{late}{paced}. {waited:,} came before every method could answer, "
         "and are left out."
     )
-    units = (subjects[scored], "subjects") if np.ptp(subjects) else None
-    units = units or (stretches(len(scored)), "stretches of rows")
+    if copied := len(y) - waited - len(scored):
+        reason += f" So are {copied:,} copies of earlier examples."
+    if shuffled:
+        reason += " The table is sorted by its label and has no time, so its rows are shuffled."
+    units = (subjects[scored], "subjects") if np.ptp(subjects) else (stretch, "stretches of rows")
     return Comparison(data, "stream", reason, order[scored], *units, results)
+
+
+def _sorted_by_label(data: Dataset) -> bool:
+    """Whether unrelated rows come a class at a time, so that their order gives the label away."""
+    if data.subjects is not None or data.seconds is not None or data.inputs.window:
+        return False
+    changes = np.count_nonzero(np.diff(data.y))
+    few = changes <= max(stretches(len(data))[-1], len(data.classes))
+    return bool(few and not neighbour_correlation(data.X, data.y))
 
 
 def _warm_up(data: Dataset, rows: Index, spec: MethodSpec, seed: int) -> Model:
@@ -135,11 +159,14 @@ def elapsed(data: Dataset, subjects: Index, rate: float) -> Floats:
 
 
 def class_shares(y: Index, known_from: Index, classes: int) -> Floats:
-    """For each example, the class mix of the labels that had arrived; NaN before the first."""
+    """For each example, the class mix of the labels that had arrived; NaN before the first.
+
+    Each class has one more than its count, so that the first few labels rule none out.
+    """
     cells = np.bincount(known_from * classes + y, minlength=(len(y) + 1) * classes)
     counts = cells.reshape(-1, classes)[: len(y)].cumsum(axis=0)
-    with np.errstate(invalid="ignore"):
-        return np.asarray(counts / counts.sum(axis=1, keepdims=True))
+    total = counts.sum(axis=1, keepdims=True)
+    return np.where(total > 0, (counts + 1) / (total + classes), np.nan)
 
 
 def no_change(y: Index, known_from: Index, subjects: Index, fallback: Floats) -> Floats:

@@ -6,7 +6,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from wearwire.evaluation.bootstrap import RESAMPLES, Bootstrap, Estimate, Scores, stretches
+from wearwire.evaluation.bootstrap import (
+    CLASS_MEASURES,
+    RESAMPLES,
+    Bootstrap,
+    Estimate,
+    Scores,
+    stretches,
+)
 from wearwire.evaluation.metrics import TITLES, Index, mean_defined
 from wearwire.evaluation.result_tables import Cell, ResultTable
 from wearwire.evaluation.results import Comparison
@@ -64,9 +71,6 @@ class Summary:
     def baselines(self) -> list[str]:
         return [name for name in self.scores if name in (*BASELINES, *STREAM_BASELINES)]
 
-    def fold_mean(self, method: str) -> float:
-        return float(mean_defined(np.array(self.fold_aucs[method], dtype=np.float64)))
-
     def notes(self) -> list[str]:
         comparison = self.comparison
         notes = list(comparison.data.notes)
@@ -76,11 +80,6 @@ class Summary:
             )
         if (units := np.count_nonzero(np.bincount(comparison.units))) < FEW_UNITS:
             notes.append(f"With only {units} {comparison.resampled}, the intervals are too narrow.")
-        if comparison.fold is not None and abs(self.scores["majority"].values["auc"] - 0.5) > 0.05:
-            notes.append(
-                "The class mix differs between folds, which moves the pooled AUC even of "
-                "majority: compare the means over folds as well."
-            )
         for name, result in comparison.results.items():
             notes += [f"{name}: {note}" for note in result.notes]
         return notes
@@ -91,8 +90,12 @@ class Summary:
             name: _measures(self.scores[name])
             | {
                 "auc_minus": {b: d._asdict() for b, d in self._differences(name).items()},
-                "auc_fold_mean": self.fold_mean(name),
+                "auc_fold_mean": float(mean_defined(np.array(self.fold_aucs[name], dtype=float))),
                 "auc_by_fold": self.fold_aucs[name],
+                "by_class": {
+                    data.classes[code]: _measures(own)
+                    for code, own in self.scores[name].by_class.items()
+                },
                 "thresholds": result.thresholds,
                 "confusion": result.predictions.confusion(),
                 "seconds": result.seconds,
@@ -119,7 +122,8 @@ class Summary:
 
     def tables(self) -> dict[str, ResultTable]:
         """Each table that has rows, by name."""
-        tables = [self._headline(), self._paired(), self._all(), self._groups(), self._folds()]
+        tables = [self._headline(), self._paired(), self._by_class(), self._all()]
+        tables += [self._groups(), self._folds()]
         return {table.name: table for table in tables if table.rows}
 
     def _differences(self, method: str) -> dict[str, Estimate]:
@@ -127,13 +131,11 @@ class Summary:
         return {name: self.scores[method].auc_minus(self.scores[name]) for name in others}
 
     def _headline(self) -> ResultTable:
-        folded = self.comparison.fold is not None
-        titles = [TITLES[name] for name in HEADLINE]
         rows: list[list[Cell]] = []
         for method, scores in self.scores.items():
-            figures = [self.fold_mean(method)] * folded + [scores.values[n] for n in HEADLINE]
+            figures = [scores.values[name] for name in HEADLINE]
             rows.append([method, scores["auc"], *figures, self.comparison.results[method].seconds])
-        header = ["method", "AUC", *["fold mean"] * folded, *titles, "seconds"]
+        header = ["method", "AUC", *(TITLES[name] for name in HEADLINE), "seconds"]
         note = f"95% intervals, from {RESAMPLES:,} resamples of {self.comparison.resampled}."
         return ResultTable("results", "Results", header, rows, note)
 
@@ -148,13 +150,26 @@ class Summary:
         title = "AUC minus each baseline's"
         return ResultTable("differences", title, ["method", *self.baselines], rows, note)
 
+    def _by_class(self) -> ResultTable:
+        data = self.comparison.data
+        tested = np.bincount(data.y[self.comparison.rows]).tolist()
+        rows: list[list[Cell]] = [
+            [data.classes[code], count, method, *(own[name] for name in CLASS_MEASURES)]
+            for code, count in enumerate(tested)
+            for method, scores in self.scores.items()
+            if method != "majority" and (own := scores.by_class.get(code))
+        ]
+        header = ["class", "rows", "method", *(TITLES[name] for name in CLASS_MEASURES)]
+        note = "Each class against the rest. The likeliest class is the answer."
+        return ResultTable("by_class", "Each class", header, rows, note)
+
     def _all(self) -> ResultTable:
         rows: list[list[Cell]] = [
             [title, *(scores[name] for scores in self.scores.values())]
             for name, title in TITLES.items()
         ]
         if self.comparison.data.positive is None:
-            note = "Each class takes a turn against the rest; the likeliest class is the answer."
+            note = "Means over the classes, each against the rest. The likeliest is the answer."
         elif self.comparison.fold is None:
             note = (
                 "As in a worker, a risk is positive from the batch model's threshold on, or "
@@ -195,4 +210,4 @@ class Summary:
 
 
 def _measures(scores: Scores) -> dict[str, Any]:
-    return scores.values | {"intervals": {name: scores[name][1:] for name in TITLES}}
+    return scores.values | {"intervals": {name: scores[name][1:] for name in scores.values}}

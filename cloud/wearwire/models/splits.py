@@ -54,6 +54,11 @@ def holdout(data: Dataset, share: float, seed: int) -> Split:
     return _choose(data, _Layout(1, 1 / share), seed)
 
 
+def tests_two_classes(y: NDArray[np.integer], folds: list[Fold]) -> bool:
+    """Whether any test part has rows to rank against each other."""
+    return any(np.ptp(y[test]) for _, test in folds)
+
+
 def _choose(data: Dataset, layout: _Layout, seed: int) -> Split:
     if len(data.y) == 0:
         raise DataError("there are no labelled rows to split")
@@ -66,7 +71,7 @@ def _choose(data: Dataset, layout: _Layout, seed: int) -> Split:
         if untested.any():
             names = ", ".join(repr(data.classes[c]) for c in np.flatnonzero(untested)[:5])
             split.reason += f" No row of class {names} could be held out."
-        if np.count_nonzero(tested) > 1:
+        if tests_two_classes(data.y, split.folds):
             return split
         fallback = fallback or split
     if fallback is None:
@@ -115,7 +120,7 @@ def _candidates(data: Dataset, layout: _Layout, rng: np.random.Generator) -> Ite
 def _with_two_classes(y: Index, subjects: Index, layout: _Layout) -> _Layout:
     """Where the label is a subject's diagnosis, no more parts than can each test two classes.
 
-    A part of one class shifts its training rows' mix against it, which drags pooled AUC to 0.
+    Rows are ranked within a part, so a part of one class would add nothing to the AUC.
     """
     diagnosis = np.empty(subjects.max() + 1, dtype=np.intp)
     diagnosis[subjects] = y

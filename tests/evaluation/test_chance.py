@@ -1,0 +1,117 @@
+"""A constant scores 0.5 under every split, and noise about 0.5 however it is laid out."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import wearwire.api as ww
+from tests.models.samples import QUICK, batch_of, patients
+from wearwire.evaluation.bootstrap import Bootstrap
+from wearwire.evaluation.cross_validation import MethodSpec, cross_validate, outer_split
+from wearwire.evaluation.figures import GRID, mean_precision, mean_roc
+from wearwire.evaluation.metrics import Predictions
+from wearwire.evaluation.stream import run_stream
+from wearwire.evaluation.summary import Summary
+from wearwire.models.dataset import Dataset
+
+ROWS = np.arange(600)
+
+
+def uneven(layout, classes):
+    """Stretches of one class and stretches of several, so that folds differ in their class mix."""
+    rng = np.random.default_rng(0)
+    y = np.where((ROWS > 200) & (ROWS < 480), 0, rng.integers(classes, size=600))
+    columns = {
+        "subject": {"subject": ROWS // 120},
+        "time": {"time": ROWS},
+        "blocks": {name: rng.normal(size=600).cumsum() for name in "ab"},
+    }[layout]
+    noise = rng.normal(size=600)
+    return Dataset.of(batch_of("1" if classes == 2 else None, x=noise, y=y, **columns))
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("layout", ["subject", "time", "blocks", "stream"])
+def test_a_constant_scores_one_half(layout, classes):
+    if layout == "stream":
+        comparison = run_stream(uneven("time", classes), [MethodSpec("os-elm")])
+    else:
+        data, split = outer_split(uneven(layout, classes), 5, 0)
+        assert any(not np.ptp(data.y[test]) for _, test in split.folds)
+        comparison = cross_validate(
+            data, split, [MethodSpec("naive-bayes"), MethodSpec("majority")]
+        )
+    result = Summary.of(comparison, 0).to_dict()
+    method, *_, majority = result["methods"].values()
+    assert result["split"] == layout
+    assert [majority["auc"], *majority["intervals"]["auc"]] == pytest.approx([0.5] * 3)
+    difference = method["auc_minus"]["majority"]
+    assert [difference[end] + 0.5 for end in ("value", "low", "high")] == pytest.approx(
+        [method["auc"], *method["intervals"]["auc"]]
+    )
+    assert [own["auc"] for own in majority["by_class"].values()] == pytest.approx(
+        [0.5] * 3 if classes == 3 else []
+    )
+
+
+def test_a_split_whose_every_part_holds_one_class_is_not_used():
+    y = np.r_[np.arange(200) % 2, np.repeat([0, 1], 200)]
+    data, split = outer_split(Dataset.of(batch_of(x=np.sin(ROWS**2), time=ROWS, y=y)), 2, 0)
+    assert any(np.ptp(data.y[test]) for _, test in split.folds)
+
+
+def noise(layout):
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame(rng.normal(size=(600, 6)).round(3), columns=list("abcdef"))
+    if layout == "people":
+        who = rng.permutation(ROWS // 4)
+        frame += 2 * rng.normal(size=(150, 6))[who]
+        return frame.assign(xk=who + 5000, ill=who % 2)
+    if layout == "copied":
+        return frame.assign(ill=ROWS % 2).iloc[rng.permutation(np.tile(ROWS[:300], 3))]
+    return frame.assign(ill=ROWS // {"sorted": 337, "runs": 50}[layout] % 2)
+
+
+@pytest.mark.parametrize("layout", ["sorted", "runs", "people", "copied"])
+def test_noise_scores_about_one_half(layout):
+    forest = MethodSpec("random-forest", settings=QUICK["random-forest"])
+    data, split = outer_split(Dataset.of(ww.load(noise(layout)).labelled()), 3, 0)
+    for result in cross_validate(data, split, [MethodSpec("logistic"), forest]).results.values():
+        assert result.predictions.auc() == pytest.approx(0.5, abs=0.1)
+    model = ww.train(noise(layout), forest.method, settings=forest.settings, require="auc>=0")
+    assert model.training["held_out_auc"] == pytest.approx(0.5, abs=0.17)
+
+
+@pytest.mark.parametrize("layout", ["sorted", "runs", "copied"])
+def test_a_stream_of_noise_scores_about_one_half(layout):
+    result = ww.evaluate(noise(layout), stream=True).to_dict()
+    assert result["methods"]["os-elm"]["auc"] == pytest.approx(0.5, abs=0.12)
+
+
+def test_the_curves_and_the_intervals_agree_with_figures_taken_within_folds():
+    rng = np.random.default_rng(0)
+    folds = np.arange(3000) // 1000
+    truth = rng.random(3000) < np.array([0.1, 0.5, 0.8])[folds]
+    risk = 1 / (1 + np.exp(2 * folds - rng.normal(size=3000) - truth))
+    y = truth.astype(np.intp)
+    predictions = Predictions(y, np.column_stack([1 - risk, risk]), y, 1, folds)
+    scores, parts = Bootstrap(np.arange(3000), 0).score(predictions), predictions.fold_rows()
+    assert scores["auc"].low < 0.76 < scores["auc"].high < scores["auc"].low + 0.06
+    for name, curve in (("auc", mean_roc), ("average_precision", mean_precision)):
+        area = np.trapezoid(curve(truth, risk, parts), GRID)
+        assert area == pytest.approx(scores[name].value, abs=0.003)
+
+
+def test_each_of_three_classes_has_its_own_measures():
+    data, split = outer_split(patients(300, classes=3), 3, 0)
+    summary = Summary.of(cross_validate(data, split, [MethodSpec("logistic")]), 0)
+    result = summary.to_dict()["methods"]["logistic"]
+    confusion = result["confusion"]
+    for code, own in enumerate(result["by_class"].values()):
+        assert own["sensitivity"] == confusion[code, code] / confusion[code].sum()
+        assert own["precision"] == confusion[code, code] / confusion[:, code].sum()
+        assert own["intervals"]["auc"][0] < own["auc"] < own["intervals"]["auc"][1]
+    assert np.mean([own["auc"] for own in result["by_class"].values()]) == result["auc"]
+    assert [row[:3] for row in summary.tables()["by_class"].rows] == [
+        [name, 100, "logistic"] for name in "012"
+    ]
