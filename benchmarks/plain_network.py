@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from wearwire.estimators.cnn_gru_network import KERNEL_WIDTH, Weights
+from wearwire.inference.cnn_gru import KERNEL_WIDTH, Weights
 
 
 class PlainNetwork(nn.Module):

@@ -19,8 +19,8 @@ from sklearn.svm import SVC, LinearSVC
 from benchmarks.harness import Comparison, data_file, take_turns
 from wearwire.estimators.ensvm import ENSVM
 from wearwire.estimators.kelm import KernelELM
-from wearwire.estimators.kernels import Floats, Ints
 from wearwire.estimators.mrmr import MRMR
+from wearwire.features.inputs import Floats, Indices
 from wearwire.models.dataset import Dataset
 from wearwire.tables import open_table
 
@@ -52,7 +52,7 @@ def run(data_dir: Path) -> Iterator[Comparison]:
         yield Comparison(f"fit ENSVM on {ROWS:,} cardio rows, CPU", name, goal, *sides, remark)
 
 
-def _kelm(X: Floats, y: Ints) -> Comparison:
+def _kelm(X: Floats, y: Indices) -> Comparison:
     sides = turns(
         partial(KernelELM(gamma=0.05).out_of_fold, X, y, [{"C": 1.0}], None),
         partial(cross_val_predict, KernelRidge(kernel="rbf", gamma=0.05), X, 2.0 * y - 1, cv=10),
@@ -61,7 +61,7 @@ def _kelm(X: Floats, y: Ints) -> Comparison:
     return Comparison(work, "ten-fold KernelRidge", 5, *sides, "ours leaves one row out at a time")
 
 
-def _append(X: Floats, y: Ints, rounds: int = 7) -> Comparison:
+def _append(X: Floats, y: Indices, rounds: int = 7) -> Comparison:
     fitted = ENSVM(n_jobs=1, random_state=0).fit(X[:ROWS], y[:ROWS])
     copies, end = [copy.deepcopy(fitted) for _ in range(rounds)], ROWS + MORE_ROWS
     sides = turns(

@@ -15,7 +15,7 @@ from benchmarks.harness import Comparison, data_file, take_turns
 from wearwire.estimators import OSELMClassifier
 from wearwire.features.inputs import Floats, Indices
 from wearwire.models.dataset import Dataset
-from wearwire.models.preprocess import Encode, Prepare
+from wearwire.models.inputs import fit_encoding, fit_scaling
 from wearwire.tables import DataOptions, open_table
 
 HIDDEN = 256
@@ -33,7 +33,7 @@ STREAMS = {
 
 def run(data_dir: Path) -> Iterator[Comparison]:
     eeg = Dataset.of(open_table(data_file(data_dir, "eeg_eye_state.arff")).read())
-    X = Prepare(eeg.inputs).fit(eeg.X[:FIRST_ROWS]).transform(eeg.X)
+    X = fit_scaling(eeg.inputs, eeg.X[:FIRST_ROWS])(eeg.X)
     yield against_pyoselm(X, eeg.y, size=1, calls=400, goal=50)
     yield against_pyoselm(X, eeg.y, size=256, calls=50, goal=10)
     for name, (file, options) in STREAMS.items():
@@ -74,16 +74,16 @@ def against_river(name: str, data: Dataset) -> Comparison:
     batches = [slice(start, start + STREAM_BATCH) for start in starts]
     risks = np.empty((2, len(y)))
     # Trees need no scaler. River's dictionaries are made outside the timing; our scaling is not.
-    encoded = Encode(data.inputs).fit(X[:FIRST_ROWS]).transform(X).tolist()
+    encoded = fit_encoding(data.inputs, X[:FIRST_ROWS])(X).tolist()
     rows = [{i: cell for i, cell in enumerate(row) if not np.isnan(cell)} for row in encoded]
     labels = y.tolist()
 
     def ours() -> None:
-        prepare = Prepare(data.inputs).fit(X[:FIRST_ROWS])
+        prepare = fit_scaling(data.inputs, X[:FIRST_ROWS])
         model = OSELMClassifier(HIDDEN, random_state=0)
-        model.fit(prepare.transform(X[:FIRST_ROWS]), y[:FIRST_ROWS])
+        model.fit(prepare(X[:FIRST_ROWS]), y[:FIRST_ROWS])
         for batch in batches:
-            scaled = prepare.transform(X[batch])
+            scaled = prepare(X[batch])
             risks[0, batch] = model.predict_proba(scaled)[:, 1]
             model.partial_fit(scaled, y[batch])
 

@@ -18,7 +18,7 @@ from benchmarks.harness import Comparison, data_file, take_turns
 from wearwire.features.windows import band_starts
 from wearwire.models import model_file
 from wearwire.models.dataset import Dataset
-from wearwire.models.preprocess import Summarize
+from wearwire.models.inputs import flattening
 from wearwire.models.training import train
 from wearwire.tables import DataOptions, open_table
 
@@ -44,8 +44,7 @@ def run(data_dir: Path) -> Iterator[Comparison]:
 
     options = DataOptions(label="annotation", subject="subject", run="run", time="time_ms")
     gait = Dataset.of(open_table(data_file(data_dir, "daphnet.csv.gz"), options).read(), 256, 64)
-    summarize = Summarize(gait.inputs).fit(gait.X)
-    seconds = take_turns(partial(summarize.transform, gait.X), partial(_with_scipy, gait.X))
+    seconds = take_turns(partial(flattening(gait.inputs), gait.X), partial(_with_scipy, gait.X))
     yield Comparison(f"features of {len(gait):,} Daphnet windows", "SciPy", 2, *seconds)
 
 

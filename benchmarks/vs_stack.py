@@ -35,7 +35,7 @@ def run(data_dir: Path) -> Iterator[Comparison]:
     eeg = eeg.take(slice(len(eeg) // ROWS * ROWS))
     data = Dataset.of(eeg)
     model = train(data.take(slice(len(data) // 2)), settings={"optimizer": "none"})
-    names, weights = list(data.inputs.names), model.estimator.steps[-1][1].weights_
+    names, weights = list(data.inputs.names), model.predictor.steps[-1].weights
     first = {name: stack[0].astype(np.float32) for name, stack in weights.items()}
     setup = conventional.Setup(names, first, HIDDEN, data.X[:FIRST_ROWS], data.y[:FIRST_ROWS])
     cells = zip(data.X.tolist(), data.y.tolist(), strict=True)

@@ -19,11 +19,11 @@ import torch
 from benchmarks.harness import Comparison, data_file
 from benchmarks.plain_network import PlainNetwork
 from wearwire.estimators import CNNGRUClassifier, SearchCV
-from wearwire.estimators.cnn_gru_network import draw_weights
-from wearwire.estimators.trials import make_folds, misranked
+from wearwire.estimators.cnn_gru_weights import draw_weights
+from wearwire.estimators.trials import auc_loss, make_folds
 from wearwire.models.dataset import Dataset
+from wearwire.models.inputs import fit_scaling
 from wearwire.models.methods.bfo_cnn_gru import BUDGET, axes
-from wearwire.models.preprocess import Prepare
 from wearwire.optimize import BacterialForaging, Choice, Integer, Log, Settings, Space, minimize
 from wearwire.tables import open_table
 
@@ -36,7 +36,7 @@ COLONY = BacterialForaging(population=8)
 
 class Task:
     def __init__(self, data: Dataset, seed: int) -> None:
-        self.X, self.y, self.seed = Prepare(data.inputs).fit_transform(data.X), data.y, seed
+        self.X, self.y, self.seed = fit_scaling(data.inputs, data.X)(data.X), data.y, seed
         self.folds = make_folds(5, self.X, self.y, None, seed)
         self.model = CNNGRUClassifier(smote=True, device="cpu", random_state=seed)
         self.space = Space(axes(self.model))
@@ -75,7 +75,7 @@ class Loop:
             proba.extend((logits + skip[:, None]).softmax(2).mean(1).tolist())
             truth.extend(heat.codes[test, None] == [0, 1])
             folds.extend([fold] * len(test))
-            yield 1 - misranked(np.array(proba), np.array(truth), np.array(folds))
+            yield 1 - auc_loss(np.array(proba), np.array(truth), np.array(folds))
 
     def _trained(self, lesson, skip: torch.Tensor, settings: Settings) -> PlainNetwork:
         steps, size, _, seed = self.heat.plan

@@ -1,15 +1,12 @@
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from wearwire.estimators import CNNGRUClassifier, ValidSMOTE
+from wearwire.estimators import CNNGRUClassifier, SearchCV, ValidSMOTE
 from wearwire.estimators.trials import make_folds
-from wearwire.models import state
+from wearwire.optimize import Integer, RandomSearch, Space
 from wearwire.wire.errors import DataError
 
 
@@ -71,8 +68,8 @@ def test_a_large_table_is_sampled_and_says_so():
     X, y = table(5000, columns=200, cut=2.5)
     model = quick(max_rows=400).fit(X, y)
     assert f"fitted on {200 + y.sum()} of the 5,000 rows" in model.notes_[0]
-    assert len(model.reader_.columns) == 64
-    assert 199 in model.reader_.columns
+    assert len(model.network_.network_input.columns) == 64
+    assert 199 in model.network_.network_input.columns
 
 
 def test_a_stacked_fold_gives_what_a_fit_on_its_rows_gives():
@@ -110,10 +107,9 @@ def test_smote_sees_each_folds_training_rows_once_and_nothing_else(monkeypatch):
         return resample(self, rows, labels)
 
     monkeypatch.setattr(ValidSMOTE, "fit_resample", spy)
-    model = quick(smote=True)
-    model.out_of_fold(X, y, [{"hidden": 2}, {"hidden": 3}], folds)
-    model.out_of_fold(X, y, [{"C": 0.1}], folds)
-    assert seen == [sorted(X[train, 0]) for train, _ in folds]
+    space, in_pairs = Space({"hidden": Integer(2, 9)}), RandomSearch(population=2)
+    SearchCV(quick(smote=True), space, in_pairs, budget=4, cv=folds).fit(X, y)
+    assert seen[:-1] == [sorted(X[train, 0]) for train, _ in folds]
 
 
 def test_noise_scores_as_chance_despite_smote():
@@ -136,19 +132,6 @@ def test_a_class_that_a_fold_lacks_gets_no_probability_there():
     (proba,) = quick(smote=True).out_of_fold(X, y, [{}], [(np.arange(60, 240), test)])
     assert proba[test, 2].max() < 1e-6
     assert np.isnan(proba[60:]).all()
-
-
-def test_a_saved_network_predicts_without_torch(tmp_path):
-    X, y = table()
-    model = quick().fit(X, y)
-    (tmp_path / "model").write_bytes(state.dump(model))
-    script = (
-        "import sys; from wearwire.models.state import restore;"
-        "print(restore(open('model', 'rb').read()).predict_proba([[0, 0, 0, 1]])[0, 1]);"
-        "sys.exit('torch' in sys.modules)"
-    )
-    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, timeout=120)
-    assert float(printed) == pytest.approx(model.predict_proba([[0, 0, 0, 1]])[0, 1])
 
 
 @pytest.mark.parametrize(

@@ -6,16 +6,10 @@ import torch
 from torch import nn
 
 from benchmarks.plain_network import PlainNetwork
-from wearwire.estimators.cnn_gru_lesson import Candidate, Lesson, Plan
-from wearwire.estimators.cnn_gru_network import (
-    NUMPY,
-    draw_weights,
-    forward,
-    stack_weights,
-    unstack_weights,
-    voters,
-)
+from wearwire.estimators.cnn_gru_fold import Candidate, Plan, TrainingFold
 from wearwire.estimators.cnn_gru_training import TORCH, train
+from wearwire.estimators.cnn_gru_weights import draw_weights, stack_weights, unstack_weights
+from wearwire.inference.cnn_gru import NUMPY, forward, voters
 
 WIDTHS = [(3, 6), (5, 4), (1, 1)]
 SHAPES = [(8,), (7,), (1,), (8, 3), (5, 2), (1, 4)]
@@ -64,23 +58,23 @@ def test_training_matches_cross_entropy_and_adam():
     rng = np.random.default_rng(2)
     X, codes, steps = rng.normal(size=(40, 6)), np.arange(40) % 3, 8
     options = {"sequence": None, "balance": None, "most_rows": 99, "seed": 0}
-    lessons = [Lesson(X, codes, rows, 3, **options) for rows in np.arange(40).reshape(2, 20)]
+    folds = [TrainingFold(X, codes, rows, 3, **options) for rows in np.arange(40).reshape(2, 20)]
     candidates = [Candidate(3, 6, 0.01, 0.0, 1.0), Candidate(5, 4, 0.03, 0.0, 0.1)]
     drawn = [draw_weights((6,), c.filters, c.hidden, 3, seed=0) for c in candidates]
     for network in drawn:
         network["readout"] += rng.normal(size=network["readout"].shape)
-    trained = train([drawn] * 2, lessons, candidates, Plan(steps, 20, "cpu", 0), range(steps))
+    trained = train([drawn] * 2, folds, candidates, Plan(steps, 20, "cpu", 0), range(steps))
 
-    for lesson, ends in zip(lessons, trained, strict=True):
+    for fold, ends in zip(folds, trained, strict=True):
         for candidate, start, end in zip(candidates, drawn, ends, strict=True):
-            layers, (weights, bias) = PlainNetwork(start).double(), lesson.skip(candidate.C)
+            layers, (weights, bias) = PlainNetwork(start).double(), fold.skip(candidate.C)
             adam = torch.optim.Adam(layers.parameters(), betas=(0.9, 0.99))
-            skip = torch.tensor(lesson.X @ weights.T + bias)[:, None]
-            truth = torch.tensor(lesson.codes)[:, None].expand(-1, candidate.filters)
+            skip = torch.tensor(fold.X @ weights.T + bias)[:, None]
+            truth = torch.tensor(fold.codes)[:, None].expand(-1, candidate.filters)
             for step in range(steps):
                 adam.zero_grad()
                 adam.param_groups[0]["lr"] = candidate.learning_rate * (1 - step / steps)
-                logits = layers(torch.tensor(lesson.x).double()) + skip
+                logits = layers(torch.tensor(fold.x).double()) + skip
                 nn.functional.cross_entropy(logits.transpose(1, 2), truth).backward()
                 adam.step()
             for name, values in end.items():

@@ -3,7 +3,8 @@ from sklearn.metrics import brier_score_loss
 
 from wearwire.estimators import DeepOSELMClassifier
 from wearwire.estimators.deep_os_elm import gradients
-from wearwire.estimators.hidden_layers import activations, draw_layers
+from wearwire.estimators.hidden_layers import draw_layers
+from wearwire.inference.elm import activations
 
 
 def test_missing_cells_take_the_initial_batch_s_means():

@@ -1,5 +1,6 @@
 import copy
 import os
+import pickle
 import subprocess
 import sys
 import tracemalloc
@@ -14,8 +15,7 @@ from sklearn.model_selection import StratifiedKFold
 from tests.models.samples import patients
 from wearwire.estimators import ENSVM, partitions
 from wearwire.estimators.fusion import fuse
-from wearwire.estimators.margins import Link, signs_of
-from wearwire.models import state
+from wearwire.estimators.margins import fit_link, signs_of
 from wearwire.models.training import train
 from wearwire.wire.errors import DataError
 
@@ -51,16 +51,13 @@ def test_updates_equal_fitting_every_partition_again(fusion, classes):
         assert np.abs(model.predict_proba(X) - before.predict_proba(X)).max() > 1e-3
 
 
-def test_updates_equal_a_saved_model_that_is_given_the_edited_table():
-    X, y = table(gaps=0)
-    model = ensemble(X, y).add(X[1000:1300], y[1000:1300]).remove([5, 1001])
-    X[[7, 5, 1200]], y[[7, 5, 1200]] = X[1300:1303], y[1300:1303]
-    model.change([7, 5, 1200], X[1300:1303], y[1300:1303])
-    loaded = state.restore(state.dump(model))
-    with pytest.raises(DataError, match="resume"):
-        loaded.remove([0])
-    loaded.resume(X[:1300], y[:1300]).refit_partitions()
-    np.testing.assert_allclose(loaded.predict_proba(X), model.predict_proba(X), atol=1e-5)
+def test_a_pickled_ensemble_is_updated_as_the_original_is():
+    X, y = table()
+    model = ensemble(X, y).add(X[1000:1300], y[1000:1300])
+    loaded = pickle.loads(pickle.dumps(model))
+    for each in (model, loaded):
+        each.remove([5, 1001]).change([7, 5, 1200], X[1300:1303], y[1300:1303])
+    np.testing.assert_allclose(loaded.predict_proba(X), model.predict_proba(X), atol=1e-9)
 
 
 def test_rounds_go_on_to_the_same_point_and_a_warm_start_needs_fewer(monkeypatch):
@@ -90,7 +87,7 @@ def test_a_partition_may_be_emptied_and_filled_again():
 def test_a_refused_update_changes_nothing():
     X, y = table()
     model = ensemble(X, y)
-    saved = state.dump(model)
+    saved = pickle.dumps(model)
     for update, cause in (
         (lambda: model.add(X[:1], [9]), "class 9 is new"),
         (lambda: model.remove([1000]), "0 to 999"),
@@ -100,7 +97,7 @@ def test_a_refused_update_changes_nothing():
     ):
         with pytest.raises(DataError, match=cause):
             update()
-    assert state.dump(model) == saved
+    assert pickle.dumps(model) == saved
 
 
 def test_empty_records_are_dropped_but_still_scored():
@@ -134,8 +131,8 @@ def test_the_product_rule_orders_rows_as_the_product_of_probabilities_does():
     signs, homes = signs_of(rng.integers(2, size=600), 2), np.arange(600) % 3
     scores = signs + rng.normal(size=(3, 600, 1)) * np.array([1, 2, 3])[:, None, None]
     weights, _ = fuse(scores.copy(), homes, signs, "product")
-    links = [Link.fit(scores[e][homes != e], signs[homes != e]) for e in range(3)]
-    product = np.prod([link.proba(scores[e]) for e, link in enumerate(links)], axis=0)
+    links = [fit_link(scores[e][homes != e], signs[homes != e]) for e in range(3)]
+    product = np.prod([link(scores[e]) for e, link in enumerate(links)], axis=0)
     gap = logit(product[:, 1] / product.sum(axis=1)) - weights[:, 0] @ scores[:, :, 0]
     assert expit(gap).std() < 1e-6
 

@@ -7,7 +7,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import GroupKFold, LeaveOneOut, cross_val_predict
 
 from wearwire.estimators import KernelELM
-from wearwire.estimators.margins import Link, signs_of
+from wearwire.estimators.margins import fit_link, signs_of
 from wearwire.wire.errors import DataError
 
 X, y = load_iris(return_X_y=True)
@@ -27,7 +27,7 @@ def test_leave_one_out_equals_a_fit_without_each_row():
     oracle = KernelRidge(alpha=1 / 8, kernel="rbf", gamma=0.2)
     margins = cross_val_predict(oracle, X, SIGNS, cv=LeaveOneOut())
     [proba] = KernelELM(gamma=0.2).out_of_fold(X, y, [{"C": 8}], None)
-    np.testing.assert_allclose(proba, Link.fit(margins, SIGNS, False).proba(margins), atol=1e-8)
+    np.testing.assert_allclose(proba, fit_link(margins, SIGNS, False)(margins), atol=1e-8)
 
 
 def test_the_reduced_kernel_is_ridge_on_nystroem_features():
@@ -40,7 +40,7 @@ def test_the_reduced_kernel_is_ridge_on_nystroem_features():
 
     margins = cross_val_predict(oracle, features, SIGNS, cv=LeaveOneOut())
     [proba] = model.out_of_fold(X, y, [{}], None)
-    np.testing.assert_allclose(proba, Link.fit(margins, SIGNS, False).proba(margins), atol=1e-6)
+    np.testing.assert_allclose(proba, fit_link(margins, SIGNS, False)(margins), atol=1e-6)
 
 
 def test_given_folds_equal_separate_fits_and_leave_other_rows_unscored():

@@ -1,8 +1,5 @@
 """What every kernel classifier promises, and the kernels and the link that they share."""
 
-import doctest
-import importlib
-
 import numpy as np
 import pytest
 from scipy.special import expit
@@ -13,9 +10,11 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from wearwire.estimators import ENSVM, MRMR, MRMRSVC, KernelELM, RegressionImputer, SmoothSVM
-from wearwire.estimators.kernels import Kernel, pick_centres, stratified_sample
-from wearwire.estimators.margins import Link, signs_of
-from wearwire.models import state
+from wearwire.estimators.folds import stratified_sample
+from wearwire.estimators.kernels import pick_centres
+from wearwire.estimators.margins import fit_link, signs_of
+from wearwire.inference.kernels import Kernel, KernelExpansion
+from wearwire.inference.serialization import dump, restore
 from wearwire.wire.errors import DataError
 
 CLASSIFIERS = [
@@ -48,15 +47,6 @@ def test_scikit_learns_checks(estimator, check):
 
 
 @pytest.mark.parametrize(
-    "name", ["kernels", "kelm", "mrmr", "mrmr_svc", "smooth_svm", "regression_imputer", "ensvm"]
-)
-def test_docstring_examples(name):
-    result = doctest.testmod(importlib.import_module(f"wearwire.estimators.{name}"))
-    assert result.attempted
-    assert not result.failed
-
-
-@pytest.mark.parametrize(
     ("name", "theirs", "options"),
     [
         ("rbf", "rbf", {"gamma": 0.3}),
@@ -70,7 +60,9 @@ def test_kernels_equal_scikit_learns(name, theirs, options):
     X, _ = table(900)
     kernel, expected = Kernel(name, 0.3, 4, 0.5), pairwise_kernels(X, X[:300], theirs, **options)
     np.testing.assert_allclose(kernel(X, X[:300]), expected, atol=1e-9)
-    np.testing.assert_allclose(kernel.expand(X, X[:300], X[:300]), expected @ X[:300], atol=1e-7)
+    np.testing.assert_allclose(
+        KernelExpansion(kernel, X[:300], X[:300])(X), expected @ X[:300], atol=1e-7
+    )
 
 
 def test_the_rbf_keeps_its_digits_far_from_the_origin():
@@ -89,11 +81,11 @@ def test_the_link_finds_the_true_odds_and_never_reverses_an_order():
     rng = np.random.default_rng(0)
     margins = rng.normal(size=(20_000, 1))
     signs = signs_of((rng.random(20_000) < expit(3 * (margins[:, 0] - 0.5))).astype(int), 2)
-    link = Link.fit(margins, signs)
-    assert (link.slope, link.offset[0]) == pytest.approx((3, -0.5), rel=0.05)
-    backwards = Link.fit(-margins, signs)
+    link = fit_link(margins, signs)
+    assert (link.slope, link.offsets[0]) == pytest.approx((3, -1.5), rel=0.05)
+    backwards = fit_link(-margins, signs)
     assert backwards.slope > 0
-    assert backwards.proba(-margins)[:, 1].mean() == pytest.approx((signs > 0).mean(), abs=0.01)
+    assert backwards(-margins)[:, 1].mean() == pytest.approx((signs > 0).mean(), abs=0.01)
 
 
 @each_classifier
@@ -112,8 +104,9 @@ def test_a_seed_repeats_and_a_saved_model_agrees(model):
     first = clone(model).fit(X, y)
     expected = first.predict_proba(X)
     clone(model).fit(*table(seed=1))
-    for same in (first, clone(model).fit(X, y), state.restore(state.dump(first))):
-        np.testing.assert_array_equal(same.predict_proba(X), expected)
+    saved = restore(dump(first.predictor()))
+    for same in (first.predict_proba, clone(model).fit(X, y).predict_proba, saved):
+        np.testing.assert_array_equal(same(X), expected)
 
 
 @each_classifier

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -9,7 +11,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from wearwire.estimators import DeepOSELMClassifier, OSELMClassifier
 from wearwire.estimators.os_elm import MOST_UPDATES
-from wearwire.models import state
 
 both = pytest.mark.parametrize("kind", [OSELMClassifier, DeepOSELMClassifier])
 
@@ -166,7 +167,7 @@ def test_probabilities_are_near_the_true_ones():
 def test_a_restored_model_learns_on_and_shares_nothing(kind):
     X, y = table()
     model = kind(random_state=0).fit(X[:99], y[:99]).partial_fit(X[99:100], y[99:100])
-    copy = state.restore(state.dump(model))
+    copy = pickle.loads(pickle.dumps(model))
     assert_is_ridge(copy.partial_fit(X[100:101], y[100:101]).partial_fit(X[101:], y[101:]), X, y)
     assert_is_ridge(model, X[:100], y[:100])
 

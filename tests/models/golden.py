@@ -1,6 +1,7 @@
 """Writes model files that every later release must open: `python -m tests.models.golden NAME...`.
 
 Once a release has gone out its files are never written again. A new saved form gets a new name.
+`version1_settings` holds files that release 0.1.0 wrote with other settings than the defaults.
 """
 
 import json
@@ -10,11 +11,13 @@ from pathlib import Path
 import numpy as np
 
 from tests.models.samples import batch_of, patients, tremors
+from wearwire.inference.serialization import VERSION
 from wearwire.models import model_file
 from wearwire.models.dataset import Dataset
 from wearwire.models.training import train
 
 FOLDER = Path(__file__).parent / "golden_files"
+NEWEST = FOLDER / f"version{VERSION}"
 SMALL = {
     "bfo-cnn-gru": {"filters": 2, "hidden": 4, "epochs": 5},
     "os-elm": {"n_hidden": 8},
@@ -48,10 +51,10 @@ def write(name):
     else:
         data = patients(48, 3 if shape == "three" else 2)
     model = train(data, method, budget=3, settings=SMALL.get(method))
-    model_file.save(model, FOLDER / f"{name}.safetensors")
+    model_file.save(model, NEWEST / f"{name}.safetensors")
     proba = model.score_rows(probe())
     expected = proba[~np.isnan(proba[:, 0])][:8].round(7).tolist()
-    (FOLDER / f"{name}.json").write_text(json.dumps(expected) + "\n")
+    (NEWEST / f"{name}.json").write_text(json.dumps(expected) + "\n")
 
 
 if __name__ == "__main__":

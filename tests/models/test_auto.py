@@ -25,11 +25,11 @@ def test_auto_drops_a_method_that_cannot_see_the_pattern():
 
 @pytest.mark.parametrize("budget", [1, 2, 7, 20, 60, 500])
 def test_the_budget_is_spent_exactly(budget):
-    assert sum(auto.share_out(budget, auto.ENTRANTS).values()) == budget
+    assert sum(auto.split_budget(budget, auto.CANDIDATES).values()) == budget
 
 
 def test_a_large_budget_lets_every_method_in():
-    entered = {auto.ENTRANTS[place].method for place in auto.share_out(60, auto.ENTRANTS)}
+    entered = {auto.CANDIDATES[place].method for place in auto.split_budget(60, auto.CANDIDATES)}
     assert entered == {*PAPERS, *BASELINES} - {"majority"}
 
 

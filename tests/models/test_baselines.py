@@ -1,13 +1,19 @@
 import numpy as np
 import pytest
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neural_network import MLPClassifier
+from sklearn.tree import DecisionTreeClassifier
 
-from wearwire.models.baselines import trees
-from wearwire.models.baselines.linear import Logistic, NaiveBayes, Perceptron, TunedLogistic
-from wearwire.models.baselines.trees import DecisionTree, GradientBoosting, RandomForest
-from wearwire.wire.errors import WearwireError
+from tests.models.samples import patients
+from wearwire.models.conversion import fit_and_convert, tree_cells
+from wearwire.models.inputs import fit_scaling
+from wearwire.models.methods import TrainingTask, boosting, logistic
+from wearwire.models.training import train
+from wearwire.wire.errors import DataError, WearwireError
 
 
 def table(rows, classes, missing=0.0, seed=0):
@@ -18,52 +24,85 @@ def table(rows, classes, missing=0.0, seed=0):
     return X, y
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def assert_same_in_any_batch(step, new, expected):
+    for rows in (slice(None), slice(1), slice(7, 70), slice(0)):
+        np.testing.assert_allclose(step(new[rows]), expected[rows], atol=1e-6)
+
+
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize(
-    "estimator",
+    "learner",
     [
-        Logistic(),
-        NaiveBayes(),
-        Perceptron({"max_iter": 10, "hidden_layer_sizes": (8, 4)}),
-        Perceptron({"max_iter": 10, "activation": "tanh"}),
-        DecisionTree(),
-        RandomForest({"n_estimators": 10}),
-        GradientBoosting({"max_iter": 15}),
-        GradientBoosting({"max_iter": 3, "max_leaf_nodes": 70, "min_samples_leaf": 1}),
+        LogisticRegression(),
+        GaussianNB(),
+        MLPClassifier((8, 4), max_iter=10),
+        MLPClassifier(max_iter=10, activation="tanh"),
+        MLPClassifier(max_iter=10, activation="logistic"),
+        DecisionTreeClassifier(random_state=0),
+        DecisionTreeClassifier(min_samples_leaf=400),
+        RandomForestClassifier(20, random_state=0),
     ],
     ids=repr,
 )
-def test_copied_arrays_predict_as_scikit_learn_does(estimator, classes):
-    grows = isinstance(estimator, trees.Trees)
-    X, y = table(400, classes, 0.15 * grows)
-    new, _ = table(5_000, classes, 0.1 * grows, seed=1)
-    if grows:
+def test_steps_predict_as_scikit_learn_does(learner, classes):
+    trees = hasattr(learner, "min_samples_leaf")
+    X, y = table(400, classes, 0.15 * trees)
+    new, _ = table(5_000, classes, 0.1 * trees, seed=1)
+    if trees:
         new[::7, 4] = np.nan
-        X, new = X.astype(np.float32), new.astype(np.float32)
-    oracle = estimator.learner(*X.shape, classes).set_params(**estimator.settings or {}).fit(X, y)
-    expected = oracle.predict_proba(new)
-    estimator.fit(X, y)
-    for rows in (slice(None), slice(1), slice(7, 70)):
-        np.testing.assert_allclose(estimator.predict_proba(new[rows]), expected[rows], atol=1e-6)
+    step = fit_and_convert(learner, X, y)
+    assert_same_in_any_batch(step, new, learner.predict_proba(new))
 
 
-def test_a_setting_that_the_copy_cannot_follow_is_refused():
-    X, y = table(400, 2)
-    X[:, 0] = (np.arange(400) % 3 * 2 + y) % 6
+def test_a_learner_that_the_steps_cannot_follow_is_refused(monkeypatch):
+    monkeypatch.setattr(GaussianNB, "predict_proba", lambda _, X: np.full((len(X), 2), 0.5))
     with pytest.raises(WearwireError, match="cannot be saved"):
-        GradientBoosting({"categorical_features": [0], "max_iter": 5}).fit(X, y)
+        fit_and_convert(GaussianNB(), *table(400, 2))
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"max_iter": 15},
+        {"max_iter": 3, "max_leaf_nodes": 70, "min_samples_leaf": 1, "class_weight": "balanced"},
+        {"min_samples_leaf": 400},
+        {"early_stopping": True, "n_iter_no_change": 2, "random_state": 0},
+    ],
+)
+def test_steps_predict_as_lightgbm_does(settings, classes):
+    X, y = table(400, classes, 0.15)
+    new = tree_cells(table(5_000, classes, 0.1, seed=1)[0])
+    booster = boosting.train_booster(tree_cells(X), y, settings)
+    assert booster.current_iteration() < 50
+    expected = booster.predict(new)
+    expected = expected if classes > 2 else np.column_stack([1 - expected, expected])
+    assert_same_in_any_batch(boosting.convert(booster), new, expected)
+
+
+def test_boosting_takes_a_gap_that_training_never_met_as_usual_and_not_as_zero():
+    oxygen = np.linspace(80, 100, 400)[:, None]
+    step = boosting.boost(oxygen, (oxygen[:, 0] < 85).astype(int), {})
+    missing, zero = step(np.array([[np.nan], [0.0]]))[:, 1]
+    assert missing < 0.1 < 0.9 < zero
+
+
+@pytest.mark.parametrize("settings", [{"max_iter": "many"}, {"max_leaf_nodes": 1}, {"loss": "x"}])
+def test_a_bad_setting_of_boosting_is_named(settings):
+    with pytest.raises(DataError, match=f"--set {next(iter(settings))}"):
+        train(patients(40), "gradient-boosting", settings=settings)
 
 
 def test_logistic_takes_the_c_with_the_least_out_of_fold_loss():
-    X, y = table(150, 2)
+    data = patients(150)
+    X, y = fit_scaling(data.inputs, data.X)(data.X), data.y
     folds = list(StratifiedKFold(3).split(X, y))
-    tuned = TunedLogistic(Logistic(), folds).fit(X, y)
-    losses = {}
-    for trial in tuned.history_:
+    fitted, losses = logistic.fit(TrainingTask(data, folds)), {}
+    for trial in fitted.history:
         C = trial["settings"]["C"]
         proba = cross_val_predict(LogisticRegression(C=C), X, y, cv=folds, method="predict_proba")
         losses[C] = log_loss(y, proba)
         assert trial["loss"] == pytest.approx(losses[C], abs=2e-3)
-    assert tuned.best_estimator_.settings["C"] == min(losses, key=losses.get)
-    assert len(TunedLogistic(Logistic(), folds, budget=2).fit(X, y).history_) == 2
+    best = LogisticRegression(C=min(losses, key=losses.get)).fit(X, y)
+    np.testing.assert_allclose(fitted.predictor(data.X), best.predict_proba(X), atol=2e-3)
+    assert len(logistic.fit(TrainingTask(data, folds, budget=2)).history) == 2

@@ -6,7 +6,7 @@ from wearwire.estimators import ValidSMOTE
 from wearwire.features.inputs import Inputs
 from wearwire.models import model_file
 from wearwire.models.dataset import Dataset
-from wearwire.models.frames import Frames, sequence_shape
+from wearwire.models.inputs import fit_subwindows
 from wearwire.models.training import train
 from wearwire.wire.errors import DataError
 
@@ -46,7 +46,8 @@ def test_the_four_arms_of_the_ablation(smote, optimizer, tried):
 def test_the_search_begins_at_the_untuned_settings():
     tuned = train(table(), budget=1, settings={"epochs": 1})
     untuned = train(table(), settings={"epochs": 1, "optimizer": "none"})
-    assert tuned.estimator[-1].get_params() == pytest.approx(untuned.estimator[-1].get_params())
+    X = table().X
+    np.testing.assert_allclose(tuned.predictor(X), untuned.predictor(X), atol=1e-6)
 
 
 @pytest.mark.parametrize("settings", [{"depth": 3}, {"optimizer": "adam"}, {"hidden": "wide"}])
@@ -71,23 +72,22 @@ def test_windows_are_learned_by_the_network_itself_despite_gaps_and_a_spike():
 def test_oversampled_windows_keep_the_power_that_mixed_signals_would_lose():
     data = tremors()
     real, made = np.flatnonzero(data.y), slice(len(data), None)
-    frames = Frames(data.inputs).fit(data.X)
-    rows, _ = ValidSMOTE(random_state=0).fit_resample(frames.transform(data.X), data.y)
+    features, _ = fit_subwindows(data.inputs, data.X)
+    rows, _ = ValidSMOTE(random_state=0).fit_resample(features(data.X), data.y)
     assert (rows[made] >= rows[real].min(axis=0) - 1e-9).all()
     assert (rows[made] <= rows[real].max(axis=0) + 1e-9).all()
-    cancelled = frames.transform((data.X[real] + data.X[real[::-1]]) / 2)
+    cancelled = features((data.X[real] + data.X[real[::-1]]) / 2)
     assert (cancelled[:, 1] < rows[real, 1].min() - 1).any()
 
 
 @pytest.mark.parametrize("window", [1, 2, 7, 8, 33])
 def test_any_window_becomes_a_sequence_that_ends_with_its_last_reading(window):
     data = tremors(20, window)
-    steps, channels = sequence_shape(data.inputs)
-    frames = Frames(data.inputs).fit(data.X)
+    features, (steps, channels) = fit_subwindows(data.inputs, data.X)
     changed = data.X.copy()
     changed[:, -1, 0] += 1
-    moved = frames.transform(changed) != frames.transform(data.X)
+    moved = features(changed) != features(data.X)
     levels = moved[:, : steps * channels : channels]
     assert levels[:, -1].all()
     assert not levels[:, :-1].any()
-    assert frames.transform(data.X[:0]).shape == (0, moved.shape[1])
+    assert features(data.X[:0]).shape == (0, moved.shape[1])

@@ -5,10 +5,10 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from tests.models.samples import patients, tremors
-from wearwire.estimators import KernelELM
+from wearwire.estimators import KernelELM, SearchCV
 from wearwire.models.dataset import Dataset
+from wearwire.models.inputs import fit_encoding, fit_scaling
 from wearwire.models.methods import mrmr_mcs_svm, sos_kelm, tuning
-from wearwire.models.methods.ensvm import EncodeWithGaps
 from wearwire.models.model_file import dumps, loads
 from wearwire.models.training import fit, plan, train
 from wearwire.wire.errors import DataError
@@ -72,19 +72,22 @@ def test_a_large_table_is_searched_on_a_sample_within_the_folds(monkeypatch, eno
     monkeypatch.setattr(tuning, "ENOUGH_OF_A_CLASS", enough)
     monkeypatch.setattr(mrmr_mcs_svm, "SEARCH_ROWS", 100)
     data = Dataset.of(tremors(), window=32)
-    job = plan(data, "mrmr-mcs-svm", budget=2)
-    pipeline, proba = fit(job)
-    search = pipeline[-1]
+    task, searches, real = plan(data, "mrmr-mcs-svm", budget=2), [], SearchCV.fit
+    monkeypatch.setattr(SearchCV, "fit", lambda *given: searches.append(given) or real(*given))
+    proba = fit(task).held_out
+    [(search, X, _)] = searches
     assert np.isfinite(proba[:, 0]).sum() == (len(data) if all_scored else 100)
-    assert any("compared on 100 of" in note for note in job.notes)
-    subjects = data.subjects[search.sample]
-    assert all(not {*subjects[a]} & {*subjects[b]} for a, b in search.search.cv)
+    assert any("compared on 100 of" in note for note in task.notes)
+    prepared = fit_scaling(data.inputs, data.X)(data.X)
+    subjects = data.subjects[(X[:, None] == prepared).all(axis=2).argmax(axis=1)]
+    assert all(not {*subjects[a]} & {*subjects[b]} for a, b in search.cv)
 
 
 def test_the_svm_papers_three_steps():
     steps = [{"optimizer": "none", "mrmr": False}, {"optimizer": "none"}, {}]
     plain, selected, tuned = (train(patients(), "mrmr-mcs-svm", 4, settings=s) for s in steps)
-    assert [len(model.estimator[-1].columns_) for model in (plain, selected)] == [6, 3]
+    machines = [model.predictor.steps[-1].steps[0] for model in (plain, selected)]
+    assert [len(machine.steps[0].columns) for machine in machines] == [6, 3]
     assert plain.history == selected.history == []
     assert tuned.history[0]["settings"].keys() == {"C", "relative_gamma", "kernel", "n_features"}
 
@@ -114,7 +117,7 @@ def test_a_bad_setting_is_named(method, settings):
 
 def test_the_papers_own_preparation():
     data = patients()
-    scores = sos_kelm.MeanZScores(data.inputs).fit_transform(data.X)[:, 1:]
+    scores = sos_kelm.fit_mean_scaling(data.inputs, data.X)(data.X)[:, 1:]
     np.testing.assert_allclose([scores.mean(axis=0), scores.std(axis=0) - 1], 0, atol=1e-9)
-    encode = EncodeWithGaps(data.inputs).fit(data.X)
-    assert np.isnan(encode.transform(np.full((1, 4), np.nan))).all()
+    encode = fit_encoding(data.inputs, data.X, keep_missing=True)
+    assert np.isnan(encode(np.full((1, 4), np.nan))).all()

@@ -1,7 +1,6 @@
 import json
 import os
 import pickle
-import subprocess
 import sys
 
 import numpy as np
@@ -9,7 +8,8 @@ import pytest
 import safetensors.numpy
 
 from tests.models.samples import patients
-from wearwire.models import model_file, state
+from wearwire.inference import serialization
+from wearwire.models import model_file
 from wearwire.models.training import train
 from wearwire.wire.errors import DataError
 
@@ -26,7 +26,7 @@ def edited(model, edit):
     header = json.loads(json.loads(data[8 : 8 + size])["__metadata__"]["wearwire"])
     tensors = safetensors.numpy.load(data)
     edit(header, tensors)
-    header["sha256"] = state._checksum(header["state"], tensors)
+    header["sha256"] = serialization._checksum(header["state"], tensors)
     return safetensors.numpy.save(tensors, {"wearwire": json.dumps(header)})
 
 
@@ -40,16 +40,15 @@ def test_plain_values_and_arrays_come_back_as_they_were():
             np.array([True]),
             np.ones(2, "f4"),
         ],
-        "words": [np.array(["a", "bc"]), np.array(["a", None])],
     }
-    assert repr(state.restore(state.dump(value))) == repr(value)
+    assert repr(serialization.restore(serialization.dump(value))) == repr(value)
 
 
 def test_a_scikit_learn_object_is_refused_when_saving():
     from sklearn.preprocessing import StandardScaler
 
     with pytest.raises(TypeError, match="StandardScaler cannot be saved"):
-        state.dump([StandardScaler()])
+        serialization.dump([StandardScaler()])
 
 
 def test_a_file_cut_short_or_with_a_changed_byte_gets_a_message(model):
@@ -62,7 +61,9 @@ def test_a_file_cut_short_or_with_a_changed_byte_gets_a_message(model):
 
 def test_a_newer_file_says_to_upgrade(model):
     with pytest.raises(DataError, match="upgrade wearwire"):
-        model_file.loads(edited(model, lambda header, _: header.update(version=state.VERSION + 1)))
+        model_file.loads(
+            edited(model, lambda header, _: header.update(version=serialization.VERSION + 1))
+        )
 
 
 def test_a_pickle_is_not_opened(tmp_path):
@@ -83,13 +84,16 @@ def test_a_pickle_is_not_opened(tmp_path):
         ("sklearn.dummy", "DummyClassifier"),
         ("wearwire.models.model_file", "Path"),
         ("wearwire.models.model_file", "load"),
-        ("wearwire.models.state", "Pipeline"),
+        ("wearwire.inference.trees", "_Walk"),
     ],
 )
 def test_a_file_can_name_only_wearwires_own_classes(model, module, name, tmp_path):
-    node = {"object": [module, name, {"path": str(tmp_path / "made")}, {}]}
-    with pytest.raises(DataError, match="no part of a wearwire model"):
-        model_file.loads(edited(model, lambda header, _: header.update(state=node)))
+    fields = {"path": str(tmp_path / "made")}
+    old = {"version": 1, "state": {"object": [module, name, fields, {}]}}
+    new = {"state": {"object": [f"{module}.{name}", fields]}}
+    for edit in (lambda header, _: header.update(old), lambda header, _: header.update(new)):
+        with pytest.raises(DataError, match="no part of a wearwire model"):
+            model_file.loads(edited(model, edit))
     assert not (tmp_path / "made").exists()
     assert "this" not in sys.modules
 
@@ -115,10 +119,3 @@ def test_a_failed_save_leaves_the_earlier_file(model, tmp_path, monkeypatch):
     assert [(file.name, file.read_bytes()) for file in tmp_path.iterdir()] == [
         ("model", b"earlier")
     ]
-
-
-def test_loading_imports_only_what_the_model_needs(model, tmp_path):
-    model_file.save(model, tmp_path / "model")
-    code = "import sys, wearwire.models.model_file as f; f.load(sys.argv[1]); print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code, tmp_path / "model"], text=True)
-    assert not {"torch", "dask", "imblearn", "sklearn.tree"} & set(loaded.split())

@@ -41,7 +41,7 @@ def in_one_go():
 
 
 def test_it_is_the_public_estimator():
-    scaled = MAP.prepare.transform(X)
+    scaled = MAP.prepare(X)
     expected = OSELMClassifier(random_state=0).fit(scaled, y).predict_proba(scaled)
     np.testing.assert_allclose(in_one_go().predict(X).online, expected, atol=1e-10)
 

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from wearwire.features.inputs import Floats, Indices
 from wearwire.inference.calibration import Calibration
@@ -15,6 +14,8 @@ LEAST_SLOPE = 0.02
 FLOORS = (1e-15, 1e-3, 3e-2)
 # The precisions of a weak prior on changing nothing, which decides only where the rows cannot.
 SLOPE_PRECISION, OFFSET_PRECISION = 0.005, 0.05
+
+PerWeight = Floats | list[float] | float
 
 
 class LogisticFit(NamedTuple):
@@ -28,10 +29,10 @@ def fit_logistic(
     features: Floats,
     counts: Floats,
     *,
-    mean: ArrayLike = 0.0,
-    precision: ArrayLike = 1e-9,
-    lowest: ArrayLike = -np.inf,
-    start: ArrayLike = 0.0,
+    mean: PerWeight = 0.0,
+    precision: PerWeight = 1e-9,
+    lowest: PerWeight = -np.inf,
+    start: PerWeight = 0.0,
     tolerance: float = 1e-4,
 ) -> LogisticFit:
     """Logistic regression in which all classes share their slopes, by Newton's method.

@@ -1,26 +1,27 @@
 """The convolutional network with a GRU in place of its dense layer."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_random_state, check_scalar
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+from sklearn.utils import check_random_state, check_scalar
 
-from wearwire.estimators.cnn_gru_lesson import Candidate, Indices, Lesson, Plan
-from wearwire.estimators.cnn_gru_network import Floats, Weights, stack_weights
-from wearwire.estimators.cnn_gru_race import TUNING_ROWS, Heat, predict
-from wearwire.estimators.threads import one_thread
+from wearwire.estimators.base import Classifier
+from wearwire.estimators.cnn_gru_fold import Candidate, Plan, TrainingFold
+from wearwire.estimators.cnn_gru_stack import TUNING_ROWS, StackTrainer
 from wearwire.estimators.trials import Folds, make_folds
+from wearwire.features.inputs import Floats, Indices
+from wearwire.inference.cnn_gru import Weights
+from wearwire.inference.steps import Step
+from wearwire.inference.threads import one_thread
 from wearwire.wire.errors import DataError
 
-_ACCEPTED: dict[str, Any] = {"dtype": (np.float64, np.float32), "allow_nd": True}
 
-
-class CNNGRUClassifier(ClassifierMixin, BaseEstimator):
+class CNNGRUClassifier(Classifier):
     """Convolution of width 5, average pooling of width 2, and a GRU whose states are read out.
 
     Nguyen, Cai and Chu (2019), as used in doi:10.32604/iasc.2022.025756. On a table the GRU steps
@@ -46,15 +47,17 @@ class CNNGRUClassifier(ClassifierMixin, BaseEstimator):
     batch_size : by default one in 24 of the rows, from 32 to 256.
     max_rows : past this many, a sample is used, in which rare classes keep all their rows.
     device : where torch trains. "auto" is CUDA if there is one.
+    random_state : seeds the weights, the sample, SMOTE and the order of the rows.
 
+    Examples
+    --------
     >>> X = np.random.default_rng(0).normal(size=(400, 2))
     >>> y = X[:, 0] * X[:, 1] > 0
     >>> CNNGRUClassifier(random_state=0).fit(X, y).score(X, y) > 0.85
     True
     """
 
-    weights_: Weights
-    _heats: tuple[tuple[Any, ...], dict[str, Heat]] | None = None
+    _accepted: ClassVar = {"dtype": (np.float64, np.float32), "allow_nd": True}
 
     def __init__(
         self,
@@ -90,70 +93,66 @@ class CNNGRUClassifier(ClassifierMixin, BaseEstimator):
     @one_thread
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         candidate = self._candidate()
-        rows, labels = validate_data(self, X, y, **_ACCEPTED)
-        self.classes_, codes = _encode(labels)
+        rows, codes = self._training_rows(X, y)
         self.shape_ = rows.shape[1:]
-        heat = self.heat(rows, codes, [(np.arange(len(rows)), np.arange(0))], self.max_rows)
-        (lesson,) = heat.lessons
-        ((network,),) = heat.race([candidate]).values()
-        self.weights_ = {k: w.astype(np.float64) for k, w in stack_weights([network]).items()}
-        self.reader_ = lesson.reader
-        self.skip_weights_, bias = lesson.skip(self.C)
-        self.skip_bias_ = bias + lesson.shift
-        self.notes_ = list(dict.fromkeys(lesson.notes))
-        if lesson.real_rows < len(rows):
+        trainer = self._trainer(rows, codes, [(np.arange(len(rows)), np.arange(0))], self.max_rows)
+        (fold,), (networks,) = trainer.folds, trainer.train([candidate]).values()
+        network = fold.predictor(networks, [candidate])
+        # In double precision a row's risk does not depend on its batch.
+        weights: Weights = {name: w.astype(np.float64) for name, w in network.weights.items()}
+        self.network_ = replace(network, weights=weights)
+        self.notes_ = list(dict.fromkeys(fold.notes))
+        if fold.real_rows < len(rows):
             self.notes_.append(
-                f"The CNN-GRU was fitted on {lesson.real_rows:,} of the {len(rows):,} rows, "
+                f"The CNN-GRU was fitted on {fold.real_rows:,} of the {len(rows):,} rows, "
                 "to bound time and memory."
             )
         return self
 
-    def predict_proba(self, X: ArrayLike) -> Floats:
-        rows = self._checked(X)
-        skip = self.skip_weights_[None], self.skip_bias_[None]
-        filters = [self.weights_["kernel"].shape[1]]
-        proba: Floats = predict(self.weights_, filters, self.reader_, skip, rows)[0]
-        return proba
+    def predictor(self) -> Step:
+        return self.network_
 
-    def predict(self, X: ArrayLike) -> NDArray[Any]:
-        likeliest = self.predict_proba(X).argmax(axis=1)
-        return np.asarray(self.classes_[likeliest])
-
-    @one_thread
     def out_of_fold(
         self, X: Any, y: Any, settings: list[dict[str, Any]], folds: Folds | None
     ) -> list[Floats | None]:
         """`SearchCV`'s fast path: all settings train on all folds as one stacked network.
 
-        Those that trail early on are stopped, and get None. Each fold is sampled and resampled
-        once, for as long as the calls bring the same X, y and folds.
+        Those that trail early on are stopped, and get None.
         """
-        given, heats = self._heats or ((), {})
-        if [*map(id, given)] != [id(X), id(y), id(folds)]:
-            given, heats = self._heats = (X, y, folds), {}
+        return self.fold_scorer(X, y, folds)(settings)
 
-        entrants: dict[str, dict[int, Candidate]] = {}
-        for place, own in enumerate(settings):
-            model = type(self)(**self.get_params() | own)
-            # Settings that change the rows or the number of steps cannot share a stack.
-            key = repr({name: own[name] for name in own if name not in Candidate._fields})
-            entrants.setdefault(key, {})[place] = model._candidate()
-            if key not in heats:
-                rows, labels = check_X_y(X, y, **_ACCEPTED)
-                most = min(model.max_rows, TUNING_ROWS)
-                heats[key] = model.heat(rows, _encode(labels)[1], folds, most)
+    def fold_scorer(
+        self, X: Any, y: Any, folds: Folds | None
+    ) -> Callable[[list[dict[str, Any]]], list[Floats | None]]:
+        """`out_of_fold` for batch after batch. Each fold is sampled and resampled once for all."""
+        rows, codes = clone(self)._training_rows(X, y)
+        trainers: dict[str, StackTrainer] = {}
 
-        results: list[Floats | None] = [None] * len(settings)
-        for key, candidates in entrants.items():
-            field = list(candidates.values())
-            for rank, networks in heats[key].race(field).items():
-                results[list(candidates)[rank]] = heats[key].out_of_fold(field[rank], networks)
-        return results
+        @one_thread
+        def score(settings: list[dict[str, Any]]) -> list[Floats | None]:
+            stacks: dict[str, dict[int, Candidate]] = {}
+            for place, own in enumerate(settings):
+                model = type(self)(**self.get_params() | own)
+                # Settings that change the rows or the number of steps cannot share a stack.
+                key = repr({name: own[name] for name in own if name not in Candidate._fields})
+                stacks.setdefault(key, {})[place] = model._candidate()
+                if key not in trainers:
+                    most = min(model.max_rows, TUNING_ROWS)
+                    trainers[key] = model._trainer(rows, codes, folds, most)
+            results: list[Floats | None] = [None] * len(settings)
+            for key, stack in stacks.items():
+                places, candidates = list(stack), list(stack.values())
+                for i, networks in trainers[key].train(candidates).items():
+                    results[places[i]] = trainers[key].out_of_fold(candidates[i], networks)
+            return results
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = True
-        return tags
+        return score
+
+    def _rows(self, X: Any) -> Floats:
+        rows = super()._rows(X)
+        if rows.shape[1:] != self.shape_:
+            raise DataError(f"each row of X must have shape {self.shape_}, not {rows.shape[1:]}")
+        return rows
 
     def _candidate(self) -> Candidate:
         """The settings that may differ within a stack, once all settings are checked."""
@@ -170,7 +169,9 @@ class CNNGRUClassifier(ClassifierMixin, BaseEstimator):
             raise DataError(str(error)) from error
         return Candidate(*(getattr(self, name) for name in Candidate._fields))
 
-    def heat(self, X: Floats, codes: Indices, folds: Folds | None, most_rows: int) -> Heat:
+    def _trainer(
+        self, X: Floats, codes: Indices, folds: Folds | None, most_rows: int
+    ) -> StackTrainer:
         """These folds of checked rows, made ready for any number of candidates."""
         if X.ndim > 3:
             raise DataError(f"X must be (rows, columns) or (rows, steps, channels), not {X.shape}")
@@ -182,35 +183,13 @@ class CNNGRUClassifier(ClassifierMixin, BaseEstimator):
         seed = int(check_random_state(self.random_state).randint(2**31))
         folds = folds or make_folds(3, X, codes, None, seed)
         options: dict[str, Any] = {"sequence": sequence, "balance": balance, "seed": seed}
-        lessons = [
-            Lesson(X, codes, train, codes.max() + 1, most_rows=most_rows, **options)
+        training = [
+            TrainingFold(X, codes, train, codes.max() + 1, most_rows=most_rows, **options)
             for train, _ in folds
         ]
-        rows = max(len(lesson.x) for lesson in lessons)
+        rows = max(len(fold.x) for fold in training)
         size = self.batch_size or min(max(rows // 24, 32), 256)
         steps = min(self.epochs * -(-rows // size), self.max_steps)
-        return Heat(
-            X, codes, lessons, [test for _, test in folds], Plan(steps, size, self.device, seed)
+        return StackTrainer(
+            X, codes, training, [test for _, test in folds], Plan(steps, size, self.device, seed)
         )
-
-    def _checked(self, X: Any) -> Floats:
-        # scikit-learn's validation costs as much as scoring 64 rows, so a plain array is spared it.
-        plain = type(X) is np.ndarray and X.dtype == np.float64 and X.size and np.isfinite(X).all()
-        if not plain or hasattr(self, "feature_names_in_") or not self._fits(X):
-            check_is_fitted(self, "weights_")
-            X = validate_data(self, X, reset=False, **_ACCEPTED)
-            if not self._fits(X):
-                raise DataError(f"each row of X must have shape {self.shape_}, not {X.shape[1:]}")
-        rows: Floats = X.reshape(len(X), -1)
-        return rows
-
-    def _fits(self, X: Floats) -> bool:
-        return hasattr(self, "weights_") and X.shape[1:] == self.shape_
-
-
-def _encode(labels: NDArray[Any]) -> tuple[NDArray[Any], Indices]:
-    check_classification_targets(labels)
-    classes, codes = np.unique(labels, return_inverse=True)
-    if len(classes) < 2:
-        raise DataError(f"the rows hold one class, {classes[0]}; training needs two")
-    return classes, codes

@@ -7,15 +7,9 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-from wearwire.estimators.cnn_gru_lesson import Candidate, Lesson, Plan
-from wearwire.estimators.cnn_gru_network import (
-    Ops,
-    Weights,
-    forward,
-    stack_weights,
-    unstack_weights,
-    voters,
-)
+from wearwire.estimators.cnn_gru_fold import Candidate, Plan, TrainingFold
+from wearwire.estimators.cnn_gru_weights import stack_weights, unstack_weights
+from wearwire.inference.cnn_gru import Ops, Weights, forward, voters
 from wearwire.wire.errors import DataError
 
 TORCH = Ops(torch, torch.baddbmm, torch.sigmoid, torch.relu, torch.lerp, lambda x: x.unbind(1))
@@ -27,12 +21,12 @@ _NOISE_COLUMNS = 4096
 
 def train(
     networks: list[list[Weights]],
-    lessons: Sequence[Lesson],
+    folds: Sequence[TrainingFold],
     candidates: Sequence[Candidate],
     plan: Plan,
     stretch: range,
 ) -> list[list[Weights]]:
-    """Take the steps in `stretch` from `networks[lesson][candidate]`, and return where they end.
+    """Take the steps in `stretch` from `networks[fold][candidate]`, and return where they end.
 
     The optimiser is Adam, begun afresh, at a rate that falls to zero over the plan. It is written
     out because torch's takes one rate for a whole tensor, and here each network has its own.
@@ -51,14 +45,14 @@ def train(
         parts = zip(stacked.items(), torch.split(flat, widths, dim=1), strict=True)
         return {name: part.view(like.shape) for (name, like), part in parts}
 
-    each = [*candidates] * len(lessons)
+    each = [*candidates] * len(folds)
     rates = tensor([c.learning_rate for c in each])[:, None]
     dropout = tensor([c.dropout for c in each])[:, None, None]
-    shares = tensor(voters(lessons[0].x.shape[1:], [c.filters for c in each]) / size)[..., None]
-    x = tensor(np.concatenate([lesson.x for lesson in lessons]))
-    truth = tensor(np.concatenate([lesson.truth for lesson in lessons]))
-    skips = tensor(np.concatenate([_skip_logits(lesson, candidates) for lesson in lessons]))
-    batches = torch.as_tensor(_batches(lessons, plan, stretch), device=device)
+    shares = tensor(voters(folds[0].x.shape[1:], [c.filters for c in each]) / size)[..., None]
+    x = tensor(np.concatenate([fold.x for fold in folds]))
+    truth = tensor(np.concatenate([fold.truth for fold in folds]))
+    skips = tensor(np.concatenate([_skip_logits(fold, candidates) for fold in folds]))
+    batches = torch.as_tensor(_batches(folds, plan, stretch), device=device)
     rng = np.random.default_rng([plan.seed, stretch.start])
     starts = rng.integers(_NOISE_COLUMNS, size=len(stretch)).tolist()
     noise = tensor(rng.random((stacked["state"].shape[-1], _NOISE_COLUMNS + size)))
@@ -74,7 +68,7 @@ def train(
                 # The gradient of the votes' mean cross-entropy, without a graph to find it.
                 skip = skips[rows].movedim(1, -1).reshape(count, 1, -1, size)
                 error = (logits + skip).softmax(2)
-                error.view(len(lessons), -1, *error.shape[2:]).sub_(truth[rows].mT[:, None])
+                error.view(len(folds), -1, *error.shape[2:]).sub_(truth[rows].mT[:, None])
                 error *= shares
                 (gradient,) = torch.autograd.grad(logits, flat, error)
                 mean.lerp_(gradient, 1 - _MOMENTUM)
@@ -87,16 +81,16 @@ def train(
     return [ended[start : start + len(candidates)] for start in range(0, count, len(candidates))]
 
 
-def _skip_logits(lesson: Lesson, candidates: Sequence[Candidate]) -> np.ndarray:
-    skips = (lesson.skip(candidate.C) for candidate in candidates)
-    return np.stack([lesson.X @ weights.T + bias for weights, bias in skips], axis=1)
+def _skip_logits(fold: TrainingFold, candidates: Sequence[Candidate]) -> np.ndarray:
+    skips = (fold.skip(candidate.C) for candidate in candidates)
+    return np.stack([fold.X @ weights.T + bias for weights, bias in skips], axis=1)
 
 
-def _batches(lessons: Sequence[Lesson], plan: Plan, stretch: range) -> np.ndarray:
-    """(steps, lessons, rows): places in the lessons laid end to end, reshuffled each epoch."""
+def _batches(folds: Sequence[TrainingFold], plan: Plan, stretch: range) -> np.ndarray:
+    """(steps, folds, rows): places in the folds laid end to end, reshuffled each epoch."""
     needed, orders, start = stretch.stop * plan.batch_size, [], 0
-    for lesson in lessons:
-        rows = len(lesson.x)
+    for fold in folds:
+        rows = len(fold.x)
         epochs = np.tile(np.arange(start, start + rows), (math.ceil(needed / rows), 1))
         order = np.random.default_rng(plan.seed).permuted(epochs, axis=1).ravel()[:needed]
         orders.append(order.reshape(-1, plan.batch_size)[stretch.start :])

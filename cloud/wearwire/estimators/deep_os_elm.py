@@ -2,15 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import Tags, check_random_state, check_scalar, gen_batches
+from sklearn.utils import check_random_state, check_scalar, gen_batches
 
-from wearwire.estimators.hidden_layers import THREE_LAYERS, Floats, layer_outputs
-from wearwire.estimators.os_elm import OSELMClassifier, is_tame
-from wearwire.estimators.ridge_sums import ALPHA, BLOCK_ROWS
+from wearwire.estimators.base import is_moderate
+from wearwire.estimators.hidden_layers import THREE_LAYERS
+from wearwire.estimators.os_elm import OSELMClassifier
+from wearwire.estimators.ridge_sums import ALPHA
+from wearwire.features.imputation import ConstantFill
+from wearwire.features.inputs import Floats
+from wearwire.inference.elm import BLOCK_ROWS, layer_outputs
+from wearwire.inference.steps import Chain, Step
 
 BATCH_ROWS = 64
 
@@ -33,7 +38,7 @@ class DeepOSELMClassifier(OSELMClassifier):
         first grows, up to 512.
     epochs : passes of back-propagation over the initial batch. With 0 the layers stay random.
     learning_rate : the step of those passes, on the mean gradient of 64 rows.
-    alpha, class_weight, forgetting : as in `OSELMClassifier`.
+    alpha, class_weight, forgetting, random_state : as in `OSELMClassifier`.
 
     Examples
     --------
@@ -43,6 +48,7 @@ class DeepOSELMClassifier(OSELMClassifier):
     """
 
     _usual_layers = THREE_LAYERS
+    _accepted: ClassVar = {"dtype": np.float64, "ensure_all_finite": False}
 
     def __init__(
         self,
@@ -65,10 +71,8 @@ class DeepOSELMClassifier(OSELMClassifier):
         self.epochs = epochs
         self.learning_rate = learning_rate
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
+    def predictor(self) -> Step:
+        return Chain([ConstantFill(self.means_), super().predictor()])
 
     def _start(self, X: Floats, y: NDArray[Any], weights: Floats | None) -> None:
         check_scalar(self.epochs, "epochs", Integral, min_val=0)
@@ -95,7 +99,7 @@ class DeepOSELMClassifier(OSELMClassifier):
         targets = np.eye(len(self.classes_))
         for rows in np.array_split(order, 1 + len(order) // BATCH_ROWS):
             slopes = gradients(
-                self._imputed(X[rows]),
+                ConstantFill(self.means_)(X[rows]),
                 targets[codes[rows]],
                 weights[rows],
                 self.layers_,
@@ -105,13 +109,10 @@ class DeepOSELMClassifier(OSELMClassifier):
                 layer -= self.learning_rate / len(rows) * slope
 
     def _bounded(self, X: Floats) -> Floats:
-        return X if is_tame(X) else super()._bounded(np.where(np.isinf(X), np.nan, X))
-
-    def _imputed(self, X: Floats) -> Floats:
-        return np.where(np.isnan(X), self.means_, X)
+        return X if is_moderate(X) else super()._bounded(np.where(np.isinf(X), np.nan, X))
 
     def _activations(self, X: Floats) -> Floats:
-        return super()._activations(self._imputed(X))
+        return super()._activations(ConstantFill(self.means_)(X))
 
 
 def gradients(

@@ -2,23 +2,26 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from wearwire.estimators.base import require_positive
+from wearwire.estimators.folds import stratified_folds
 from wearwire.estimators.fusion import FUSIONS, fuse
-from wearwire.estimators.kernels import Floats, Ints, Kernel, pick_centres, require_positive
-from wearwire.estimators.margins import Link, MarginClassifier, signs_of
-from wearwire.estimators.min_max import MinMax
-from wearwire.estimators.partitions import Partition, Problem, deal, mapper, partition_count
+from wearwire.estimators.kernels import kernel_of, pick_centres
+from wearwire.estimators.margins import MarginClassifier, signs_of
+from wearwire.estimators.partitions import Partition, Problem, mapper, partition_count
 from wearwire.estimators.regression_imputer import FIT_ROWS, RegressionImputer
-from wearwire.estimators.smooth_svm import outputs
-from wearwire.estimators.threads import one_thread
+from wearwire.estimators.smooth_svm import machine
+from wearwire.features.encoding import MinMax
+from wearwire.features.inputs import Floats, Indices
+from wearwire.inference.steps import Chain, Step
+from wearwire.inference.threads import one_thread
 from wearwire.wire.errors import DataError
 
 MOST_ROUNDS = 10
@@ -44,19 +47,24 @@ class ENSVM(MarginClassifier):
     ----------
     nu, smoothing, tol : each expert's, as in `SmoothSVM`.
     n_centres : each expert's; by default twice the columns, from 100 to 500.
-    kernel, gamma, relative_gamma, degree, coef0 : see `Kernel`.
+    kernel, gamma, relative_gamma, degree, coef0 : as in `SmoothSVM`.
     n_partitions : by default 2 to 16, and more where one would exceed 100,000 rows.
     fusion : "svm", a linear SVM on out-of-partition scores, or "product", the product rule.
     fence : a column's range ends this many interquartile ranges beyond its quartiles, so that a
         spike cannot flatten it. None is the paper's plain minimum and maximum.
     noise : whether training rows are imputed with Rubin's noise.
     patience : a partition is fitted again once more than this share of its rows has changed.
-    scheduler : a Dask scheduler's address. Without one, the map runs here on `n_jobs` threads.
+    scheduler, n_jobs : a Dask scheduler's address, or else the threads that run the map here.
+    random_state : seeds the partitions, the centres and the noise.
 
+    Examples
+    --------
     >>> model = ENSVM(random_state=0).fit([[x] for x in range(20)], [x > 9 for x in range(20)])
     >>> model.add([[20], [np.nan]], [True, False]).remove([0]).predict([[17]]).tolist()
     [True]
     """
+
+    _accepted: ClassVar = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 
     def __init__(
         self,
@@ -108,7 +116,7 @@ class ENSVM(MarginClassifier):
         X: ArrayLike,
         y: ArrayLike,
         settings: Sequence[dict[str, Any]],
-        folds: Sequence[tuple[Ints, Ints]] | None,
+        folds: Sequence[tuple[Indices, Indices]] | None,
     ) -> list[Floats]:
         """Held-out probabilities for each setting. A fold is imputed once for them all."""
         if folds is None:
@@ -123,28 +131,30 @@ class ENSVM(MarginClassifier):
                 vars(model).update(self.get_params() | setting)
                 if tested is None or not shared:
                     model._lay_out(rows[train], codes[train])
-                    tested = model._prepared(rows[test], None)
-                margins = model._fit_experts()._outputs(tested)
-                proba[test] = Link(model.slope_, model.offset_).proba(margins)
+                    tested = model.imputer_.fill_(model.scale_(rows[test]))
+                model._fit_experts()
+                proba[test] = model.link_(model.fused_(tested))
         return results
 
-    def _lay_out(self, rows: Floats, codes: Ints) -> None:
+    def _lay_out(self, rows: Floats, codes: Indices) -> None:
         """Fix the scaler, the imputer, the partitions and the centres."""
-        optional = ("n_centres", "n_partitions", "fence", "n_jobs")
-        require_positive(self, *(name for name in optional if getattr(self, name) is not None))
+        require_positive(self, optional=("n_centres", "n_partitions", "fence", "n_jobs"))
         ids = _recorded(rows)
         rng = np.random.default_rng(self.random_state)
         self.seed_ = int(rng.integers(2**31))
 
         sample = rows[ids if len(ids) <= FIT_ROWS else rng.choice(ids, FIT_ROWS, replace=False)]
-        self.scale_ = MinMax.fit(rows, sample, self.fence)
+        self.scale_ = _fit_min_max(rows, sample, self.fence)
         self.imputer_ = RegressionImputer(noise=self.noise, random_state=self.seed_)
         self.imputer_.fit(self.scale_(sample))
 
         count = min(self.n_partitions or partition_count(codes[ids]), len(ids))
         self.partition_ = np.full(len(rows), NOWHERE, dtype=np.min_scalar_type(-count))
-        self.partition_[ids] = deal(codes[ids], count, rng)
-        self._load(rows, codes, count)
+        self.partition_[ids] = stratified_folds(codes[ids], count, rng)
+        noise, members = self._rng(0), (np.flatnonzero(self.partition_ == i) for i in range(count))
+        self._parts = [
+            Partition(own, self._prepared(rows[own], noise), codes[own]) for own in members
+        ]
         size = self.n_centres or min(max(2 * rows.shape[1], FEWEST_CENTRES), MOST_CENTRES)
         own = [pick_centres(part.X, part.codes, size, rng) for part in self._parts]
         # Experts that drew the same row share it, so that predicting computes its kernel once.
@@ -156,7 +166,7 @@ class ENSVM(MarginClassifier):
         require_positive(self, "nu", "smoothing", "tol")
         if self.fusion not in FUSIONS:
             raise DataError(f"fusion is {self.fusion!r}; choose from {', '.join(FUSIONS)}")
-        self.kernel_ = Kernel.of(self, self._parts[0].X)._asdict()
+        self.kernel_ = kernel_of(self, self._parts[0].X)
         return self.refit_partitions()
 
     def refit_partitions(self) -> Self:
@@ -173,7 +183,7 @@ class ENSVM(MarginClassifier):
         first, kept = len(self.partition_), _recorded(rows)
         smallest = np.argsort(sizes, kind="stable")[: int(len(kept) // sizes.mean()) + 1]
         homes = np.full(len(rows), NOWHERE, dtype=self.partition_.dtype)
-        homes[kept] = smallest[deal(codes[kept], len(smallest), self._rng(first))]
+        homes[kept] = smallest[stratified_folds(codes[kept], len(smallest), self._rng(first))]
         return self._edit(first + np.arange(len(rows)), homes, rows, codes)
 
     def change(self, ids: ArrayLike, X: ArrayLike, y: ArrayLike) -> Self:
@@ -193,21 +203,7 @@ class ENSVM(MarginClassifier):
         nothing = np.empty((len(known), self.n_features_in_))
         return self._edit(known, np.full(len(known), NOWHERE), nothing, np.zeros_like(known))
 
-    def resume(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Give a model loaded from a file its rows again, one for each id, to update it."""
-        check_is_fitted(self, "slope_")
-        rows, codes = self._later_rows(X, y)
-        if len(rows) != len(self.partition_):
-            raise DataError(f"the model has {len(self.partition_)} row ids, not {len(rows)}")
-        self._load(rows, codes, len(self.slots_))
-        return self
-
-    def _load(self, X: Floats, codes: Ints, count: int) -> None:
-        rng = self._rng(0)
-        members = (np.flatnonzero(self.partition_ == index) for index in range(count))
-        self._parts = [Partition(ids, self._prepared(X[ids], rng), codes[ids]) for ids in members]
-
-    def _edit(self, ids: Ints, homes: Ints, X: Floats, codes: Ints) -> Self:
+    def _edit(self, ids: Indices, homes: Indices, X: Floats, codes: Indices) -> Self:
         """Move these rows, with these values, to `homes`, which may be nowhere."""
         partition = np.pad(
             self.partition_,
@@ -231,8 +227,8 @@ class ENSVM(MarginClassifier):
     @one_thread
     def _map_reduce(self, stale: Iterable[int]) -> Self:
         self.refitted_ = waiting = list(stale)
-        parts, kernel = self._parts, Kernel(**self.kernel_)
-        problem = Problem(kernel, len(self.classes_), self.nu, self.smoothing, self.tol)
+        parts = self._parts
+        problem = Problem(self.kernel_, len(self.classes_), self.nu, self.smoothing, self.tol)
         centres = [self.centres_[slots] for slots in self.slots_]
         weights, self.rounds_ = list(self.weights_), 0
         with mapper(self.scheduler, self.n_jobs, sum(len(parts[i].ids) for i in waiting)) as run:
@@ -250,51 +246,44 @@ class ENSVM(MarginClassifier):
             parts[index].changed = 0
             for part in parts:
                 part.scores.pop(index, None)
-        self._reduce(kernel, centres)
+        self._reduce(centres)
         return self
 
-    def _reduce(self, kernel: Kernel, centres: list[Floats]) -> None:
+    def _reduce(self, centres: list[Floats]) -> None:
         experts, scores, labels = range(len(self._parts)), [], []
         for index, part in enumerate(self._parts):
             probe = part.probe(index, len(experts))
             rows = part.X[probe]
             for expert in experts - part.scores.keys():
-                part.scores[expert] = outputs(kernel, rows, centres[expert], self.weights_[expert])
+                part.scores[expert] = machine(self.kernel_, centres[expert], self.weights_[expert])(
+                    rows
+                )
             scores.append([part.scores[expert] for expert in experts])
             labels.append(part.codes[probe])
         homes = np.repeat(experts, [len(codes) for codes in labels])
         signs = signs_of(np.concatenate(labels), len(self.classes_))
-        self.expert_weights_, link = fuse(np.concatenate(scores, axis=1), homes, signs, self.fusion)
-        self.slope_, self.offset_ = link
+        shares, self.link_ = fuse(np.concatenate(scores, axis=1), homes, signs, self.fusion)
         # Both fusions are weighted sums, so the ensemble predicts as one machine on all centres.
-        self.fused_ = np.zeros((len(self.centres_) + 1, signs.shape[1]))
-        for slots, weights, share in zip(
-            self.slots_, self.weights_, self.expert_weights_, strict=True
-        ):
-            self.fused_[np.append(slots, -1)] += weights * share
+        fused = np.zeros((len(self.centres_) + 1, signs.shape[1]))
+        for slots, weights, share in zip(self.slots_, self.weights_, shares, strict=True):
+            fused[np.append(slots, -1)] += weights * share
+        self.expert_weights_, self.fused_ = shares, machine(self.kernel_, self.centres_, fused)
 
-    def _margins(self, X: Floats) -> Floats:
-        return self._outputs(self._prepared(X, None))
+    def _machine(self) -> Step:
+        return Chain([self.scale_, self.imputer_.fill_, self.fused_])
 
-    def _outputs(self, prepared: Floats) -> Floats:
-        return outputs(Kernel(**self.kernel_), prepared, self.centres_, self.fused_)
-
-    def _prepared(self, X: Floats, rng: np.random.Generator | None) -> Floats:
+    def _prepared(self, X: Floats, rng: np.random.Generator) -> Floats:
         """Scaling comes first: regression is indifferent to it, and spikes are then clipped."""
-        scaled = self.scale_(X)
-        self.imputer_.complete_in_place(scaled, rng if self.noise else None)
-        return scaled
+        return self.imputer_.draw(self.scale_(X), rng)
 
     def _rng(self, rows: int) -> np.random.Generator:
         return np.random.default_rng([self.seed_, rows])
 
     def _partitions(self) -> list[Partition]:
         check_is_fitted(self, "slots_")
-        if not hasattr(self, "_parts"):
-            raise DataError("a model file holds no training rows: pass them to resume(X, y) first")
         return self._parts
 
-    def _known(self, ids: ArrayLike) -> Ints:
+    def _known(self, ids: ArrayLike) -> Indices:
         self._partitions()
         given, count = np.ravel(ids), len(self.partition_)
         if given.size and (given.dtype.kind not in "iu" or given.min() < 0 or given.max() >= count):
@@ -303,26 +292,31 @@ class ENSVM(MarginClassifier):
             raise DataError("a row id is given twice")
         return given.astype(np.intp)
 
-    def _later_rows(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Ints]:
-        rows, labels = validate_data(self, X, y, reset=False, **self._accepted())
+    def _later_rows(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Indices]:
+        rows, labels = validate_data(self, X, y, reset=False, **self._accepted)
         if len(unknown := labels[~np.isin(labels, self.classes_)]):
             raise DataError(f"the class {unknown[0]} is new: that takes a full fit")
         return rows, np.searchsorted(self.classes_, labels)
 
-    def _accepted(self) -> dict[str, Any]:
-        return super()._accepted() | {"ensure_all_finite": "allow-nan"}
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
+def _fit_min_max(X: Floats, sample: Floats, fence: float | None) -> MinMax:
+    """The range of X, cut at `fence` interquartile ranges beyond the quartiles of `sample`."""
+    low, high = np.nan_to_num(np.fmin.reduce(X)), np.nan_to_num(np.fmax.reduce(X))
+    if fence is not None:
+        ordered = np.sort(sample.T, axis=1)
+        seen = (~np.isnan(ordered)).sum(axis=1)
+        first, third = (ordered[np.arange(len(low)), seen * n // 4] for n in (1, 3))
+        # Where the quartiles coincide, as in a rare yes, the rest is the column's whole signal.
+        reach = np.where(third > first, fence * (third - first), np.inf)
+        low, high = np.fmax(low, first - reach), np.fmin(high, third + reach)
+    return MinMax(low, np.where(high > low, high - low, np.inf))
 
 
-def _recorded(X: Floats) -> Ints:
+def _recorded(X: Floats) -> Indices:
     """The rows that hold at least one value."""
     return np.flatnonzero(~np.isnan(X).all(axis=1))
 
 
-def _require_two_classes(codes: Ints) -> None:
+def _require_two_classes(codes: Indices) -> None:
     if np.count_nonzero(np.bincount(codes)) < 2:
         raise DataError("the rows that hold values would have one class or none; two are needed")

@@ -1,4 +1,4 @@
-"""Stratified assignment of rows to folds or partitions."""
+"""Stratified assignment of rows to folds or partitions, and stratified samples."""
 
 from typing import Any
 
@@ -33,3 +33,17 @@ def stratified_folds(
     folds = np.empty(len(order), dtype=np.intp)
     folds[order] = (np.arange(len(order)) + start) % count
     return folds if groups is None else folds[groups]
+
+
+def stratified_sample(codes: NDArray[Any], size: int, rng: np.random.Generator) -> NDArray[np.intp]:
+    """About `size` rows, in order, with the classes in proportion and a few rows of each."""
+    if len(codes) <= size:
+        return np.arange(len(codes))
+    classes = np.flatnonzero(np.bincount(codes))
+    fewest = max(1, min(10, size // (2 * len(classes))))
+    chosen = []
+    for code in classes:
+        rows = np.flatnonzero(codes == code)
+        share = max(round(size * len(rows) / len(codes)), min(fewest, len(rows)))
+        chosen.append(rng.choice(rows, share, replace=False))
+    return np.sort(np.concatenate(chosen))

@@ -1,12 +1,10 @@
 """The fixed random layers of an extreme learning machine."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.floating[Any]]
+from wearwire.features.inputs import Floats
 
 ONE_LAYER = (256,)
 THREE_LAYERS = (128, 64, 64)
@@ -35,28 +33,3 @@ def draw_layers(inputs: int, sizes: Sequence[int], random: np.random.RandomState
         layers.append(np.vstack([gains * random.normal(size=size), weights]))
         inputs = size
     return layers
-
-
-def layer_outputs(X: Floats, layers: Sequence[Floats]) -> list[Floats]:
-    outputs = []
-    for layer in layers:
-        X = X @ layer[1:]
-        X += layer[0]
-        outputs.append(np.tanh(X, out=X))
-    return outputs
-
-
-def activations(X: Floats, layers: Sequence[Floats]) -> Floats:
-    """H: a column of ones, then every layer's outputs. All are bounded, so no spike can dominate.
-
-    The read-out sees every layer, since random layers lose information on the way down.
-    """
-    H = np.empty((len(X), width(layers)))
-    H[:, 0] = 1.0
-    np.concatenate(layer_outputs(X, layers), axis=1, out=H[:, 1:])
-    return H
-
-
-def width(layers: Sequence[Floats]) -> int:
-    """The number of columns of H."""
-    return 1 + sum(layer.shape[1] for layer in layers)

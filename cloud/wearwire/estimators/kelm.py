@@ -8,16 +8,14 @@ from numpy.typing import ArrayLike
 from scipy.linalg import blas, lapack
 from sklearn.base import clone
 
-from wearwire.estimators.kernels import (
-    Floats,
-    Ints,
-    Kernel,
-    pick_centres,
-    require_positive,
-    stratified_sample,
-)
-from wearwire.estimators.margins import Link, MarginClassifier, signs_of
-from wearwire.estimators.threads import one_thread
+from wearwire.estimators.base import require_positive
+from wearwire.estimators.folds import stratified_sample
+from wearwire.estimators.kernels import kernel_of, pick_centres
+from wearwire.estimators.margins import MarginClassifier, fit_link, signs_of
+from wearwire.features.inputs import Floats, Indices
+from wearwire.inference.kernels import Kernel, KernelExpansion
+from wearwire.inference.steps import Step
+from wearwire.inference.threads import one_thread
 from wearwire.wire.errors import DataError
 
 LINK_ROWS = 20_000
@@ -33,9 +31,21 @@ class KernelELM(MarginClassifier):
     fitted on leave-one-out outputs. It names no kernel either: the default is the RBF.
 
     Past `max_rows` rows the kernel is reduced to `n_centres` of them (Nystroem). Every row still
-    enters the loss, C keeps its meaning, and memory no longer grows with the rows. `gamma`,
-    `relative_gamma`, `degree` and `coef0` are described at `Kernel`.
+    enters the loss, C keeps its meaning, and memory no longer grows with the rows.
 
+    Parameters
+    ----------
+    C : the inverse of the ridge penalty.
+    kernel : with g = gamma, c = coef0 and d = degree: "rbf", exp(-g |x - z|^2); "linear", x'z + c;
+        "quadratic", (g x'z + c)^2; or "polynomial", (g x'z + c)^d.
+    gamma, relative_gamma : by default gamma is `relative_gamma` over the columns' total variance,
+        so that one range of settings suits tables of any width.
+    degree, coef0 : see `kernel`.
+    max_rows, n_centres : when the kernel is reduced, and to how many rows.
+    random_state : seeds the choice of those rows.
+
+    Examples
+    --------
     >>> KernelELM().fit([[0.0], [1.0], [4.0], [5.0]], list("aabb")).predict([[4.5]]).tolist()
     ['b']
     """
@@ -74,7 +84,7 @@ class KernelELM(MarginClassifier):
         X: ArrayLike,
         y: ArrayLike,
         settings: Sequence[dict[str, Any]],
-        folds: Sequence[tuple[Ints, Ints]] | None,
+        folds: Sequence[tuple[Indices, Indices]] | None,
     ) -> list[Floats | None]:
         """Held-out probabilities for each setting: by `folds`, or with each row left out in turn.
 
@@ -93,24 +103,27 @@ class KernelELM(MarginClassifier):
         return results
 
     def _held_out(
-        self, X: Floats, codes: Ints, classes: int, folds: Sequence[tuple[Ints, Ints]] | None
+        self,
+        X: Floats,
+        codes: Indices,
+        classes: int,
+        folds: Sequence[tuple[Indices, Indices]] | None,
     ) -> Floats:
         if folds is None:
             margins = self._solve(X, codes, classes, len(X))
-            return Link(self.slope_, self.offset_).proba(margins)
+            return self.link_(margins)
         proba = np.full((len(X), classes), np.nan)
         for train, test in folds:
             self._solve(X[train], codes[train], classes, LINK_ROWS)
-            proba[test] = Link(self.slope_, self.offset_).proba(self._margins(X[test]))
+            proba[test] = self.predictor()(X[test])
         return proba
 
-    def _solve(self, X: Floats, codes: Ints, classes: int, left_out: int) -> Floats:
+    def _solve(self, X: Floats, codes: Indices, classes: int, left_out: int) -> Floats:
         """Fit, and return the leave-one-out margins of up to `left_out` rows."""
         require_positive(self, "C", "max_rows", "n_centres")
         if self.kernel == "sigmoid":
             raise DataError("the sigmoid kernel is not positive definite: choose another")
-        kernel = Kernel.of(self, X)
-        self.kernel_ = kernel._asdict()
+        self.kernel_ = kernel = kernel_of(self, X)
         signs = signs_of(codes, classes)
         if len(X) <= self.max_rows:
             self.centres_ = X.copy()
@@ -123,11 +136,11 @@ class KernelELM(MarginClassifier):
                 kernel, X, signs, self.C, centres, sample
             )
             signs = signs[sample]
-        self.slope_, self.offset_ = Link.fit(margins, signs, shift=False)
+        self.link_ = fit_link(margins, signs, shift=False)
         return margins
 
-    def _margins(self, X: Floats) -> Floats:
-        return Kernel(**self.kernel_).expand(X, self.centres_, self.dual_coef_)
+    def _machine(self) -> Step:
+        return KernelExpansion(self.kernel_, self.centres_, self.dual_coef_)
 
 
 class NotDefinite(DataError):
@@ -142,7 +155,7 @@ def _full(kernel: Kernel, X: Floats, signs: Floats, C: float) -> tuple[Floats, F
 
 
 def _reduced(
-    kernel: Kernel, X: Floats, signs: Floats, C: float, centres: Floats, sample: Ints
+    kernel: Kernel, X: Floats, signs: Floats, C: float, centres: Floats, sample: Indices
 ) -> tuple[Floats, Floats, Floats]:
     """Ridge regression on the features K(x, centres) L^-T, where L L' = K(centres, centres)."""
     among = kernel(centres, centres)

@@ -11,7 +11,8 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from wearwire.estimators.kernels import Floats, Ints, require_positive
+from wearwire.estimators.base import require_positive
+from wearwire.features.inputs import Floats, Indices
 from wearwire.wire.errors import DataError
 
 CRITERIA = ("difference", "quotient")
@@ -27,13 +28,22 @@ class MRMR(SelectorMixin, BaseEstimator):
     """Keep the features that tell most about the class and least about each other.
 
     Peng, Long and Ding 2005, doi:10.1109/TPAMI.2005.159. The first feature has the most mutual
-    information with the class. Each next one has the highest relevance minus its mean redundancy
-    with those chosen (`criterion="difference"`), or divided by it (`"quotient"`). Features are cut
-    into `bins` quantiles first. Constant features come last.
+    information with the class. Each next one has the highest relevance for its mean redundancy
+    with those chosen. Constant features come last.
 
-    `order_` holds the chosen columns, best first, and `relevance_` every column's information about
-    the class, in nats. `n_features=None` keeps half.
+    Parameters
+    ----------
+    n_features : how many to keep; by default half.
+    criterion : "difference" subtracts the redundancy from the relevance, and "quotient" divides.
+    bins : the quantiles into which each feature is cut to measure information.
 
+    Attributes
+    ----------
+    order_ : the chosen columns, best first.
+    relevance_ : every column's information about the class, in nats.
+
+    Examples
+    --------
     >>> X = [[0, 0, 1], [0, 0, 0], [1, 1, 1], [1, 1, 1], [0, 0, 1], [1, 1, 0]]
     >>> MRMR(n_features=2).fit(X, [0, 0, 1, 1, 1, 1]).order_.tolist()
     [0, 2]
@@ -49,9 +59,7 @@ class MRMR(SelectorMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         rows, labels = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(labels)
-        require_positive(self, "bins")
-        if self.n_features is not None:
-            require_positive(self, "n_features")
+        require_positive(self, "bins", optional=["n_features"])
         wanted = self.n_features or max(1, rows.shape[1] // 2)
         self.order_, self.relevance_ = rank(rows, labels, wanted, self.criterion, self.bins)
         return self
@@ -69,7 +77,7 @@ class MRMR(SelectorMixin, BaseEstimator):
 
 def rank(
     X: Floats, y: NDArray[Any], wanted: int, criterion: str, bins: int = BINS
-) -> tuple[Ints, Floats]:
+) -> tuple[Indices, Floats]:
     """The first `wanted` columns in mRMR's order, and the relevance of all."""
     if criterion not in CRITERIA:
         raise DataError(f"criterion is {criterion!r}; choose from {', '.join(CRITERIA)}")

@@ -11,10 +11,15 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC
 
-from wearwire.estimators.kernels import Floats, Ints, Kernel, require_positive, stratified_sample
-from wearwire.estimators.margins import Link, MarginClassifier, signs_of
+from wearwire.estimators.base import require_positive
+from wearwire.estimators.folds import stratified_sample
+from wearwire.estimators.kernels import kernel_of
+from wearwire.estimators.margins import MarginClassifier, fit_link, signs_of
 from wearwire.estimators.mrmr import rank
-from wearwire.estimators.threads import one_thread
+from wearwire.features.inputs import Floats, Indices
+from wearwire.inference.kernels import KernelExpansion
+from wearwire.inference.steps import Chain, Select, Step
+from wearwire.inference.threads import one_thread
 from wearwire.wire.errors import DataError
 
 LINK_FOLDS = 3
@@ -30,12 +35,23 @@ class MRMRSVC(MarginClassifier):
     technique". Its "Algorithm 3", a thinning of the rows by a decision tree, is left out. More than
     two classes are taken each against the rest. `margins` is SVC's output, and `decision_function`
     is that, shifted to agree with the probabilities, which are Platt's on held-out rows.
-    `balanced` weighs the classes equally in the fit; the probabilities keep their true shares.
 
     An SVM's cost grows faster than the square of its rows, so it is bounded twice: the solver stops
     after `STEPS_PER_ROW` steps a row, and past `max_rows` rows it gets a stratified sample.
-    `notes_` says when either happened. The kernel's settings are described at `Kernel`.
+    `notes_` says when either happened.
 
+    Parameters
+    ----------
+    n_features, criterion : as in `MRMR`, except that None keeps every column.
+    C : the inverse of the penalty, as in `SVC`.
+    kernel : "rbf", "linear", "quadratic", "polynomial" or "sigmoid".
+    gamma, relative_gamma, degree, coef0 : the kernel's, as in `KernelELM`.
+    balanced : weigh the classes equally in the fit. The probabilities keep their true shares.
+    max_rows : the most rows that the SVM learns from. mRMR ranks on all.
+    random_state : seeds that sample.
+
+    Examples
+    --------
     >>> X = [[7, 0.0], [7, 1.0], [7, 2.0], [7, 7.0], [7, 8.0], [7, 9.0]]
     >>> model = MRMRSVC(n_features=1).fit(X, list("aaabbb"))
     >>> model.columns_.tolist(), model.predict([[7, 8.5]]).tolist()
@@ -83,7 +99,7 @@ class MRMRSVC(MarginClassifier):
             for test in np.arange(LINK_FOLDS)[:, None] == fold:
                 coef, intercept, _ = self._machines(gram[np.ix_(~test, ~test)], codes[~test])
                 held_out[test] = gram[np.ix_(test, ~test)] @ coef + intercept
-        self.slope_, self.offset_ = Link.fit(held_out, signs_of(codes, len(self.classes_)))
+        self.link_ = fit_link(held_out, signs_of(codes, len(self.classes_)))
         return self
 
     @one_thread
@@ -92,7 +108,7 @@ class MRMRSVC(MarginClassifier):
         X: ArrayLike,
         y: ArrayLike,
         settings: Sequence[dict[str, Any]],
-        folds: Sequence[tuple[Ints, Ints]] | None,
+        folds: Sequence[tuple[Indices, Indices]] | None,
     ) -> list[Floats | None]:
         """Held-out probabilities for each setting.
 
@@ -105,7 +121,7 @@ class MRMRSVC(MarginClassifier):
         rows, codes = checked._training_rows(X, y)
         tested = np.concatenate([test for _, test in folds])
         signs = signs_of(codes[tested], len(checked.classes_))
-        rankings: list[dict[str, Ints]] = [{} for _ in folds]
+        rankings: list[dict[str, Indices]] = [{} for _ in folds]
         results: list[Floats | None] = []
         for setting in settings:
             model = clone(self).set_params(**setting)
@@ -113,24 +129,25 @@ class MRMRSVC(MarginClassifier):
             margins = []
             for (train, test), ranked in zip(folds, rankings, strict=True):
                 model._solve(rows[train], codes[train], ranked)
-                margins.append(model._margins(rows[test]))
+                margins.append(model._machine()(rows[test]))
             pooled = np.concatenate(margins)
             proba = np.full((len(rows), len(checked.classes_)), np.nan)
-            proba[tested] = Link.fit(pooled, signs).proba(pooled)
+            proba[tested] = fit_link(pooled, signs)(pooled)
             results.append(proba)
         return results
 
-    def _solve(self, X: Floats, codes: Ints, ranked: dict[str, Ints]) -> tuple[Floats, Ints]:
+    def _solve(
+        self, X: Floats, codes: Indices, ranked: dict[str, Indices]
+    ) -> tuple[Floats, Indices]:
         """Fit all but the link. Returns the kernel matrix and classes of the rows used."""
         require_positive(self, "C", "max_rows")
         self.columns_ = self._select(X, codes, ranked)
         sample = stratified_sample(codes, self.max_rows, np.random.default_rng(self.random_state))
         chosen = X[np.ix_(sample, self.columns_)]
-        kernel = Kernel.of(self, chosen)
+        self.kernel_ = kernel = kernel_of(self, chosen)
         gram = kernel(chosen, chosen)
         coef, self.intercept_, converged = self._machines(gram, codes[sample])
         self._support = np.flatnonzero(coef.any(axis=1)) if coef.any() else np.arange(1)
-        self.kernel_ = kernel._asdict()
         self.support_vectors_, self.dual_coef_ = chosen[self._support], coef[self._support]
         self.notes_ = [] if converged else ["the SVM's solver was stopped before it converged"]
         if len(sample) < len(X):
@@ -139,7 +156,7 @@ class MRMRSVC(MarginClassifier):
             )
         return gram, codes[sample]
 
-    def _select(self, X: Floats, codes: Ints, ranked: dict[str, Ints]) -> Ints:
+    def _select(self, X: Floats, codes: Indices, ranked: dict[str, Indices]) -> Indices:
         if self.n_features is None:
             return np.arange(X.shape[1])
         require_positive(self, "n_features")
@@ -147,7 +164,7 @@ class MRMRSVC(MarginClassifier):
             ranked[self.criterion] = rank(X, codes, self.n_features, self.criterion)[0]
         return ranked[self.criterion][: self.n_features]
 
-    def _machines(self, gram: Floats, codes: Ints) -> tuple[Floats, Floats, bool]:
+    def _machines(self, gram: Floats, codes: Indices) -> tuple[Floats, Floats, bool]:
         """Dual coefficients and an intercept for each target, and whether all converged."""
         signs = signs_of(codes, len(self.classes_))
         coef, intercept = np.zeros(signs.shape), signs[0].copy()
@@ -163,7 +180,6 @@ class MRMRSVC(MarginClassifier):
             converged &= not machine.fit_status_
         return coef, intercept, converged
 
-    def _margins(self, X: Floats) -> Floats:
-        kernel = Kernel(**self.kernel_)
-        sums = kernel.expand(X[:, self.columns_], self.support_vectors_, self.dual_coef_)
-        return sums + self.intercept_
+    def _machine(self) -> Step:
+        svm = KernelExpansion(self.kernel_, self.support_vectors_, self.dual_coef_, self.intercept_)
+        return Chain([Select(self.columns_), svm])

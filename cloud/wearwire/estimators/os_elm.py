@@ -6,39 +6,36 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import clone
 from sklearn.utils import check_array, check_random_state, check_scalar
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from wearwire.estimators import ridge_sums
-from wearwire.estimators.hidden_layers import (
-    ONE_LAYER,
-    Floats,
-    activations,
-    draw_layers,
-    usual_sizes,
-    width,
-)
-from wearwire.estimators.ridge_sums import ALPHA, BLOCK_ROWS, Codes
-from wearwire.estimators.threads import one_thread
+from wearwire.estimators.base import LARGEST_INPUT, Classifier, is_moderate
+from wearwire.estimators.hidden_layers import ONE_LAYER, draw_layers, usual_sizes
+from wearwire.estimators.ridge_sums import ALPHA, Codes
 from wearwire.estimators.trials import Folds, make_folds
+from wearwire.features.inputs import Floats
+from wearwire.inference.elm import BLOCK_ROWS, ELM, activations, probabilities, width
+from wearwire.inference.steps import Step
+from wearwire.inference.threads import one_thread
 
 # Up to here, a rank-one update for each row is cheaper than one Cholesky solve.
 FEW_ROWS = 8
 # Rounding builds up in the recursion and not in the sums, so they are solved again this often.
 MOST_UPDATES = 2048
-# Any unit is saturated long before this, and beyond it a sum of products could overflow.
-LARGEST_INPUT = 1e100
 
 
-class OSELMClassifier(ClassifierMixin, BaseEstimator):
+class OSELMClassifier(Classifier):
     """A fixed random layer and a ridge read-out that learns from any chunks, one row included.
 
-    Liang, Huang, Saratchandran and Sundararajan (2006). Theirs needs a first chunk as large as the
-    layer, and keeps only an inverse. This one is regularised and keeps sums for each class, so a
-    class may appear late, rows can be taken back, and forgetting cannot overflow. Inputs should be
-    standardised: the layer does not depend on the data, so that any chunks give the same model.
+    Liang, Huang, Saratchandran and Sundararajan 2006, doi:10.1109/TNN.2006.880583.
+
+    Theirs needs a first chunk as large as the layer, and keeps only an inverse. This one is
+    regularised and keeps sums for each class, so a class may appear late, rows can be taken back,
+    and forgetting cannot overflow. Inputs should be standardised: the layer does not depend on the
+    data, so that any chunks give the same model.
 
     Parameters
     ----------
@@ -46,6 +43,7 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
     alpha : the ridge penalty, 1/C in the papers. The intercept is not penalised.
     class_weight : None, "balanced" (by the counts so far) or a weight for each class.
     forgetting : each row multiplies the weight of all earlier rows by this. 1 forgets nothing.
+    random_state : seeds the hidden layer.
 
     Examples
     --------
@@ -123,16 +121,10 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
 
     def hidden(self, X: ArrayLike) -> Floats:
         """The hidden units' outputs, on which the read-out is a ridge regression."""
-        return np.concatenate([H[:, 1:] for _, H in self._blocks(self._checked_rows(X))])
+        return np.concatenate([H[:, 1:] for _, H in self._blocks(self._rows(X))])
 
-    @one_thread
-    def predict_proba(self, X: ArrayLike) -> Floats:
-        scores = [H @ self.coef_ for _, H in self._blocks(self._checked_rows(X))]
-        return ridge_sums.probabilities(np.concatenate(scores), ridge_sums.count(self.sums_))
-
-    def predict(self, X: ArrayLike) -> NDArray[Any]:
-        likeliest = self.predict_proba(X).argmax(axis=1)
-        return np.asarray(self.classes_[likeliest])
+    def predictor(self) -> Step:
+        return ELM(self.layers_, self.coef_, ridge_sums.count(self.sums_))
 
     @one_thread
     def out_of_fold(
@@ -150,9 +142,9 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
                 model = clone(self).set_params(**shared[first])
                 sums = model.partial_fit(X[train], y[train], classes).sums_
                 coefs = [ridge_sums.solve(sums, a, model._class_weights(sums))[0] for a in alphas]
-                for block, H in model._blocks(model._checked_rows(X[test])):
+                for block, H in model._blocks(model._rows(X[test])):
                     for i, coef in zip(group, coefs, strict=True):
-                        proba = ridge_sums.probabilities(H @ coef, ridge_sums.count(sums))
+                        proba = probabilities(H @ coef, ridge_sums.count(sums))
                         results[i][test[block]] = proba
         return results
 
@@ -183,11 +175,11 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
     def _encode(self, y: NDArray[Any]) -> Codes:
         """The labels' places in `classes_`, which grows if one is new."""
         places = {label: place for place, label in enumerate(self.classes_.tolist())}
-        try:
-            return np.array([places[label] for label in y.tolist()], dtype=np.intp)
-        except KeyError:
-            check_classification_targets(y)
-            classes = unique_labels(self.classes_, y)
+        codes = [places.get(label, -1) for label in y.tolist()]
+        if -1 not in codes:
+            return np.array(codes, dtype=np.intp)
+        check_classification_targets(y)
+        classes = unique_labels(self.classes_, y)
         # With 0/1 targets, an empty sum and a zero column are exactly what an unseen class has.
         old = np.searchsorted(classes, self.classes_)
         sums = np.zeros((len(classes), *self.sums_.shape[1:]))
@@ -253,42 +245,18 @@ class OSELMClassifier(ClassifierMixin, BaseEstimator):
         given = self.class_weight or {}
         return np.array([given.get(label, 1.0) for label in self.classes_.tolist()], dtype=float)
 
-    def _is_plain(self, X: object) -> bool:
-        """Whether X can skip scikit-learn's validation, which costs more than learning a row."""
-        return (
-            type(X) is np.ndarray
-            and X.dtype == np.float64
-            and X.shape[1:] == (self.n_features_in_,)
-            and len(X) > 0
-            and not hasattr(self, "feature_names_in_")
-            and is_tame(X)
-        )
-
-    def _checked_rows(self, X: Any) -> Floats:
-        if self.__sklearn_is_fitted__() and self._is_plain(X):
-            return np.asarray(X)
-        check_is_fitted(self)
-        return self._bounded(validate_data(self, X, reset=False, **self._validation()))
+    def _rows(self, X: Any) -> Floats:
+        return np.asarray(X) if self._is_plain(X) else self._bounded(super()._rows(X))
 
     def _checked(self, X: Any, y: Any, first: bool) -> tuple[Floats, NDArray[Any]]:
         if not first and type(y) is np.ndarray and self._is_plain(X) and y.shape == (len(X),):
             return X, y
-        X, y = validate_data(self, X, y, reset=first, **self._validation())
+        X, y = validate_data(self, X, y, reset=first, **self._accepted)
         check_classification_targets(y)
         return self._bounded(X), y
 
-    def _validation(self) -> dict[str, Any]:
-        gaps = self.__sklearn_tags__().input_tags.allow_nan
-        return {"dtype": np.float64, "ensure_all_finite": not gaps}
-
     def _bounded(self, X: Floats) -> Floats:
-        return X if is_tame(X) else X.clip(-LARGEST_INPUT, LARGEST_INPUT)
-
-
-def is_tame(X: Floats) -> bool:
-    """Whether no cell is NaN, infinite or vast."""
-    cells = X.ravel(order="K")
-    return bool(np.vdot(cells, cells) < LARGEST_INPUT**2)
+        return X if is_moderate(X) else X.clip(-LARGEST_INPUT, LARGEST_INPUT)
 
 
 def _checked_weights(sample_weight: ArrayLike | None, rows: int) -> Floats | None:

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from wearwire.estimators.kernels import Floats, Ints, Kernel
 from wearwire.estimators.margins import signs_of
 from wearwire.estimators.smooth_svm import design, solve
+from wearwire.features.inputs import Floats, Indices
+from wearwire.inference.kernels import Kernel
 
 USUAL_ROWS, MOST_ROWS, USUAL_COUNT = 2_000, 100_000, 16
 FUSION_ROWS = 10_000
@@ -27,13 +28,13 @@ class Partition:
     margins on the `probe` rows, so that the reduce recomputes only those that have gone stale.
     """
 
-    ids: Ints
+    ids: Indices
     X: Floats
-    codes: Ints
+    codes: Indices
     changed: int = 0
     scores: dict[int, Floats] = field(default_factory=dict)
 
-    def edit(self, drop: Ints, ids: Ints, X: Floats, codes: Ints) -> None:
+    def edit(self, drop: Indices, ids: Indices, X: Floats, codes: Indices) -> None:
         """Take out the rows `drop` and put in others. A changed row is in both."""
         kept = ~np.isin(self.ids, drop)
         merged = np.concatenate([self.ids[kept], ids])
@@ -44,7 +45,7 @@ class Partition:
         self.changed += len(np.union1d(drop, ids))
         self.scores.clear()
 
-    def probe(self, index: int, count: int) -> Ints:
+    def probe(self, index: int, count: int) -> Indices:
         """This partition's share of the rows that the fuser learns from, classes in proportion."""
         size = min(len(self.ids), max(FUSION_ROWS // count, len(self.ids) // 50))
         places = (np.arange(size) + (index + 0.5) / count) * len(self.ids) / max(size, 1)
@@ -62,26 +63,18 @@ class Problem:
     tol: float
 
     def advance(
-        self, X: Floats, codes: Ints, centres: Floats, weights: Floats
+        self, X: Floats, codes: Indices, centres: Floats, weights: Floats
     ) -> tuple[Floats, bool]:
         """The map: one round of Newton's steps from `weights`, and whether they converged."""
         E, signs = design(self.kernel, X, centres), signs_of(codes, self.classes)
         return solve(E, signs, self.nu, self.smoothing, self.tol, weights, STEPS_PER_ROUND)
 
 
-def partition_count(codes: Ints) -> int:
+def partition_count(codes: Indices) -> int:
     """Enough to bound each one's memory; otherwise so few that each holds every class."""
     counts = np.bincount(codes)
     usual = min(max(2, len(codes) // USUAL_ROWS), USUAL_COUNT, counts[counts > 0].min())
     return int(max(usual, -(-len(codes) // MOST_ROWS)))
-
-
-def deal(codes: Ints, count: int, rng: np.random.Generator) -> Ints:
-    """A partition for each row, at random but with every class spread evenly."""
-    shuffled = rng.permutation(len(codes))
-    hands = np.empty(len(codes), dtype=np.intp)
-    hands[shuffled[np.argsort(codes[shuffled], kind="stable")]] = np.arange(len(codes)) % count
-    return hands
 
 
 @contextmanager

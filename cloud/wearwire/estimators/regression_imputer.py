@@ -1,5 +1,6 @@
 """Missing cells filled by regression on the other columns."""
 
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -9,8 +10,10 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from wearwire.estimators.kernels import Floats, Ints, require_positive
-from wearwire.estimators.threads import one_thread
+from wearwire.estimators.base import require_positive
+from wearwire.features.imputation import Noise, RegressionFill, standardised_columns
+from wearwire.features.inputs import Floats, Indices
+from wearwire.inference.threads import one_thread
 
 FIT_ROWS = 10_000
 # On standardised columns, so it weighs as much as one row. It makes copies of a column harmless.
@@ -29,6 +32,15 @@ class RegressionImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     at the mean, and the columns are visited `cycles` times, from the fewest gaps to the most.
     Filled values stay within the observed range, and a column that was never observed becomes 0.
 
+    Parameters
+    ----------
+    cycles : how often the columns are visited.
+    n_covariates : the most columns that each is regressed on.
+    noise : whether training rows get Rubin's noise.
+    random_state : seeds the noise.
+
+    Examples
+    --------
     >>> X = [[x, 2.0 * x] for x in range(100)]
     >>> RegressionImputer().fit(X).transform([[50, np.nan]]).round().tolist()
     [[50.0, 100.0]]
@@ -51,76 +63,54 @@ class RegressionImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         rows = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan")
         require_positive(self, "cycles", "n_covariates")
         rng = np.random.default_rng(self.random_state)
-        self.low_ = np.nan_to_num(np.fmin.reduce(rows))
-        self.high_ = np.nan_to_num(np.fmax.reduce(rows))
+        low, high = np.nan_to_num(np.fmin.reduce(rows)), np.nan_to_num(np.fmax.reduce(rows))
         if len(rows) > FIT_ROWS:
             rows = rows[rng.choice(len(rows), FIT_ROWS, replace=False)]
         gaps = np.isnan(rows.T)
         seen = np.maximum((~gaps).sum(axis=1), 1)
-        self.mean_ = np.nansum(rows, axis=0) / seen
-        spread = np.sqrt(np.nansum((rows - self.mean_) ** 2, axis=0) / seen)
-        self.scale_ = np.where(spread > 0, spread, 1.0)
-        self.order_ = np.argsort(-seen, kind="stable")
-        columns = self._standardised(rows)
+        mean = np.nansum(rows, axis=0) / seen
+        spread = np.sqrt(np.nansum((rows - mean) ** 2, axis=0) / seen)
+        scale, order = np.where(spread > 0, spread, 1.0), np.argsort(-seen, kind="stable")
+        columns = standardised_columns(rows, mean, scale)
         gram = columns @ columns.T
-        self.covariates_ = _closest(gram, self.n_covariates)
-        self.coef_, self.drawn_coef_ = np.zeros((2, *self.covariates_.shape))
-        self.residual_ = np.zeros(len(gaps))
-        incomplete = self.order_[gaps.any(axis=1)[self.order_]]
+        covariates = _closest(gram, self.n_covariates)
+        coef, drawn = np.zeros((2, *covariates.shape))
+        self.fill_ = RegressionFill(mean, scale, low, high, order, covariates, coef, self.cycles)
+        self.drawn_fill_, self.residual_ = replace(self.fill_, coef=drawn), np.zeros(len(gaps))
+        fill, noise = self._filler(rng)
+        incomplete = order[gaps.any(axis=1)[order]]
         for column in np.tile(incomplete, self.cycles):
-            among = np.append(self.covariates_[column], column)
-            known = columns[among][:, ~gaps[column]]
+            known = columns[np.append(covariates[column], column)][:, ~gaps[column]]
             self._regress(column, known @ known.T, known.shape[1], rng)
-            self._fill(columns, column, np.flatnonzero(gaps[column]), rng if self.noise else None)
+            fill.fill_column(columns, column, np.flatnonzero(gaps[column]), noise)
         # A column without gaps may have some later.
         gram = columns @ columns.T if len(incomplete) else gram
         for column in np.flatnonzero(~gaps.any(axis=1)).tolist():
-            among = np.append(self.covariates_[column], column)
+            among = np.append(covariates[column], column)
             self._regress(column, gram[np.ix_(among, among)], len(rows), rng)
         return self
 
     def transform(self, X: ArrayLike) -> Floats:
-        return self._complete(X, None)
+        rows = self._rows(X)
+        return self.fill_(rows)
 
     def fit_transform(self, X: ArrayLike, y: object = None) -> Floats:
-        return self.fit(X).draw(X, np.random.default_rng(self.random_state))
+        return self.fit(X).draw(self._rows(X), np.random.default_rng(self.random_state))
 
-    def draw(self, X: ArrayLike, rng: np.random.Generator) -> Floats:
-        """Complete rows that are to be learned from."""
-        return self._complete(X, rng if self.noise else None)
+    def draw(self, X: Floats, rng: np.random.Generator) -> Floats:
+        """Complete an array of rows that are to be learned from."""
+        fill, noise = self._filler(rng)
+        return fill(np.asarray(X, dtype=np.float64), noise)
 
-    def _complete(self, X: ArrayLike, rng: np.random.Generator | None) -> Floats:
+    def _filler(self, rng: np.random.Generator) -> tuple[RegressionFill, Noise | None]:
+        if not self.noise:
+            return self.fill_, None
+        return self.drawn_fill_, lambda column, n: self.residual_[column] * rng.standard_normal(n)
+
+    def _rows(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
-        rows: Floats = validate_data(
-            self, X, reset=False, dtype=np.float64, ensure_all_finite="allow-nan", copy=True
-        )
-        self.complete_in_place(rows, rng)
-        return rows
-
-    def complete_in_place(self, X: Floats, rng: np.random.Generator | None = None) -> None:
-        """Fill the gaps of checked rows, with noise if `rng` is given."""
-        for start in range(0, len(X), FIT_ROWS):
-            block = X[start : start + FIT_ROWS]
-            incomplete = np.flatnonzero(np.isnan(block).any(axis=1))
-            if not len(incomplete):
-                continue
-            rows = block[incomplete]
-            gaps, columns = np.isnan(rows), self._standardised(rows)
-            visits = [
-                (column, np.flatnonzero(gaps[:, column]))
-                for column in self.order_[np.any(gaps[:, self.order_], axis=0)]
-            ]
-            # A row's only gap is settled by one visit.
-            for column, missing in visits * (self.cycles if gaps.sum() > len(rows) else 1):
-                self._fill(columns, column, missing, rng)
-            filled = np.clip(columns[:-1].T * self.scale_ + self.mean_, self.low_, self.high_)
-            block[incomplete] = np.where(gaps, filled, rows)
-
-    def _standardised(self, X: Floats) -> Floats:
-        """One row for each column, gaps at the mean, and a last row of ones for the intercept."""
-        columns = np.ones((X.shape[1] + 1, len(X)))
-        columns[:-1] = np.where(np.isnan(X), 0.0, (X - self.mean_) / self.scale_).T
-        return columns
+        rows = validate_data(self, X, reset=False, dtype=np.float64, ensure_all_finite="allow-nan")
+        return np.asarray(rows)
 
     def _regress(self, column: int, gram: Floats, rows: int, rng: np.random.Generator) -> None:
         """`gram` holds the products of the covariates and then of the column itself."""
@@ -131,21 +121,8 @@ class RegressionImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         # With few rows the drawn variance has no bound; that of the column itself is 1.
         residual = np.sqrt(np.clip(squares / rng.chisquare(max(rows - size, 1)), 0.0, 1.0))
         wobble = lapack.dtrtrs(factor, rng.standard_normal(size), lower=1, trans=1)[0]
-        self.coef_[column], self.residual_[column] = coef, residual
-        self.drawn_coef_[column] = coef + residual * wobble
-
-    def _fill(
-        self, columns: Floats, column: int, missing: Ints, rng: np.random.Generator | None
-    ) -> None:
-        covariates = columns[self.covariates_[column, :, None], missing]
-        if rng is None:
-            values = self.coef_[column] @ covariates
-        else:
-            values = self.drawn_coef_[column] @ covariates
-            values += self.residual_[column] * rng.standard_normal(len(missing))
-        mean, scale = self.mean_[column], self.scale_[column]
-        low, high = (self.low_[column] - mean) / scale, (self.high_[column] - mean) / scale
-        columns[column, missing] = np.minimum(np.maximum(values, low), high)
+        self.fill_.coef[column], self.residual_[column] = coef, residual
+        self.drawn_fill_.coef[column] = coef + residual * wobble
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -153,7 +130,7 @@ class RegressionImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return tags
 
 
-def _closest(gram: Floats, count: int) -> Ints:
+def _closest(gram: Floats, count: int) -> Indices:
     """For each column, the intercept and the other columns that move with it most."""
     width = len(gram) - 1
     likeness = np.abs(gram[:-1, :-1]) / np.sqrt(gram.diagonal()[:-1] + RIDGE)

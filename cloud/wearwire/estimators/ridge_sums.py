@@ -9,13 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import blas, lapack
 
-from wearwire.estimators.hidden_layers import Floats
+from wearwire.features.inputs import Floats
 
 Codes = NDArray[np.intp]
 
 ALPHA = 100.0
-# Rows of H made at a time: they stay in the processor's cache, and memory stays flat.
-BLOCK_ROWS = 1024
 
 
 def add_rows(
@@ -76,14 +74,3 @@ def update(coef: Floats, inverse: Floats, h: Floats, code: int, weight: float) -
     error[code] -= 1.0
     blas.dger(-gain, direction, error, a=coef, overwrite_a=True)
     blas.dsyr(-gain, direction, a=inverse, lower=True, overwrite_a=True)
-
-
-def probabilities(scores: Floats, rows: float) -> Floats:
-    """Least squares on 0/1 targets estimates the probabilities themselves, but strays past 0 and 1.
-
-    A hyperbola bends the scores back without changing their order. The bend is as wide as the
-    standard error of a proportion, so that a model that has seen few rows is never sure.
-    """
-    bent: Floats = scores + np.hypot(scores, (4e-4 + 1.0 / max(rows, 1.0)) ** 0.5)
-    bent /= bent.sum(axis=1, keepdims=True)
-    return bent

@@ -26,6 +26,8 @@ class SearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
+    estimator : a classifier with `predict_proba`.
+    space : a `wearwire.optimize.Space` whose axes are named after the estimator's parameters.
     optimizer : by default `BacterialForaging()`.
     budget : how many different settings are tried.
     cv : a number of stratified folds, a splitter, a list of (train, test), or "independent",
@@ -34,6 +36,7 @@ class SearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         default the AUC within each fold, averaged over folds and classes.
     scheduler : a Dask scheduler's address; each batch is then shared among its workers.
     progress : called with (settings tried, budget) after each batch.
+    random_state : seeds the folds and the optimiser.
 
     Attributes
     ----------
@@ -42,6 +45,8 @@ class SearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         minus the score where `scoring` is given.
     oof_proba_ : the best setting's out-of-fold probabilities; NaN for a row that was not tested.
 
+    Examples
+    --------
     >>> from sklearn.datasets import load_iris
     >>> from sklearn.neighbors import KNeighborsClassifier
     >>> from wearwire.optimize import Integer

@@ -8,9 +8,13 @@ from numpy.typing import ArrayLike
 from scipy.linalg import lapack
 from sklearn.exceptions import ConvergenceWarning
 
-from wearwire.estimators.kernels import Floats, Kernel, pick_centres, require_positive, row_blocks
-from wearwire.estimators.margins import Link, MarginClassifier, signs_of
-from wearwire.estimators.threads import one_thread
+from wearwire.estimators.base import require_positive
+from wearwire.estimators.kernels import kernel_of, pick_centres
+from wearwire.estimators.margins import MarginClassifier, fit_link, signs_of
+from wearwire.features.inputs import Floats
+from wearwire.inference.kernels import Kernel, KernelExpansion, row_blocks
+from wearwire.inference.steps import Dense, Step
+from wearwire.inference.threads import one_thread
 from wearwire.wire.errors import DataError
 
 ARMIJO = 0.05
@@ -23,9 +27,20 @@ class SmoothSVM(MarginClassifier):
     Lee and Mangasarian 2001, doi:10.1023/A:1011215321374. p(r) = log(1 + exp(a r)) / a smooths
     max(r, 0), with a = `smoothing`. At infinity, with the linear kernel (f(x) = x'w - b), this is
     `LinearSVC(C=nu / 2)`. Other kernels are reduced to `n_centres` rows. More than two classes are
-    taken each against the rest, and probabilities are a sigmoid of f. `gamma`, `relative_gamma`,
-    `degree` and `coef0` are described at `Kernel`.
+    taken each against the rest, and probabilities are Platt's scaling of f.
 
+    Parameters
+    ----------
+    nu : the weight of the loss against the penalty.
+    kernel : "rbf", "linear", "quadratic", "polynomial" or "sigmoid".
+    gamma, relative_gamma, degree, coef0 : the kernel's, as in `KernelELM`.
+    n_centres : the rows that a kernel is reduced to.
+    smoothing : the higher, the closer the loss is to the squared hinge.
+    tol : Newton's method stops once a step promises less than this share of the cost.
+    random_state : seeds the choice of centres.
+
+    Examples
+    --------
     >>> SmoothSVM().fit([[0.0], [1.0], [4.0], [5.0]], list("aabb")).predict([[4.5]]).tolist()
     ['b']
     """
@@ -58,8 +73,7 @@ class SmoothSVM(MarginClassifier):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         rows, codes = self._training_rows(X, y)
         require_positive(self, "nu", "n_centres", "smoothing", "tol")
-        kernel = Kernel.of(self, rows)
-        self.kernel_ = kernel._asdict()
+        self.kernel_ = kernel = kernel_of(self, rows)
         rng = np.random.default_rng(self.random_state)
         size = 0 if kernel.name == "linear" else self.n_centres
         self.centres_ = pick_centres(rows, codes, size, rng)
@@ -68,11 +82,11 @@ class SmoothSVM(MarginClassifier):
         self.weights_, settled = solve(E, signs, self.nu, self.smoothing, self.tol)
         if not settled:
             warnings.warn("Newton's method did not converge", ConvergenceWarning, stacklevel=2)
-        self.slope_, self.offset_ = Link.fit(E @ self.weights_, signs, shift=False)
+        self.link_ = fit_link(E @ self.weights_, signs, shift=False)
         return self
 
-    def _margins(self, X: Floats) -> Floats:
-        return outputs(Kernel(**self.kernel_), X, self.centres_, self.weights_)
+    def _machine(self) -> Step:
+        return machine(self.kernel_, self.centres_, self.weights_)
 
 
 def design(kernel: Kernel, X: Floats, centres: Floats) -> Floats:
@@ -86,11 +100,10 @@ def design(kernel: Kernel, X: Floats, centres: Floats) -> Floats:
     return E
 
 
-def outputs(kernel: Kernel, X: Floats, centres: Floats, weights: Floats) -> Floats:
-    """E @ weights, without holding E."""
-    w = weights[:-1]
-    sums = kernel.expand(X, centres, w) if len(centres) else X @ w
-    return np.asarray(sums - weights[-1])
+def machine(kernel: Kernel, centres: Floats, weights: Floats) -> Step:
+    """The step that gives E @ weights, without holding E."""
+    w, bias = weights[:-1], -weights[-1]
+    return KernelExpansion(kernel, centres, w, bias) if len(centres) else Dense(w, bias)
 
 
 def solve(

@@ -9,7 +9,9 @@ from sklearn.utils import check_random_state, check_X_y
 
 
 class ValidSMOTE(BaseEstimator):
-    """Raise every class to the size of the largest with imbalanced-learn's SMOTE (Chawla 2002).
+    """Raise every class to the size of the largest with imbalanced-learn's SMOTE.
+
+    Chawla, Bowyer, Hall and Kegelmeyer 2002, doi:10.1613/jair.953.
 
     A column with at most `levels` different values is taken for categories, and a made value moves
     to the nearest that its class has. One draw places all of a row's columns between its two
@@ -20,6 +22,14 @@ class ValidSMOTE(BaseEstimator):
     A class with too few rows gets fewer neighbours, or no SMOTE, and `notes_` says so. As a step of
     imbalanced-learn's Pipeline it is reached by `fit` alone, so it never sees test rows.
 
+    Parameters
+    ----------
+    k_neighbors : a made row lies between a real one and one of this many neighbours in its class.
+    levels : the most values that a column of categories has.
+    random_state : seeds the draws.
+
+    Examples
+    --------
     >>> X, y = ValidSMOTE().fit_resample([[0, 1], [1, 0], [0, 0], [0, 0], [1, 1]], [1, 1, 0, 0, 0])
     >>> y.tolist(), X[-1].sum().item()
     ([1, 1, 0, 0, 0, 1], 1.0)

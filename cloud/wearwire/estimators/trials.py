@@ -1,26 +1,29 @@
 """Score settings by their out-of-fold probabilities."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, OneToOneFeatureMixin, clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
+from sklearn.utils import _safe_indexing, get_tags
 
+from wearwire.estimators.folds import stratified_folds
+from wearwire.features.inputs import Floats, Indices
+from wearwire.inference.auc import auc
 from wearwire.optimize import Settings
 from wearwire.wire.errors import DataError
 
-Folds = list[tuple[NDArray[np.intp], NDArray[np.intp]]]
-Proba = NDArray[np.float64]
+Folds = list[tuple[Indices, Indices]]
 
 
 class Outcome(NamedTuple):
     loss: float
-    proba: Proba | None
+    proba: Floats | None
 
 
 def make_folds(cv: Any, X: Any, y: NDArray[Any], groups: ArrayLike | None, seed: int) -> Folds:
@@ -33,10 +36,7 @@ def make_folds(cv: Any, X: Any, y: NDArray[Any], groups: ArrayLike | None, seed:
     count = 5 if isinstance(cv, str) else int(cv)
     if count < 2:
         raise DataError(f"cv must be at least 2 folds, not {count}")
-    # Dealt out class by class: StratifiedKFold refuses classes with fewer rows than folds.
-    shuffled = np.random.default_rng(seed).permutation(len(y))
-    fold = np.empty(len(y), dtype=int)
-    fold[shuffled[y[shuffled].argsort(kind="stable")]] = np.arange(len(y)) % count
+    fold = stratified_folds(y, count, np.random.default_rng(seed))
     return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
 
 
@@ -46,11 +46,11 @@ class Trials:
     The fast path is the estimator's `out_of_fold(X, y, settings, folds)`. For each setting it
     returns probabilities, a column for each class in sorted order and NaN for a row that it did
     not test; or None for a setting that failed or was stopped early. `folds` is None where rows
-    are independent. Every batch goes to the same object with the same X, y and folds, so it may
-    keep what it has worked out.
+    are independent. An estimator that can reuse work from one batch in the next also has
+    `fold_scorer(X, y, folds)`, which is called once and returns that function of the settings.
 
-    In a Pipeline the steps before it are fitted once, on all rows, without labels. If one of them
-    needs labels, or is itself being tuned, the whole Pipeline is fitted fold by fold instead.
+    In a Pipeline, scalers before it are fitted once, on all rows, without labels. With any other
+    step, or one that is itself being tuned, the whole Pipeline is fitted fold by fold instead.
     """
 
     def __init__(
@@ -69,29 +69,25 @@ class Trials:
     def run(self, batch: list[Settings]) -> list[Outcome]:
         return [Outcome(self._loss(proba), proba) for proba in self._out_of_fold(batch)]
 
-    def _out_of_fold(self, batch: list[Settings]) -> list[Proba | None]:
-        prefix, last, front = "", self.estimator, []
-        if isinstance(last, Pipeline):
-            *front, (name, last) = last.steps
-            prefix = f"{name}__"
-        if (
-            not hasattr(last, "out_of_fold")
-            or not all(key.startswith(prefix) for key in batch[0])
-            or (X := self._transformed if front else self.X) is None
-        ):
-            return [self._fold_by_fold(settings) for settings in batch]
-        own = [{key.removeprefix(prefix): value for key, value in s.items()} for s in batch]
-        return list(last.out_of_fold(X, self.y, own, None if self.independent else self.folds))
+    def _out_of_fold(self, batch: list[Settings]) -> list[Floats | None]:
+        prefix = f"{self.estimator.steps[-1][0]}__" if isinstance(self.estimator, Pipeline) else ""
+        if all(key.startswith(prefix) for key in batch[0]) and self._fast_path:
+            return self._fast_path([{k.removeprefix(prefix): s[k] for k in s} for s in batch])
+        return [self._fold_by_fold(settings) for settings in batch]
 
     @cached_property
-    def _transformed(self) -> Any:
-        # Tags do not tell which steps need labels (SelectKBest's say no), so they are given none.
-        try:
-            return self.estimator[:-1].fit_transform(self.X)
-        except (AttributeError, TypeError, ValueError):
+    def _fast_path(self) -> Callable[[list[Settings]], list[Floats | None]] | None:
+        steps = self.estimator.steps if isinstance(self.estimator, Pipeline) else None
+        *front, last = [step for _, step in steps] if steps else [self.estimator]
+        if not hasattr(last, "out_of_fold") or not all(map(_needs_no_labels, front)):
             return None
+        X = self.estimator[:-1].fit_transform(self.X) if front else self.X
+        folds = None if self.independent else self.folds
+        if hasattr(last, "fold_scorer"):
+            return last.fold_scorer(X, self.y, folds)  # type: ignore[no-any-return]
+        return lambda settings: last.out_of_fold(X, self.y, settings, folds)
 
-    def _fold_by_fold(self, settings: Settings) -> Proba:
+    def _fold_by_fold(self, settings: Settings) -> Floats:
         proba = np.full((len(self.y), len(self.classes)), np.nan)
         for train, test in self.folds:
             seen = np.isin(self.classes, self.y[train])
@@ -104,12 +100,12 @@ class Trials:
                 proba[test] = seen
         return proba
 
-    def _loss(self, proba: Proba | None) -> float:
+    def _loss(self, proba: Floats | None) -> float:
         if proba is None or not (tested := np.isfinite(proba).all(axis=1)).any():
             return math.inf
         proba, y = proba[tested], self.y[tested]
         if self.scorer is None:
-            return misranked(proba, y[:, None] == self.classes, self.fold_of[tested])
+            return auc_loss(proba, y[:, None] == self.classes, self.fold_of[tested])
         loss = -float(self.scorer(_Answers(self.classes), proba, y))
         return loss if math.isfinite(loss) else math.inf
 
@@ -120,33 +116,27 @@ class _Answers(ClassifierMixin, BaseEstimator):
     def __init__(self, classes: NDArray[Any]) -> None:
         self.classes = self.classes_ = classes
 
-    def predict_proba(self, proba: Proba) -> Proba:
+    def predict_proba(self, proba: Floats) -> Floats:
         return proba
 
-    def predict(self, proba: Proba) -> NDArray[Any]:
+    def predict(self, proba: Floats) -> NDArray[Any]:
         return np.asarray(self.classes[proba.argmax(axis=1)])
 
 
-def misranked(proba: Proba, truth: NDArray[np.bool_], folds: NDArray[np.intp]) -> float:
-    """1 - AUC within each of the rows' folds, averaged over folds by their evidence, and classes.
+def auc_loss(proba: Floats, truth: NDArray[np.bool_], folds: Indices) -> float:
+    """1 - AUC within the rows' folds, averaged over the classes.
 
-    Pooling would favour overconfident settings: where folds differ in prevalence, a model that
-    trained on fewer positives is tested on more, and only large logits hide that. It is left for
-    folds that each hold one class, and the squared error for rows that all do.
+    Folds that each hold one class are pooled, and rows that all do get their squared error.
     """
-    shares, evidence = np.zeros((2, proba.shape[1]))
-    for fold in np.unique(folds):
-        rows = folds == fold
-        for code, (scores, members) in enumerate(zip(proba[rows].T, truth[rows].T, strict=True)):
-            inside, outside = scores[members], np.sort(scores[~members])
-            if len(inside) and len(outside):
-                above = outside.searchsorted(inside, "left") + outside.searchsorted(inside, "right")
-                # The AUC's variance is about inverse to this.
-                weight = len(inside) * len(outside) / len(scores)
-                shares[code] += weight * (1 - above.mean() / (2 * len(outside)))
-                evidence[code] += weight
-    if evidence.any():
-        return float(np.mean(shares[evidence > 0] / evidence[evidence > 0]))
-    return (
-        misranked(proba, truth, 0 * folds) if folds.any() else float(np.mean((proba - truth) ** 2))
-    )
+    for within in (folds, None):
+        areas = np.array([auc(*pair, within) for pair in zip(truth.T, proba.T, strict=True)])
+        if not np.isnan(areas).all():
+            return 1 - float(np.nanmean(areas))
+    return float(np.mean((proba - truth) ** 2))
+
+
+def _needs_no_labels(step: Any) -> bool:
+    """A selector's tags do not say that it needs labels, so only column-by-column steps count."""
+    if isinstance(step, OneToOneFeatureMixin):
+        return not get_tags(step).target_tags.required
+    return step in (None, "passthrough")

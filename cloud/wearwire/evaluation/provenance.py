@@ -8,7 +8,7 @@ import numpy as np
 
 from wearwire.models.dataset import Dataset
 
-PACKAGES = ("wearwire", "numpy", "scipy", "scikit-learn", "imbalanced-learn", "torch")
+PACKAGES = ("wearwire", "numpy", "scipy", "scikit-learn", "imbalanced-learn", "lightgbm", "torch")
 
 
 def data_hash(data: Dataset) -> str:

@@ -1,45 +1,15 @@
-"""Several fitted methods as one: a weighted sum of their log probabilities."""
-
-from dataclasses import dataclass
-from typing import Any
+"""Fit the weights with which several methods' log probabilities are added."""
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import minimize
 
 from wearwire.features.inputs import Floats, Indices
-from wearwire.inference.calibration import Calibration, softmax
-from wearwire.inference.model import raw_proba
+from wearwire.inference.steps import softmax
 
 # How firmly the weights are held near equal, against the summed log loss.
 STIFFNESS = 10.0
 LEAST_SHARE = 0.05
-
-
-@dataclass(frozen=True, eq=False)
-class Member:
-    """A fitted method, the columns that it reads, and its calibration."""
-
-    name: str
-    estimator: Any
-    columns: Indices
-    calibration: Calibration
-
-    def log_proba(self, raw: Floats) -> Floats:
-        return np.log(self.calibration(raw) + 1e-12)
-
-
-@dataclass(frozen=True, eq=False)
-class Blend:
-    members: list[Member]
-    weights: Floats
-    classes_: Indices
-
-    def predict_proba(self, X: Floats) -> NDArray[np.float64]:
-        scores = np.zeros((len(X), len(self.classes_)))
-        for member, weight in zip(self.members, self.weights, strict=True):
-            own = X if len(member.columns) == X.shape[1] else X.take(member.columns, axis=1)
-            scores += weight * member.log_proba(raw_proba(member.estimator, own, scores.shape[1]))
-        return softmax(scores)
 
 
 def fit_weights(logs: Floats, y: Indices, evidence: float) -> Floats:
@@ -49,8 +19,6 @@ def fit_weights(logs: Floats, y: Indices, evidence: float) -> Floats:
     near equal, since the best of a few noisy scores is usually not the best method. A member
     that would add next to nothing gets exactly 0, and need not be kept.
     """
-    from scipy.optimize import minimize
-
     count, rows = len(logs), np.arange(len(y))
     flat, truths = logs.reshape(count, -1), logs[:, rows, y].mean(axis=1)
 

@@ -26,9 +26,21 @@ class CuckooSearch(Optimizer):
     fly off in steps that shrink, and the best quarter breed with each other. Plain is Yang and
     Deb, 2009: every nest lays an egg, and the worst is abandoned with the chance `discovery`.
 
-    `step` scales the flights. The papers' values (1, and 0.01 of the distance to the best) suit
-    budgets of many thousands; in the unit cube the first lands on the walls and the second
-    hardly moves.
+    Parameters
+    ----------
+    population : the size of a batch; by default it grows with the budget.
+    modified : Walton's form, or else Yang and Deb's.
+    step : scales the flights. The papers' values (1, and 0.01 of the distance to the best) suit
+        budgets of many thousands; in the unit cube the first lands on the walls and the second
+        hardly moves.
+    discovery : in the plain form, the chance that a generation abandons its worst nest.
+
+    Examples
+    --------
+    >>> from wearwire.optimize import Integer, Space, minimize
+    >>> square = lambda batch: [(settings["n"] - 7) ** 2 for settings in batch]
+    >>> minimize(square, Space({"n": Integer(0, 20)}), CuckooSearch(), 15, seed=0).best
+    {'n': 7}
     """
 
     modified: bool = True
@@ -57,8 +69,8 @@ class CuckooSearch(Optimizer):
             reach = np.where(losses[own] == losses[mate], 0.5, 1 / _GOLDEN_RATIO)
             eggs = nests[worse] + reach[:, None] * (nests[better] - nests[worse])
             # Copies of one nest soon fill the top, and crossing them would give that nest again.
-            alone = (nests[own] == nests[mate]).all(axis=1)
-            eggs[alone] += flights[:top][alone] / generation
+            identical = (nests[own] == nests[mate]).all(axis=1)
+            eggs[identical] += flights[:top][identical] / generation
             flown = nests[top:] + flights[top:] / math.sqrt(generation)
             batch = np.clip(np.vstack([eggs, flown]), 0, 1)
             told = yield batch

@@ -22,6 +22,7 @@ class BacterialForaging(Optimizer):
 
     Parameters
     ----------
+    population : the size of a batch; by default it grows with the budget.
     step : the first length of a move, in the unit cube.
     swims : how often a cell may go on in a direction that helped.
     lifetime : moves between reproductions.
@@ -31,6 +32,13 @@ class BacterialForaging(Optimizer):
         first losses; unscaled, it would drown differences in an error rate.
     adaptive : a move that helps lengthens the cell's step; one that does not is taken back, and
         shortens it. Off, the step is fixed and every move is kept, as in the paper.
+
+    Examples
+    --------
+    >>> from wearwire.optimize import Integer, Space, minimize
+    >>> square = lambda batch: [(settings["n"] - 7) ** 2 for settings in batch]
+    >>> minimize(square, Space({"n": Integer(0, 20)}), BacterialForaging(), 15, seed=0).best
+    {'n': 7}
     """
 
     step: float = 0.25

@@ -42,9 +42,20 @@ def minimize(
 ) -> Result:
     """Try exactly `budget` different settings, or all of them if the space holds fewer.
 
-    `objective` gets a list of settings and returns a loss for each. A repeated setting is answered
-    from memory and costs nothing. One that raises or gives NaN counts as tried, and as the worst.
+    A repeated setting is answered from memory and costs nothing. One that raises or gives NaN
+    counts as tried, and as the worst.
 
+    Parameters
+    ----------
+    objective : takes a list of settings, and returns a loss for each.
+    space : what may be searched.
+    optimizer : such as `BacterialForaging()`.
+    budget : how many different settings are tried.
+    seed : makes the search repeat.
+    progress : called with (settings tried, budget) after each batch.
+
+    Examples
+    --------
     >>> from wearwire.optimize import BacterialForaging, Integer
     >>> square = lambda batch: [(settings["n"] - 7) ** 2 for settings in batch]
     >>> minimize(square, Space({"n": Integer(0, 99)}), BacterialForaging(), 40, seed=0).best

@@ -55,7 +55,19 @@ class Optimizer(ABC):
 
 @dataclass(frozen=True)
 class RandomSearch(Optimizer):
-    """Independent uniform draws."""
+    """Independent uniform draws (Bergstra and Bengio 2012).
+
+    Parameters
+    ----------
+    population : the size of a batch; by default it grows with the budget.
+
+    Examples
+    --------
+    >>> from wearwire.optimize import Integer, Space, minimize
+    >>> square = lambda batch: [(settings["n"] - 7) ** 2 for settings in batch]
+    >>> minimize(square, Space({"n": Integer(0, 20)}), RandomSearch(), 15, seed=0).best
+    {'n': 7}
+    """
 
     def moves(self, size: int, dimensions: int, rng: np.random.Generator) -> Moves:
         while True:
@@ -70,9 +82,13 @@ def first_generation(size: int, dimensions: int, rng: np.random.Generator) -> Fl
 
 
 def replace_worse(
-    points: Floats, losses: Floats, places: NDArray[np.intp], rivals: Floats, rival_losses: Floats
+    points: Floats,
+    losses: Floats,
+    places: NDArray[np.intp],
+    candidates: Floats,
+    candidate_losses: Floats,
 ) -> None:
-    """Each rival takes its place in the population if it is better than what stands there."""
-    for place, rival, loss in zip(places, rivals, rival_losses, strict=True):
+    """Each candidate takes its place in the population if it is better than what stands there."""
+    for place, candidate, loss in zip(places, candidates, candidate_losses, strict=True):
         if loss < losses[place]:
-            points[place], losses[place] = rival, loss
+            points[place], losses[place] = candidate, loss

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wearwire.features.inputs import Floats, Indices
+from wearwire.inference.steps import softmax
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,23 +17,11 @@ class Calibration:
     """
 
     slope: float
-    offsets: NDArray[np.float64]
+    offsets: Floats
     floor: float
 
     def __call__(self, proba: Floats) -> NDArray[np.float64]:
         return softmax(self.slope * np.log(proba + self.floor) + self.offsets)
-
-
-def softmax(scores: Floats) -> NDArray[np.float64]:
-    """Each row's scores as probabilities. A single column is the second class's log odds."""
-    # With classes first, numpy reduces along long rows, which is many times quicker.
-    columns = np.array(scores.T, dtype=np.float64, order="C")
-    if len(columns) == 1:
-        columns = np.vstack([np.zeros_like(columns), columns])
-    columns -= columns.max(axis=0)
-    np.exp(columns, out=columns)
-    columns /= columns.sum(axis=0)
-    return columns.T
 
 
 def operating_points(risks: Floats, truth: NDArray[np.bool_]) -> tuple[Floats, Indices, Indices]:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wearwire.features.inputs import CHUNK_CELLS, Floats, Indices, Inputs
+from wearwire.features.inputs import CHUNK_CELLS, Floats, Inputs
 from wearwire.inference.calibration import Calibration
+from wearwire.inference.steps import Step
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError
 
@@ -20,6 +21,7 @@ class Model:
     """`positive` indexes `classes`, and a risk at or above `threshold` means that class. Both are
     None where there are more than two classes: the likeliest class is then the answer.
 
+    `predictor` takes examples to the method's own probabilities, which `calibration` corrects.
     `settings` and `budget` are those that it was trained with, and is retrained with.
     `history` lists the settings that were tried. `positive_risks` are out-of-fold risks of
     positive training rows, in rising order. `read_as` holds the data options of training that a
@@ -30,7 +32,7 @@ class Model:
     inputs: Inputs
     classes: tuple[str, ...]
     positive: int | None
-    estimator: Any
+    predictor: Step
     calibration: Calibration
     threshold: float | None
     positive_risks: Floats
@@ -46,7 +48,7 @@ class Model:
         proba = np.empty((len(X), len(self.classes)))
         for start in range(0, len(X), self._chunk):
             part = slice(start, start + self._chunk)
-            proba[part] = self.calibration(raw_proba(self.estimator, X[part], len(self.classes)))
+            proba[part] = self.calibration(self.predictor(X[part]))
         return proba
 
     def score_rows(self, batch: Batch) -> NDArray[np.float64]:
@@ -93,22 +95,3 @@ def risk_of(proba: Floats, positive: int | None) -> Floats:
     """The positive class's probability, or the likeliest class's where there is none."""
     risks: Floats = proba.max(axis=1) if positive is None else proba[:, positive]
     return risks
-
-
-def raw_proba(estimator: Any, X: Floats, classes: int) -> NDArray[np.float64]:
-    """A fitted estimator's probabilities, with a column of zeros for a class that it never saw."""
-    # A Pipeline's own predict_proba spends longer on checks than a small batch takes to score.
-    while hasattr(estimator, "steps"):
-        *steps, (_, estimator) = estimator.steps
-        for _, step in steps:
-            X = step.transform(X)
-    return widen(estimator.predict_proba(X), estimator.classes_, classes)
-
-
-def widen(proba: Floats, seen: Indices, classes: int) -> NDArray[np.float64]:
-    """Probabilities of the classes in `seen`, spread over all classes."""
-    if len(seen) == classes:
-        return np.asarray(proba, dtype=np.float64)
-    wide = np.zeros((len(proba), classes))
-    wide[:, seen] = proba
-    return wide

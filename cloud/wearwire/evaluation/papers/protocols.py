@@ -10,7 +10,7 @@ from wearwire.evaluation.cross_validation import MethodSpec
 from wearwire.evaluation.metrics import Floats, Index, Predictions, measure
 from wearwire.models import training
 from wearwire.models.dataset import Dataset
-from wearwire.models.methods import Job
+from wearwire.models.methods import TrainingTask
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,8 @@ class Protocol:
         folds = [(np.sort(a), np.sort(b)) for a, b in splitter.split(data.X, data.y)]
         method, budget, settings = spec.method, spec.budget, dict(spec.settings)
         if self.tunes_on_test:
-            job = Job(data, folds, False, budget, seed, settings=settings, method=method)
-            proba = training.fit(job)[1]
+            task = TrainingTask(data, folds, False, budget, seed, settings=settings, method=method)
+            proba = training.fit(task).held_out
             return {"test": self._measure(data, proba, np.flatnonzero(~np.isnan(proba[:, 0])))}
         [(own, test)] = folds
         model = training.train(data.take(own), method, budget, seed, settings=settings)

@@ -1,37 +1,59 @@
-"""The methods that `train` and `evaluate` know. Each module has `build(job)` and loads lazily."""
+"""The methods that `train` and `evaluate` know.
+
+To add a method, write a module here with `fit(task) -> Fitted`, and name it in `METHODS`.
+`os_elm.py` is the shortest example. Its predictor is made of the steps of `wearwire.inference`;
+a new kind of step also needs a tag in `wearwire.inference.serialization.TYPES`.
+"""
 
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from wearwire.wire.errors import DataError
 
 if TYPE_CHECKING:
+    from wearwire.features.inputs import Floats, Indices
+    from wearwire.inference.steps import Step
     from wearwire.models.dataset import Dataset
 
 DEFAULT_METHOD = "bfo-cnn-gru"
 PAPERS = (DEFAULT_METHOD, "os-elm", "deep-os-elm", "sos-kelm", "mrmr-mcs-svm", "ensvm")
 BASELINES = ("majority", "logistic", "random-forest", "gradient-boosting")
-COMPARATORS = ("svm", "linear-svm", "naive-bayes", "decision-tree", "mlp")
 
-# Each method's module in this package.
-METHODS = {name: name.replace("-", "_") for name in (*PAPERS, "auto")} | dict.fromkeys(
-    (*BASELINES, *COMPARATORS), "baselines"
-)
+# Each method's module in this package, which is imported only when the method is trained.
+METHODS = {
+    "bfo-cnn-gru": "bfo_cnn_gru",
+    "os-elm": "os_elm",
+    "deep-os-elm": "os_elm",
+    "sos-kelm": "sos_kelm",
+    "mrmr-mcs-svm": "mrmr_mcs_svm",
+    "ensvm": "ensvm",
+    "auto": "auto",
+    "majority": "baselines",
+    "logistic": "logistic",
+    "random-forest": "baselines",
+    "gradient-boosting": "boosting",
+    "svm": "baselines",
+    "linear-svm": "baselines",
+    "naive-bayes": "baselines",
+    "decision-tree": "baselines",
+    "mlp": "baselines",
+}
 
 
 @dataclass
-class Job:
-    """What a method is built for.
+class TrainingTask:
+    """What a method is fitted to.
 
     `folds` are the inner (train, test) folds; `independent` says that they are plain stratified
     rows. `budget` counts the settings that a search may try, and None is the method's own default.
-    `settings` come from `train --set`. What a method adds to `notes` is shown to the user.
+    `settings` come from `train --set`. What a method adds to `notes` is shown to the user. With
+    `score_every_row`, a method that searched on a sample still scores all of the folds' test rows.
     """
 
     data: "Dataset"
-    folds: list[tuple[Any, Any]]
+    folds: list[tuple["Indices", "Indices"]]
     independent: bool = True
     budget: int | None = None
     seed: int = 0
@@ -40,21 +62,22 @@ class Job:
     settings: dict[str, Any] = field(default_factory=dict)
     method: str = DEFAULT_METHOD
     notes: list[str] = field(default_factory=list)
+    score_every_row: bool = False
 
 
-def build(job: Job) -> Any:
-    """The unfitted estimator of `job.method`. It is fitted on, and predicts from, `Examples.X`."""
-    if job.method not in METHODS:
-        raise DataError(f"no method is named {job.method!r}; there are {', '.join(METHODS)}")
-    return importlib.import_module(f"{__name__}.{METHODS[job.method]}").build(job)
+class Fitted(NamedTuple):
+    """`predictor` takes `Examples.X` to uncalibrated probabilities. `held_out` holds those of the
+    training rows, out of fold, and NaN for a row that no fold tested. `history` lists the trials.
+    """
+
+    predictor: "Step"
+    held_out: "Floats"
+    history: Sequence[dict[str, Any]] = ()
 
 
-def configure(estimator: Any, settings: dict[str, Any]) -> Any:
-    """Apply `--set` to an estimator's parameters, and refuse a name that it lacks."""
-    known = estimator.get_params(deep=False)
-    for name in settings:
-        if name not in known:
-            raise DataError(
-                f"--set {name}: this method's settings are {', '.join(known) or 'none'}"
-            )
-    return estimator.set_params(**settings)
+def fit(task: TrainingTask) -> Fitted:
+    """Tune and fit `task.method`. Every class of the data must have a row."""
+    if task.method not in METHODS:
+        raise DataError(f"no method is named {task.method!r}; there are {', '.join(METHODS)}")
+    fitted: Fitted = importlib.import_module(f"{__name__}.{METHODS[task.method]}").fit(task)
+    return fitted

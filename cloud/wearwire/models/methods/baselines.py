@@ -1,46 +1,60 @@
-"""The baselines and the papers' comparators, near scikit-learn's defaults."""
+"""The baselines and the papers' comparators that are not tuned, near scikit-learn's defaults."""
 
 from typing import Any
 
-from sklearn.pipeline import Pipeline
+import numpy as np
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neural_network import MLPClassifier
+from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
 
-from wearwire.models.baselines.copied import Copied
-from wearwire.models.baselines.linear import (
-    LinearSVM,
-    Logistic,
-    Majority,
-    NaiveBayes,
-    Perceptron,
-    TunedLogistic,
-)
-from wearwire.models.baselines.trees import DecisionTree, GradientBoosting, RandomForest, Trees
-from wearwire.models.methods import Job, configure
-from wearwire.models.preprocess import Encode, Prepare
-from wearwire.models.training import folds_needed
+from wearwire.estimators.mrmr_svc import MRMRSVC
+from wearwire.features.inputs import Floats, Indices
+from wearwire.inference.steps import Constant, Step
+from wearwire.models.conversion import fit_and_convert, tree_cells
+from wearwire.models.inputs import fit_encoding, fit_scaling
+from wearwire.models.methods import Fitted, TrainingTask
+from wearwire.models.methods.fitting import check_settings, configure, fit_untuned
+from wearwire.models.methods.tuning import Tuning, fit_tuned
+from wearwire.wire.errors import DataError
 
-LEARNERS: dict[str, type[Copied]] = {
-    "logistic": Logistic,
-    "random-forest": RandomForest,
-    "gradient-boosting": GradientBoosting,
-    "linear-svm": LinearSVM,
-    "naive-bayes": NaiveBayes,
-    "decision-tree": DecisionTree,
-    "mlp": Perceptron,
-}
+MAX_TREE_ROWS = 20_000
 
 
-def build(job: Job) -> Any:
-    if job.method == "majority":
-        return configure(Majority(), job.settings)
-    if job.method == "svm":
-        from wearwire.estimators.mrmr_svc import MRMRSVC
-
-        svm = configure(MRMRSVC(n_features=None, random_state=job.seed), job.settings)
-        return Pipeline([("prepare", Prepare(job.data.inputs)), ("learn", svm)])
-    learner = LEARNERS[job.method](job.settings, job.seed)
-    configure(learner.learner(1, 1, 2), job.settings)
+def fit(task: TrainingTask) -> Fitted:
+    data, method = task.data, task.method
+    if method == "majority":
+        check_settings(task.settings, ())
+        shares = Constant(np.bincount(data.y) / len(data))
+        # Shares taken fold by fold would differ a little, and look like a signal.
+        return Fitted(shares, shares(data.X))
     # Trees need no scale, and learn for themselves where a missing value belongs.
-    prepare = (Encode if isinstance(learner, Trees) else Prepare)(job.data.inputs)
-    if isinstance(learner, Logistic) and "C" not in job.settings:
-        learner = TunedLogistic(learner, folds_needed(job), job.budget, job.progress)
-    return Pipeline([("prepare", prepare), ("learn", learner)])
+    trees = method in ("decision-tree", "random-forest")
+    prepare = (fit_encoding if trees else fit_scaling)(data.inputs, data.X)
+    if method == "svm":
+        svm, nothing = MRMRSVC(random_state=task.seed), Tuning({}, {}, 0, 0)
+        return fit_tuned(task, dict(task.settings), prepare, svm, nothing)
+
+    def learn(X: Floats, y: Indices) -> Step:
+        if method == "naive-bayes" and not np.ptp(X, axis=0).any():
+            raise DataError("naive-bayes needs a feature that is not the same in every row")
+        learner = configure(_learner(method, len(X), len(data.classes), task.seed), task.settings)
+        return fit_and_convert(learner, tree_cells(X) if trees else X, y)
+
+    return fit_untuned(task, prepare, learn)
+
+
+def _learner(method: str, rows: int, classes: int, seed: int) -> Any:
+    # Each tree of a forest draws a bounded sample, which bounds the time and the size of the file.
+    most = min(MAX_TREE_ROWS, 10 * MAX_TREE_ROWS // classes)
+    sample, leaf_rows = most if rows > most else None, max(1, rows // MAX_TREE_ROWS)
+    # A large table needs few passes: about as many updates as 200 passes over 10,000 rows.
+    passes = int(np.clip(2_000_000 // rows, 2, 200))
+    return {
+        "random-forest": RandomForestClassifier(max_samples=sample, random_state=seed),
+        "decision-tree": DecisionTreeClassifier(min_samples_leaf=leaf_rows, random_state=seed),
+        "linear-svm": LinearSVC(random_state=seed),
+        "naive-bayes": GaussianNB(),
+        "mlp": MLPClassifier(max_iter=passes, random_state=seed),
+    }[method]

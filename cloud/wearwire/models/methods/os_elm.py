@@ -1,11 +1,10 @@
-"""OS-ELM as a batch method, with its ridge penalty tuned on the inner folds."""
+"""`os-elm` and `deep-os-elm` as batch methods, with the ridge penalty tuned on the inner folds."""
 
-from typing import Any
-
+from wearwire.estimators.deep_os_elm import DeepOSELMClassifier
 from wearwire.estimators.os_elm import OSELMClassifier
-from wearwire.models.methods import Job
-from wearwire.models.methods.tuning import Tuning, tuned
-from wearwire.models.preprocess import Prepare
+from wearwire.models.inputs import fit_scaling
+from wearwire.models.methods import Fitted, TrainingTask
+from wearwire.models.methods.tuning import Tuning, fit_tuned
 from wearwire.optimize import BacterialForaging, Log
 
 # One generation spans the one axis evenly, and as one batch its candidates share their sums.
@@ -14,6 +13,9 @@ TUNING = Tuning(
 )
 
 
-def build(job: Job) -> Any:
-    model = OSELMClassifier(random_state=job.seed)
-    return tuned(job, dict(job.settings), Prepare(job.data.inputs), model, TUNING)
+def fit(task: TrainingTask) -> Fitted:
+    deep = task.method == "deep-os-elm"
+    # The deep ELM fills missing cells itself, with means that no spike has moved.
+    prepare = fit_scaling(task.data.inputs, task.data.X, keep_missing=deep)
+    model = (DeepOSELMClassifier if deep else OSELMClassifier)(random_state=task.seed)
+    return fit_tuned(task, dict(task.settings), prepare, model, TUNING)

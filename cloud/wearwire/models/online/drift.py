@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wearwire.estimators.hidden_layers import Floats
+from wearwire.features.inputs import Floats
 
 # Small blocks arm the test early, and soon give way to the usual ones, which see smaller moves.
 SMALLEST_BLOCK, USUAL_BLOCK, LARGEST_BLOCK = 8, 32, 32_768

@@ -1,15 +1,16 @@
-"""The fixed part of the online model. Sums mean something only under the basis that made them."""
+"""The fixed part of the online model. Sums hold only under the feature map that made them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Self
 
 import numpy as np
 
 from wearwire.estimators.hidden_layers import ONE_LAYER, THREE_LAYERS, draw_layers, usual_sizes
 from wearwire.features.inputs import Floats, Inputs
-from wearwire.models import state
+from wearwire.inference import serialization
+from wearwire.inference.steps import Step
+from wearwire.models.inputs import fit_scaling
 from wearwire.models.online.reasons import typical_example
-from wearwire.models.preprocess import Prepare
 from wearwire.wire.errors import DataError
 
 KINDS = {"os-elm": ONE_LAYER, "deep-os-elm": THREE_LAYERS}
@@ -23,7 +24,7 @@ class FeatureMap:
 
     inputs: Inputs
     kind: str
-    prepare: Prepare
+    prepare: Step
     layers: list[Floats]
     typical: Floats
     rows: int
@@ -35,28 +36,28 @@ class FeatureMap:
             raise DataError(f"the online learner is {' or '.join(KINDS)}, not {kind!r}")
         if not len(X):
             raise DataError("the online learner needs at least one reading to start from")
-        prepare = Prepare(inputs).fit(X)
-        columns = len(prepare.sources_)
+        prepare = fit_scaling(inputs, X)
+        columns = prepare(X[:1]).shape[1]
         layers = draw_layers(
             columns, usual_sizes(columns, KINDS[kind]), np.random.RandomState(seed)
         )
         return cls(inputs, kind, prepare, layers, typical_example(X), len(X))
 
     def dumps(self) -> bytes:
-        return state.dump(self)
+        return serialization.dump(vars(self))
 
     @classmethod
     def loads(cls, data: bytes) -> Self:
-        basis = state.restore(data)
-        if not isinstance(basis, cls):
-            raise DataError("these bytes hold no basis of an online learner")
-        return basis
+        saved = serialization.restore(data)
+        if not isinstance(saved, dict) or saved.keys() != {field.name for field in fields(cls)}:
+            raise DataError("these bytes hold no feature map of an online learner")
+        return cls(**saved)
 
 
-def stale(basis: FeatureMap, rows_seen: int) -> bool:
-    """Whether a basis that was fitted on few rows should be fitted again, on all of them.
+def stale(feature_map: FeatureMap, rows_seen: int) -> bool:
+    """Whether a feature map that was fitted on few rows should be fitted again, on all of them.
 
-    `rows_seen` counts from the first example that the basis was fitted on, so that a refit does
+    `rows_seen` counts from the first example that the map was fitted on, so that a refit does
     not bring back what a drift made the learner forget.
     """
-    return basis.rows < SETTLED_ROWS and rows_seen >= 4 * basis.rows
+    return feature_map.rows < SETTLED_ROWS and rows_seen >= 4 * feature_map.rows

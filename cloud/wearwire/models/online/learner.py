@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wearwire.estimators import ridge_sums
-from wearwire.estimators.hidden_layers import Floats, activations, width
-from wearwire.estimators.ridge_sums import ALPHA, BLOCK_ROWS, Codes
-from wearwire.estimators.threads import one_thread
+from wearwire.estimators.ridge_sums import ALPHA, Codes
+from wearwire.features.inputs import Floats
+from wearwire.inference.elm import BLOCK_ROWS, activations, probabilities, width
+from wearwire.inference.threads import one_thread
 from wearwire.models.online.drift import ERROR, INPUTS, DriftMonitor
 from wearwire.models.online.feature_map import FeatureMap
 from wearwire.models.online.served_risk import ServedRisk, errors
@@ -80,7 +81,7 @@ class Learner:
     @one_thread
     def predict(self, X: Floats, batch_proba: Floats | None = None) -> Scores:
         """The scores that `step` would start with. Nothing is learned or recorded."""
-        online = self._online(activations(self.basis.prepare.transform(X), self.basis.layers))
+        online = self._online(activations(self.basis.prepare(X), self.basis.layers))
         return Scores(online, self._blend.serve(self._widened(batch_proba, len(X)), online))
 
     @one_thread
@@ -94,7 +95,7 @@ class Learner:
             allowed = max(1, int(self.learned * GROWTH))
             size = int(labelled[allowed - 1]) + 1 if len(labelled) >= allowed else BLOCK_ROWS
             part, start = slice(start, start + size), start + size
-            scaled = self.basis.prepare.transform(X[part])
+            scaled = self.basis.prepare(X[part])
             H = activations(scaled, self.basis.layers)
             online[part] = self._online(H)
             served[part] = self._serve_and_judge(batch[part], online[part], y[part])
@@ -111,7 +112,7 @@ class Learner:
         labelled = np.flatnonzero(y >= 0)
         for start in range(0, len(labelled), BLOCK_ROWS):
             rows = labelled[start : start + BLOCK_ROWS]
-            scaled = self.basis.prepare.transform(X[rows])
+            scaled = self.basis.prepare(X[rows])
             self._add(activations(scaled, self.basis.layers), y[rows], sign)
 
     def observe(self, y: Codes, batch_proba: Floats | None, online_proba: Floats | None) -> None:
@@ -186,7 +187,7 @@ class Learner:
             return self._widened(None, len(H))
         if self._coef is None:
             self._coef, _ = ridge_sums.solve(self._sums, ALPHA)
-        return ridge_sums.probabilities(H @ self._coef, self.learned)
+        return probabilities(H @ self._coef, self.learned)
 
     def _add(self, H: Floats, y: Codes, sign: int) -> None:
         ridge_sums.add_rows(self._sums, H, y, sign=sign)

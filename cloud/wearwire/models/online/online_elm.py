@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from wearwire.estimators import ridge_sums
-from wearwire.estimators.hidden_layers import Floats, activations, width
-from wearwire.estimators.ridge_sums import ALPHA, BLOCK_ROWS, Codes
-from wearwire.estimators.threads import one_thread
+from wearwire.estimators.ridge_sums import ALPHA, Codes
+from wearwire.features.inputs import Floats
+from wearwire.inference.elm import BLOCK_ROWS, activations, probabilities, width
+from wearwire.inference.threads import one_thread
 from wearwire.models.online.feature_map import FeatureMap
 from wearwire.models.online.sums import Sums
 
@@ -36,7 +37,7 @@ class OnlineELM:
 
     def hidden(self, X: Floats) -> tuple[Floats, Floats]:
         """The scaled inputs, and the hidden layers' activations."""
-        scaled = self.feature_map.prepare.transform(X)
+        scaled = self.feature_map.prepare(X)
         return scaled, activations(scaled, self.feature_map.layers)
 
     def proba(self, H: Floats) -> Floats:
@@ -45,7 +46,7 @@ class OnlineELM:
             return np.full((len(H), len(self.classes)), np.nan)
         if self._coef is None:
             self._coef, _ = ridge_sums.solve(self._sums, ALPHA)
-        return ridge_sums.probabilities(H @ self._coef, learned)
+        return probabilities(H @ self._coef, learned)
 
     def add(self, H: Floats, y: Codes, sign: int = 1) -> None:
         """Learn from activations, or with sign=-1 take back what was learned."""

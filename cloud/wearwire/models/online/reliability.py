@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import expit, logit
 
 from wearwire.estimators.calibration import fit_logistic
-from wearwire.estimators.hidden_layers import Floats
 from wearwire.estimators.ridge_sums import Codes
+from wearwire.features.inputs import Floats
 
 # Each bin's lowest and middle risk. Bins are 0.1 wide in log-odds at even odds, and wider outwards.
 EDGES, MIDDLES = expit(2 * np.sinh(np.linspace(-3.2, 3.2, 257)))[:-1].reshape(-1, 2).T.copy()

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from wearwire.estimators.hidden_layers import Floats
 from wearwire.estimators.ridge_sums import Codes
+from wearwire.features.inputs import Floats
 from wearwire.models.online.reliability import OutcomeCounts, Recalibration
 
 MEMORY_ROWS = 1000

@@ -16,10 +16,11 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from wearwire.estimators.ridge_sums import BLOCK_ROWS, Codes
-from wearwire.estimators.threads import one_thread
+from wearwire.estimators.ridge_sums import Codes
 from wearwire.features.inputs import Floats, Indices, Inputs
+from wearwire.inference.elm import BLOCK_ROWS
 from wearwire.inference.model import Model, decide
+from wearwire.inference.threads import one_thread
 from wearwire.models.online.drift import ERROR, INPUTS, DriftMonitor
 from wearwire.models.online.feature_map import FeatureMap, stale
 from wearwire.models.online.online_elm import OnlineELM

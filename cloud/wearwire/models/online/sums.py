@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import safetensors.numpy
 
-from wearwire.estimators.hidden_layers import Floats
+from wearwire.features.inputs import Floats
 
 # safetensors reserves a name, and a class may be called anything.
 PREFIX = "class "

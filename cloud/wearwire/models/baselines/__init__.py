@@ -1,1 +1,0 @@
-"""The baselines and comparators: scikit-learn fits them, and plain arrays predict."""
