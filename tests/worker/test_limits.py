@@ -24,6 +24,8 @@ def test_devices_take_turns_and_each_keeps_its_order():
     box, burst = Inbox(), [message("loud", n=n) for n in range(2000)]
     for each in (*burst, quiet := message("quiet", n=0)):
         box.add(each)
+    box.put_back(one_each := box.take(one_each=True))
+    assert one_each == [burst[0], quiet]
     first = box.take()
     assert first[1] == quiet
     box.put_back(first[2:])

@@ -45,11 +45,12 @@ class Inbox:
             log.warning("the inbox is full; messages on %r are dropped", message.topic)
             self._full = True
 
-    def take(self) -> list[Message]:
-        """One step's worth: each queue's oldest message, and round again."""
+    def take(self, one_each: bool = False) -> list[Message]:
+        """One step's worth: each queue's oldest message, and unless `one_each`, round again."""
+        most = min(STEP_MESSAGES, len(self._queues) if one_each else STEP_MESSAGES)
         taken: list[Message] = []
         floor = self._bytes - STEP_BYTES
-        while self._queues and len(taken) < STEP_MESSAGES and self._bytes > floor:
+        while self._queues and len(taken) < most and self._bytes > floor:
             topic, queue = next(iter(self._queues.items()))
             taken.append(message := queue.popleft())
             self._frames.discard(message[:2])

@@ -22,7 +22,6 @@ from wearwire.worker.worker import Worker
 log = logging.getLogger(__name__)
 
 UPKEEP_SECONDS = 1.0
-# A message can take its turn only once it has been read, so a burst ahead of it is read first.
 READ_SECONDS = 0.25
 
 
@@ -74,12 +73,12 @@ class Service:
     async def _work(self) -> None:
         trouble = None
         while True:
-            await self._gather()
+            more_to_read = await self._gather()
             try:
                 if time.time() >= self._upkeep_at or self._worker.needs_upkeep:
                     self._upkeep()
                 if self._inbox or self._worker.backlog:
-                    self._step(self._inbox.take())
+                    self._step(self._inbox.take(one_each=more_to_read))
             except (StoreUnavailable, LeaseLost) as error:
                 if str(error) != trouble:
                     log.warning("%s; trying again, and no frame is receipted until then", error)
@@ -90,8 +89,12 @@ class Service:
                     log.info("the store is back")
                 trouble = None
 
-    async def _gather(self) -> None:
-        """Wait for work, and let the link read all that has come, so that one commit covers it."""
+    async def _gather(self) -> bool:
+        """Wait for work, and let the link read all that has come, so that one commit covers it.
+
+        True if there is more to read. Another device's message may lie behind a burst, so the step
+        then takes one message of each device, and the reading goes on.
+        """
         if not self._inbox and not self._worker.backlog:
             self._arrived.clear()
             with suppress(TimeoutError):
@@ -104,7 +107,8 @@ class Service:
             await asyncio.sleep(0)
             await asyncio.sleep(0)
             if len(self._inbox) == held:
-                return
+                return False
+        return True
 
     def _upkeep(self) -> None:
         now = time.time()
