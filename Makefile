@@ -28,6 +28,7 @@ bench: .venv/bench
 	$(BIN)/python -m benchmarks $(DATA_DIR) $(ONLY)
 
 $(BIN)/pip:
+	@$(PYTHON) .ci/check_system.py
 	$(PYTHON) -m venv .venv
 
 .venv/cloud .venv/dev .venv/bench: .venv/%: pyproject.toml constraints.txt | $(BIN)/pip

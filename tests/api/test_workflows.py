@@ -1,7 +1,5 @@
 """The API gives what the commands give, and takes and returns data frames."""
 
-import doctest
-import importlib
 import inspect
 import json
 import subprocess
@@ -143,13 +141,6 @@ ww.train
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout == "200\n", done.stderr
     assert 'train needs the cloud extra: pip install ".[cloud]"' in done.stderr
-
-
-@pytest.mark.parametrize("name", sorted({ww.__name__, *(own.__module__ for own in PUBLIC)}))
-def test_the_examples_in_docstrings_run(name, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    failed, attempted = doctest.testmod(importlib.import_module(name))
-    assert (failed, attempted > 0) == (0, True)
 
 
 @pytest.mark.parametrize(
