@@ -1,5 +1,6 @@
-"""Processes that can be killed at a commit, and a link that can be cut."""
+"""Processes that can be killed at a commit, a link that can be cut, and a webhook that refuses."""
 
+import json
 import multiprocessing
 import os
 import select
@@ -8,6 +9,7 @@ import socket
 import sys
 import threading
 from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from wearwire.cli.main import wearwire
 from wearwire.device.spool_file import SpoolFile
@@ -83,3 +85,35 @@ class Relay:
             while data := (source := select.select([near, far], [], [])[0][0]).recv(65536):
                 (far if source is near else near).sendall(data)
         self._open.discard(near)
+
+
+@contextmanager
+def refusing_webhook(subject):
+    """It answers 400 to every alert of one subject, and 500 to any other the first time.
+
+    Yields its URL, and the alerts that it saw and that it took, each under its Idempotency-Key.
+    """
+    seen, taken = [], {}
+
+    class Hook(BaseHTTPRequestHandler):
+        def do_POST(self):
+            alert = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            key = self.headers["Idempotency-Key"]
+            again = key in dict(seen)
+            seen.append((key, alert))
+            status = 400 if alert["subject"] == subject else 204 if again else 500
+            if status == 204:
+                taken[key] = alert
+            self.send_response(status)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Hook) as server:
+        server.handle_error = lambda *_: None
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/", seen, taken
+        finally:
+            server.shutdown()

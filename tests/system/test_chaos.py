@@ -1,11 +1,19 @@
-"""Kill everything, at random and on either side of a commit. `make chaos` is the long run."""
+"""Kill everything, at random and on either side of a commit, and restore backups meanwhile.
+
+`make chaos` is the long run.
+"""
 
 import os
 import random
 import resource
+import shutil
+import signal
+import sqlite3
+import subprocess
 import time
 from collections import Counter
 from contextlib import ExitStack, closing, suppress
+from itertools import cycle
 
 import numpy as np
 import psutil
@@ -13,7 +21,13 @@ import pytest
 from sqlalchemy import text
 
 from tests.support import free_port, need, wait_for
-from tests.system.faults import KILL_AFTER_COMMIT, KILL_BEFORE_COMMIT, Relay, spawn
+from tests.system.faults import (
+    KILL_AFTER_COMMIT,
+    KILL_BEFORE_COMMIT,
+    Relay,
+    refusing_webhook,
+    spawn,
+)
 from tests.worker.rig import Rig, exported, vitals
 from wearwire.mqtt.broker import find_mosquitto, local_broker
 from wearwire.store.database import Store, StoreUnavailable
@@ -25,6 +39,7 @@ from wearwire.wire.schema import Column, Kind, Schema
 KILLS = int(os.environ.get("WEARWIRE_CHAOS_KILLS", "7"))
 SEED = int(os.environ.get("WEARWIRE_CHAOS_SEED", "0"))
 BEDS, RATE = 6, 600
+REFUSED = "bed-0"
 PAIRS = [
     ("mosquitto", "postgresql"),
     ("amqtt", "sqlite"),
@@ -43,14 +58,16 @@ class Deployment:
         self.stack, self.engine, self.postgres = stack, engine, postgres
         self.port, self.store = free_port(), stack.enter_context(Store(url, create=True))
         self.relay = stack.enter_context(closing(Relay(self.port)))
+        self.url, self.spool, self.backup = url, data.parent / "spool", data.parent / "backup"
+        hook, self.posted, self.accepted = stack.enter_context(refusing_webhook(REFUSED))
         link = ["--broker", f"mqtt://127.0.0.1:{self.relay.port}"]
         worker = ["worker", *link, "--db", url, "--no-forget", "--method", "logistic"]
-        worker += ["--retrain-every", 1, "--alert-threshold", 0.5]
+        worker += ["--retrain-every", 1, "--alert-threshold", 0.5, "--webhook", hook]
         self.commands = {
             "worker": worker,
             **({"other worker": worker} if postgres else {}),
             "fleet": ["replay", data, *link, "--subject", "bed", "--time", "t", "--rate", RATE]
-            + ["--batch-rows", 16, "--spool", data.parent / "spool"]
+            + ["--batch-rows", 16, "--spool", self.spool]
             + ["--label-delay", 0.3] * late_labels,
         }
         self.processes = {}
@@ -69,6 +86,55 @@ class Deployment:
         with suppress(StoreUnavailable), self.store.read() as db:
             return counts(db)["readings"]
         return 0
+
+    def wait_for_readings(self, rows):
+        """Until the store has more than now, or all."""
+        before = self.readings()
+        wait_for(lambda: self.revive() or self.readings() > before or before == rows, 120)
+
+    def wait_for_the_end(self):
+        wait_for(lambda: self.revive() or self.processes["fleet"].exitcode == 0, 240)
+
+    def stop(self, names):
+        for name in list(names):
+            process = self.processes.pop(name)
+            process.kill()
+            process.join()
+
+    def back_up(self):
+        """The spool first, so that all that has left it is in the store's backup."""
+        shutil.rmtree(self.backup, ignore_errors=True)
+        with suppress(psutil.NoSuchProcess):
+            fleet = psutil.Process(self.processes["fleet"].pid)
+            fleet.suspend()
+            wait_for(lambda: fleet.status() in (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE))
+        shutil.copytree(self.spool, self.backup / "spool")
+        with suppress(ProcessLookupError):
+            os.kill(self.processes["fleet"].pid, signal.SIGCONT)
+        if self.postgres:
+            self._postgres("pg_dump", "-Fc", "-f", self.backup / "store")
+        else:
+            _copy_sqlite(self.store.engine.url.database, self.backup / "store")
+
+    def restore_the_spool(self):
+        self.stop(["fleet"])
+        shutil.rmtree(self.spool)
+        shutil.copytree(self.backup / "spool", self.spool)
+
+    def restore_the_store(self):
+        self.stop(self.processes)
+        self.store.engine.dispose()
+        if self.postgres:
+            self._postgres("pg_restore", "--clean", "--single-transaction", self.backup / "store")
+        else:
+            _copy_sqlite(self.backup / "store", self.store.engine.url.database)
+
+    def restore_both(self):
+        self.restore_the_spool()
+        self.restore_the_store()
+
+    def _postgres(self, program, *arguments):
+        subprocess.run([self.postgres.bin / program, "-d", self.url, *arguments], check=True)
 
     def kill(self, victim, how):
         """True if something died."""
@@ -108,6 +174,19 @@ class Deployment:
             db.execute(text(statement))
 
 
+def _copy_sqlite(source, target):
+    with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
+        old.backup(new)
+
+
+def write_ward(path, rows):
+    sent = vitals(rows, SEED, ill=np.arange(rows) // (40 * BEDS) % 3 == 1)
+    beds = np.array([f"bed-{n % BEDS}" for n in range(rows)], dtype=object)
+    schema = Schema((Column("bed", Kind.TEXT), *sent.schema.columns))
+    write_table(path, [Batch(schema, (beds, *sent.arrays))])
+    return sent, beds
+
+
 @pytest.mark.parametrize(("engine", "database"), PAIRS if KILLS > 20 else PAIRS[:2])
 def test_nothing_is_lost_doubled_or_learned_twice(engine, database, tmp_path, request):
     need(engine == "amqtt" or find_mosquitto(), "Mosquitto")
@@ -115,10 +194,7 @@ def test_nothing_is_lost_doubled_or_learned_twice(engine, database, tmp_path, re
     url = postgres.new_database() if postgres else f"sqlite:///{tmp_path / 'store.db'}"
     chance = random.Random(f"{SEED} {engine} {database}")
     rows = KILLS * RATE
-    sent = vitals(rows, SEED, ill=np.arange(rows) // (40 * BEDS) % 3 == 1)
-    beds = np.array([f"bed-{n % BEDS}" for n in range(rows)], dtype=object)
-    schema = Schema((Column("bed", Kind.TEXT), *sent.schema.columns))
-    write_table(data := tmp_path / "ward.csv", [Batch(schema, (beds, *sent.arrays))])
+    sent, beds = write_ward(data := tmp_path / "ward.csv", rows)
 
     with ExitStack() as stack:
         ward = Deployment(stack, engine, url, postgres, data, late_labels=engine == "amqtt")
@@ -129,29 +205,36 @@ def test_nothing_is_lost_doubled_or_learned_twice(engine, database, tmp_path, re
         ]
         others = [ward.relay.cut, ward.restart_the_database]
         others += [lambda name=name: ward.fill_the_disk(name) for name in ("worker", "fleet")]
-        done, plan = Counter(), []
+        done, plan, restored = Counter(), [], []
+        # Each backup is taken after one kill, and restored after the next.
+        restores = cycle([ward.restore_the_spool, ward.restore_both])
+        backed_up = False
         while done.total() < KILLS and ward.processes["fleet"].exitcode != 0:
             plan = plan or chance.sample([*kills, *others], len(kills) + len(others))
             if chance.random() < 0.5:
-                before = ward.readings()
-                wait_for(
-                    lambda before=before: (
-                        ward.revive() or ward.readings() > before or before == rows
-                    ),
-                    120,
-                )
+                ward.wait_for_readings(rows)
             time.sleep(chance.uniform(0, 0.3))
             if callable(fault := plan.pop()):
                 fault()
             else:
                 done[fault[0]] += ward.kill(*fault)
+            if done.total() > 3 * len(restored) + backed_up:
+                ward.wait_for_readings(rows)
+                if backed_up:
+                    restored.append(next(restores))
+                    restored[-1]()
+                else:
+                    ward.back_up()
+                backed_up = not backed_up
             ward.revive()
-        wait_for(lambda: ward.revive() or ward.processes["fleet"].exitcode == 0, 240)
-        for process in ward.processes.values():
-            process.kill()
-            process.join()
-        print(f"\n{engine}, {database}: {rows} readings, {done.total()} kills: {dict(done)}")
+        ward.wait_for_the_end()
+        wait_for(lambda: ward.revive() or is_every_alert_posted(ward), 120)
+        ward.stop(ward.processes)
+        print(f"\n{engine}, {database}: {rows} readings, {len(restored)} restores,", end=" ")
+        print(f"{done.total()} kills: {dict(done)}")
         assert done.total() >= KILLS * 0.8
+        assert ward.restore_both in restored
+        assert_a_key_means_one_alert(ward, store_restores=restored.count(ward.restore_both))
 
         heir = Rig(url, forget=False)
         stack.enter_context(heir.store)
@@ -159,7 +242,7 @@ def test_nothing_is_lost_doubled_or_learned_twice(engine, database, tmp_path, re
         heir.deliver()
         found = heir.status()
         assert [found[key] for key in ("readings", "predictions", "learned")] == [rows] * 3
-        assert found["quarantined"] == 0
+        assert (found["quarantined"], found["gaps"]) == (0, [])
         stored = exported(heir.store, "readings")
         stored = stored.take(np.argsort(stored["t"]))
         assert stored["device"].tolist() == beds.tolist()
@@ -168,6 +251,59 @@ def test_nothing_is_lost_doubled_or_learned_twice(engine, database, tmp_path, re
         )
         assert_one_alert_for_each_episode(heir)
         heir.assert_sums_match_the_store()
+
+
+def test_a_store_that_is_restored_alone_names_exactly_the_frames_that_it_lacks(tmp_path):
+    """Those frames had their receipts, so no spool holds them any more."""
+    need(find_mosquitto(), "Mosquitto")
+    url, rows = f"sqlite:///{tmp_path / 'store.db'}", 30 * RATE
+    write_ward(data := tmp_path / "ward.csv", rows)
+    with ExitStack() as stack:
+        ward = Deployment(stack, "mosquitto", url, None, data, late_labels=False)
+        ward.wait_for_readings(rows)
+        ward.back_up()
+        backed_up = ward.readings()
+        # By then the spool has committed its first deletions.
+        wait_for(lambda: ward.readings() > backed_up + RATE)
+        ward.stop(ward.processes)
+        before = exported(ward.store, "readings")
+        ward.restore_the_store()
+        ward.commands["fleet"] += ["--rate", 100 * RATE]
+        ward.revive()
+        ward.wait_for_the_end()
+        ward.stop(ward.processes)
+
+        heir = Rig(url, forget=False)
+        stack.enter_context(heir.store)
+        heir.now = time.time() + heir.settings.gap_wait
+        heir.upkeep(listening_since=0)
+        heir.deliver()
+        stored = exported(heir.store, "readings")
+        lost = before.take(~np.isin(before["t"], stored["t"]))
+        assert sorted([*stored["t"], *lost["t"]]) == list(range(rows))
+        named = {
+            (gap["device"], seq)
+            for gap in heir.status()["gaps"]
+            for seq in range(gap["first_seq"], gap["last_seq"] + 1)
+        }
+        assert named == set(zip(lost["device"], lost["seq"], strict=True)) != set()
+
+
+def is_every_alert_posted(ward):
+    """Those that the webhook refuses for ever have been tried, and it has taken all others."""
+    alerts, tried = exported(ward.store, "alerts"), dict(ward.posted)
+    return all(
+        f"alert-{number}" in (tried if subject == REFUSED else ward.accepted)
+        for number, subject in zip(alerts["id"], alerts["subject"], strict=True)
+    )
+
+
+def assert_a_key_means_one_alert(ward, store_restores):
+    """An alert is raised again, under a new key, only by a store that has forgotten it."""
+    risks = {(key, a["subject"], a["time"]) for key, a in ward.posted if a["kind"] == "risk"}
+    assert len({key for key, *_ in risks}) == len(risks)
+    assert max(Counter(risk[1:] for risk in risks).values()) <= 1 + store_restores
+    assert REFUSED in {subject for _, subject, _ in risks}
 
 
 def assert_one_alert_for_each_episode(rig):
