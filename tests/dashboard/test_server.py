@@ -43,7 +43,7 @@ def test_health_metrics_downloads_and_checks_of_host_and_origin(rig, site):
     )
 
     assert ask(site, "/api/subjects", Host="rebound.example").status == 400
-    acknowledge = "/api/alerts/1/acknowledge"
+    acknowledge = f"/api/alerts/{rig.table('alerts')['id'][0]}/acknowledge"
     assert ask(site, acknowledge, "POST", Origin="http://other.example").status == 403
     assert ask(site, acknowledge).status == 405
     assert json.loads(ask(site, "/api/alerts").text)["alerts"][-1]["acknowledged_at"] is None

@@ -11,7 +11,7 @@ from wearwire.models import model_file
 from wearwire.models.dataset import Dataset
 from wearwire.models.online import FeatureMap, Learner, Sums
 from wearwire.models.training import train
-from wearwire.store import cohorts, export, sources, status
+from wearwire.store import export, model_groups, spools, status
 from wearwire.store.database import Store
 from wearwire.wire import frame, topics
 from wearwire.wire.batch import Batch
@@ -20,7 +20,7 @@ from wearwire.wire.readings import to_batch
 from wearwire.wire.receipts import Receipt
 from wearwire.wire.schema import Column, Kind, Role, Schema
 from wearwire.worker.arrivals import Message
-from wearwire.worker.roster import GivenModel
+from wearwire.worker.registry import GivenModel
 from wearwire.worker.settings import Settings
 from wearwire.worker.worker import Worker
 
@@ -104,7 +104,7 @@ class Rig:
 
     def bind(self, device, subject, many=False):
         with self.store.write() as db:
-            sources.bind(db, "default", device, subject, many)
+            spools.bind(db, "default", device, subject, many)
 
     def limit_parameters(self, most=6000):
         """Lower SQLite's limit for one statement, so that a test can pass it cheaply."""
@@ -151,9 +151,9 @@ def exported(store, what, stream=None):
 def assert_sums_match(store, label="state"):
     """The checkpoint equals one pass over the exported readings, device by device."""
     with store.read() as db:
-        (row,) = cohorts.of_stream(db, None)
-        basis = FeatureMap.loads(cohorts.basis(db, row.id))
-        stored = Sums.loads(cohorts.checkpoint(db, row.id)[0])
+        (row,) = model_groups.of_stream(db, None)
+        basis = FeatureMap.loads(model_groups.feature_map(db, row.id))
+        stored = Sums.loads(model_groups.checkpoint(db, row.id)[0])
     readings = exported(store, "readings")
     timed = tuple(
         replace(c, role=Role.TIME) if c.name == "t" else c for c in readings.schema.columns

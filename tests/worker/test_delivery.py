@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import invoke
 from tests.worker.rig import SCHEMA, cut, receipt_in, vitals
-from wearwire.store import predictions, quarantine, schemas, sources
+from wearwire.store import predictions, quarantine, schemas, spools
 from wearwire.store.database import StoreUnavailable
 from wearwire.wire import frame, topics
 from wearwire.wire.batch import Batch
@@ -232,7 +232,7 @@ def test_streams_and_schemas_share_a_store_without_mixing(rig):
     rig.send(cut(sent, 50))
     rig.send(cut(flipped, 50), stream="other")
     rig.send(cut(Batch(renamed, flipped.arrays), 50), device="bed-2")
-    assert [cohort["auc"] > 0.95 for cohort in rig.status()["cohorts"]] == [True] * 3
+    assert [group["auc"] > 0.95 for group in rig.status()["cohorts"]] == [True] * 3
     assert rig.table("readings").missing("glucose").sum() == 600
 
 
@@ -248,7 +248,7 @@ def test_a_payload_cannot_choose_its_subject_unless_an_operator_allows(rig):
     claim = Batch(schema, (np.array(["ann", "bo", None], dtype=object), np.ones(3)))
     for seq, (subject, many) in enumerate([(None, False), ("cy", False), (None, True)]):
         with rig.store.write() as db:
-            sources.bind(db, "default", "bed-1", subject, many)
+            spools.bind(db, "default", "bed-1", subject, many)
         rig.send([claim], first=seq)
     assert rig.table("predictions")["subject"].tolist() == [
         *["bed-1"] * 3,

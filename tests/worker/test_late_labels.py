@@ -128,10 +128,10 @@ def test_late_labels_on_windows_whose_start_was_pruned(start):
 def test_late_labels_enter_the_record_of_a_stream_with_no_positive_class(rig):
     rig.send_json([{"pulse": n, "label": "abc"[n % 3]} for n in range(30)])
     rig.send_json({"seq": 0, "epoch": 7, "readings": [{"pulse": n} for n in range(9)]})
-    (cohort,) = rig.worker.roster
-    before = cohort.learner.record()
+    (group,) = rig.worker.registry
+    before = group.learner.record()
     rig.label(*(reading(0, row, "a", device="watch") for row in range(9)))
-    assert cohort.learner.record() != before
+    assert group.learner.record() != before
 
 
 @pytest.mark.parametrize("frame_rows", [1, 7, 40])

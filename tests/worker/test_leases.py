@@ -10,7 +10,7 @@ from tests.worker.rig import Rig, cut, vitals
 from wearwire.store import leases, subjects
 from wearwire.store.database import StoreUnavailable
 from wearwire.store.leases import LeaseLost
-from wearwire.store.sources import Sources
+from wearwire.store.spools import Spools
 from wearwire.wire.errors import DataError
 from wearwire.wire.topics import PARTITIONS
 
@@ -37,7 +37,7 @@ def test_workers_share_partitions_and_their_sums_add_up(start):
         rigs[seq % 2].upkeep()
     for rig in rigs * 2:
         rig.upkeep()
-    assert [cohort.learner.learned for rig in rigs for cohort in rig.worker.roster] == [1920] * 2
+    assert [group.learner.learned for rig in rigs for group in rig.worker.registry] == [1920] * 2
     rigs[0].assert_sums_match_the_store()
 
 
@@ -61,7 +61,7 @@ def test_a_worker_that_stalls_inside_a_transaction_is_cut_off(postgres):
     rig = Rig(postgres.new_database(), lease=0.5)
 
     def stall():
-        with rig.worker.transaction(alone=True):
+        with rig.worker.transaction(exclusive=True):
             time.sleep(0.8)
 
     with rig.store, pytest.raises(StoreUnavailable):
@@ -102,7 +102,7 @@ def test_a_failed_transaction_moves_no_partitions(start):
     first, second = start(), start()
     first.upkeep()
     held = first.worker.partitions
-    with pytest.raises(StoreUnavailable), first.worker.transaction(alone=False):
+    with pytest.raises(StoreUnavailable), first.worker.transaction(exclusive=False):
         raise StoreUnavailable("deadlock detected")
     first.upkeep()
     second.upkeep()
@@ -114,7 +114,7 @@ def test_two_workers_may_meet_a_new_subject_at_once(postgres):
     rig.send([vitals(5)])
 
     def rival():
-        with rig.store.write(alone=False) as db:
+        with rig.store.write(exclusive=False) as db:
             subjects.load(db, "default", 1, ["bed-2"])
             inserted.set()
             while not db.scalar(text("SELECT count(*) FROM pg_locks WHERE NOT granted")):
@@ -128,7 +128,7 @@ def test_two_workers_may_meet_a_new_subject_at_once(postgres):
 
 
 def test_a_worker_leaves_the_cursor_of_a_partition_that_it_has_lost(postgres, monkeypatch):
-    first, batches, save = Rig(postgres.new_database()), cut(vitals(40), 10), Sources.save
+    first, batches, save = Rig(postgres.new_database()), cut(vitals(40), 10), Spools.save
     first.send(batches[:1], device="bed-4")
     first.send(batches[2:3], first=2, device="bed-4")
     first.upkeep(after=31)
@@ -140,7 +140,7 @@ def test_a_worker_leaves_the_cursor_of_a_partition_that_it_has_lost(postgres, mo
         second.send(batches, device="bed-4")
         save(cursors)
 
-    monkeypatch.setattr(Sources, "save", overtaken)
+    monkeypatch.setattr(Spools, "save", overtaken)
     with first.store, second.store:
         first.deliver()
         assert (first.status()["readings"], first.status()["waiting_frames"]) == (50, 0)

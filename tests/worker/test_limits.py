@@ -7,7 +7,7 @@ from sqlalchemy import event
 from tests.worker.rig import Rig
 from wearwire.store import schemas
 from wearwire.wire import topics
-from wearwire.worker import arrivals, inbox, roster
+from wearwire.worker import arrivals, inbox, registry
 from wearwire.worker.arrivals import Message
 from wearwire.worker.inbox import Inbox
 
@@ -47,16 +47,16 @@ def test_a_full_inbox_drops_the_burst_and_has_room_for_others(monkeypatch):
 
 
 def test_ever_differing_keys_leave_few_models_in_memory_and_nothing_unlearned(rig, monkeypatch):
-    monkeypatch.setattr(roster, "MAX_IN_MEMORY", 3)
+    monkeypatch.setattr(registry, "MAX_IN_MEMORY", 3)
     monkeypatch.setattr(arrivals, "NEW_SCHEMAS_A_STEP", 2)
     monkeypatch.setattr(schemas, "MAX_CACHED_BYTES", 300)
     queue = [message("watch", **{f"key{n % 10}": n, "label": 1}) for n in range(20)]
     while queue:
         queue = rig.worker.step(queue, rig.now).deferred
-        assert len(list(rig.worker.roster)) <= 5
+        assert len(list(rig.worker.registry)) <= 5
         assert len(rig.worker.schemas) <= 7
     rig.label({"subject": "watch", "label": "0"})
-    assert len(list(rig.worker.roster)) <= 3
+    assert len(list(rig.worker.registry)) <= 3
     rig.upkeep()
     assert rig.sums() == [{"0": 2}] * 10
 

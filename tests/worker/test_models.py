@@ -31,8 +31,8 @@ def feed(rig, batch, first):
 
 
 def reason(rig):
-    (cohort,) = rig.worker.roster
-    return reason_to_train(cohort, rig.settings, rig.now)
+    (group,) = rig.worker.registry
+    return reason_to_train(group, rig.settings, rig.now)
 
 
 def train_now(rig):

@@ -14,7 +14,7 @@ from wearwire.wire.labels import LABELS
 from wearwire.wire.limits import MAX_CLASSES, MAX_NAME_BYTES
 from wearwire.wire.readings import to_batch
 from wearwire.wire.schema import Column, Kind, Role, Schema
-from wearwire.worker.cohort import Cohort
+from wearwire.worker.model_group import ModelGroup
 
 
 def with_labels(names, **declared):
@@ -66,12 +66,12 @@ def test_a_stray_label_does_not_end_the_alerts(start):
 
 def test_numbered_classes_may_go_past_one(rig):
     rig.send_json([{"pulse": n, "label": n} for n in range(3)])
-    (cohort,) = rig.status()["cohorts"]
-    assert (cohort["classes"], cohort["positive"]) == (["0", "1", "2"], None)
+    (group,) = rig.status()["cohorts"]
+    assert (group["classes"], group["positive"]) == (["0", "1", "2"], None)
 
 
 def test_two_workers_share_the_limit_on_classes(start, monkeypatch):
-    for module in ("wearwire.store.cohorts", "wearwire.models.online.learner"):
+    for module in ("wearwire.store.model_groups", "wearwire.models.online.learner"):
         monkeypatch.setattr(f"{module}.MAX_CLASSES", 10)
     rigs = [start(), start()]
     rigs[0].upkeep()
@@ -117,14 +117,14 @@ def test_a_late_label_does_not_overwrite_a_feature_called_label(rig):
 
 @pytest.mark.parametrize("error", [ValueError, DataError])
 def test_a_model_that_fails_leaves_only_its_own_readings_unscored(rig, monkeypatch, caplog, error):
-    score, secret = Cohort.score, "pulse 123"
+    score, secret = ModelGroup.score, "pulse 123"
 
-    def trip(cohort, X, y):
-        if cohort.row.stream == "odd":
+    def trip(group, X, y):
+        if group.row.stream == "odd":
             raise error(secret)
-        return score(cohort, X, y)
+        return score(group, X, y)
 
-    monkeypatch.setattr(Cohort, "score", trip)
+    monkeypatch.setattr(ModelGroup, "score", trip)
     assert len(rig.deliver(*up("default", vitals(30)), *up("odd", vitals(20)))) == 2
     assert (rig.status()["predictions"], rig.status()["unscored"]) == (30, 20)
     assert error.__name__ in caplog.text
@@ -136,7 +136,7 @@ def test_a_refit_that_fails_does_not_stop_the_upkeep(rig, monkeypatch):
     rig.send([vitals(50, start=2)], first=1)
     assert rig.worker.needs_upkeep
     with monkeypatch.context() as patch:
-        patch.setattr(Cohort, "refit", lambda *_: 1 / 0)
+        patch.setattr(ModelGroup, "refit", lambda *_: 1 / 0)
         rig.upkeep()
     rig.assert_sums_match_the_store()
 

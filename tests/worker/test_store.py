@@ -125,4 +125,4 @@ def test_a_store_of_the_first_format_keeps_its_rows_on_either_database(db_url, t
     rig = Rig(db_url, forget=False)
     with rig.store:
         assert_the_golden_store_goes_on(rig)
-        assert rig.sql("SELECT count(*) FROM sources WHERE readings > 0") == [(1,)]
+        assert rig.sql("SELECT count(*) FROM spools WHERE readings > 0") == [(1,)]

@@ -19,12 +19,12 @@ def command(
     device: str, subject: str | None, many: bool, db: str, stream: str, as_json: bool
 ) -> None:
     """From now on, count DEVICE's readings as SUBJECT's. With no SUBJECT, as its own name's."""
-    from wearwire.store import sources
+    from wearwire.store import spools
     from wearwire.store.database import Store
 
     for name in (stream, device, device if subject is None else subject):
         level(name)
     with Store(db) as store, store.write() as change:
         note_if_unheard(change, stream, device)
-        sources.bind(change, stream, device, subject, many)
+        spools.bind(change, stream, device, subject, many)
     emit({"stream": stream, "device": device, "subject": subject or device, "many": many}, as_json)

@@ -79,7 +79,7 @@ def command(model: Path | None, endpoint: Endpoint, db: str, as_json: bool, **ch
     from threadpoolctl import threadpool_limits
 
     from wearwire.store.database import Store
-    from wearwire.worker.roster import GivenModel
+    from wearwire.worker.registry import GivenModel
     from wearwire.worker.service import Service
     from wearwire.worker.worker import Worker
 

@@ -29,11 +29,11 @@ from wearwire.dashboard.metrics import exposition
 from wearwire.store import alerts, views
 from wearwire.store.database import Store
 from wearwire.store.export import EXPORTS
-from wearwire.store.rows import storable
 from wearwire.store.status import living_workers
 from wearwire.store.timeline import timeline
 from wearwire.store.views import View
 from wearwire.tables import write_table
+from wearwire.wire.attribution import storable
 from wearwire.wire.errors import WearwireError
 from wearwire.wire.json_values import json_values
 
@@ -76,7 +76,7 @@ class Dashboard:
             return Response(exposition(views.overview(db)), media_type=CONTENT_TYPE_LATEST)
 
     def _acknowledge(self, request: Request) -> Response:
-        with self._store.write(alone=False) as db:
+        with self._store.write(exclusive=False) as db:
             if not alerts.acknowledge(db, _id(request), time.time()):
                 raise HTTPException(404)
         return Response(status_code=204)

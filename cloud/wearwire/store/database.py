@@ -77,8 +77,8 @@ class Store:
             yield db
 
     @contextmanager
-    def write(self, *, alone: bool = True) -> Iterator[Connection]:
-        """One transaction. Those not `alone` may run together, each on its own partitions."""
+    def write(self, *, exclusive: bool = True) -> Iterator[Connection]:
+        """One transaction. Those not `exclusive` may run together, each on its own partitions."""
         with self._transaction() as db:
             if self._sqlite:
                 db.exec_driver_sql("BEGIN IMMEDIATE")
@@ -86,7 +86,7 @@ class Store:
                 db.exec_driver_sql(
                     "SELECT set_config('idle_in_transaction_session_timeout',"
                     f" '{int(self._patience * 1000)}', true),"
-                    f" pg_advisory_xact_lock{'' if alone else '_shared'}({_LOCK})"
+                    f" pg_advisory_xact_lock{'' if exclusive else '_shared'}({_LOCK})"
                 )
             yield db
 

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection, Row, Select, null, select, union_all
 
-from wearwire.store.labels import current_labels, sent_labels
 from wearwire.store.schemas import Schemas
-from wearwire.store.tables import alerts, devices, frames, predictions, sources, subjects, waiting
+from wearwire.store.tables import alerts, devices, frames, predictions, spools, subjects, waiting
+from wearwire.wire.attribution import current_labels, sent_labels
 from wearwire.wire.batch import DTYPES, MISSING_INTEGER, Batch
 from wearwire.wire.conform import conform, union
 from wearwire.wire.frame import decode_many
@@ -32,7 +32,7 @@ def predictions_of(
         select(
             devices.c.stream,
             devices.c.name.label("device"),
-            sources.c.epoch,
+            spools.c.epoch,
             frames.c.seq,
             predictions.c.row,
             subjects.c.name.label("subject"),
@@ -95,12 +95,12 @@ def _label_column(schema: Schema) -> str:
 
 def _readings(stream: str | None) -> Any:
     """Frames of readings, with those that still wait for an earlier frame."""
-    names = (devices.c.stream, devices.c.name.label("device"), sources.c.epoch)
+    names = (devices.c.stream, devices.c.name.label("device"), spools.c.epoch)
     scored = select(*frames.c["id", "seq", "digest", "rows", "late_labels", "payload"], *names)
     held = select(null(), *waiting.c["seq", "digest"], null(), null(), waiting.c.payload, *names)
     return union_all(
         _from_devices(scored.select_from(frames), frames, stream).where(
-            frames.c.cohort_id.is_not(None)
+            frames.c.group_id.is_not(None)
         ),
         _from_devices(held.select_from(waiting), waiting, stream).where(
             waiting.c.channel != "labels", waiting.c.digest.is_not(None)
@@ -125,8 +125,8 @@ def _parts(rows: Any, columns: int) -> Iterator[tuple[bytes, list[Row[*tuple[Any
 def _from_devices(
     query: Select[*tuple[Any, ...]], table: Any, stream: str | None
 ) -> Select[*tuple[Any, ...]]:
-    query = query.join(sources, sources.c.id == table.c.source_id)
-    query = query.join(devices, devices.c.id == sources.c.device_id)
+    query = query.join(spools, spools.c.id == table.c.spool_id)
+    query = query.join(devices, devices.c.id == spools.c.device_id)
     return query if stream is None else query.where(devices.c.stream == stream)
 
 

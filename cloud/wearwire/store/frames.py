@@ -5,19 +5,19 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Select, bindparam, func, insert, select, true, union_all, update
 
-from wearwire.store.attribution import Binding
 from wearwire.store.rows import in_parts
 from wearwire.store.tables import frames, pruned_frames, spans, waiting
+from wearwire.wire.attribution import Binding
 from wearwire.wire.batch import Batch
 from wearwire.wire.frame import decode_many
 from wearwire.wire.schema import Schema
 
 
-class Stored(NamedTuple):
+class StoredFrame(NamedTuple):
     """A stored frame. `late_labels`, once any has come, is every row's current label."""
 
     id: int
-    source_id: int
+    spool_id: int
     seq: int
     digest: bytes
     received_at: float
@@ -26,7 +26,7 @@ class Stored(NamedTuple):
     position: int
     subject: str
     many_subjects: bool
-    cohort_id: int | None
+    group_id: int | None
     scored: bool
     late_labels: list[str | None] | None
     payload: bytes
@@ -45,14 +45,14 @@ class Span(NamedTuple):
     end: float
 
 
-SELECT = select(*(frames.c[name] for name in Stored._fields))
-_INSERT = insert(frames).returning(frames.c.source_id, frames.c.seq, frames.c.id)
+SELECT = select(*(frames.c[name] for name in StoredFrame._fields))
+_INSERT = insert(frames).returning(frames.c.spool_id, frames.c.seq, frames.c.id)
 _INSERT_SPANS = insert(spans)
 _SEQS = bindparam("seqs", type_=frames.c.seq.type, expanding=True)
 _FINGERPRINTS = union_all(
     *(
         select(table.c.seq, table.c.fingerprint).where(
-            table.c.source_id == bindparam("source"),
+            table.c.spool_id == bindparam("spool"),
             table.c.seq.in_(_SEQS),
             waiting.c.digest.is_not(None) if table is waiting else true(),
         )
@@ -65,8 +65,8 @@ _RELABEL = update(frames).where(frames.c.id == bindparam("frame"))
 
 def add(db: Connection, rows: Sequence[Mapping[str, Any]]) -> list[int]:
     """Insert frames, and return their ids in the same order."""
-    ids = {(source, seq): frame for source, seq, frame in db.execute(_INSERT, rows)}
-    return [ids[row["source_id"], row["seq"]] for row in rows]
+    ids = {(spool, seq): frame for spool, seq, frame in db.execute(_INSERT, rows)}
+    return [ids[row["spool_id"], row["seq"]] for row in rows]
 
 
 def add_spans(db: Connection, rows: Sequence[Span]) -> None:
@@ -74,9 +74,9 @@ def add_spans(db: Connection, rows: Sequence[Span]) -> None:
         db.execute(_INSERT_SPANS, [row._asdict() for row in rows])
 
 
-def fingerprints(db: Connection, source_id: int, seqs: list[int]) -> dict[int, bytes]:
+def fingerprints(db: Connection, spool_id: int, seqs: list[int]) -> dict[int, bytes]:
     """Those of the given frames that are stored, waiting, or pruned but not yet forgotten."""
-    wanted = {"source": source_id, "seqs": seqs}
+    wanted = {"spool": spool_id, "seqs": seqs}
     return {row.seq: row.fingerprint for row in db.execute(_FINGERPRINTS, wanted)}
 
 
@@ -86,21 +86,23 @@ def set_late_labels(db: Connection, labels: Mapping[int, list[str | None]]) -> N
         db.execute(_RELABEL, rows)
 
 
-def with_ids(db: Connection, ids: Collection[int]) -> list[Stored]:
+def with_ids(db: Connection, ids: Collection[int]) -> list[StoredFrame]:
     queries = (SELECT.where(frames.c.id.in_(some)) for some in in_parts(ids))
     return sorted(frame for query in queries for frame in _fetch(db, query))
 
 
-def ids_of(db: Connection, source_id: int, seqs: Collection[int]) -> dict[int, int]:
-    """The ids of those of a source's frames that are here, by their seq."""
-    own = select(frames.c.seq, frames.c.id).where(frames.c.source_id == source_id)
+def ids_of(db: Connection, spool_id: int, seqs: Collection[int]) -> dict[int, int]:
+    """The ids of those of a spool's frames that are here, by their seq."""
+    own = select(frames.c.seq, frames.c.id).where(frames.c.spool_id == spool_id)
     queries = (own.where(frames.c.seq.in_(some)) for some in in_parts(seqs))
     return {row.seq: row.id for query in queries for row in db.execute(query)}
 
 
-def before(db: Connection, source_id: int, digest: bytes, offset: int, rows: int) -> list[Stored]:
-    """The frames that hold a source's last `rows` readings before `offset`, of this schema."""
-    own = frames.c.source_id == source_id
+def before(
+    db: Connection, spool_id: int, digest: bytes, offset: int, rows: int
+) -> list[StoredFrame]:
+    """The frames that hold a spool's last `rows` readings before `offset`, of this schema."""
+    own = frames.c.spool_id == spool_id
     first = db.scalar(
         select(func.max(frames.c.offset)).where(own, frames.c.offset <= offset - rows)
     )
@@ -111,34 +113,36 @@ def before(db: Connection, source_id: int, digest: bytes, offset: int, rows: int
 
 
 def latest(
-    db: Connection, cohort_id: int, rows: int | None, *, labelled: bool, since: int = 0
-) -> list[Stored]:
-    """A cohort's newest scored frames, oldest first: enough for `rows` readings, or all."""
-    found: list[Stored] = []
+    db: Connection, group_id: int, rows: int | None, *, labelled: bool, since: int = 0
+) -> list[StoredFrame]:
+    """A model group's newest scored frames, oldest first: enough for `rows` readings, or all."""
+    found: list[StoredFrame] = []
     for has_labels in (True,) if labelled else (True, False):
-        query = _scored(cohort_id, has_labels, since)
+        query = _scored(group_id, has_labels, since)
         found += newest_first(db, query.order_by(frames.c.id.desc()), rows)
     return list(_enough(iter(sorted(found, reverse=True)), rows))[::-1]
 
 
-def labelled_since(db: Connection, cohort_id: int, since: int) -> Iterator[list[Stored]]:
-    """A cohort's scored frames that have a label, from this id on, a page at a time."""
-    while page := _fetch(db, _scored(cohort_id, True, since).order_by(frames.c.id).limit(_PAGE)):
+def labelled_since(db: Connection, group_id: int, since: int) -> Iterator[list[StoredFrame]]:
+    """A model group's scored frames that have a label, from this id on, a page at a time."""
+    while page := _fetch(db, _scored(group_id, True, since).order_by(frames.c.id).limit(_PAGE)):
         yield page
         since = page[-1].id + 1
 
 
-def newest_first(db: Connection, query: Select[*tuple[Any, ...]], rows: int | None) -> list[Stored]:
+def newest_first(
+    db: Connection, query: Select[*tuple[Any, ...]], rows: int | None
+) -> list[StoredFrame]:
     """The first frames of an ordered query, fetched only until they hold `rows` readings."""
     with db.execute(query.execution_options(yield_per=64)) as found:
-        return list(_enough((Stored(*row) for row in found), rows))
+        return list(_enough((StoredFrame(*row) for row in found), rows))
 
 
-def unpack(stored: Sequence[Stored], schema: Schema) -> Batch:
+def unpack(stored: Sequence[StoredFrame], schema: Schema) -> Batch:
     return decode_many([frame.payload for frame in stored], schema)[0]
 
 
-def _enough(newest_first: Iterator[Stored], rows: int | None) -> Iterator[Stored]:
+def _enough(newest_first: Iterator[StoredFrame], rows: int | None) -> Iterator[StoredFrame]:
     total = 0
     for frame in newest_first:
         yield frame
@@ -147,14 +151,14 @@ def _enough(newest_first: Iterator[Stored], rows: int | None) -> Iterator[Stored
             return
 
 
-def _scored(cohort_id: int, labelled: bool, since: int) -> Select[*tuple[Any, ...]]:
+def _scored(group_id: int, labelled: bool, since: int) -> Select[*tuple[Any, ...]]:
     return SELECT.where(
-        frames.c.cohort_id == cohort_id,
+        frames.c.group_id == group_id,
         frames.c.labelled == labelled,
         frames.c.id >= since,
         frames.c.scored == true(),
     )
 
 
-def _fetch(db: Connection, query: Select[*tuple[Any, ...]]) -> list[Stored]:
-    return [Stored(*row) for row in db.execute(query)]
+def _fetch(db: Connection, query: Select[*tuple[Any, ...]]) -> list[StoredFrame]:
+    return [StoredFrame(*row) for row in db.execute(query)]

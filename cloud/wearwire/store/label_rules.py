@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
-from wearwire.store.tables import cohorts, frames, label_rules, sources, spans, subjects
+from wearwire.store.tables import frames, label_rules, model_groups, spans, spools, subjects
 
 
 class Rule(NamedTuple):
-    """A label for one reading (source, seq, row), or for a subject from `start` to `end`.
+    """A label for one reading (spool, seq, row), or for a subject from `start` to `end`.
 
     For a range, `frame_id` is the last frame that it has matched, and a `row` ends it within one
     frame: it holds for the rows before that one.
     """
 
     label: str | None
-    source_id: int | None = None
+    spool_id: int | None = None
     seq: int | None = None
     row: int | None = None
     stream: str | None = None
@@ -48,16 +48,16 @@ def keep(db: Connection, rules: Sequence[Rule]) -> None:
         db.execute(update(subjects).where(named).values(has_rules=True))
 
 
-def take_for_frames(db: Connection, source_id: int, seqs: Collection[int]) -> dict[int, Rule]:
+def take_for_frames(db: Connection, spool_id: int, seqs: Collection[int]) -> dict[int, Rule]:
     """Remove and return, by order of arrival, the labels that came before these frames."""
-    early = (label_rules.c.source_id == source_id, label_rules.c.seq.in_(seqs))
+    early = (label_rules.c.spool_id == spool_id, label_rules.c.seq.in_(seqs))
     found = {row.id: Rule(*row[1:]) for row in db.execute(_SELECT.where(*early))}
     db.execute(delete(label_rules).where(*early))
     return found
 
 
-def any_for_source(db: Connection, source_id: int) -> bool:
-    return db.scalar(_SELECT.where(label_rules.c.source_id == source_id).limit(1)) is not None
+def any_for_spool(db: Connection, spool_id: int) -> bool:
+    return db.scalar(_SELECT.where(label_rules.c.spool_id == spool_id).limit(1)) is not None
 
 
 def for_subject(
@@ -91,9 +91,9 @@ def previous_frame(
     latest = (
         select(spans.c.frame_id)
         .join(frames, frames.c.id == spans.c.frame_id)
-        .join(sources, sources.c.id == frames.c.source_id)
+        .join(spools, spools.c.id == frames.c.spool_id)
         .where(spans.c.subject_id == subjects.c.id, spans.c.frame_id < frame_id)
-        .where(sources.c.device_id + 0 == device_id)
+        .where(spools.c.device_id + 0 == device_id)
         .order_by(spans.c.frame_id.desc())
         .limit(1)
     )
@@ -110,5 +110,5 @@ def frames_in_range(db: Connection, rule: Rule) -> list[int]:
 
 
 def _subject_ids(db: Connection, stream: str | None, name: str | None) -> list[int]:
-    own = subjects.c.cohort_id.in_(select(cohorts.c.id).where(cohorts.c.stream == stream))
+    own = subjects.c.group_id.in_(select(model_groups.c.id).where(model_groups.c.stream == stream))
     return list(db.scalars(select(subjects.c.id).where(own, subjects.c.name == name)))

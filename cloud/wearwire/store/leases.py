@@ -53,7 +53,7 @@ _RENEW = (
 
 @dataclass
 class Lease:
-    """A worker's place in the store. All but `renew` need a transaction that runs alone."""
+    """A worker's place in the store. All but `renew` need an exclusive transaction."""
 
     id: int
     seconds: float

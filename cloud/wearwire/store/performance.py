@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, func, select
 
-from wearwire.store.cohorts import CohortRow
+from wearwire.store.model_groups import GroupRow
 from wearwire.store.recent import Array, Recent, order_of, recent
 from wearwire.store.tables import alerts, subjects
 from wearwire.wire.schema import Role, Schema
@@ -14,15 +14,15 @@ from wearwire.wire.schema import Role, Schema
 _GAP = 10
 
 
-def measure(db: Connection, cohort: CohortRow, schema: Schema, limit: int | None) -> dict[str, Any]:
-    """Over a cohort's latest predictions. What needs a positive class is None without one."""
-    seen = recent(db, cohort, limit)
+def measure(db: Connection, group: GroupRow, schema: Schema, limit: int | None) -> dict[str, Any]:
+    """Over a model group's latest predictions. What needs a positive class is None without one."""
+    seen = recent(db, group, limit)
     judged = (seen.label >= 0) & (seen.predicted >= 0)
-    right, ill = (seen.predicted == seen.label)[judged], (seen.label == cohort.positive)[judged]
-    binary = cohort.positive is not None
+    right, ill = (seen.predicted == seen.label)[judged], (seen.label == group.positive)[judged]
+    binary = group.positive is not None
     # A replayed table with no time column has no episodes: its rows are unrelated.
     in_time = schema.named(Role.TIME) is not None or not schema.classes
-    unchanged = np.where(seen.unchanged < 0, np.nan, seen.unchanged == cohort.positive)
+    unchanged = np.where(seen.unchanged < 0, np.nan, seen.unchanged == group.positive)
     risks = {
         "auc": seen.risk,
         "batch_auc": seen.batch_risk,
@@ -34,8 +34,8 @@ def measure(db: Connection, cohort: CohortRow, schema: Schema, limit: int | None
         "accuracy": _mean(right),
         "sensitivity": _mean(right[ill]) if binary else None,
         "specificity": _mean(right[~ill]) if binary else None,
-        **{name: _auc(seen.label, risk, cohort.positive) for name, risk in risks.items()},
-        "episodes": _episodes(db, cohort, seen) if binary and in_time and judged.any() else None,
+        **{name: _auc(seen.label, risk, group.positive) for name, risk in risks.items()},
+        "episodes": _episodes(db, group, seen) if binary and in_time and judged.any() else None,
     }
 
 
@@ -54,19 +54,19 @@ def _auc(label: Array, risk: Array, positive: int | None) -> float | None:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _episodes(db: Connection, cohort: CohortRow, seen: Recent) -> dict[str, Any]:
+def _episodes(db: Connection, group: GroupRow, seen: Recent) -> dict[str, Any]:
     """An episode is a run of positive labels. It is caught if an alert is open during it.
 
     An alert is false if it covers labelled readings, and none of them is positive.
     """
-    spans = _alert_spans(db, cohort, int(seen.order[0]), int(seen.order[-1]) + 1)
+    spans = _alert_spans(db, group, int(seen.order[0]), int(seen.order[-1]) + 1)
     delays: list[float] = []
     episodes = false_alerts = alarmed_rows = 0
     watched = 0.0
     by_subject = np.argsort(seen.subjects, kind="stable")
     for own in np.split(by_subject, np.flatnonzero(np.diff(seen.subjects[by_subject])) + 1):
         label, seconds = seen.label[own], seen.seconds[own]
-        ill, alarmed = label == cohort.positive, np.zeros(len(own), dtype=bool)
+        ill, alarmed = label == group.positive, np.zeros(len(own), dtype=bool)
         for start, stop in np.searchsorted(seen.order[own], spans.get(seen.subjects[own[0]], [])):
             alarmed[start:stop] = True
             false_alerts += bool((label[start:stop] >= 0).any() and not ill[start:stop].any())
@@ -92,7 +92,7 @@ def _episodes(db: Connection, cohort: CohortRow, seen: Recent) -> dict[str, Any]
 
 
 def _alert_spans(
-    db: Connection, cohort: CohortRow, first: int, stop: int
+    db: Connection, group: GroupRow, first: int, stop: int
 ) -> dict[int, list[tuple[int, int]]]:
     """Each subject's alerts from `first` on, and the one before, which may still have been open."""
     frame = first // order_of(1, 0)
@@ -100,7 +100,7 @@ def _alert_spans(
     before = (
         select(alerts.c.id).where(own, alerts.c.frame_id + 0 < frame).order_by(alerts.c.id.desc())
     )
-    earlier = select(before.limit(1).scalar_subquery()).where(subjects.c.cohort_id == cohort.id)
+    earlier = select(before.limit(1).scalar_subquery()).where(subjects.c.group_id == group.id)
     query = select(
         alerts.c.subject_id,
         order_of(alerts.c.frame_id, alerts.c.row),

@@ -4,8 +4,8 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, insert, select
 
-from wearwire.store.rows import storable
 from wearwire.store.tables import quarantine
+from wearwire.wire.attribution import storable
 
 MAX_MESSAGES = 10_000
 MAX_KEPT_BYTES = 16_384

@@ -21,19 +21,19 @@ from wearwire.store.tables import (
     alerts,
     frames,
     gaps,
+    journal,
     label_rules,
-    lessons,
     predictions,
     pruned_frames,
-    pulses,
     quarantine,
-    sources,
     spans,
+    spools,
     subjects,
+    throughput,
 )
 
 _FRAMES_AT_ONCE = 4000
-_PULSE_SECONDS = 600
+_THROUGHPUT_SECONDS = 600
 # A sender's window, so every frame that a device may still be resending is recognised.
 FINGERPRINTS_KEPT = 256
 
@@ -44,16 +44,16 @@ def _at_least(column: ColumnElement[int], floor: ColumnElement[int]) -> ColumnEl
 
 _BELOW = bindparam("below", type_=BigInteger)
 _COUNT_PRUNED = (
-    update(sources)
-    .where(sources.c.id == bindparam("source"))
+    update(spools)
+    .where(spools.c.id == bindparam("spool"))
     .values(
-        pruned=sources.c.pruned + bindparam("rows"),
-        pruned_below=_at_least(sources.c.pruned_below, _BELOW),
-        forgotten_below=_at_least(sources.c.forgotten_below, _BELOW - FINGERPRINTS_KEPT),
+        pruned=spools.c.pruned + bindparam("rows"),
+        pruned_below=_at_least(spools.c.pruned_below, _BELOW),
+        forgotten_below=_at_least(spools.c.forgotten_below, _BELOW - FINGERPRINTS_KEPT),
     )
 )
 _FORGET = delete(pruned_frames).where(
-    pruned_frames.c.source_id == bindparam("source"),
+    pruned_frames.c.spool_id == bindparam("spool"),
     pruned_frames.c.seq < _BELOW - FINGERPRINTS_KEPT,
 )
 
@@ -61,8 +61,8 @@ _FORGET = delete(pruned_frames).where(
 def prune(db: Connection, before: float) -> None:
     """Drop some of the oldest frames received before then, with all that belongs to them."""
     db.execute(delete(quarantine).where(quarantine.c.received_at < before))
-    oldest = select(*frames.c["id", "source_id", "seq", "rows", "cohort_id", "received_at"])
-    needed = db.scalar(select(func.min(lessons.c.oldest_frame)))
+    oldest = select(*frames.c["id", "spool_id", "seq", "rows", "group_id", "received_at"])
+    needed = db.scalar(select(func.min(journal.c.oldest_frame)))
     if needed is not None:
         oldest = oldest.where(frames.c.id < needed)
     with db.execute(oldest.order_by(frames.c.id).limit(_FRAMES_AT_ONCE)) as rows:
@@ -72,12 +72,12 @@ def prune(db: Connection, before: float) -> None:
     readings: Counter[int] = Counter()
     below: Counter[int] = Counter()
     for frame in old:
-        readings[frame.source_id] += frame.rows * (frame.cohort_id is not None)
-        below[frame.source_id] = max(below[frame.source_id], frame.seq + 1)
+        readings[frame.spool_id] += frame.rows * (frame.group_id is not None)
+        below[frame.spool_id] = max(below[frame.spool_id], frame.seq + 1)
     last = old[-1].id
-    remains = select(*frames.c["source_id", "seq", "fingerprint"]).where(frames.c.id <= last)
+    remains = select(*frames.c["spool_id", "seq", "fingerprint"]).where(frames.c.id <= last)
     db.execute(insert(pruned_frames).from_select(list(pruned_frames.c), remains))
-    marks = [{"source": s, "below": seq, "rows": readings[s]} for s, seq in below.items()]
+    marks = [{"spool": s, "below": seq, "rows": readings[s]} for s, seq in below.items()]
     db.execute(_COUNT_PRUNED, marks)
     db.execute(_FORGET, marks)
     db.execute(delete(frames).where(frames.c.id <= last))
@@ -93,6 +93,6 @@ def prune(db: Connection, before: float) -> None:
     )
 
 
-def add_pulse(db: Connection, now: float, readings: int, lag: float) -> None:
-    db.execute(insert(pulses).values(ended_at=now, readings=readings, lag=lag))
-    db.execute(delete(pulses).where(pulses.c.ended_at < now - _PULSE_SECONDS))
+def add_throughput(db: Connection, now: float, readings: int, lag: float) -> None:
+    db.execute(insert(throughput).values(ended_at=now, readings=readings, lag=lag))
+    db.execute(delete(throughput).where(throughput.c.ended_at < now - _THROUGHPUT_SECONDS))

@@ -6,8 +6,6 @@ from typing import TypeVar
 
 from sqlalchemy import Connection, Table, Update, bindparam, update
 
-from wearwire.wire.limits import MAX_NAME_BYTES
-
 Key = TypeVar("Key", bound=int | str | tuple[object, ...])
 _AT_ONCE = 5000
 
@@ -25,16 +23,6 @@ def in_parts(values: Iterable[Key], size: int = _AT_ONCE) -> Iterator[list[Key]]
     """The values in order, as few at a time as any database takes in one statement."""
     ordered = sorted(values)
     return (ordered[start : start + size] for start in range(0, len(ordered), size))
-
-
-def storable(text: str) -> str:
-    """PostgreSQL's text cannot hold a NUL."""
-    return text.replace("\0", "\N{REPLACEMENT CHARACTER}")
-
-
-def as_name(text: str) -> str:
-    """A class, subject or run as the store spells it, which may be in every row of predictions."""
-    return storable(text[:MAX_NAME_BYTES])
 
 
 @cache

@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, func, select
 
-from wearwire.store import cohorts, gaps
+from wearwire.store import gaps, model_groups
 from wearwire.store.alerts import backlog
 from wearwire.store.leases import Now
 from wearwire.store.performance import measure
@@ -14,7 +14,7 @@ from wearwire.store.tables import (
     devices,
     predictions,
     quarantine,
-    sources,
+    spools,
     subjects,
     workers,
 )
@@ -23,11 +23,11 @@ _HEADLINE = ("auc", "batch_auc", "online_auc", "no_change_auc", "sensitivity", "
 
 
 def status(db: Connection, stream: str | None, limit: int | None) -> dict[str, Any]:
-    """Counts, and metrics over each cohort's latest `limit` predictions.
+    """Counts, and metrics over each model group's latest `limit` predictions.
 
-    The metrics at the top are those of the cohort that was heard from last.
+    The metrics at the top are those of the model group that was heard from last.
     """
-    reports = cohort_reports(db, stream, limit)
+    reports = group_reports(db, stream, limit)
     latest = reports[0] if reports else {}
     headline = {name: latest.get(name) for name in (*_HEADLINE, "accuracy", "model_version")}
     missing = gaps.of_stream(db, stream)
@@ -45,13 +45,13 @@ def counts(db: Connection, stream: str | None = None) -> dict[str, int]:
     """`readings` are those stored now; `predictions` and `learned` include pruned readings'."""
     own = [] if stream is None else [devices.c.stream == stream]
     totals = {
-        "readings": sources.c.readings - sources.c.pruned,
-        **{name: sources.c[name] for name in ("predictions", "learned", "unscored", "pruned")},
-        "waiting_frames": sources.c.waiting,
-        "stored_bytes": sources.c.bytes,
+        "readings": spools.c.readings - spools.c.pruned,
+        **{name: spools.c[name] for name in ("predictions", "learned", "unscored", "pruned")},
+        "waiting_frames": spools.c.waiting,
+        "stored_bytes": spools.c.bytes,
     }
-    summed = select(*map(func.sum, totals.values())).select_from(sources)
-    row = db.execute(summed.join(devices, devices.c.id == sources.c.device_id).where(*own)).one()
+    summed = select(*map(func.sum, totals.values())).select_from(spools)
+    row = db.execute(summed.join(devices, devices.c.id == spools.c.device_id).where(*own)).one()
     heard = select(func.count(), func.count().filter(~devices.c.silent))
     known, online = db.execute(heard.where(devices.c.seen_at.is_not(None), *own)).one()
     return {name: int(total or 0) for name, total in zip(totals, row, strict=True)} | {
@@ -79,12 +79,10 @@ def living_workers(db: Connection) -> int:
     return db.execute(select(func.count()).where(workers.c.expires_at > Now())).scalar_one()
 
 
-def cohort_reports(db: Connection, stream: str | None, limit: int | None) -> list[dict[str, Any]]:
-    """The cohort that was heard from last comes first."""
-    heard = select(subjects.c.cohort_id, func.max(subjects.c.seen_at)).group_by(
-        subjects.c.cohort_id
-    )
-    seen_at = {cohort: at or 0 for cohort, at in db.execute(heard)}
+def group_reports(db: Connection, stream: str | None, limit: int | None) -> list[dict[str, Any]]:
+    """The model group that was heard from last comes first."""
+    heard = select(subjects.c.group_id, func.max(subjects.c.seen_at)).group_by(subjects.c.group_id)
+    seen_at = {group: at or 0 for group, at in db.execute(heard)}
     schemas = Schemas()
     return [
         {
@@ -99,5 +97,5 @@ def cohort_reports(db: Connection, stream: str | None, limit: int | None) -> lis
             "drifted_at": row.drifted_at,
             **measure(db, row, schema, limit),
         }
-        for row in sorted(cohorts.of_stream(db, stream), key=lambda c: -seen_at.get(c.id, 0))
+        for row in sorted(model_groups.of_stream(db, stream), key=lambda c: -seen_at.get(c.id, 0))
     ]

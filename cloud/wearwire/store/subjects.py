@@ -14,7 +14,7 @@ class Subject:
     """`episode` is the key of the open alert, and `calm` counts the low risks since it rose."""
 
     id: int
-    cohort_id: int
+    group_id: int
     name: str
     risk: float | None
     seen_at: float | None
@@ -28,7 +28,7 @@ class Subject:
 _SELECT = (
     select(subjects)
     .where(
-        subjects.c.cohort_id == bindparam("cohort"),
+        subjects.c.group_id == bindparam("group"),
         subjects.c.name.in_(bindparam("names", expanding=True)),
     )
     .order_by(subjects.c.id)
@@ -36,15 +36,15 @@ _SELECT = (
 )
 
 
-def load(db: Connection, stream: str, cohort_id: int, names: Collection[str]) -> dict[str, Subject]:
-    """Fetch these subjects of a cohort, adding those that are new."""
+def load(db: Connection, stream: str, group_id: int, names: Collection[str]) -> dict[str, Subject]:
+    """Fetch these subjects of a model group, adding those that are new."""
     found: dict[str, Subject] = {}
     for some in rows.in_parts(names):
-        got = db.execute(_SELECT, {"cohort": cohort_id, "names": some}).all()
+        got = db.execute(_SELECT, {"group": group_id, "names": some}).all()
         if new := sorted(set(some) - {row.name for row in got}):
             rules = select(label_rules.c.subject).where(label_rules.c.stream == stream)
             ruled = set(db.scalars(rules.where(label_rules.c.subject.in_(new))))
-            fresh = [{"cohort_id": cohort_id, "name": n, "has_rules": n in ruled} for n in new]
+            fresh = [{"group_id": group_id, "name": n, "has_rules": n in ruled} for n in new]
             got = [*got, *db.execute(insert(subjects).returning(subjects), fresh)]
         found |= {row.name: Subject(*row) for row in got}
     return found

@@ -63,8 +63,8 @@ devices = _table(
 
 # One spool of one device: its cursor, and what has come from it. `lookup` spells its epoch, stream
 # and device as one value, so that one index finds many spools, however many each device has had.
-sources = _table(
-    "sources",
+spools = _table(
+    "spools",
     _required("device_id", BigInteger),
     _required("epoch", BigInteger),
     _count("next_seq"),
@@ -72,7 +72,7 @@ sources = _table(
     _count("pruned_below"),
     _count("waiting"),
     Column("digest", LargeBinary),
-    Column("cohort_id", BigInteger),
+    Column("group_id", BigInteger),
     _count("offset"),
     _count("position"),
     Column("last_label", Text),
@@ -85,25 +85,25 @@ sources = _table(
     _count("bytes"),
     _required("lookup", Text),
     UniqueConstraint("device_id", "epoch"),
-    Index("sources_by_lookup", "lookup"),
-    Index("sources_by_device", "device_id", "id"),
+    Index("spools_by_lookup", "lookup"),
+    Index("spools_by_device", "device_id", "id"),
 )
 
 # Runs of frames that a cursor has passed and that have never come.
 gaps = _table(
     "gaps",
-    _required("source_id", BigInteger),
+    _required("spool_id", BigInteger),
     _required("first_seq", BigInteger),
     _required("last_seq", BigInteger),
     _required("noticed_at", Double),
-    Index("gaps_by_source", "source_id", "first_seq"),
+    Index("gaps_by_spool", "spool_id", "first_seq"),
 )
 
 # Frames that came ahead of a missing one. A rejected frame leaves a row with no digest.
 waiting = Table(
     "waiting",
     metadata,
-    Column("source_id", BigInteger, primary_key=True),
+    Column("spool_id", BigInteger, primary_key=True),
     Column("seq", BigInteger, primary_key=True),
     _required("channel", Text),
     Column("digest", LargeBinary),
@@ -113,10 +113,10 @@ waiting = Table(
 )
 
 # The record. Ids follow the order of scoring, and `subject` and `many_subjects` are the device's
-# binding at that time. Frames of labels have no cohort.
+# binding at that time. Frames of labels have no model group.
 frames = _table(
     "frames",
-    _required("source_id", BigInteger),
+    _required("spool_id", BigInteger),
     _required("seq", BigInteger),
     _required("digest", LargeBinary),
     _required("fingerprint", LargeBinary),
@@ -126,23 +126,23 @@ frames = _table(
     _required("position", BigInteger),
     _required("subject", Text),
     _required("many_subjects", Boolean),
-    Column("cohort_id", BigInteger),
+    Column("group_id", BigInteger),
     _required("scored", Boolean),
     _required("labelled", Boolean),
     Column("model_version", BigInteger),
     Column("last_label", Text),
     Column("late_labels", Json),
     _required("payload", LargeBinary),
-    UniqueConstraint("source_id", "seq"),
-    Index("frames_by_offset", "source_id", "offset"),
-    Index("frames_by_cohort", "cohort_id", "scored", "labelled", "id"),
+    UniqueConstraint("spool_id", "seq"),
+    Index("frames_by_offset", "spool_id", "offset"),
+    Index("frames_by_group", "group_id", "scored", "labelled", "id"),
 )
 
-# What remains of each source's latest pruned frames: enough to tell a resend from other bytes.
+# What remains of each spool's latest pruned frames: enough to tell a resend from other bytes.
 pruned_frames = Table(
     "pruned_frames",
     metadata,
-    Column("source_id", BigInteger, primary_key=True),
+    Column("spool_id", BigInteger, primary_key=True),
     Column("seq", BigInteger, primary_key=True),
     _required("fingerprint", LargeBinary),
     sqlite_with_rowid=False,
@@ -177,7 +177,7 @@ predictions = Table(
 
 subjects = _table(
     "subjects",
-    _required("cohort_id", BigInteger),
+    _required("group_id", BigInteger),
     _required("name", Text),
     Column("risk", Double),
     Column("seen_at", Double),
@@ -185,12 +185,12 @@ subjects = _table(
     Column("episode", Text),
     _count("calm"),
     _required("has_rules", Boolean, False),
-    UniqueConstraint("cohort_id", "name"),
+    UniqueConstraint("group_id", "name"),
 )
 
 # A stream's readings that share features, target and windows, and therefore models.
-cohorts = _table(
-    "cohorts",
+model_groups = _table(
+    "model_groups",
     _required("stream", Text),
     _required("digest", LargeBinary),
     _required("features", Text),
@@ -202,7 +202,7 @@ cohorts = _table(
     Column("max_gap", Double),
     Column("model_version", BigInteger),
     Column("given_model", Text),
-    _count("basis_version"),
+    _count("map_version"),
     _count("since_frame"),
     _count("sums_version"),
     Column("alert_threshold", Double),
@@ -210,29 +210,29 @@ cohorts = _table(
     Column("drifted_at", Double),
     Column("trained_at", Double),
     _count("trained_rows"),
-    Index("cohorts_by_features", "features"),
+    Index("model_groups_by_features", "features"),
 )
 
-bases = Table(
-    "bases",
+feature_maps = Table(
+    "feature_maps",
     metadata,
-    Column("cohort_id", BigInteger, primary_key=True),
-    _required("basis", LargeBinary),
+    Column("group_id", BigInteger, primary_key=True),
+    _required("body", LargeBinary),
 )
 
 checkpoints = Table(
     "checkpoints",
     metadata,
-    Column("cohort_id", BigInteger, primary_key=True),
+    Column("group_id", BigInteger, primary_key=True),
     _required("sums", LargeBinary),
     Column("record", Json),
 )
 
 # What a worker has learned since its last checkpoint, so that another can learn it again.
-lessons = _table(
-    "lessons",
+journal = _table(
+    "journal",
     _required("worker_id", BigInteger),
-    _required("cohort_id", BigInteger),
+    _required("group_id", BigInteger),
     _required("oldest_frame", BigInteger),
     _required("changes", Json),
 )
@@ -240,7 +240,7 @@ lessons = _table(
 # The id is the model's version.
 models = _table(
     "models",
-    _required("cohort_id", BigInteger),
+    _required("group_id", BigInteger),
     _required("method", Text),
     _required("reason", Text),
     _required("promoted", Boolean),
@@ -257,7 +257,7 @@ models = _table(
 # time has matched.
 label_rules = _table(
     "label_rules",
-    Column("source_id", BigInteger),
+    Column("spool_id", BigInteger),
     Column("seq", BigInteger),
     Column("row", BigInteger),
     Column("stream", Text),
@@ -268,7 +268,7 @@ label_rules = _table(
     Column("label", Text),
     Column("frame_id", BigInteger),
     Index("label_rules_by_frame", "frame_id"),
-    Index("label_rules_by_source", "source_id", "seq"),
+    Index("label_rules_by_spool", "spool_id", "seq"),
     Index("label_rules_by_subject", "stream", "subject", "end"),
 )
 
@@ -330,10 +330,10 @@ workers = _table(
 )
 
 # What each worker did in about a second.
-pulses = _table(
-    "pulses",
+throughput = _table(
+    "throughput",
     _required("ended_at", Double),
     _required("readings", BigInteger),
     _required("lag", Double),
-    Index("pulses_by_time", "ended_at"),
+    Index("throughput_by_time", "ended_at"),
 )

@@ -5,12 +5,11 @@ from itertools import groupby
 import numpy as np
 from sqlalchemy import Connection, select
 
-from wearwire.store import cohorts, frames
-from wearwire.store.attribution import reading_times, subject_names
-from wearwire.store.labels import current_labels, sent_labels
+from wearwire.store import frames, model_groups
 from wearwire.store.schemas import Schemas
 from wearwire.store.tables import predictions, spans, subjects
 from wearwire.store.views import View, alert_list
+from wearwire.wire.attribution import current_labels, reading_times, sent_labels, subject_names
 from wearwire.wire.schema import Kind, Role
 
 READINGS = 600
@@ -25,20 +24,20 @@ def timeline(db: Connection, subject_id: int) -> View | None:
     subject = db.execute(select(subjects).where(subjects.c.id == subject_id)).first()
     if subject is None:
         return None
-    cohort, schemas = cohorts.get(db, subject.cohort_id), Schemas()
-    wanted = WINDOWED_READINGS if cohort.window else READINGS
+    group, schemas = model_groups.get(db, subject.group_id), Schemas()
+    wanted = WINDOWED_READINGS if group.window else READINGS
     newest = frames.SELECT.join(spans, spans.c.frame_id == frames.SELECT.selected_columns.id)
     newest = newest.where(spans.c.subject_id == subject_id).order_by(spans.c.frame_id.desc())
     stored = frames.newest_first(db, newest, wanted)[::-1]
-    features = schemas.of(db, cohort.digest).features
+    features = schemas.of(db, group.digest).features
     names = [c.name for c in features if c.kind in (Kind.NUMBER, Kind.INTEGER)]
     risks = _risks(db, subject_id, [frame.id for frame in stored])
     parts, stamped = [np.empty((0, 3 + len(names[:SIGNALS])))], True
-    for digest, group in groupby(stored, lambda frame: frame.digest):
-        run, schema = list(group), schemas.of(db, digest)
+    for digest, chunk in groupby(stored, lambda frame: frame.digest):
+        run, schema = list(chunk), schemas.of(db, digest)
         batch, owner = frames.unpack(run, schema), np.repeat(range(len(run)), [f.rows for f in run])
         labels = current_labels(sent_labels(batch), ((f.rows, f.late_labels) for f in run)).tolist()
-        codes = {label: cohort.code(label) for label in set(labels)}
+        codes = {label: group.code(label) for label in set(labels)}
         columns = [
             reading_times(batch, np.array([frame.received_at for frame in run])[owner]),
             [risks.get((frame.id, row)) for frame in run for row in range(frame.rows)],
@@ -58,10 +57,10 @@ def timeline(db: Connection, subject_id: int) -> View | None:
     return alert_list(db, subject_id) | {
         "id": subject_id,
         "name": subject.name,
-        "stream": cohort.stream,
-        "classes": cohort.classes,
-        "positive": cohort.positive,
-        "threshold": cohort.alert_threshold,
+        "stream": group.stream,
+        "classes": group.classes,
+        "positive": group.positive,
+        "threshold": group.alert_threshold,
         "axis": seconds if rising else numbers,
         "axis_kind": ("clock" if stamped else "seconds") if rising else "readings",
         "risk": risk.round(4),

@@ -1,4 +1,4 @@
-"""Every batch model that a cohort has had, or turned down."""
+"""Every batch model that a model group has had, or turned down."""
 
 import json
 import time
@@ -6,8 +6,8 @@ from typing import Any, Protocol
 
 from sqlalchemy import Connection, insert, select
 
-from wearwire.store import cohorts as cohort_rows
-from wearwire.store.tables import cohorts, models
+from wearwire.store import model_groups as group_rows
+from wearwire.store.tables import model_groups, models
 from wearwire.wire.errors import DataError
 
 
@@ -23,18 +23,18 @@ class Trained(Protocol):
 
 
 def add(
-    db: Connection, cohort_id: int, model: Trained, file: bytes, *, promoted: bool, **values: Any
+    db: Connection, group_id: int, model: Trained, file: bytes, *, promoted: bool, **values: Any
 ) -> int:
     """Keep a model, and serve it if it is promoted. Returns its version."""
     # A failed setting's loss is infinite, which JSON cannot say.
     history = json.loads(json.dumps(model.history), parse_constant=lambda _: None)
     about = {"method": model.method, "rows": model.rows, "history": history, "file": file}
     row = insert(models).values(
-        cohort_id=cohort_id, promoted=promoted, created_at=time.time(), **about, **values
+        group_id=group_id, promoted=promoted, created_at=time.time(), **about, **values
     )
     version: int = db.execute(row.returning(models.c.id)).scalar_one()
     if promoted:
-        cohort_rows.change(db, cohort_id, model_version=version)
+        group_rows.change(db, group_id, model_version=version)
     return version
 
 
@@ -51,19 +51,19 @@ def last_frame(db: Connection, version: int) -> int:
 
 def serve(db: Connection, version: int) -> None:
     """Roll back, or forward, to a kept version."""
-    cohort_rows.change(db, _get(db, version, models.c.cohort_id), model_version=version)
+    group_rows.change(db, _get(db, version, models.c.group_id), model_version=version)
 
 
 def listing(db: Connection, limit: int | None = None) -> list[dict[str, Any]]:
     """The newest first. `loss` and `rival_loss` are Brier scores on rows that neither saw."""
     query = select(
         models.c.id.label("version"),
-        cohorts.c.stream,
-        models.c.cohort_id.label("cohort"),
-        (cohorts.c.model_version == models.c.id).label("serving"),
+        model_groups.c.stream,
+        models.c.group_id.label("cohort"),
+        (model_groups.c.model_version == models.c.id).label("serving"),
         *models.c["method", "reason", "promoted", "created_at", "rows", "loss", "rival_loss"],
         models.c.history,
-    ).join(cohorts, cohorts.c.id == models.c.cohort_id)
+    ).join(model_groups, model_groups.c.id == models.c.group_id)
     return [row._asdict() for row in db.execute(query.order_by(models.c.id.desc()).limit(limit))]
 
 

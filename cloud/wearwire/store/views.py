@@ -7,9 +7,9 @@ from sqlalchemy import Connection, Select, func, select
 
 from wearwire.store import quarantine, status, versions
 from wearwire.store.alerts import PUBLIC
-from wearwire.store.frames import SELECT, Stored, unpack
+from wearwire.store.frames import SELECT, StoredFrame, unpack
 from wearwire.store.schemas import Schemas
-from wearwire.store.tables import alerts, cohorts, frames, pulses, subjects
+from wearwire.store.tables import alerts, frames, model_groups, subjects, throughput
 from wearwire.wire.csv_size import csv_bytes
 
 View = dict[str, Any]
@@ -24,21 +24,21 @@ _SAMPLED_BYTES = 16_384
 
 
 def overview(db: Connection) -> View:
-    # The present second's pulse may not have been written yet.
+    # The present second's throughput may not have been written yet.
     now = time.time() - 1
-    since = pulses.c.ended_at > now - HISTORY_SECONDS
+    since = throughput.c.ended_at > now - HISTORY_SECONDS
     history, lags = [0.0] * (HISTORY_SECONDS // RATE_SECONDS), []
-    for pulse in db.execute(select(pulses).where(since, pulses.c.ended_at <= now)):
-        age = int((now - pulse.ended_at) // RATE_SECONDS)
-        history[-1 - min(age, len(history) - 1)] += pulse.readings / RATE_SECONDS
-        lags += [pulse.lag] * (age == 0)
+    for second in db.execute(select(throughput).where(since, throughput.c.ended_at <= now)):
+        age = int((now - second.ended_at) // RATE_SECONDS)
+        history[-1 - min(age, len(history) - 1)] += second.readings / RATE_SECONDS
+        lags += [second.lag] * (age == 0)
     return status.counts(db) | {
         "readings_per_second": history[-1],
         "history": [list(range(RATE_SECONDS - HISTORY_SECONDS, 1, RATE_SECONDS)), history],
         "lag_seconds": max(lags, default=None),
         "compression_ratio": _compression_ratio(db),
         "unacknowledged": unacknowledged(db),
-        "cohorts": status.cohort_reports(db, None, MEASURED),
+        "cohorts": status.group_reports(db, None, MEASURED),
     }
 
 
@@ -53,8 +53,8 @@ def subject_list(db: Connection, containing: str = "") -> View:
     query = select(
         *subjects.c["id", "name", "risk", "seen_at", "readings"],
         subjects.c.episode.is_not(None).label("alerting"),
-        cohorts.c.stream,
-    ).join(cohorts, cohorts.c.id == subjects.c.cohort_id)
+        model_groups.c.stream,
+    ).join(model_groups, model_groups.c.id == subjects.c.group_id)
     query = query.where(subjects.c.name.icontains(containing, autoescape=True))
     ranked = query.order_by(subjects.c.risk.desc().nulls_last(), subjects.c.name)
     return {"subjects": _rows(db, ranked.limit(LISTED))}
@@ -81,13 +81,13 @@ def quarantine_list(db: Connection) -> View:
 
 def synthetic(db: Connection) -> bool:
     schemas = Schemas()
-    return any(schemas.of(db, d).synthetic for d in db.scalars(select(cohorts.c.digest)).all())
+    return any(schemas.of(db, d).synthetic for d in db.scalars(select(model_groups.c.digest)).all())
 
 
 def _compression_ratio(db: Connection) -> float | None:
     """The latest frames of readings as CSV, over their size as frames."""
     newest = SELECT.order_by(frames.c.id.desc()).limit(_SAMPLED_FRAMES)
-    readings = (frame for row in db.execute(newest).all() if (frame := Stored(*row)).cohort_id)
+    readings = (frame for row in db.execute(newest).all() if (frame := StoredFrame(*row)).group_id)
     schemas, packed, plain = Schemas(), 0, 0
     for frame in readings:
         if packed >= _SAMPLED_BYTES:

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, delete, func, insert, select
 
-from wearwire.store.tables import devices, sources, waiting
+from wearwire.store.tables import devices, spools, waiting
 
 
 def add(db: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
@@ -13,13 +13,13 @@ def add(db: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
         db.execute(insert(waiting), rows)
 
 
-def earliest(db: Connection, source_id: int, limit: int) -> Sequence[Row[*tuple[Any, ...]]]:
-    query = select(waiting).where(waiting.c.source_id == source_id)
+def earliest(db: Connection, spool_id: int, limit: int) -> Sequence[Row[*tuple[Any, ...]]]:
+    query = select(waiting).where(waiting.c.spool_id == spool_id)
     return db.execute(query.order_by(waiting.c.seq).limit(limit)).all()
 
 
-def remove(db: Connection, source_id: int, seqs: Collection[int]) -> int:
-    these = delete(waiting).where(waiting.c.source_id == source_id, waiting.c.seq.in_(seqs))
+def remove(db: Connection, spool_id: int, seqs: Collection[int]) -> int:
+    these = delete(waiting).where(waiting.c.spool_id == spool_id, waiting.c.seq.in_(seqs))
     return db.execute(these).rowcount
 
 
@@ -27,18 +27,18 @@ def due(db: Connection, stream: str | None, partitions: list[int], before: float
     """Sources whose next frame is here, or that have waited for it since `before`."""
     heads = (
         select(
-            waiting.c.source_id,
+            waiting.c.spool_id,
             func.min(waiting.c.seq).label("seq"),
             func.min(waiting.c.received_at).label("since"),
         )
-        .group_by(waiting.c.source_id)
+        .group_by(waiting.c.spool_id)
         .subquery()
     )
     query = (
-        select(sources.c.id)
-        .join(heads, heads.c.source_id == sources.c.id)
-        .join(devices, devices.c.id == sources.c.device_id)
+        select(spools.c.id)
+        .join(heads, heads.c.spool_id == spools.c.id)
+        .join(devices, devices.c.id == spools.c.device_id)
         .where(devices.c.partition.in_(partitions))
-        .where((heads.c.seq <= sources.c.next_seq) | (heads.c.since < before))
+        .where((heads.c.seq <= spools.c.next_seq) | (heads.c.since < before))
     )
     return set(db.scalars(query if stream is None else query.where(devices.c.stream == stream)))

@@ -11,14 +11,14 @@ from sqlalchemy import Connection
 from wearwire.store import frames, gaps, quarantine, waiting
 from wearwire.store.gaps import Gap
 from wearwire.store.schemas import Schemas
-from wearwire.store.sources import Source, Sources
+from wearwire.store.spools import SpoolRow, Spools
 from wearwire.wire import frame
 from wearwire.wire.limits import MAX_UNPACKED_BYTES
 from wearwire.wire.receipts import Receipt
 from wearwire.wire.topics import Origin, partition
+from wearwire.worker.admitted import AdmittedFrame
 from wearwire.worker.arrivals import UNNUMBERED, Arrival, Message, decode, fingerprint
-from wearwire.worker.relabel import trespass
-from wearwire.worker.turn import Turn
+from wearwire.worker.relabel import authorization_error
 
 log = logging.getLogger(__name__)
 
@@ -31,12 +31,12 @@ class Admission:
     """One transaction's decisions. Its receipts may be sent once that has committed."""
 
     db: Connection
-    sources: Sources
+    spools: Spools
     schemas: Schemas
     gap_before: float
-    turns: list[Turn] = field(default_factory=list)
+    turns: list[AdmittedFrame] = field(default_factory=list)
     receipts: dict[tuple[Origin, int], Receipt] = field(default_factory=dict)
-    heard: list[Source] = field(default_factory=list)
+    heard: list[SpoolRow] = field(default_factory=list)
     backlog: set[int] = field(default_factory=set)
     gaps: list[Gap] = field(default_factory=list)
     _room: int = MAX_UNPACKED_BYTES
@@ -44,7 +44,7 @@ class Admission:
     def admit(
         self, arrivals: Sequence[Arrival], backlog: Collection[int], partitions: Collection[int]
     ) -> None:
-        """`backlog` names sources whose waiting frames may be due, if in these `partitions`."""
+        """`backlog` names spools whose waiting frames may be due, if in these `partitions`."""
         named = []
         for arrival in arrivals:
             if arrival.origin and partition(arrival.origin.device) not in partitions:
@@ -59,34 +59,34 @@ class Admission:
                 unknown += [arrival.digest] * (arrival.digest not in unknown)
                 continue
             named.append(arrival)
-        self.sources.load({arrival.key for arrival in named})
-        by_source: dict[Source, list[Arrival]] = {}
+        self.spools.load({arrival.key for arrival in named})
+        by_spool: dict[SpoolRow, list[Arrival]] = {}
         for arrival in named:
-            by_source.setdefault(self.sources[arrival.key], []).append(arrival)
-        new = {source: self._without_duplicates(source, some) for source, some in by_source.items()}
+            by_spool.setdefault(self.spools[arrival.key], []).append(arrival)
+        new = {spool: self._without_duplicates(spool, some) for spool, some in by_spool.items()}
         decode(arrival for some in new.values() for arrival in some.values())
-        for source in self.sources.with_ids(backlog, partitions).values() if backlog else ():
-            new.setdefault(source, {})
-        for source, some in new.items():
-            self._accept(source, some)
-            self._order(source, some)
-        # Frames are scored as they came, as far as each source's own order allows.
-        latest: dict[Source, float] = {}
+        for spool in self.spools.with_ids(backlog, partitions).values() if backlog else ():
+            new.setdefault(spool, {})
+        for spool, some in new.items():
+            self._accept(spool, some)
+            self._order(spool, some)
+        # Frames are scored as they came, as far as each spool's own order allows.
+        latest: dict[SpoolRow, float] = {}
         rank = {}
         for turn in self.turns:
-            rank[turn] = latest[turn.source] = max(turn.received_at, latest.get(turn.source, 0))
+            rank[turn] = latest[turn.spool] = max(turn.received_at, latest.get(turn.spool, 0))
         self.turns.sort(key=rank.__getitem__)
 
-    def _without_duplicates(self, source: Source, arrivals: list[Arrival]) -> dict[int, Arrival]:
-        if source.epoch == UNNUMBERED:
-            return dict(enumerate(arrivals, source.next_seq))
+    def _without_duplicates(self, spool: SpoolRow, arrivals: list[Arrival]) -> dict[int, Arrival]:
+        if spool.epoch == UNNUMBERED:
+            return dict(enumerate(arrivals, spool.next_seq))
         numbered = [(arrival.seq, arrival) for arrival in arrivals if arrival.seq is not None]
-        doubtful = [seq for seq, _ in numbered if seq < source.next_seq or source.waiting]
-        stored = frames.fingerprints(self.db, source.id, doubtful) if doubtful else {}
+        doubtful = [seq for seq, _ in numbered if seq < spool.next_seq or spool.waiting]
+        stored = frames.fingerprints(self.db, spool.id, doubtful) if doubtful else {}
         new: dict[int, Arrival] = {}
         latest = dict(numbered)
         for seq, arrival in numbered:
-            if seq not in stored and seq >= source.forgotten_below:
+            if seq not in stored and seq >= spool.forgotten_below:
                 new[seq] = arrival
                 # A faulty frame does not hold its number against a sound one that follows.
                 if arrival.fault is None:
@@ -104,20 +104,20 @@ class Admission:
                 self._answer(arrival, seq, None)
         return new
 
-    def _accept(self, source: Source, arrivals: dict[int, Arrival]) -> None:
+    def _accept(self, spool: SpoolRow, arrivals: dict[int, Arrival]) -> None:
         for seq, arrival in arrivals.items():
             assert arrival.origin is not None
             if arrival.batch is not None and arrival.origin.channel == "labels":
-                arrival.fault = trespass(source, arrival.batch)
+                arrival.fault = authorization_error(spool, arrival.batch)
             elif arrival.batch is not None and arrival.fault is None:
-                source.readings += len(arrival.batch)
-                source.bytes += len(arrival.message.payload)
-                self.heard.append(source)
+                spool.readings += len(arrival.batch)
+                spool.bytes += len(arrival.message.payload)
+                self.heard.append(spool)
             self._answer(arrival, seq, arrival.fault)
 
-    def _order(self, source: Source, arrivals: dict[int, Arrival]) -> None:
+    def _order(self, spool: SpoolRow, arrivals: dict[int, Arrival]) -> None:
         """Take frames in order from the cursor. One that is ahead of a missing frame waits."""
-        held = self._held(source) if source.waiting else {}
+        held = self._held(spool) if spool.waiting else {}
         queue = held | arrivals
         overdue = max(
             (seq for seq, a in held.items() if a.message.received_at < self.gap_before), default=-1
@@ -127,32 +127,32 @@ class Admission:
             arrival = queue[seq]
             assert arrival.origin is not None
             # A plain JSON device makes no promise to fill a gap in its numbers.
-            if seq > max(source.next_seq, overdue) and arrival.origin.channel != "json":
+            if seq > max(spool.next_seq, overdue) and arrival.origin.channel != "json":
                 break
             taken.append(seq)
-            late = seq < source.next_seq
+            late = seq < spool.next_seq
             if late:
-                gaps.fill(self.db, source.id, seq)
-            elif seq > source.next_seq:
-                missing = source.next_seq, seq - 1
-                gaps.add(self.db, source.id, *missing, arrival.message.received_at)
-                self.gaps.append(Gap(source.stream, source.device, source.epoch, *missing))
-            source.next_seq = max(source.next_seq, seq + 1)
+                gaps.fill(self.db, spool.id, seq)
+            elif seq > spool.next_seq:
+                missing = spool.next_seq, seq - 1
+                gaps.add(self.db, spool.id, *missing, arrival.message.received_at)
+                self.gaps.append(Gap(spool.stream, spool.device, spool.epoch, *missing))
+            spool.next_seq = max(spool.next_seq, seq + 1)
             if arrival.fault is None:
-                self.turns.append(_turn(source, seq, arrival, late))
-        if taken and len(held) < source.waiting:
-            self.backlog.add(source.id)
+                self.turns.append(_turn(spool, seq, arrival, late))
+        if taken and len(held) < spool.waiting:
+            self.backlog.add(spool.id)
         ahead = arrivals.keys() - set(taken)
-        if source.waiting:
-            source.waiting -= waiting.remove(self.db, source.id, [*taken, *ahead])
-        waiting.add(self.db, [_waiting_row(source, seq, arrivals[seq]) for seq in ahead])
-        source.waiting += len(ahead)
+        if spool.waiting:
+            spool.waiting -= waiting.remove(self.db, spool.id, [*taken, *ahead])
+        waiting.add(self.db, [_waiting_row(spool, seq, arrivals[seq]) for seq in ahead])
+        spool.waiting += len(ahead)
 
-    def _held(self, source: Source) -> dict[int, Arrival]:
-        """The first of a source's waiting frames, not yet decoded."""
+    def _held(self, spool: SpoolRow) -> dict[int, Arrival]:
+        """The first of a spool's waiting frames, not yet decoded."""
         held = {}
-        for row in waiting.earliest(self.db, source.id, _RELEASED_AT_ONCE):
-            origin = Origin(source.stream, row.channel, source.device)
+        for row in waiting.earliest(self.db, spool.id, _RELEASED_AT_ONCE):
+            origin = Origin(spool.stream, row.channel, spool.device)
             arrival = Arrival(Message("", row.payload, row.received_at), origin, frame=row.payload)
             arrival.fingerprint = row.fingerprint
             if row.digest is None:
@@ -212,21 +212,21 @@ _EXPIRED = (
 )
 
 
-def _turn(source: Source, seq: int, arrival: Arrival, late: bool) -> Turn:
+def _turn(spool: SpoolRow, seq: int, arrival: Arrival, late: bool) -> AdmittedFrame:
     decode([arrival])
     assert arrival.origin is not None
     assert arrival.batch is not None
     channel, received_at = arrival.origin.channel, arrival.message.received_at
-    return Turn(
-        source, channel, seq, arrival.frame, arrival.fingerprint, received_at, arrival.batch, late
+    return AdmittedFrame(
+        spool, channel, seq, arrival.frame, arrival.fingerprint, received_at, arrival.batch, late
     )
 
 
-def _waiting_row(source: Source, seq: int, arrival: Arrival) -> dict[str, Any]:
+def _waiting_row(spool: SpoolRow, seq: int, arrival: Arrival) -> dict[str, Any]:
     assert arrival.origin is not None
     valid = arrival.fault is None
     return {
-        "source_id": source.id,
+        "spool_id": spool.id,
         "seq": seq,
         "channel": arrival.origin.channel,
         "digest": arrival.digest if valid else None,

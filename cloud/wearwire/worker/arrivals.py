@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from wearwire.store import schemas, sources
+from wearwire.store import schemas, spools
 from wearwire.store.database import Store
-from wearwire.store.sources import SourceKey
+from wearwire.store.spools import SpoolKey
 from wearwire.wire import frame, topics
 from wearwire.wire.batch import Batch
 from wearwire.wire.conform import conform, fits
@@ -51,10 +51,10 @@ class Arrival:
     suspect: bool = False
 
     @property
-    def key(self) -> SourceKey:
+    def key(self) -> SpoolKey:
         assert self.origin is not None
         assert self.epoch is not None
-        return SourceKey(self.origin.stream, self.origin.device, self.epoch)
+        return SpoolKey(self.origin.stream, self.origin.device, self.epoch)
 
 
 class Reader:
@@ -139,7 +139,7 @@ class Reader:
         arrival.seq, batch = parsed.seq, parsed.batch
         if origin not in latest:
             with self._store.read() as db:
-                digest = sources.latest_digest(db, origin.stream, origin.device)
+                digest = spools.latest_digest(db, origin.stream, origin.device)
                 latest[origin] = self._schemas.of(db, digest) if digest else None
         # A key that a device leaves out is a missing cell, and not the start of another schema.
         before = latest[origin]

@@ -10,7 +10,7 @@ from wearwire.models.online import weighed_most
 from wearwire.store import alerts
 from wearwire.store.subjects import Subject
 from wearwire.wire import topics
-from wearwire.worker.scoring import Group, Scored
+from wearwire.worker.scoring import Chunk, Scored
 
 # An episode ends after this many risks in a row under the threshold, at under half its odds.
 CALM_RISKS = 10
@@ -33,31 +33,31 @@ def crossings(
             yield position, True
 
 
-def follow(db: Connection, group: Group, scored: Scored, now: float, post: bool) -> int:
+def follow(db: Connection, chunk: Chunk, scored: Scored, now: float, post: bool) -> int:
     """Update each subject's risk, and open and close their alerts. Returns how many opened."""
-    threshold = group.cohort.alert_threshold()
+    threshold = chunk.group.alert_threshold()
     opened: dict[int, dict[str, Any]] = {}
     closed = []
     order = np.argsort(scored.subjects, kind="stable")
     for own in np.split(order, np.flatnonzero(np.diff(scored.subjects[order])) + 1):
-        subject, risks = group.subjects[scored.subjects[own[0]]], scored.risks[own].tolist()
+        subject, risks = chunk.subjects[scored.subjects[own[0]]], scored.risks[own].tolist()
         subject.risk = None if np.isnan(risks[-1]) else risks[-1]
         for position, begins in () if threshold is None else crossings(subject, risks, threshold):
             at = int(own[position])
-            turn, row = group.turns[scored.turns[at]], int(scored.rows[at])
+            turn, row = chunk.turns[scored.turns[at]], int(scored.rows[at])
             if not begins:
                 end = {"end_frame_id": turn.id, "end_row": row, "ended_at": now}
                 closed.append({"episode": subject.episode, **end})
                 subject.episode = None
                 continue
-            source = turn.source
-            subject.episode = f"risk/{source.id}/{turn.seq}/{row}"
+            spool = turn.spool
+            subject.episode = f"risk/{spool.id}/{turn.seq}/{row}"
             opened[at] = {
                 "key": subject.episode,
                 "kind": "risk",
-                "stream": source.stream,
-                "device": source.device,
-                "partition": topics.partition(source.device),
+                "stream": spool.stream,
+                "device": spool.device,
+                "partition": topics.partition(spool.device),
                 "subject": subject.name,
                 "subject_id": subject.id,
                 "raised_at": now,
@@ -69,10 +69,10 @@ def follow(db: Connection, group: Group, scored: Scored, now: float, post: bool)
                 "posted": not post,
             }
     if opened:
-        assert group.cohort.learner is not None
-        basis, order = group.cohort.learner.basis, np.array(sorted(opened))
+        assert chunk.group.learner is not None
+        basis, order = chunk.group.learner.basis, np.array(sorted(opened))
         why = weighed_most(
-            group.cohort.served_risk, scored.X[order], basis.typical, basis.inputs.names
+            chunk.group.served_risk, scored.X[order], basis.typical, basis.inputs.names
         )
         alerts.add(db, [opened[at] | {"reasons": r} for at, r in zip(order, why, strict=True)])
     alerts.end(db, closed)

@@ -8,27 +8,27 @@ from contextlib import contextmanager
 from sqlalchemy.exc import SQLAlchemyError
 
 from wearwire.store.database import StoreUnavailable
-from wearwire.worker.cohort import Cohort
+from wearwire.worker.model_group import ModelGroup
 
 log = logging.getLogger(__name__)
 
 
 class ModelFailed(Exception):
-    """A cohort's models could not score or learn. The transaction is rolled back."""
+    """A model group's models could not score or learn. The transaction is rolled back."""
 
-    def __init__(self, cohort: Cohort) -> None:
-        self.key = cohort.row.key
+    def __init__(self, group: ModelGroup) -> None:
+        self.key = group.row.key
 
 
 @contextmanager
-def blame(cohort: Cohort) -> Iterator[None]:
-    """Whatever goes wrong here, other than the database, is this cohort's failure."""
+def blame(group: ModelGroup) -> Iterator[None]:
+    """Whatever goes wrong here, other than the database, is this model group's failure."""
     try:
         yield
     except (SQLAlchemyError, StoreUnavailable):
         raise
     except Exception as error:
-        raise ModelFailed(cohort) from error
+        raise ModelFailed(group) from error
 
 
 def report(error: Exception, outcome: str) -> None:

@@ -12,19 +12,23 @@ from sqlalchemy import Connection
 
 from wearwire.features.inputs import Floats, Indices
 from wearwire.store import frames, label_rules
-from wearwire.store.attribution import Binding, subject_names
 from wearwire.store.frames import Span
 from wearwire.store.label_rules import Rule
 from wearwire.store.schemas import Schemas
+from wearwire.wire.attribution import Binding, subject_names
 from wearwire.wire.batch import Batch
-from wearwire.worker.turn import Turn
+from wearwire.worker.admitted import AdmittedFrame
 
 # A smaller step back is a clock being corrected.
 RESET_SECONDS = 1.0
 
 
 def matches(
-    db: Connection, schemas: Schemas, stream: str, subject: str, new: list[tuple[Turn, Span]]
+    db: Connection,
+    schemas: Schemas,
+    stream: str,
+    subject: str,
+    new: list[tuple[AdmittedFrame, Span]],
 ) -> Iterator[tuple[int, int, Rule]]:
     """Each (rule id, frame id, rule) for a subject's new frames, which are in order of scoring."""
     start, end = min(span.start for _, span in new), max(span.end for _, span in new)
@@ -32,8 +36,8 @@ def matches(
     matched: dict[int, int] = {}
     clocks: dict[int, Floats] = {}
     for turn, span in new if rules else ():
-        rows, seconds = _own_times(turn.batch, turn.source.binding, subject)
-        device = turn.source.device_id
+        rows, seconds = _own_times(turn.batch, turn.spool.binding, subject)
+        device = turn.spool.device_id
         if device not in clocks:
             before = label_rules.previous_frame(db, stream, subject, device, turn.id)
             clocks[device] = _stored_times(db, schemas, before, subject)[-1:]

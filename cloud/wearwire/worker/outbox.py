@@ -63,7 +63,7 @@ class Outbox(ABC):
 
     def _mark_sent(self, ids: list[int]) -> None:
         if ids:
-            with self._worker.store.write(alone=False) as db:
+            with self._worker.store.write(exclusive=False) as db:
                 alerts.mark_sent(db, self.channel, ids)
 
 
@@ -114,7 +114,7 @@ class WebhookOutbox(Outbox):
     def _put_off(self, alert: dict[str, Any]) -> int:
         """Returns how often it has failed. An old alert is tried more seldom, but for ever."""
         now = self._clock()
-        with self._worker.store.write(alone=False) as db:
+        with self._worker.store.write(exclusive=False) as db:
             failures = alerts.count_failure(db, alert["id"])
             pause = max(_pause(failures), (now - alert["raised_at"]) / 60)
             alerts.put_off(db, alert["id"], now + pause)

@@ -8,7 +8,7 @@ import sys
 from contextlib import ExitStack
 
 from wearwire.processes.lifetime import child_process
-from wearwire.worker.cohort import Cohort
+from wearwire.worker.model_group import ModelGroup
 from wearwire.worker.settings import Settings
 from wearwire.worker.worker import Worker
 
@@ -21,8 +21,8 @@ GROWTH = 4
 REST_SECONDS = 5
 
 
-def reason_to_train(cohort: Cohort, settings: Settings, now: float) -> str | None:
-    row, counts = cohort.row, cohort.counts.values()
+def reason_to_train(group: ModelGroup, settings: Settings, now: float) -> str | None:
+    row, counts = group.row, group.counts.values()
     labels = sum(counts)
     if labels < settings.train_after or sum(n >= FEWEST_OF_A_CLASS for n in counts) < 2:
         return None
@@ -57,17 +57,17 @@ class Schedule:
             self._failures = 0 if self.stop() == 0 else min(self._failures + 1, 6)
             self._rest_until = now + max(REST_SECONDS * 2**self._failures, now - self._started_at)
         if self._lease:
-            with worker.transaction(alone=True) as db:
+            with worker.transaction(exclusive=True) as db:
                 worker.lease.end_training(db)
             self._lease = 0
         if not worker.settings.train or now < self._rest_until:
             return
-        for cohort in sorted(worker.roster, key=lambda c: self._tried_at.get(c.row.id, 0)):
-            if reason := reason_to_train(cohort, worker.settings, now):
-                with worker.transaction(alone=True) as db:
+        for group in sorted(worker.registry, key=lambda c: self._tried_at.get(c.row.id, 0)):
+            if reason := reason_to_train(group, worker.settings, now):
+                with worker.transaction(exclusive=True) as db:
                     claimed = worker.lease.claim_training(db)
                 if claimed:
-                    self._start(cohort, reason, now)
+                    self._start(group, reason, now)
                 return
 
     def stop(self) -> int | None:
@@ -75,20 +75,20 @@ class Schedule:
         self._running.close()
         return process.returncode if process else None
 
-    def _start(self, cohort: Cohort, reason: str, now: float) -> None:
+    def _start(self, group: ModelGroup, reason: str, now: float) -> None:
         settings = self._worker.settings
-        method = cohort.model.method if cohort.model else settings.method
-        log.info("training %s for stream %r: %s", method, cohort.row.stream, reason)
+        method = group.model.method if group.model else settings.method
+        log.info("training %s for stream %r: %s", method, group.row.stream, reason)
         job = {
             "url": self._worker.store.address,
-            "cohort_id": cohort.row.id,
+            "group_id": group.row.id,
             "reason": reason,
             "method": method,
             "budget": settings.budget,
             "seed": settings.seed,
         }
         self._lease = self._worker.lease.id
-        self._started_at = self._tried_at[cohort.row.id] = now
+        self._started_at = self._tried_at[group.row.id] = now
         spare_cores = str(max(1, (os.cpu_count() or 1) - 1))
         trainer = child_process(
             [sys.executable, "-m", "wearwire.worker.trainer"],

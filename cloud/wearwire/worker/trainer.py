@@ -15,13 +15,13 @@ from wearwire.models import model_file
 from wearwire.models.dataset import Dataset
 from wearwire.models.online import Sums
 from wearwire.models.training import train
-from wearwire.store import cohorts, frames, versions
-from wearwire.store.cohorts import CohortRow
+from wearwire.store import frames, model_groups, versions
 from wearwire.store.database import Store
-from wearwire.store.rows import as_name
+from wearwire.store.model_groups import GroupRow
 from wearwire.store.schemas import Schemas
+from wearwire.wire.attribution import as_name
 from wearwire.wire.errors import DataError, WearwireError
-from wearwire.worker.recall import Recalled, recall_all, rows_for, stored_inputs
+from wearwire.worker.examples import StoredExamples, load_all_examples, rows_for, stored_inputs
 from wearwire.worker.schedule import MOST_EXAMPLES
 
 Mask = NDArray[np.bool_]
@@ -34,23 +34,23 @@ HARDWARE_SETTINGS = ("scheduler", "device", "n_jobs")
 
 
 def retrain(
-    store: Store, cohort_id: int, reason: str, method: str, budget: int | None, seed: int
+    store: Store, group_id: int, reason: str, method: str, budget: int | None, seed: int
 ) -> int:
-    """Train on a cohort's latest labelled readings, and keep the result. Returns its version."""
+    """Train on a model group's latest labelled readings. Returns the new model's version."""
     schemas, started = Schemas(), time.time()
     with store.read() as db:
-        row = cohorts.get(db, cohort_id)
+        row = model_groups.get(db, group_id)
         rows = rows_for(row, len(schemas.of(db, row.digest).features), MOST_EXAMPLES)
         stored = frames.latest(db, row.id, rows, labelled=True, since=row.since_frame)
         if not stored:
             raise DataError("no labelled reading is stored")
         # The schedule compares with this count, which retention or memory may keep above ours.
-        labels = sum(Sums.loads(cohorts.checkpoint(db, row.id)[0]).counts.values())
+        labels = sum(Sums.loads(model_groups.checkpoint(db, row.id)[0]).counts.values())
         inputs = stored_inputs(db, schemas, row, stored)
         if row.model_version is not None:
             rival = model_file.loads(versions.file(db, row.model_version))
             inputs = replace(inputs, missing=rival.inputs.missing)
-        seen = recall_all(db, schemas, inputs, stored)
+        seen = load_all_examples(db, schemas, inputs, stored)
         y = np.array([row.code(label) for label in seen.labels.tolist()], dtype=np.int64)
         learn, test = y >= 0, None
         if row.model_version is not None:
@@ -58,7 +58,7 @@ def retrain(
             rival_X = (
                 seen.X
                 if rival.inputs == inputs
-                else recall_all(db, schemas, rival.inputs, stored).X
+                else load_all_examples(db, schemas, rival.inputs, stored).X
             )
     settings = {}
     if row.model_version is not None and rival.method == method:
@@ -70,13 +70,13 @@ def retrain(
         losses["loss"] = _brier(model, row, seen.X[test], y[test])
         losses["rival_loss"] = _brier(rival, row, rival_X[test], y[test])
     with store.write() as db:
-        now = cohorts.get(db, row.id)
+        now = model_groups.get(db, row.id)
         # An operator's rollback in the meantime stands.
         better = not losses or losses["loss"] < losses["rival_loss"]
         promoted = better and now.model_version == row.model_version
         drift = None if now.drifted_at == row.drifted_at else now.drift
         labels = max(labels, int((y >= 0).sum()))
-        cohorts.change(db, row.id, trained_at=started, trained_rows=labels, drift=drift)
+        model_groups.change(db, row.id, trained_at=started, trained_rows=labels, drift=drift)
         last_frame = int(seen.frame_ids[learn].max())
         file = model_file.dumps(model)
         return versions.add(
@@ -92,7 +92,7 @@ def retrain(
 
 
 def _hold_out(
-    seen: Recalled, y: Indices, rival_last_frame: int, inputs: Inputs
+    seen: StoredExamples, y: Indices, rival_last_frame: int, inputs: Inputs
 ) -> tuple[Mask, Mask]:
     """Masks for training and for the latest examples, which neither model has trained on."""
     labelled = np.flatnonzero(y >= 0)
@@ -101,8 +101,8 @@ def _hold_out(
     cut = max(seen.frame_ids[labelled[int(len(labelled) * (1 - HELD_OUT))]], rival_last_frame + 1)
     later = seen.frame_ids >= cut
     test = later & (y >= 0)
-    for source in np.unique(seen.sources[later]) if inputs.window else ():
-        own = seen.sources == source
+    for spool in np.unique(seen.spools[later]) if inputs.window else ():
+        own = seen.spools == spool
         # A window that overlaps a training window is not unseen.
         test[own] &= seen.offsets[own] >= seen.offsets[own & later].min() + (inputs.window or 0)
     if test.sum() < FEWEST_HELD_OUT or len(np.unique(y[test])) < 2:
@@ -110,15 +110,15 @@ def _hold_out(
     return ~later & (y >= 0), test
 
 
-def _dataset(row: CohortRow, inputs: Inputs, seen: Recalled, y: Indices, use: Mask) -> Dataset:
+def _dataset(row: GroupRow, inputs: Inputs, seen: StoredExamples, y: Indices, use: Mask) -> Dataset:
     """As a table would give it: each subject's examples together, oldest first."""
     timed = not np.isnan(seen.seconds).any()
     subjects = None
     if any(name is not None for name in seen.subjects):
         subjects = np.unique(seen.subjects.astype(str), return_inverse=True)[1]
     elif inputs.window or timed:
-        subjects = np.unique(seen.sources, return_inverse=True)[1]
-    rows = seen.sources * (seen.offsets.max() + 2 * (inputs.window or 0) + 1) + seen.offsets
+        subjects = np.unique(seen.spools, return_inverse=True)[1]
+    rows = seen.spools * (seen.offsets.max() + 2 * (inputs.window or 0) + 1) + seen.offsets
     data = Dataset(
         inputs,
         seen.X,
@@ -133,7 +133,7 @@ def _dataset(row: CohortRow, inputs: Inputs, seen: Recalled, y: Indices, use: Ma
     return data.take(order[use[order]])
 
 
-def _brier(model: Model, row: CohortRow, X: Floats, y: Indices) -> float:
+def _brier(model: Model, row: GroupRow, X: Floats, y: Indices) -> float:
     identity = np.eye(len(row.classes))
     columns = [row.code(as_name(name)) for name in model.classes]
     return float(

@@ -15,7 +15,7 @@ import numpy as np
 from sqlalchemy import Connection
 from sqlalchemy.exc import IntegrityError
 
-from wearwire.store import alerts, cohorts, retention, sources, subjects, waiting
+from wearwire.store import alerts, model_groups, retention, spools, subjects, waiting
 from wearwire.store.database import Store
 from wearwire.store.gaps import Gap
 from wearwire.store.leases import Lease
@@ -25,19 +25,19 @@ from wearwire.wire.errors import WearwireError
 from wearwire.wire.receipts import Receipt
 from wearwire.worker import episodes
 from wearwire.worker.admission import Admission, set_aside
+from wearwire.worker.admitted import AdmittedFrame
 from wearwire.worker.arrivals import Arrival, Message, Reader
 from wearwire.worker.failures import ModelFailed, blame, report
+from wearwire.worker.registry import GivenModel, NeedsExclusive, Registry
 from wearwire.worker.relabel import Relabelling, reaches_others
-from wearwire.worker.roster import GivenModel, NeedsAlone, Roster
-from wearwire.worker.scoring import Group, Scored, Tails
+from wearwire.worker.scoring import Chunk, Scored, Tails
 from wearwire.worker.settings import Settings
-from wearwire.worker.turn import Turn
 
 log = logging.getLogger(__name__)
 
 CHECKPOINT_SECONDS = 5
 _GAPS_LOGGED_A_MINUTE = 20
-# The keys of the cohorts whose models have failed in this step.
+# The keys of the model groups whose models have failed in this step.
 Failed = set[tuple[str, bytes]]
 
 
@@ -73,7 +73,7 @@ class Worker:
 
     @property
     def needs_upkeep(self) -> bool:
-        return any(cohort.needs_refit for cohort in self.roster)
+        return any(group.needs_refit for group in self.registry)
 
     def step(self, messages: Sequence[Message], now: float) -> Outcome:
         """Store, score and learn from messages, in one transaction.
@@ -91,7 +91,7 @@ class Worker:
                 return Outcome(deferred=messages)
             if len(messages) <= 1:
                 report(error, "a message goes to quarantine with no receipt")
-                with self.transaction(alone=False) as db:
+                with self.transaction(exclusive=False) as db:
                     for message in messages:
                         set_aside(db, message, "the worker failed on this; its log says where")
                 return Outcome()
@@ -112,22 +112,22 @@ class Worker:
 
     def _upkeep(self, now: float, listening_since: float | None, *, refit: bool = True) -> None:
         settings = self.settings
-        with self.transaction(alone=True) as db:
+        with self.transaction(exclusive=True) as db:
             self.lease.rebalance(db)
             self.partitions = self.lease.renew(db)
-            for cohort_id, changes in cohorts.adopt_lessons(db, self.lease.id).items():
-                self.roster.get(db, cohort_id).relearn(db, changes)
-            self.roster.trim(db)
+            for group_id, changes in model_groups.adopt_journal(db, self.lease.id).items():
+                self.registry.get(db, group_id).relearn(db, changes)
+            self.registry.trim(db)
             due = now >= self._checkpoint_at
             self._checkpoint_at = now + CHECKPOINT_SECONDS if due else self._checkpoint_at
-            for cohort in self.roster:
-                cohort.sync(db)
-                if refit and cohort.needs_refit:
-                    with blame(cohort):
-                        cohort.refit(db, now)
+            for group in self.registry:
+                group.sync(db)
+                if refit and group.needs_refit:
+                    with blame(group):
+                        group.refit(db, now)
                 # A cold stream's first model waits on the counts in a checkpoint.
-                elif due or (cohort.model is None and cohort.row.trained_at is None):
-                    cohort.checkpoint(db)
+                elif due or (group.model is None and group.row.trained_at is None):
+                    group.checkpoint(db)
             here = (settings.stream, self.partitions)
             self.backlog = waiting.due(db, *here, now - settings.gap_wait)
             # The caller subscribes to partitions that are new only after this.
@@ -138,29 +138,29 @@ class Worker:
                     db, *here, now - settings.silence, now, bool(settings.webhook)
                 )
             if self._readings:
-                retention.add_pulse(db, now, self._readings, self._lag)
+                retention.add_throughput(db, now, self._readings, self._lag)
                 self._readings, self._lag = 0, 0.0
             if settings.retention is not None:
                 retention.prune(db, now - settings.retention)
 
     def leave(self) -> None:
         """Save the sums and hand the partitions on."""
-        with self.transaction(alone=True) as db:
-            for cohort in self.roster:
-                cohort.sync(db)
-                cohort.checkpoint(db)
+        with self.transaction(exclusive=True) as db:
+            for group in self.registry:
+                group.sync(db)
+                group.checkpoint(db)
             self.lease.give_up(db)
 
     @contextmanager
-    def transaction(self, *, alone: bool) -> Iterator[Connection]:
+    def transaction(self, *, exclusive: bool) -> Iterator[Connection]:
         """A write under this worker's lease. After a failure, memory is rebuilt from the store."""
         if not self._sound:
             self._join()
         try:
-            with self.store.write(alone=alone) as db:
+            with self.store.write(exclusive=exclusive) as db:
                 self.partitions = self.lease.renew(db)
                 yield db
-        except NeedsAlone:
+        except NeedsExclusive:
             raise
         except BaseException:
             self._sound = False
@@ -172,59 +172,61 @@ class Worker:
             lease = self._lease
             if lease is None or not lease.holds(db):
                 lease = Lease.take(db, self.settings.stream, self.settings.lease)
-            cohorts.disown_lessons(db, lease.id)
+            model_groups.disown_journal(db, lease.id)
             self.partitions = lease.renew(db)
         self._lease, self._sound = lease, True
-        self.roster = Roster(self.schemas, self.settings, self._given, lease.id)
+        self.registry = Registry(self.schemas, self.settings, self._given, lease.id)
         self._tails = Tails()
 
     def _step(self, messages: Sequence[Message], now: float) -> Outcome:
-        if self.roster.overfull:
-            with self.transaction(alone=True) as db:
-                self.roster.trim(db)
-        arrivals, deferred = self._reader.read(messages, self.partitions, self.roster.in_memory)
-        alone = False
+        if self.registry.overfull:
+            with self.transaction(exclusive=True) as db:
+                self.registry.trim(db)
+        arrivals, deferred = self._reader.read(messages, self.partitions, self.registry.in_memory)
+        exclusive = False
         failed: Failed = set()
         while True:
             try:
-                return replace(self._commit(arrivals, now, failed, alone), deferred=deferred)
+                return replace(self._commit(arrivals, now, failed, exclusive), deferred=deferred)
             # Workers that run side by side may both add a subject, or quarantine one message.
-            except (NeedsAlone, IntegrityError):
-                if alone:
+            except (NeedsExclusive, IntegrityError):
+                if exclusive:
                     raise
-                alone = True
+                exclusive = True
             except ModelFailed as failure:
                 if failure.key in failed:
                     raise
                 report(failure, "a cohort's readings in this step are stored unscored")
                 failed.add(failure.key)
 
-    def _commit(self, arrivals: list[Arrival], now: float, failed: Failed, alone: bool) -> Outcome:
+    def _commit(
+        self, arrivals: list[Arrival], now: float, failed: Failed, exclusive: bool
+    ) -> Outcome:
         outcome, began = Outcome(), time.monotonic()
-        with self.transaction(alone=alone) as db:
-            cursors = sources.Sources(db)
+        with self.transaction(exclusive=exclusive) as db:
+            cursors = spools.Spools(db)
             admission = Admission(db, cursors, self.schemas, now - self.settings.gap_wait)
             admission.admit(arrivals, self.backlog, self.partitions)
             labels = [turn for turn in admission.turns if turn.channel == "labels"]
             readings = [turn for turn in admission.turns if turn.channel != "labels"]
             # Nothing in memory may change before it is settled that this step can go through.
-            groups = self._groups(db, readings, now, failed, alone)
-            if not alone and any(map(reaches_others, labels)):
-                raise NeedsAlone
-            relabelling = Relabelling(db, cursors, self.schemas, self.roster, alone)
-            for group in groups:
-                with blame(group.cohort):
-                    if (scored := group.store(db, self._tails)) is not None:
+            chunks = self._chunks(db, readings, now, failed, exclusive)
+            if not exclusive and any(map(reaches_others, labels)):
+                raise NeedsExclusive
+            relabelling = Relabelling(db, cursors, self.schemas, self.registry, exclusive)
+            for chunk in chunks:
+                with blame(chunk.group):
+                    if (scored := chunk.store(db, self._tails)) is not None:
                         post = bool(self.settings.webhook)
-                        outcome.alerts += episodes.follow(db, group, scored, now, post)
-                subjects.save(db, group.subjects)
-                relabelling.catch_up(group)
-                outcome.replies += self._risk_messages(group, scored)
+                        outcome.alerts += episodes.follow(db, chunk, scored, now, post)
+                subjects.save(db, chunk.subjects)
+                relabelling.catch_up(chunk)
+                outcome.replies += self._risk_messages(chunk, scored)
             if labels:
                 relabelling.receive(labels)
             if admission.heard:
                 alerts.end_silence(db, {s.device_id for s in admission.heard if s.silent}, now)
-                sources.mark_seen(db, {source.device_id for source in admission.heard}, now)
+                spools.mark_seen(db, {spool.device_id for spool in admission.heard}, now)
             cursors.save()
         self.backlog = admission.backlog
         for gap in admission.gaps:
@@ -250,36 +252,43 @@ class Worker:
                 gap,
             )
 
-    def _groups(
-        self, db: Connection, turns: list[Turn], now: float, failed: Failed, alone: bool
-    ) -> list[Group]:
-        """Frames that share a stream and a schema, with each source's frames still in order."""
-        batches: list[list[Turn]] = []
+    def _chunks(
+        self,
+        db: Connection,
+        turns: list[AdmittedFrame],
+        now: float,
+        failed: Failed,
+        exclusive: bool,
+    ) -> list[Chunk]:
+        """Frames that share a stream and a schema, with each spool's frames still in order."""
+        batches: list[list[AdmittedFrame]] = []
         open_batch: dict[tuple[str, bytes], int] = {}
         last_batch: dict[int, int] = {}
         for turn in turns:
-            key = (turn.source.stream, turn.batch.schema.digest)
-            if open_batch.get(key, -1) < last_batch.get(turn.source.id, 0):
+            key = (turn.spool.stream, turn.batch.schema.digest)
+            if open_batch.get(key, -1) < last_batch.get(turn.spool.id, 0):
                 open_batch[key] = len(batches)
                 batches.append([])
             batches[open_batch[key]].append(turn)
-            last_batch[turn.source.id] = open_batch[key]
-        groups = []
+            last_batch[turn.spool.id] = open_batch[key]
+        chunks = []
         for some in batches:
-            cohort_id, scorable = self.roster.place(db, some[0].source.stream, some[0].batch, alone)
-            cohort = self.roster.get(db, cohort_id)
-            scorable &= cohort.row.key not in failed
-            if scorable and cohort.needs_basis:
-                if not alone:
-                    raise NeedsAlone
-                if cohort.learner is not None:
-                    with blame(cohort):
-                        cohort.refit(db, now)
-            groups.append(Group(cohort, scorable, some))
-        return groups
+            group_id, scorable = self.registry.place(
+                db, some[0].spool.stream, some[0].batch, exclusive
+            )
+            group = self.registry.get(db, group_id)
+            scorable &= group.row.key not in failed
+            if scorable and group.needs_basis:
+                if not exclusive:
+                    raise NeedsExclusive
+                if group.learner is not None:
+                    with blame(group):
+                        group.refit(db, now)
+            chunks.append(Chunk(group, scorable, some))
+        return chunks
 
-    def _risk_messages(self, group: Group, scored: Scored | None) -> Iterator[tuple[str, bytes]]:
-        for index, turn in enumerate(group.turns):
+    def _risk_messages(self, chunk: Chunk, scored: Scored | None) -> Iterator[tuple[str, bytes]]:
+        for index, turn in enumerate(chunk.turns):
             if turn.channel != "json" and not self.settings.publish_risks:
                 continue
             risks, classes = np.full((2, len(turn.batch)), None)
@@ -287,11 +296,11 @@ class Worker:
                 own = slice(*np.searchsorted(scored.turns, [index, index + 1]))
                 rows, known = scored.rows[own], ~np.isnan(scored.risks[own])
                 risks[rows[known]], classes[rows] = scored.risks[own][known], scored.predicted[own]
-            source = turn.source
-            version = group.cohort.row.model_version if group.scorable else None
-            body = {"epoch": source.epoch, "seq": turn.seq, "risks": risks.tolist()}
+            spool = turn.spool
+            version = chunk.group.row.model_version if chunk.scorable else None
+            body = {"epoch": spool.epoch, "seq": turn.seq, "risks": risks.tolist()}
             body |= {"classes": classes.tolist(), "model": version}
-            yield topics.risk(source.stream, source.device), json.dumps(body).encode()
+            yield topics.risk(spool.stream, spool.device), json.dumps(body).encode()
 
 
 def _spell(receipt: Receipt, channel: str) -> bytes:

@@ -9,30 +9,61 @@ revision = "0002"
 down_revision = "0001"
 
 KEY = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+TABLES = {
+    "cohorts": "model_groups",
+    "sources": "spools",
+    "lessons": "journal",
+    "bases": "feature_maps",
+    "pulses": "throughput",
+}
+# For each old and new name of a column, the tables that have it.
+COLUMNS = {
+    ("cohort_id", "group_id"): "spools frames subjects feature_maps checkpoints journal models",
+    ("source_id", "spool_id"): "waiting frames label_rules",
+    ("basis_version", "map_version"): "model_groups",
+    ("basis", "body"): "feature_maps",
+}
+INDEXES = {
+    "frames_by_cohort": ("frames_by_group", "frames", ["group_id", "scored", "labelled", "id"]),
+    "label_rules_by_source": ("label_rules_by_spool", "label_rules", ["spool_id", "seq"]),
+    "pulses_by_time": ("throughput_by_time", "throughput", ["ended_at"]),
+}
 
 
 def upgrade() -> None:
+    _rename()
     _keep_fingerprints_of_pruned_frames()
     _limit_schemas_by_the_day()
-    _find_sources_by_one_index()
+    _find_spools_by_one_index()
     _record_gaps()
     _retry_alerts_one_by_one()
     _record_what_ranges_have_matched()
-    op.create_index("cohorts_by_features", "cohorts", ["features"])
+    op.create_index("model_groups_by_features", "model_groups", ["features"])
     op.create_index("quarantine_by_time", "quarantine", ["received_at"])
+
+
+def _rename() -> None:
+    for old, new in TABLES.items():
+        op.rename_table(old, new)
+    for (old, new), tables in COLUMNS.items():
+        for table in tables.split():
+            op.alter_column(table, old, new_column_name=new)
+    for old, index in INDEXES.items():
+        op.drop_index(old)
+        op.create_index(*index)
 
 
 def _keep_fingerprints_of_pruned_frames() -> None:
     op.create_table(
         "pruned_frames",
-        sa.Column("source_id", sa.BigInteger(), primary_key=True),
+        sa.Column("spool_id", sa.BigInteger(), primary_key=True),
         sa.Column("seq", sa.BigInteger(), primary_key=True),
         sa.Column("fingerprint", sa.LargeBinary(), nullable=False),
         sqlite_with_rowid=False,
     )
-    op.drop_column("sources", "first_hole")
-    _add("sources", "forgotten_below", sa.BigInteger())
-    op.execute("UPDATE sources SET forgotten_below = pruned_below")
+    op.drop_column("spools", "first_hole")
+    _add("spools", "forgotten_below", sa.BigInteger())
+    op.execute("UPDATE spools SET forgotten_below = pruned_below")
 
 
 def _limit_schemas_by_the_day() -> None:
@@ -41,27 +72,27 @@ def _limit_schemas_by_the_day() -> None:
     op.create_index("schemas_by_device", "schemas", ["stream", "device", "received_at"])
 
 
-def _find_sources_by_one_index() -> None:
-    _add("sources", "lookup", sa.Text())
+def _find_spools_by_one_index() -> None:
+    _add("spools", "lookup", sa.Text())
     op.execute(
-        "UPDATE sources SET lookup = (SELECT sources.epoch || '/' || stream || '/' || name"
-        " FROM devices WHERE devices.id = sources.device_id)"
+        "UPDATE spools SET lookup = (SELECT spools.epoch || '/' || stream || '/' || name"
+        " FROM devices WHERE devices.id = spools.device_id)"
     )
-    op.create_index("sources_by_lookup", "sources", ["lookup"])
-    op.create_index("sources_by_device", "sources", ["device_id", "id"])
+    op.create_index("spools_by_lookup", "spools", ["lookup"])
+    op.create_index("spools_by_device", "spools", ["device_id", "id"])
 
 
 def _record_gaps() -> None:
     op.create_table(
         "gaps",
         sa.Column("id", KEY, primary_key=True),
-        sa.Column("source_id", sa.BigInteger(), nullable=False),
+        sa.Column("spool_id", sa.BigInteger(), nullable=False),
         sa.Column("first_seq", sa.BigInteger(), nullable=False),
         sa.Column("last_seq", sa.BigInteger(), nullable=False),
         sa.Column("noticed_at", sa.Double(), nullable=False),
         sqlite_autoincrement=True,
     )
-    op.create_index("gaps_by_source", "gaps", ["source_id", "first_seq"])
+    op.create_index("gaps_by_spool", "gaps", ["spool_id", "first_seq"])
 
 
 def _retry_alerts_one_by_one() -> None:
@@ -72,10 +103,10 @@ def _retry_alerts_one_by_one() -> None:
 def _record_what_ranges_have_matched() -> None:
     op.add_column("label_rules", sa.Column("frame_id", sa.BigInteger()))
     op.execute(
-        "UPDATE label_rules SET frame_id = (SELECT max(spans.frame_id) FROM cohorts"
-        " JOIN subjects ON subjects.cohort_id = cohorts.id"
+        "UPDATE label_rules SET frame_id = (SELECT max(spans.frame_id) FROM model_groups"
+        " JOIN subjects ON subjects.group_id = model_groups.id"
         " JOIN spans ON spans.subject_id = subjects.id"
-        " WHERE cohorts.stream = label_rules.stream AND subjects.name = label_rules.subject"
+        " WHERE model_groups.stream = label_rules.stream AND subjects.name = label_rules.subject"
         ' AND spans."end" >= label_rules.start AND spans.start <= label_rules."end")'
     )
     op.create_index("label_rules_by_frame", "label_rules", ["frame_id"])

@@ -3,18 +3,18 @@
 from dataclasses import dataclass
 from typing import Any
 
-from wearwire.store.sources import Source
+from wearwire.store.spools import SpoolRow
 from wearwire.wire.batch import Batch
 
 
 @dataclass(eq=False)
-class Turn:
-    """A new frame that is next in its source's order, or `late` to fill a gap in it.
+class AdmittedFrame:
+    """A new frame that is next in its spool's order, or `late` to fill a gap in it.
 
     Scoring gives it its `id`.
     """
 
-    source: Source
+    spool: SpoolRow
     channel: str
     seq: int
     frame: bytes
@@ -25,22 +25,22 @@ class Turn:
     id: int = 0
 
     def row(self) -> dict[str, Any]:
-        """Its row in the store as a frame of no cohort, from where its source stands now."""
+        """Its row in the store as a frame of no model group, from where its spool stands now."""
         return {
-            "source_id": self.source.id,
+            "spool_id": self.spool.id,
             "seq": self.seq,
             "digest": self.batch.schema.digest,
             "fingerprint": self.fingerprint,
             "received_at": self.received_at,
             "rows": len(self.batch),
-            "offset": self.source.offset,
-            "position": self.source.position,
-            "subject": self.source.binding.subject,
-            "many_subjects": self.source.many_subjects,
-            "cohort_id": None,
+            "offset": self.spool.offset,
+            "position": self.spool.position,
+            "subject": self.spool.binding.subject,
+            "many_subjects": self.spool.many_subjects,
+            "group_id": None,
             "scored": False,
             "labelled": False,
             "model_version": None,
-            "last_label": self.source.last_label,
+            "last_label": self.spool.last_label,
             "payload": self.frame,
         }

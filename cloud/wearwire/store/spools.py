@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, insert, select, update
 
-from wearwire.store.attribution import Binding
 from wearwire.store.rows import in_parts, save
-from wearwire.store.tables import devices, sources
+from wearwire.store.tables import devices, spools
 from wearwire.wire import topics
+from wearwire.wire.attribution import Binding
 
 
-class SourceKey(NamedTuple):
+class SpoolKey(NamedTuple):
     stream: str
     device: str
     epoch: int
@@ -24,7 +24,7 @@ class SourceKey(NamedTuple):
 
 
 @dataclass(eq=False)
-class Source:
+class SpoolRow:
     """One spool of one device.
 
     `next_seq` is the cursor. Retention has taken frames below `pruned_below`, and their
@@ -40,7 +40,7 @@ class Source:
     pruned_below: int
     waiting: int
     digest: bytes | None
-    cohort_id: int | None
+    group_id: int | None
     offset: int
     position: int
     last_label: str | None
@@ -62,7 +62,7 @@ class Source:
         return Binding(self.subject or self.device, self.many_subjects)
 
 
-_COLUMNS = [column for column in sources.c if column is not sources.c.lookup]
+_COLUMNS = [column for column in spools.c if column is not spools.c.lookup]
 _CHANGING = tuple(c.name for c in _COLUMNS if c.name not in ("id", "device_id", "epoch"))
 _SELECT = select(
     *_COLUMNS,
@@ -71,33 +71,33 @@ _SELECT = select(
     devices.c.subject,
     devices.c.many_subjects,
     devices.c.silent,
-).join(devices, devices.c.id == sources.c.device_id)
-_BY_KEY = _SELECT.where(sources.c.lookup.in_(bindparam("lookups", expanding=True)))
+).join(devices, devices.c.id == spools.c.device_id)
+_BY_KEY = _SELECT.where(spools.c.lookup.in_(bindparam("lookups", expanding=True)))
 _DEVICE = select(devices.c.id).where(
     devices.c.stream == bindparam("stream"), devices.c.name == bindparam("name")
 )
 _LATEST_DIGEST = (
-    select(sources.c.digest)
-    .where(sources.c.device_id == _DEVICE.scalar_subquery(), sources.c.digest.is_not(None))
-    .order_by(sources.c.id.desc())
+    select(spools.c.digest)
+    .where(spools.c.device_id == _DEVICE.scalar_subquery(), spools.c.digest.is_not(None))
+    .order_by(spools.c.id.desc())
     .limit(1)
 )
 _SEEN = update(devices).where(devices.c.id.in_(bindparam("ids", expanding=True)))
 
 
-class Sources:
-    """The sources that one transaction works on, each loaded once."""
+class Spools:
+    """The spools that one transaction works on, each loaded once."""
 
     def __init__(self, db: Connection) -> None:
         self._db = db
-        self._by_key: dict[SourceKey, Source] = {}
+        self._by_key: dict[SpoolKey, SpoolRow] = {}
 
-    def __getitem__(self, key: SourceKey) -> Source:
+    def __getitem__(self, key: SpoolKey) -> SpoolRow:
         if key not in self._by_key:
             self.load({key})
         return self._by_key[key]
 
-    def load(self, keys: set[SourceKey]) -> None:
+    def load(self, keys: set[SpoolKey]) -> None:
         """Fetch these at once, and start a cursor for each that is new."""
         self._fetch(keys)
         if new := sorted(keys - self._by_key.keys()):
@@ -107,28 +107,28 @@ class Sources:
                 {"device_id": ids[key.stream, key.device], "epoch": key.epoch, "lookup": key.lookup}
                 for key in new
             ]
-            self._db.execute(insert(sources), rows)
+            self._db.execute(insert(spools), rows)
             self._fetch(set(new))
 
     def with_ids(
         self, ids: Collection[int], partitions: Collection[int] = range(topics.PARTITIONS)
-    ) -> dict[int, Source]:
+    ) -> dict[int, SpoolRow]:
         """Only those in these partitions: `save` would write over another worker's cursor."""
         own = _SELECT.where(devices.c.partition.in_(partitions))
-        queries = (own.where(sources.c.id.in_(some)) for some in in_parts(ids))
+        queries = (own.where(spools.c.id.in_(some)) for some in in_parts(ids))
         return {s.id: s for query in queries for s in self._keep(self._db.execute(query))}
 
     def save(self) -> None:
-        save(self._db, sources, self._by_key.values(), _CHANGING)
+        save(self._db, spools, self._by_key.values(), _CHANGING)
 
-    def _fetch(self, keys: set[SourceKey]) -> None:
+    def _fetch(self, keys: set[SpoolKey]) -> None:
         for some in in_parts({key.lookup for key in keys}):
             rows = self._db.execute(_BY_KEY, {"lookups": some})
             self._keep(row for row in rows if (row.stream, row.name, row.epoch) in keys)
 
-    def _keep(self, rows: Iterable[Iterable[object]]) -> list[Source]:
-        found = [Source(*row) for row in rows]  # type: ignore[arg-type]
-        return [self._by_key.setdefault(SourceKey(s.stream, s.device, s.epoch), s) for s in found]
+    def _keep(self, rows: Iterable[Iterable[object]]) -> list[SpoolRow]:
+        found = [SpoolRow(*row) for row in rows]  # type: ignore[arg-type]
+        return [self._by_key.setdefault(SpoolKey(s.stream, s.device, s.epoch), s) for s in found]
 
 
 def mark_seen(db: Connection, device_ids: Collection[int], now: float) -> None:
@@ -148,7 +148,7 @@ def bind(db: Connection, stream: str, device: str, subject: str | None, many: bo
     row = update(devices).where(devices.c.id == device_id, other)
     if db.execute(row.values(subject=subject, many_subjects=many)).rowcount:
         # No window may hold two subjects' readings.
-        db.execute(update(sources).where(sources.c.device_id == device_id).values(position=0))
+        db.execute(update(spools).where(spools.c.device_id == device_id).values(position=0))
 
 
 def _device(db: Connection, stream: str, name: str) -> int:

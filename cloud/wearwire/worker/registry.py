@@ -1,4 +1,4 @@
-"""Which cohort a schema's readings join. Streams that differ in shape never share a model."""
+"""Which model group a schema's readings join. Streams that differ in shape never share a model."""
 
 import hashlib
 import logging
@@ -13,15 +13,15 @@ from wearwire.features.inputs import WORDS, Inputs
 from wearwire.inference.model import Model
 from wearwire.models import model_file
 from wearwire.models.dataset import target_classes
-from wearwire.store import cohorts, versions
-from wearwire.store.cohorts import CohortRow
-from wearwire.store.rows import as_name
+from wearwire.store import model_groups, versions
+from wearwire.store.model_groups import GroupRow
 from wearwire.store.schemas import Schemas
+from wearwire.wire.attribution import as_name
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError
 from wearwire.wire.limits import MAX_CLASSES
 from wearwire.wire.schema import Role, Schema
-from wearwire.worker.cohort import Cohort
+from wearwire.worker.model_group import ModelGroup
 from wearwire.worker.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -30,8 +30,8 @@ MAX_IN_MEMORY = 64
 _MAX_PLACED = 10_000
 
 
-class NeedsAlone(Exception):
-    """This step changes what all workers share, so it must be run again in a transaction alone."""
+class NeedsExclusive(Exception):
+    """This step changes what all workers share, so it needs an exclusive transaction."""
 
 
 class GivenModel:
@@ -43,49 +43,51 @@ class GivenModel:
         self.digest = hashlib.sha256(self.file).hexdigest()
 
 
-class Roster:
-    """The cohorts that a worker has met under its present lease."""
+class Registry:
+    """The model groups that a worker has met under its present lease."""
 
     def __init__(
         self, schemas: Schemas, settings: Settings, given: GivenModel | None, worker: int
     ) -> None:
         self._schemas, self._settings, self._given, self._worker = schemas, settings, given, worker
-        self._cohorts: dict[int, Cohort] = {}
+        self._groups: dict[int, ModelGroup] = {}
         self._joined: dict[tuple[str, bytes], tuple[int, bool]] = {}
 
-    def __iter__(self) -> Iterator[Cohort]:
-        return iter(self._cohorts.values())
+    def __iter__(self) -> Iterator[ModelGroup]:
+        return iter(self._groups.values())
 
-    def get(self, db: Connection, cohort_id: int) -> Cohort:
-        """A cohort, up to date with the store."""
-        cohort = self._cohorts.pop(cohort_id, None)
-        if cohort is None:
-            cohort = Cohort(cohorts.get(db, cohort_id), self._schemas, self._settings, self._worker)
-        self._cohorts[cohort_id] = cohort
-        cohort.sync(db)
-        return cohort
+    def get(self, db: Connection, group_id: int) -> ModelGroup:
+        """A model group, up to date with the store."""
+        group = self._groups.pop(group_id, None)
+        if group is None:
+            group = ModelGroup(
+                model_groups.get(db, group_id), self._schemas, self._settings, self._worker
+            )
+        self._groups[group_id] = group
+        group.sync(db)
+        return group
 
     def in_memory(self, stream: str, digest: bytes) -> bool:
         joined = self._joined.get((stream, digest))
-        return joined is not None and joined[0] in self._cohorts
+        return joined is not None and joined[0] in self._groups
 
     @property
     def overfull(self) -> bool:
-        return len(self._cohorts) > MAX_IN_MEMORY
+        return len(self._groups) > MAX_IN_MEMORY
 
     def trim(self, db: Connection) -> None:
-        """Save and drop the cohorts that were used longest ago, in a transaction alone."""
+        """Save and drop the groups that were used longest ago, in an exclusive transaction."""
         while self.overfull:
-            cohort = self._cohorts.pop(next(iter(self._cohorts)))
-            cohort.sync(db)
-            cohort.checkpoint(db)
+            group = self._groups.pop(next(iter(self._groups)))
+            group.sync(db)
+            group.checkpoint(db)
 
-    def place(self, db: Connection, stream: str, batch: Batch, alone: bool) -> tuple[int, bool]:
-        """The id of these readings' cohort, and whether they can be scored."""
+    def place(self, db: Connection, stream: str, batch: Batch, exclusive: bool) -> tuple[int, bool]:
+        """The id of these readings' model group, and whether they can be scored."""
         key = (stream, batch.schema.digest)
         if key not in self._joined:
-            if not alone:
-                raise NeedsAlone
+            if not exclusive:
+                raise NeedsExclusive
             if len(self._joined) >= _MAX_PLACED:
                 self._joined.clear()
             self._joined[key] = self._join(db, stream, batch)
@@ -104,10 +106,10 @@ class Roster:
             "max_gap": inputs and inputs.max_gap,
         }
 
-        def shares_target(row: CohortRow) -> bool:
+        def shares_target(row: GroupRow) -> bool:
             columns = {s.named(Role.LABEL) for s in (schema, self._schemas.of(db, row.digest))}
             declared = row.positive_class if row.fixed else None
-            # Only a cohort with no positive class can take in classes that it does not know.
+            # Only a model group with no positive class can take in classes that it does not know.
             needed = names if model else () if row.positive is None else schema.classes
             return (
                 len(columns - {None}) <= 1
@@ -117,15 +119,15 @@ class Roster:
 
         alike = (
             row
-            for row in cohorts.of_stream(db, stream, _features(schema))
+            for row in model_groups.of_stream(db, stream, _features(schema))
             if self._reads_alike(row, wanted)
         )
-        row = next(filter(shares_target, alike) if names else alike, None) or cohorts.add(
+        row = next(filter(shares_target, alike) if names else alike, None) or model_groups.add(
             db,
             stream=stream,
             digest=batch.schema.digest,
             classes=names,
-            positive=cohorts.positive_of(names) if positive is None else positive,
+            positive=model_groups.positive_of(names) if positive is None else positive,
             fixed=positive is not None,
             **wanted,
         )
@@ -133,11 +135,11 @@ class Roster:
             log.warning("stream %r: %d classes that the model lacks go unlearned", stream, strange)
         if given and model and row.given_model != given.digest:
             versions.add(db, row.id, model, given.file, reason="given", promoted=True)
-            cohorts.change(db, row.id, given_model=given.digest, trained_rows=0)
+            model_groups.change(db, row.id, given_model=given.digest, trained_rows=0)
         return row.id, inputs is not None
 
     def _with_target(self, schema: Schema) -> Schema:
-        """The schema with the operator's positive class, and classes that a cohort can hold."""
+        """The schema with the operator's positive class, and classes that a group can hold."""
         positive = schema.positive if self._settings.positive is None else self._settings.positive
         classes = tuple(dict.fromkeys(map(as_name, schema.classes)))[:MAX_CLASSES]
         return replace(schema, classes=classes, positive=positive and as_name(positive))
@@ -160,7 +162,7 @@ class Roster:
             return None
         return self._given.model.inputs
 
-    def _reads_alike(self, row: CohortRow, wanted: dict[str, Any]) -> bool:
+    def _reads_alike(self, row: GroupRow, wanted: dict[str, Any]) -> bool:
         """Windows count only as far as the operator chose them."""
         same = ["features"]
         if self._given is not None:

@@ -1,4 +1,4 @@
-"""One cohort's models in a worker's memory, kept in step with the store."""
+"""One model group's models in a worker's memory, kept in step with the store."""
 
 import logging
 from collections.abc import Iterable
@@ -13,12 +13,18 @@ from wearwire.inference.model import Model, risk_of
 from wearwire.models import model_file
 from wearwire.models.online import FeatureMap, Learner, Sums, stale
 from wearwire.models.online.learner import MOST_KEPT
-from wearwire.store import cohorts, frames, versions
-from wearwire.store.cohorts import Changes, CohortRow
-from wearwire.store.frames import Stored
-from wearwire.store.rows import as_name
+from wearwire.store import frames, model_groups, versions
+from wearwire.store.frames import StoredFrame
+from wearwire.store.model_groups import Changes, GroupRow
 from wearwire.store.schemas import Schemas
-from wearwire.worker.recall import Texts, recall, recall_all, rows_for, stored_inputs
+from wearwire.wire.attribution import as_name
+from wearwire.worker.examples import (
+    Texts,
+    load_all_examples,
+    load_examples,
+    rows_for,
+    stored_inputs,
+)
 from wearwire.worker.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -26,15 +32,15 @@ log = logging.getLogger(__name__)
 BASIS_EXAMPLES = 20_000
 
 
-class Cohort:
+class ModelGroup:
     """The batch model that the store says to serve, and the online learner beside it.
 
     Both read the same inputs. A transaction that fails leaves this object ahead of the store,
     so the worker then throws it away.
     """
 
-    def __init__(self, row: CohortRow, schemas: Schemas, settings: Settings, worker: int) -> None:
-        self.row = replace(row, model_version=None, basis_version=0)
+    def __init__(self, row: GroupRow, schemas: Schemas, settings: Settings, worker: int) -> None:
+        self.row = replace(row, model_version=None, map_version=0)
         self.model: Model | None = None
         self.learner: Learner | None = None
         # Labelled examples of each class in the last checkpoint.
@@ -45,17 +51,19 @@ class Cohort:
         self._drift: str | None = None
 
     def sync(self, db: Connection) -> None:
-        """Take up a model, a basis or classes that have changed in the store."""
-        old, self.row = self.row, cohorts.get(db, self.row.id)
+        """Take up a model, a feature map or classes that have changed in the store."""
+        old, self.row = self.row, model_groups.get(db, self.row.id)
         version = self.row.model_version
         if version != old.model_version and version is not None:
             self.model = model_file.loads(versions.file(db, version))
             log.info("serving model version %d (%s)", version, self.model.method)
             if self.learner is not None:
                 self.learner.forget_batch_record()
-        if self.row.basis_version != old.basis_version:
-            sums, record = cohorts.checkpoint(db, old.id)
-            self._adopt(FeatureMap.loads(cohorts.basis(db, old.id)), Sums.loads(sums), record)
+        if self.row.map_version != old.map_version:
+            sums, record = model_groups.checkpoint(db, old.id)
+            self._adopt(
+                FeatureMap.loads(model_groups.feature_map(db, old.id)), Sums.loads(sums), record
+            )
         self._follow_classes()
 
     @property
@@ -77,7 +85,7 @@ class Cohort:
         texts = labels.tolist()
         met = [text for text in dict.fromkeys(texts) if text is not None]
         if self.row.classes_with(met) != self.row.classes:
-            old, self.row = self.row, cohorts.add_classes(db, self.row.id, met)
+            old, self.row = self.row, model_groups.add_classes(db, self.row.id, met)
             if old.positive is not None and self.row.positive is None:
                 log.warning("stream %r has a third class, so no more alerts on risk", old.stream)
             self._follow_classes()
@@ -85,7 +93,7 @@ class Cohort:
         return np.array([known[text] for text in texts], dtype=np.int64)
 
     def batch_proba(self, X: Floats) -> Floats | None:
-        """The batch model's probabilities, in the order of this cohort's classes."""
+        """The batch model's probabilities, in the order of this model group's classes."""
         if self.model is None:
             return None
         proba, classes = self.model.predict_proba(X), self.row.classes
@@ -135,10 +143,10 @@ class Cohort:
     def note(self, db: Connection, changes: Changes) -> None:
         """Write down what has just been learned, in the transaction that brought the labels."""
         if changes:
-            cohorts.add_lesson(db, self.row.id, self._worker, changes)
+            model_groups.add_to_journal(db, self.row.id, self._worker, changes)
 
     def relearn(self, db: Connection, changes: Changes) -> None:
-        """Learn lessons that are in the store but not in this learner."""
+        """Learn journal entries that are in the store but not in this learner."""
         assert self.learner is not None
         whole = [frame for frame, rows in changes if rows is None]
         late: dict[tuple[int, int], list[tuple[str | None, str | None]]] = {}
@@ -146,7 +154,7 @@ class Cohort:
             for row, old, new in rows or ():
                 late.setdefault((frame, row), []).append((old, new))
         stored = frames.with_ids(db, {frame for frame, _ in changes})
-        for part in recall(db, self._schemas, self.learner.basis.inputs, stored):
+        for part in load_examples(db, self._schemas, self.learner.basis.inputs, stored):
             taught = np.isin(part.frame_ids, whole)
             self.learner.learn(part.X[taught], self.codes(db, part.sent[taught]))
             swaps = [(at, *pair) for at, key in enumerate(part.keys) for pair in late.get(key, ())]
@@ -165,48 +173,48 @@ class Cohort:
         self._unsaved = True
 
     def gather(self, db: Connection) -> None:
-        """Learn all that other workers have learned, in a transaction that runs alone.
+        """Learn all that other workers have learned, in an exclusive transaction.
 
         Sums from which an example is taken that they never held have no solution.
         """
-        seized = cohorts.seize_lessons(db, self.row.id, self._worker)
+        seized = model_groups.seize_journal(db, self.row.id, self._worker)
         if seized:
             self.relearn(db, seized)
         self.checkpoint(db)
 
     def checkpoint(self, db: Connection) -> None:
-        """Add this worker's lessons to the shared sums, and take up the other workers'."""
+        """Add this worker's journal entries to the shared sums, and take up the other workers'."""
         news = self._unsaved or self.row.sums_version > self._sums_version
         if self.learner is not None and news:
-            total = Sums.loads(cohorts.checkpoint(db, self.row.id)[0]) + self.learner.unsaved()
+            total = Sums.loads(model_groups.checkpoint(db, self.row.id)[0]) + self.learner.unsaved()
             self._settle(db, total, save=self._unsaved)
 
     def start(self, db: Connection, inputs: Inputs, X: Floats) -> None:
-        """Give a new cohort its first basis."""
+        """Give a new model group its first feature map."""
         self._rebuild(db, inputs, X, self.row.since_frame, [])
 
     def refit(self, db: Connection, now: float) -> None:
-        """Fit a new basis and learn the stored labels again; after a drift, only recent ones."""
+        """Fit a new feature map and learn the stored labels again."""
         assert self.learner is not None
         cause, self._drift = self._drift, None
         if cause:
             log.info("stream %r has drifted in its %s", self.row.stream, cause)
-            self.row = cohorts.change(db, self.row.id, drift=cause, drifted_at=now)
+            self.row = model_groups.change(db, self.row.id, drift=cause, drifted_at=now)
             if not self._settings.forget:
                 return
         row, since = self.row, self._first_kept(db, cause)
         inputs = self.model.inputs if self.model else self.learner.basis.inputs
         rows = rows_for(row, len(inputs.names), BASIS_EXAMPLES)
-        # Retention may have left nothing to fit on. Such a basis soon counts as stale.
+        # Retention may have left nothing to fit on. Such a feature map soon counts as stale.
         X: Floats = np.zeros((1, *inputs.shape))
         if recent := frames.latest(db, row.id, rows, labelled=False, since=since):
             inputs = inputs if self.model else stored_inputs(db, self._schemas, row, recent)
-            found = recall_all(db, self._schemas, inputs, recent).X
+            found = load_all_examples(db, self._schemas, inputs, recent).X
             X = found if len(found) else X
         self._rebuild(db, inputs, X, since, frames.labelled_since(db, row.id, since))
 
     def _first_kept(self, db: Connection, cause: str | None) -> int:
-        """The first frame whose labels a new basis learns."""
+        """The first frame whose labels a new feature map learns."""
         assert self.learner is not None
         row = self.row
         if not self._settings.forget:
@@ -219,14 +227,19 @@ class Cohort:
         return kept[0].id if kept and (cause or full) else row.since_frame
 
     def _rebuild(
-        self, db: Connection, inputs: Inputs, X: Floats, since: int, pages: Iterable[list[Stored]]
+        self,
+        db: Connection,
+        inputs: Inputs,
+        X: Floats,
+        since: int,
+        pages: Iterable[list[StoredFrame]],
     ) -> None:
         basis = FeatureMap.fit(inputs, X, self._settings.online, self._settings.seed)
         learner = self._adopt(basis, Sums(), self.learner.record() if self.learner else None)
         for page in pages:
-            for part in recall(db, self._schemas, inputs, page):
+            for part in load_examples(db, self._schemas, inputs, page):
                 learner.learn(part.X, self.codes(db, part.labels))
-        cohorts.save_basis(db, self.row.id, basis.dumps(), since)
+        model_groups.save_feature_map(db, self.row.id, basis.dumps(), since)
         self._settle(db, learner.unsaved(), save=True)
 
     def _adopt(self, basis: FeatureMap, sums: Sums, record: dict[str, object] | None) -> Learner:
@@ -242,9 +255,11 @@ class Cohort:
         assert self.learner is not None
         self.learner.rebase(total)
         if save:
-            cohort_id, record = self.row.id, self.learner.record()
-            cohorts.change(db, cohort_id, alert_threshold=self.alert_threshold())
-            self.row = cohorts.save_checkpoint(db, cohort_id, self._worker, total.dumps(), record)
+            group_id, record = self.row.id, self.learner.record()
+            model_groups.change(db, group_id, alert_threshold=self.alert_threshold())
+            self.row = model_groups.save_checkpoint(
+                db, group_id, self._worker, total.dumps(), record
+            )
         self.counts, self._sums_version, self._unsaved = total.counts, self.row.sums_version, False
 
     def _follow_classes(self) -> None:

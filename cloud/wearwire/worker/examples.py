@@ -11,29 +11,29 @@ from sqlalchemy import Connection
 
 from wearwire.features.inputs import CHUNK_CELLS, MAX_CATEGORIES, Floats, Indices, Inputs
 from wearwire.store import frames
-from wearwire.store.cohorts import CohortRow
-from wearwire.store.frames import Stored
-from wearwire.store.labels import current_labels, sent_labels
+from wearwire.store.frames import StoredFrame
+from wearwire.store.model_groups import GroupRow
 from wearwire.store.schemas import Schemas
+from wearwire.wire.attribution import current_labels, sent_labels
 from wearwire.wire.batch import Batch
 from wearwire.wire.schema import Role, Schema
 
 Texts = NDArray[np.object_]
-# The most cells of examples that are held at once, to fit a basis or to train.
+# The most cells of examples that are held at once, to fit a feature map or to train.
 MAX_CELLS = 1 << 26
 
 
-class Recalled(NamedTuple):
+class StoredExamples(NamedTuple):
     """Examples, each with the reading that ends it and that reading's labels.
 
-    `offsets` count a source's readings. `sent` is the label that came with the reading, and
+    `offsets` count a spool's readings. `sent` is the label that came with the reading, and
     `labels` the one that stands now.
     """
 
     X: Floats
     frame_ids: Indices
     rows: Indices
-    sources: Indices
+    spools: Indices
     offsets: Indices
     subjects: Texts
     seconds: Floats
@@ -46,26 +46,26 @@ class Recalled(NamedTuple):
         return list(zip(self.frame_ids.tolist(), self.rows.tolist(), strict=True))
 
 
-def recall(
-    db: Connection, schemas: Schemas, inputs: Inputs, stored: Sequence[Stored]
-) -> Iterator[Recalled]:
+def load_examples(
+    db: Connection, schemas: Schemas, inputs: Inputs, stored: Sequence[StoredFrame]
+) -> Iterator[StoredExamples]:
     """The examples of these frames, a part at a time. No frame is split between parts."""
     for run in _runs(inputs, stored):
         schema, first = schemas.of(db, run[0].digest), run[0]
         batch = frames.unpack(run, schema)
-        tail = tail_of(db, schema, first.source_id, first.offset, first.position, inputs.window)
+        tail = tail_of(db, schema, first.spool_id, first.offset, first.position, inputs.window)
         X, ends, _ = examples_after(inputs, tail, first.position, batch)
-        ids, sources, offsets, sizes = np.array(
-            [(frame.id, frame.source_id, frame.offset, frame.rows) for frame in run]
+        ids, spools, offsets, sizes = np.array(
+            [(frame.id, frame.spool_id, frame.offset, frame.rows) for frame in run]
         ).T
         owner = np.repeat(np.arange(len(run)), sizes)[ends]
         rows = ends - (np.cumsum(sizes) - sizes)[owner]
         seconds, subject, sent = batch.seconds(), schema.named(Role.SUBJECT), sent_labels(batch)
-        yield Recalled(
+        yield StoredExamples(
             X,
             ids[owner],
             rows,
-            sources[owner],
+            spools[owner],
             offsets[owner] + rows,
             batch.texts(subject)[ends] if subject else np.full(len(ends), None),
             np.full(len(ends), np.nan) if seconds is None else seconds[ends],
@@ -74,22 +74,22 @@ def recall(
         )
 
 
-def recall_all(
-    db: Connection, schemas: Schemas, inputs: Inputs, stored: Sequence[Stored]
-) -> Recalled:
+def load_all_examples(
+    db: Connection, schemas: Schemas, inputs: Inputs, stored: Sequence[StoredFrame]
+) -> StoredExamples:
     """The examples of one or more frames, in the order in which they were scored."""
-    parts = zip(*recall(db, schemas, inputs, stored), strict=True)
+    parts = zip(*load_examples(db, schemas, inputs, stored), strict=True)
     whole: list[NDArray[Any]] = [np.concatenate(arrays) for arrays in parts]
-    order = np.argsort(Recalled(*whole).frame_ids, kind="stable")
-    return Recalled(*(array[order] for array in whole))
+    order = np.argsort(StoredExamples(*whole).frame_ids, kind="stable")
+    return StoredExamples(*(array[order] for array in whole))
 
 
 def tail_of(
-    db: Connection, schema: Schema, source_id: int, offset: int, position: int, window: int | None
+    db: Connection, schema: Schema, spool_id: int, offset: int, position: int, window: int | None
 ) -> Batch | None:
     """The readings before `offset` that a window ending after it may need."""
     rows = min(position, window or 0)
-    earlier = frames.before(db, source_id, schema.digest, offset, rows) if rows else None
+    earlier = frames.before(db, spool_id, schema.digest, offset, rows) if rows else None
     return frames.unpack(earlier, schema).take(slice(-rows, None)) if earlier else None
 
 
@@ -106,8 +106,8 @@ def examples_after(
     return X, rows - len(tail), after
 
 
-def inputs_for(cohort: CohortRow, batches: Sequence[Batch]) -> Inputs:
-    """A cohort's features and windows, with the categories that these readings show."""
+def inputs_for(group: GroupRow, batches: Sequence[Batch]) -> Inputs:
+    """A model group's features and windows, with the categories that these readings show."""
     found = [Inputs.of(batch) for batch in batches]
     words: dict[str, dict[str, None]] = {}
     for inputs in found:
@@ -115,34 +115,34 @@ def inputs_for(cohort: CohortRow, batches: Sequence[Batch]) -> Inputs:
             if categories is not None:
                 words.setdefault(name, {}).update(dict.fromkeys(categories))
     merged = tuple(tuple(words[n])[:MAX_CATEGORIES] if n in words else None for n in found[0].names)
-    windows: dict[str, Any] = {name: vars(cohort)[name] for name in ("window", "stride", "max_gap")}
+    windows: dict[str, Any] = {name: vars(group)[name] for name in ("window", "stride", "max_gap")}
     return replace(found[0], categories=merged, **windows)
 
 
 def stored_inputs(
-    db: Connection, schemas: Schemas, cohort: CohortRow, stored: Sequence[Stored]
+    db: Connection, schemas: Schemas, group: GroupRow, stored: Sequence[StoredFrame]
 ) -> Inputs:
-    groups = groupby(sorted(stored, key=lambda frame: frame.digest), lambda frame: frame.digest)
-    batches = [frames.unpack(list(group), schemas.of(db, digest)) for digest, group in groups]
-    return inputs_for(cohort, batches)
+    chunks = groupby(sorted(stored, key=lambda frame: frame.digest), lambda frame: frame.digest)
+    batches = [frames.unpack(list(chunk), schemas.of(db, digest)) for digest, chunk in chunks]
+    return inputs_for(group, batches)
 
 
-def rows_for(cohort: CohortRow, columns: int, examples: int) -> int:
+def rows_for(group: GroupRow, columns: int, examples: int) -> int:
     """The readings that give this many examples, or as many as fit in memory."""
-    cells = max(cohort.window or 1, cohort.stride) * columns
-    return max(1, min(examples, MAX_CELLS // cells)) * cohort.stride + (cohort.window or 0)
+    cells = max(group.window or 1, group.stride) * columns
+    return max(1, min(examples, MAX_CELLS // cells)) * group.stride + (group.window or 0)
 
 
-def _runs(inputs: Inputs, stored: Sequence[Stored]) -> Iterator[list[Stored]]:
-    """Frames that can be decoded as one batch: for windows, neighbours in one source."""
+def _runs(inputs: Inputs, stored: Sequence[StoredFrame]) -> Iterator[list[StoredFrame]]:
+    """Frames that can be decoded as one batch: for windows, neighbours in one spool."""
     windowed = inputs.window is not None
     cells_a_row = len(inputs.names) * max(1, (inputs.window or 1) // inputs.stride)
-    run: list[Stored] = []
+    run: list[StoredFrame] = []
     rows = 0
-    for frame in sorted(stored, key=lambda f: (f.source_id if windowed else f.digest, f.id)):
+    for frame in sorted(stored, key=lambda f: (f.spool_id if windowed else f.digest, f.id)):
         if run:
             last = run[-1]
-            follows = (frame.source_id, frame.offset) == (last.source_id, last.offset + last.rows)
+            follows = (frame.spool_id, frame.offset) == (last.spool_id, last.offset + last.rows)
             joins = frame.digest == last.digest and (not windowed or (follows and frame.position))
             if not joins or rows * cells_a_row > CHUNK_CELLS:
                 yield run

@@ -1,13 +1,13 @@
-"""Whose each reading is, and when it was taken."""
+"""Whose each reading is, when it was taken, and which label stands for it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wearwire.store.labels import names_in
 from wearwire.wire.batch import Batch
+from wearwire.wire.limits import MAX_NAME_BYTES
 from wearwire.wire.schema import Role
 
 
@@ -41,3 +41,37 @@ def subject_names(
     used, who = np.unique(who, return_inverse=True)
     names = list(index)
     return [names[i] for i in used.tolist()], who
+
+
+def names_in(batch: Batch, name: str | None) -> NDArray[np.object_]:
+    """A column as the store spells names, None where it is missing or there is none."""
+    if name is None:
+        return np.full(len(batch), None)
+    values, codes = batch.levels(name)
+    return np.array([*map(as_name, values), None], dtype=np.object_).take(codes)
+
+
+def sent_labels(batch: Batch) -> NDArray[np.object_]:
+    return names_in(batch, batch.schema.named(Role.LABEL))
+
+
+def current_labels(
+    sent: NDArray[np.object_], frames: Iterable[tuple[int, list[str | None] | None]]
+) -> NDArray[np.object_]:
+    """`sent` holds frames' labels end to end, and `frames` each one's rows and late labels."""
+    labels, start = sent.copy(), 0
+    for rows, late in frames:
+        if late is not None:
+            labels[start : start + rows] = late
+        start += rows
+    return labels
+
+
+def storable(text: str) -> str:
+    """PostgreSQL's text cannot hold a NUL."""
+    return text.replace("\0", "\N{REPLACEMENT CHARACTER}")
+
+
+def as_name(text: str) -> str:
+    """A class, subject or run as the store spells it, which may be in every row of predictions."""
+    return storable(text[:MAX_NAME_BYTES])

@@ -1,0 +1,175 @@
+"""Model groups, and the online learner that each one's workers share.
+
+The learner is a checkpoint of its sums, plus a journal of what workers have not yet added to it.
+"""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, Table, bindparam, delete, insert, select, update
+
+from wearwire.store.tables import checkpoints, feature_maps, journal, model_groups, workers
+from wearwire.wire.classes import conventional_pair
+from wearwire.wire.limits import MAX_CLASSES
+
+# For each frame: None for the labels that it carried, or each [row, old label, new label].
+Changes = list[tuple[int, list[tuple[int, str | None, str | None]] | None]]
+
+
+@dataclass(frozen=True)
+class GroupRow:
+    """`fixed` says that a positive class was declared; otherwise classes are added as they come.
+
+    `since_frame` is the first frame whose labels the sums cover.
+    """
+
+    id: int
+    stream: str
+    digest: bytes
+    features: str
+    classes: list[str]
+    positive: int | None
+    fixed: bool
+    window: int | None
+    stride: int
+    max_gap: float | None
+    model_version: int | None
+    given_model: str | None
+    map_version: int
+    since_frame: int
+    sums_version: int
+    alert_threshold: float | None
+    drift: str | None
+    drifted_at: float | None
+    trained_at: float | None
+    trained_rows: int
+
+    @property
+    def key(self) -> tuple[str, bytes]:
+        """Unlike the id, the same when a new model group is rolled back and added again."""
+        return self.stream, self.digest
+
+    @property
+    def positive_class(self) -> str | None:
+        return None if self.positive is None else self.classes[self.positive]
+
+    def code(self, label: str | None) -> int:
+        """A label's class, or -1. An unknown label is a negative only in one against the rest."""
+        if label in self.classes:
+            return self.classes.index(label)
+        rest = f"not {self.positive_class}"
+        return self.classes.index(rest) if label is not None and rest in self.classes else -1
+
+    def classes_with(self, labels: Iterable[str]) -> list[str]:
+        """The classes once these labels have been met."""
+        classes = list(self.classes)
+        for label in () if self.fixed else labels:
+            classes = classes or list(conventional_pair(label) or ())
+            # A third class would end the alerts, so a pair takes one only as 2 follows 0 and 1.
+            stray = positive_of(classes) is not None and not (label + classes[0]).isdecimal()
+            if not stray and label not in classes and len(classes) < MAX_CLASSES:
+                classes.append(label)
+        return classes
+
+
+def positive_of(classes: list[str]) -> int | None:
+    """The positive class, if these are a conventional pair such as 0 and 1."""
+    pair = conventional_pair(classes[0]) if len(classes) == 2 else None
+    return classes.index(pair[1]) if pair and set(pair) == set(classes) else None
+
+
+_ONE = select(model_groups).where(model_groups.c.id == bindparam("group"))
+_ADD_ENTRY = insert(journal)
+
+
+def get(db: Connection, group_id: int) -> GroupRow:
+    return GroupRow(*db.execute(_ONE, {"group": group_id}).one())
+
+
+def of_stream(db: Connection, stream: str | None, features: str | None = None) -> list[GroupRow]:
+    """The newest first. None is every stream, or any features."""
+    query = select(model_groups).order_by(model_groups.c.id.desc())
+    query = query if features is None else query.where(model_groups.c.features == features)
+    rows = db.execute(query if stream is None else query.where(model_groups.c.stream == stream))
+    return [GroupRow(*row) for row in rows]
+
+
+def add(db: Connection, **values: Any) -> GroupRow:
+    return GroupRow(
+        **db.execute(insert(model_groups).values(**values).returning(model_groups)).one()._asdict()
+    )
+
+
+def change(db: Connection, group_id: int, **values: Any) -> GroupRow:
+    query = update(model_groups).where(model_groups.c.id == group_id).values(**values)
+    return GroupRow(**db.execute(query.returning(model_groups)).one()._asdict())
+
+
+def add_classes(db: Connection, group_id: int, labels: Collection[str]) -> GroupRow:
+    """Under the row's lock, so that all workers have the same classes in the same order."""
+    row = GroupRow(*db.execute(_ONE.with_for_update(), {"group": group_id}).one())
+    classes = row.classes_with(labels)
+    return change(db, group_id, classes=classes, positive=positive_of(classes))
+
+
+def feature_map(db: Connection, group_id: int) -> bytes:
+    query = select(feature_maps.c.body).where(feature_maps.c.group_id == group_id)
+    found: bytes = db.execute(query).scalar_one()
+    return found
+
+
+def checkpoint(db: Connection, group_id: int) -> tuple[bytes, dict[str, Any] | None]:
+    row = db.execute(select(checkpoints).where(checkpoints.c.group_id == group_id)).one()
+    return row.sums, row.record
+
+
+def save_checkpoint(
+    db: Connection, group_id: int, worker_id: int, sums: bytes, record: dict[str, Any]
+) -> GroupRow:
+    """Store sums that now hold all of this worker's journal entries."""
+    _replace(db, checkpoints, group_id, sums=sums, record=record)
+    own = (journal.c.group_id == group_id, journal.c.worker_id == worker_id)
+    db.execute(delete(journal).where(*own))
+    return change(db, group_id, sums_version=model_groups.c.sums_version + 1)
+
+
+def save_feature_map(db: Connection, group_id: int, body: bytes, since_frame: int) -> None:
+    """The journal is void under a new feature map; save a checkpoint with it."""
+    _replace(db, feature_maps, group_id, body=body)
+    db.execute(delete(journal).where(journal.c.group_id == group_id))
+    change(db, group_id, map_version=model_groups.c.map_version + 1, since_frame=since_frame)
+
+
+def add_to_journal(db: Connection, group_id: int, worker_id: int, changes: Changes) -> None:
+    oldest = min(frame for frame, _ in changes)
+    row = {"group_id": group_id, "worker_id": worker_id, "oldest_frame": oldest}
+    db.execute(_ADD_ENTRY, {**row, "changes": changes})
+
+
+def adopt_journal(db: Connection, worker_id: int) -> dict[int, Changes]:
+    """Take over the journal entries of workers that are gone, by model group."""
+    orphans = update(journal).where(journal.c.worker_id.not_in(select(workers.c.id)))
+    adopted: dict[int, Changes] = {}
+    for row in db.execute(orphans.values(worker_id=worker_id).returning(journal)):
+        adopted.setdefault(row.group_id, []).extend(row.changes)
+    return adopted
+
+
+def disown_journal(db: Connection, worker_id: int) -> None:
+    """This worker has lost its memory, so its entries are to be adopted like a dead one's."""
+    db.execute(update(journal).where(journal.c.worker_id == worker_id).values(worker_id=0))
+
+
+def seize_journal(db: Connection, group_id: int, worker_id: int) -> Changes:
+    """Take over all other workers' entries. They start again from the checkpoint, so save one."""
+    others = update(journal).where(journal.c.group_id == group_id, journal.c.worker_id != worker_id)
+    seized = db.scalars(others.values(worker_id=worker_id).returning(journal.c.changes)).all()
+    if seized:
+        change(db, group_id, map_version=model_groups.c.map_version + 1)
+    return [each for changes in seized for each in changes]
+
+
+def _replace(db: Connection, table: Table, group_id: int, **values: Any) -> None:
+    if not db.execute(update(table).where(table.c.group_id == group_id).values(**values)).rowcount:
+        db.execute(insert(table).values(group_id=group_id, **values))
