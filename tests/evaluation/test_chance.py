@@ -115,3 +115,15 @@ def test_each_of_three_classes_has_its_own_measures():
     assert [row[:3] for row in summary.tables()["by_class"].rows] == [
         [name, 100, "logistic"] for name in "012"
     ]
+
+
+def test_intervals_over_four_subjects_still_cover_the_truth():
+    rng, who = np.random.default_rng(0), np.arange(400) // 100
+    y, covered = np.arange(400) % 2, 0
+    for seed in range(60):
+        # Each subject's risks lean their own way, and over all subjects they say nothing.
+        risk = 1 / (1 + np.exp(-rng.normal(size=400) - 0.6 * rng.normal(size=4)[who] * y))
+        predictions = Predictions(y, np.column_stack([1 - risk, risk]), y, 1, who)
+        _, low, high = Bootstrap(who, seed).score(predictions)["auc"]
+        covered += low <= 0.5 <= high
+    assert covered >= 52

@@ -5,13 +5,13 @@ one matrix product whatever the table's size. The predictions are held fixed: an
 how a figure depends on who was tested, not on who was trained on.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.special import expit
+from scipy.special import expit, ndtri, stdtrit
 
 from wearwire.evaluation.metrics import (
     Floats,
@@ -30,6 +30,8 @@ RESAMPLES = 1000
 MAX_UNITS = 1000
 # Risks are ranked in this many steps a class, shared among the folds.
 STEPS, FEWEST_STEPS = 200, 20
+# The range of each measure that does not lie between 0 and 1.
+BOUNDS = {"kappa": (-1, 1), "mcc": (-1, 1), "brier": (0, 2), "calibration_slope": (-np.inf, np.inf)}
 CLASS_MEASURES = ("sensitivity", "precision", "auc")
 
 
@@ -41,26 +43,33 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True)
 class Scores:
-    """One method's measures, and how far each moved in each resample.
+    """One method's measures, and how far each moved in each resample of so many `units`.
 
     With no positive class, `by_class` has the `CLASS_MEASURES` of each class that was tested.
     """
 
     values: dict[str, float]
     shifts: dict[str, Floats]
+    units: int
     by_class: dict[int, "Scores"] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Estimate:
-        estimate = _interval(self.values[name], self.shifts[name])
-        if name in ("auc", "average_precision") and estimate.high > 1:
-            # Their shifts come from risks ranked in steps, and can pass 1 slightly.
-            return estimate._replace(high=1.0)
-        return estimate
+        return self._interval(self.values[name], self.shifts[name], BOUNDS.get(name, (0, 1)))
 
     def auc_minus(self, other: "Scores") -> Estimate:
         """Paired: both methods were scored on the same resamples."""
         difference = self.values["auc"] - other.values["auc"]
-        return _interval(difference, self.shifts["auc"] - other.shifts["auc"])
+        return self._interval(difference, self.shifts["auc"] - other.shifts["auc"], (-1, 1))
+
+    def _interval(self, value: float, shifts: Floats, bounds: tuple[float, float]) -> Estimate:
+        shifts, units = shifts[~np.isnan(shifts)], self.units
+        if len(shifts) < RESAMPLES / 2 or units < 2:
+            return Estimate(value, np.nan, np.nan)
+        # Resamples of few units understate the spread, as the normal distribution does beside
+        # Student's t.
+        widening = np.sqrt(units / (units - 1)) * stdtrit(units - 1, 0.975) / ndtri(0.975)
+        low, high = np.clip(value + widening * np.quantile(shifts, [0.025, 0.975]), *bounds)
+        return Estimate(value, float(low), float(high))
 
 
 class Bootstrap:
@@ -94,16 +103,15 @@ class Bootstrap:
                 with np.errstate(invalid="ignore"):
                     own = right[:, code] / true[:, code], right[:, code] / predicted[:, code], aucs
                 values = float(own[0][0]), float(own[1][0]), auc(*pair, predictions.folds)
-                by_class[code] = Scores(
+                by_class[code] = self._scores(
                     dict(zip(CLASS_MEASURES, values, strict=True)),
-                    self._shifts(dict(zip(CLASS_MEASURES, own, strict=True))),
+                    dict(zip(CLASS_MEASURES, own, strict=True)),
                 )
-        return Scores(measure(predictions), self._shifts(draws), by_class)
+        return replace(self._scores(measure(predictions), draws), by_class=by_class)
 
-    def _shifts(self, draws: dict[str, Floats]) -> dict[str, Floats]:
-        # One unit is the same in every resample, which says nothing about its spread.
-        spread = 1.0 if self.weights.shape[1] > 1 else np.nan
-        return {name: (draw[1:] - draw[0]) * spread for name, draw in draws.items()}
+    def _scores(self, values: dict[str, float], draws: dict[str, Floats]) -> Scores:
+        shifts = {name: draw[1:] - draw[0] for name, draw in draws.items()}
+        return Scores(values, shifts, self.weights.shape[1])
 
     def _ranking(
         self, truth: NDArray[np.bool_], risk: Floats, folds: list[Index]
@@ -149,11 +157,3 @@ class Bootstrap:
 def stretches(rows: int) -> Index:
     """Units for rows in order: the cube root of their number in equal blocks, and at least ten."""
     return np.arange(rows) * max(10, round(rows ** (1 / 3))) // rows
-
-
-def _interval(value: float, shifts: Floats) -> Estimate:
-    shifts = shifts[~np.isnan(shifts)]
-    if len(shifts) < RESAMPLES / 2:
-        return Estimate(value, np.nan, np.nan)
-    low, high = value + np.quantile(shifts, [0.025, 0.975])
-    return Estimate(value, float(low), float(high))

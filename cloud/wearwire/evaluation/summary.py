@@ -20,8 +20,6 @@ from wearwire.evaluation.results import Comparison
 from wearwire.evaluation.stream import STREAM_BASELINES
 from wearwire.models.methods import BASELINES
 
-# With fewer units than this, resampling them understates the spread.
-FEW_UNITS = 10
 HEADLINE = ("accuracy", "sensitivity", "specificity", "brier", "calibration_slope")
 
 
@@ -78,8 +76,6 @@ class Summary:
             notes.append(
                 f"{left:,} of {len(comparison.data):,} examples served for training alone."
             )
-        if (units := np.count_nonzero(np.bincount(comparison.units))) < FEW_UNITS:
-            notes.append(f"With only {units} {comparison.resampled}, the intervals are too narrow.")
         for name, result in comparison.results.items():
             notes += [f"{name}: {note}" for note in result.notes]
         return notes
