@@ -37,11 +37,13 @@ def login(folder, name):
     return topics.level(name), credentials.read_password(credentials.client_file(folder, name))
 
 
-def connect(url, username=None, password=None, ca_file=None):
+def connect(url, username=None, password=None, ca_file=None, **certificate):
     """Returns once the broker has accepted the link, and raises if either side refuses."""
 
     async def run():
-        endpoint = Endpoint.parse(url, username=username, password=password, ca_file=ca_file)
+        endpoint = Endpoint.parse(
+            url, username=username, password=password, ca_file=ca_file, **certificate
+        )
         link = Link(endpoint, "test", print, lambda: task.cancel())
         task = asyncio.create_task(link.run())
         await asyncio.wait([task], timeout=30)

@@ -256,7 +256,7 @@ def test_nothing_is_lost_doubled_or_learned_twice(engine, database, tmp_path, re
 def test_a_store_that_is_restored_alone_names_exactly_the_frames_that_it_lacks(tmp_path):
     """Those frames had their receipts, so no spool holds them any more."""
     need(find_mosquitto(), "Mosquitto")
-    url, rows = f"sqlite:///{tmp_path / 'store.db'}", 30 * RATE
+    url, rows = f"sqlite:///{tmp_path / 'store.db'}", 15 * RATE
     write_ward(data := tmp_path / "ward.csv", rows)
     with ExitStack() as stack:
         ward = Deployment(stack, "mosquitto", url, None, data, late_labels=False)

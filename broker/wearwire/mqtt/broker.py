@@ -62,13 +62,15 @@ def local_broker(
     credentials: Path | None = None,
     certificate: Path | None = None,
     key: Path | None = None,
+    client_ca: Path | None = None,
 ) -> Iterator[Running]:
     """A broker in a child process that ends with this one. Port 0 picks a free port.
 
     `credentials` is a folder that `wearwire.mqtt.credentials` made; changes to it take effect
-    while the broker runs. With `certificate` and `key` the broker speaks only TLS.
+    while the broker runs. With `certificate` and `key` the broker speaks only TLS, and with
+    `client_ca` it also requires of each client a certificate that this authority signed.
     """
-    if (certificate is None) != (key is None):
+    if (certificate is None) != (key is None) or (client_ca and not certificate):
         raise DataError("TLS needs both --cert-file and --key-file")
     if credentials is not None and not password_file(credentials).exists():
         raise DataError(f"{credentials} holds no credentials; run wearwire credentials issue")
@@ -88,7 +90,8 @@ def local_broker(
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="wearwire-broker-")))
         settings = folder / "mosquitto.conf"
         output = stack.enter_context((folder / "log").open("wb"))
-        settings.write_text(_settings(address, port, credentials, certificate, key), "utf-8")
+        tls = {"certfile": certificate, "keyfile": key, "cafile": client_ca}
+        settings.write_text(_settings(address, port, credentials, tls), "utf-8")
         commands = {
             "mosquitto": [str(find_mosquitto()), "-c", str(settings)],
             "amqtt": [sys.executable, "-m", "wearwire.mqtt.embedded", address, str(port)],
@@ -129,14 +132,14 @@ def _engines(engine: str, secured: bool) -> list[str]:
 
 
 def _settings(
-    address: str, port: int, credentials: Path | None, certificate: Path | None, key: Path | None
+    address: str, port: int, credentials: Path | None, tls: dict[str, Path | None]
 ) -> str:
     """The packaged settings, with this broker's listener and files."""
     passwords = credentials and password_file(credentials).resolve()
     ours = {
         "listener": f"{port} {address}",
-        "certfile": certificate and certificate.resolve(),
-        "keyfile": key and key.resolve(),
+        **{name: file and file.resolve() for name, file in tls.items()},
+        "require_certificate": tls["cafile"] and "true",
         "password_file": passwords,
         "acl_file": passwords and passwords.with_name("acl"),
         "allow_anonymous": "false" if passwords else "true",

@@ -71,4 +71,9 @@ def refusal(error: OSError | None, broker: object) -> str | None:
             f"the broker at {broker} wants a client certificate that it trusts "
             f"({alert.lower().replace('_', ' ')}); give one with --cert-file and --key-file"
         )
+    if alert == "HANDSHAKE_FAILURE":
+        return (
+            f"the broker at {broker} refused the TLS handshake: it wants a client certificate "
+            "(--cert-file and --key-file), or has no cipher in common with this client"
+        )
     return None

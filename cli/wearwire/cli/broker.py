@@ -28,6 +28,7 @@ engine_option = click.option(
 @credentials_option
 @click.option("--cert-file", type=FILE, help="Serve TLS with this PEM certificate chain.")
 @click.option("--key-file", type=FILE, help="The certificate's private key.")
+@click.option("--client-ca-file", type=FILE, help="Require client certificates from this CA.")
 @json_option
 def command(
     port: int,
@@ -36,12 +37,15 @@ def command(
     credentials: Path | None,
     cert_file: Path | None,
     key_file: Path | None,
+    client_ca_file: Path | None,
     as_json: bool,
 ) -> None:
     """Run an MQTT broker until Ctrl-C. It prints its URL once it accepts connections."""
     with (
         suppress(KeyboardInterrupt),
-        local_broker(port, engine, host, credentials, cert_file, key_file) as broker,
+        local_broker(
+            port, engine, host, credentials, cert_file, key_file, client_ca_file
+        ) as broker,
     ):
         found = {"url": broker.url, "engine": broker.engine, "port": broker.port, "pid": broker.pid}
         emit(found, as_json, f"{broker.engine} is listening at {broker.url}")
