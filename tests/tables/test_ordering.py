@@ -24,8 +24,24 @@ def replayed(found, size=3):
         ([5, 6, 7, 8, 0, 1, 2, 3], [4, 5, 6, 7, 0, 1, 2, 3]),
         ([0, 1, 2, 0, 1, 2], [0, 1, 2, 3, 4, 5]),
         ([3, 2, 1, 0, 2, 1, 0], [6, 5, 4, 3, 2, 1, 0]),
+        ([0, 1, 2, 3, 4, 5, 4, 5, 6], list(range(9))),
+        ([8, 7, 6, 5, 7, 6, 5, 4, 3, 2, 1], list(range(10, -1, -1))),
+        ([20, 21, 22, 23, *range(24)], list(range(28))),
+        ([0, 1, 2, 3, 7, 8, 4, 5, 6, 9], [0, 1, 2, 3, 6, 7, 8, 4, 5, 9]),
     ],
-    ids=["rising", "newest first", "shuffled", "late", "blocks", "restart", "both"],
+    ids=[
+        "rising",
+        "newest first",
+        "shuffled",
+        "late",
+        "blocks",
+        "restart",
+        "both",
+        "set back",
+        "set back, newest first",
+        "counter wraps",
+        "late block",
+    ],
 )
 def test_order_of_one_recording(table, times, positions):
     found = table(clock(times), time="t")
@@ -89,10 +105,33 @@ def test_times_of_day_do_not_mix_the_days(table):
         for day, hours in enumerate([(8, 14), (10, 16), (12, 20)], 1)
         for hour in hours
     )
+    dated = table(text, time="clock").read()
+    assert dated["x"].tolist() == [108, 114, 210, 216, 312, 320]
+    assert str(dated["clock"][2]) == "2024-03-02T10:30:00.000000"
     with pytest.raises(DataError, match="--run"):
-        table(text, time="clock")
+        table(text.replace("2024-03-0", "d"), time="clock")
     found = table(text, time="clock", run="date").read()["x"].tolist()
     assert found == [108, 114, 210, 216, 312, 320]
+
+
+def test_a_night_that_is_newest_first_or_whose_clock_is_set_back(table):
+    minutes = [*range(22 * 60, 27 * 60, 10), *range(26 * 60, 30 * 60, 10)]
+    rows = [f"{m // 60 % 24:02}:{m % 60:02}:00,{n}\n" for n, m in enumerate(minutes)]
+    for lines in (rows, rows[::-1]):
+        found = table("clock,x\n" + "".join(lines), time="clock")
+        assert found.read()["x"].tolist() == list(range(len(rows)))
+
+
+def test_packets_of_two_sensors_are_merged_by_time(table):
+    times = [10 * (n // 2) + 2 * k + n % 2 for n in range(2, 40) for k in range(5)]
+    assert table(clock([-500, *times]), time="t").read()["t"].tolist() == [-500, *sorted(times)]
+
+
+def test_a_kept_time_is_a_feature_too(table):
+    found = table("hour,x,ill\n2,5,no\n1,6,yes\n", time="hour", keep=("hour",))
+    assert [column.name for column in found.schema.features] == ["hour", "x"]
+    assert found.read().seconds().tolist() == [3600, 7200]
+    assert found.read()["hour"].tolist() == [1, 2]
 
 
 def test_a_recording_goes_on_past_midnight(table):

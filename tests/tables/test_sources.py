@@ -79,9 +79,46 @@ def test_each_file_of_a_folder_or_pattern_is_a_subject(tmp_path):
         np.testing.assert_array_equal(found.read()["hr"], [70.5, np.nan, 61, 62])
         assert f"line 3 of {tmp_path}/p2.csv" in found.warnings[0]
     assert open_table(tmp_path, DataOptions(subject="y")).schema["subject"].role is Role.RUN
-    (tmp_path / "p3.csv").write_text("pulse,y\n1,0\n")
-    with pytest.raises(DataError, match=r"p3\.csv .* differ in the columns \['hr', 'pulse'\]"):
+    (tmp_path / "p3.csv").write_text("pulse,age\n1,0\n")
+    with pytest.raises(DataError, match=r"p3\.csv .* differ in the columns \['age', 'hr'"):
         open_table(tmp_path)
+
+
+@pytest.mark.parametrize("suffix", [".psv", ".log", ".txt", ""])
+def test_files_that_read_singly_read_together(tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr("wearwire.tables.loading.FILES_AT_ONCE", 3)
+    for n in range(8):
+        total = "Total|1\n" * (n == 4)
+        (tmp_path / f"p{n}{suffix}").write_text(f"hr|y\n{n}|0\n{'off' if n == 7 else n}|1\n{total}")
+    (tmp_path / "p8.export").write_text("hr|y\n8|0\n")
+    (tmp_path / "study.json").write_text("{}")
+    for source in (tmp_path, tmp_path / "p*"):
+        found = open_table(source)
+        batch = found.read()
+        assert batch.texts("subject").tolist() == [f"p{n // 2}" for n in range(17)]
+        assert batch.texts("hr").tolist() == [*"001122334455667", None, "8"]
+        assert any(f"line 3 of {tmp_path}/p7" in warning for warning in found.warnings)
+    assert any("study.json" in note for note in open_table(tmp_path).notes)
+
+
+def test_a_file_may_lack_a_column_or_spell_it_in_capitals(tmp_path):
+    (tmp_path / "a.csv").write_text("hr,ill\n61,no\n")
+    (tmp_path / "b.csv").write_text("HR,spo2,Ill\n90,88,yes\n")
+    batch = open_table(tmp_path).read()
+    assert (batch.schema.names, batch.schema.positive) == (("subject", "hr", "spo2", "ill"), "yes")
+    assert batch.texts("spo2").tolist() == [None, "88"]
+
+
+def test_tables_of_the_same_people_are_joined(tmp_path):
+    (tmp_path / "a.csv").write_text("who,t,hr\nx,1,61\nx,2,62\ny,1,70\n")
+    (tmp_path / "b.csv").write_text("who,t,steps\ny,1,9\nx,0,5\nx,2,7\n")
+    options = DataOptions(subject="who", time="t", no_label=True)
+    batch = open_table(tmp_path, options).read()
+    assert batch.schema.names == ("who", "t", "hr", "steps")
+    assert batch.texts("hr").tolist() == [None, "61", "62", "70"]
+    assert batch.texts("steps").tolist() == ["5", None, "7", "9"]
+    (tmp_path / "c.csv").write_text("who,t,hr\nx,1,99\n")
+    assert open_table(tmp_path, options).rows == 7
 
 
 def test_files_of_one_name_go_by_their_folders(tmp_path):

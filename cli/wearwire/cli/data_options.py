@@ -31,6 +31,7 @@ OPTIONS: dict[str, tuple[str | None, str, dict[str, Any]]] = {
     "--where": ("EXPR", "Keep the rows for which this SQL condition holds.", {}),
     "--window": ("N", "Models read windows of N consecutive rows.", COUNT),
     "--stride": ("N", "Rows from one window to the next.", COUNT),
+    "--skip": ("N", "Lines above the header. Default: found from the file.", {"type": int}),
     "--header/--no-header": (None, "Whether the first row holds names.", {"default": None}),
     "--delimiter": ("CHAR", "The separator, or the word tab, if it is not found.", {}),
     "--decimal": ("CHAR", "The decimal mark, where 1,234 could be read two ways.", {}),

@@ -1,21 +1,24 @@
 """From files to a typed table: cells, then rows, kinds, roles, classes and order."""
 
+import re
+
 from wearwire.tables.files import natural
 from wearwire.tables.loading import Cells
 from wearwire.tables.options import DataOptions
-from wearwire.tables.ordering import find_order, pass_midnights
+from wearwire.tables.ordering import find_order
 from wearwire.tables.roles import choose_positive, looks_like_classes, named_roles, why_no_feature
 from wearwire.tables.selection import select
 from wearwire.tables.table import StoredTable
+from wearwire.tables.time_column import TIME_COPY, TimeColumn
 from wearwire.tables.type_inference import TypedColumn, TypeInference
 from wearwire.wire.batch import as_text
 from wearwire.wire.errors import DataError
 from wearwire.wire.limits import MAX_CLASSES
-from wearwire.wire.names import LABELS, names_date, names_remarks, names_time, unit_of
+from wearwire.wire.names import LABELS, names_remarks, names_time
 from wearwire.wire.schema import Column, Kind, Role, Schema
-from wearwire.wire.time_units import TIME_UNITS, unit_since_1970
 
 STEP_SAMPLE_ROWS = 2_000
+ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d")
 
 
 class TableBuilder:
@@ -24,6 +27,8 @@ class TableBuilder:
     def __init__(self, cells: Cells, options: DataOptions) -> None:
         self.cells, self.engine, self.options = cells, cells.engine, options
         self.engine.seal()
+        keys = (options.label, options.subject, options.run, options.time)
+        cells.split_pairs(whole=[*filter(None, keys), *options.category, *options.drop])
         self.names, self.notes = self.cells.names, self.cells.notes
         self.roles = named_roles(self.cells, options)
         self.typed: dict[int, TypedColumn] = {}
@@ -31,24 +36,24 @@ class TableBuilder:
 
     def read(self) -> StoredTable:
         rows = self._convert()
+        subject, run, time = map(self._key, (Role.SUBJECT, Role.RUN, Role.TIME))
+        if self.cells.uneven and (joined := self._join_files(subject, time)):
+            rows, run = joined, None
         classes, positive = self._classes()
         self._set_aside()
-        subject, run, time = map(self._key, (Role.SUBJECT, Role.RUN, Role.TIME))
-        stamped = time is not None and self.typed[time].kind is Kind.TIMESTAMP
-        keys = [f"v{n}" for n in (subject, run) if n is not None]
-        clock = time is not None and self.typed[time].clock
-        if clock and (midnights := pass_midnights(self.engine, keys, f"v{time}")):
-            self.notes.append(f"time passes midnight {midnights:,} time(s); each adds a day")
+        clock = None
+        if time is not None:
+            clock = TimeColumn(self.cells, self.typed, self.roles, self.options)
+            self.typed[time] = clock.prepare()
         order = find_order(
             self.engine,
             None if subject is None else f"v{subject}",
             None if run is None else f"v{run}",
-            None if time is None else f"epoch_us(v{time})" if stamped else f"v{time}",
+            None if clock is None else clock.sql,
         )
-        if order.shuffled and time is not None and run is None:
-            self._refuse_mixed_days(time)
-        unit = 1.0 if time is None or stamped else self._time_unit(time)
-        period = order.period and order.period * (1e-6 if stamped else unit)
+        unit, period = (1.0, None) if clock is None else clock.settle(order, self.choices)
+        if time is not None and time in self._named("keep"):
+            self._copy_time(time)
         columns = tuple(
             Column(self.names[n], typed.kind, self.roles.get(n, Role.FEATURE), typed.categories)
             for n, typed in self.typed.items()
@@ -66,7 +71,7 @@ class TableBuilder:
 
     def _convert(self) -> int:
         """Fill the table `typed`, and count its rows."""
-        dropped = {self.cells.find(name, "--drop") for name in self.options.drop}
+        dropped = self._named("drop")
         for n in dropped.intersection(self.roles):
             raise DataError(f"--drop and --{self.roles[n]} both name {self.names[n]!r}")
         columns = [n for n in range(len(self.names)) if n not in dropped]
@@ -134,15 +139,18 @@ class TableBuilder:
 
     def _set_aside(self) -> None:
         """Identifiers, clocks, dates and free text are replayed, but no model sees them."""
-        kept = {self.cells.find(name, "--keep") for name in self.options.keep}
-        kept |= {self.cells.find(name, "--category") for name in self.options.category}
+        kept = self._named("keep") | self._named("category")
         for n, typed in self.typed.items():
             if n in self.roles or n in kept:
                 continue
             counts_up = typed.kind is Kind.INTEGER and typed.distinct == typed.cells
             clock = names_time(self.names[n]) and typed.kind in (Kind.INTEGER, Kind.NUMBER)
             steps = self._steps(n) if counts_up or clock else (0.0, 0.0)
-            if why := why_no_feature(self.names[n], typed, steps):
+            why = why_no_feature(self.names[n], typed, steps)
+            # R and pandas write a table's row labels first, and leave their name empty.
+            if counts_up and self.names[n] == "c1" and "c2" not in self.names and typed.cells > 9:
+                why = why or "it has no name, and is an identifier that numbers the rows"
+            if why:
                 self.roles[n] = Role.OTHER
                 self.notes.append(f"{self.names[n]!r} is not a feature: {why}")
 
@@ -166,31 +174,48 @@ class TableBuilder:
                 f"{self.cells.name}, {self.cells.place(first)}: the {role} {self.names[n]!r} is "
                 f"""missing; leave such rows out with --where '"{self.names[n]}" IS NOT NULL'"""
             )
+        if rounded := next(filter(ROUNDED.fullmatch, self.typed[n].categories), None):
+            raise DataError(
+                f"{self.cells.name}: a spreadsheet has rounded the {role} {self.names[n]!r}, as in "
+                f"{rounded!r}, so different ones may look alike; export the file again"
+            )
         return n
 
-    def _refuse_mixed_days(self, time: int) -> None:
-        """Sorting by the time of day alone would deal the rows of different days together."""
-        for n, typed in self.typed.items():
-            dated = typed.kind is Kind.TIMESTAMP or names_date(self.names[n])
-            if self.typed[time].clock and n != time and dated and typed.distinct > 1:
-                raise DataError(
-                    f"{self.names[time]!r} holds times of day, and {self.names[n]!r} several "
-                    "dates; name that with --run to keep the days apart, or --drop it"
-                )
+    def _named(self, option: str) -> set[int]:
+        names = getattr(self.options, option)
+        return {n for name in names for n in self.cells.find_all(name, f"--{option}")}
 
-    def _time_unit(self, n: int) -> float:
-        name = self.names[n]
-        if self.typed[n].clock:
-            return 1.0
-        unit, why = self.options.time_unit, "from --time-unit"
-        if unit is None:
-            unit, why = unit_of(name), "from its name"
-        if unit is None:
-            [(earliest,)] = self.engine.run(f"SELECT min(v{n}) FROM typed")
-            unit, why = unit_since_1970(earliest), "as a count since 1970"
-            if names_date(name) and 20_000 < earliest < 60_000:
-                unit, why = "d", "as a spreadsheet counts dates"
-        if unit is None:
-            unit, why = "s", "assumed; --time-unit says otherwise"
-        self.choices.append(f"time {name!r} is in {unit} ({why})")
-        return TIME_UNITS[unit]
+    def _join_files(self, subject: int | None, time: int | None) -> int | None:
+        """Make one row of those that files of different columns have for a subject and time.
+
+        Counts the rows, or gives None where that would join nothing, or lose a value.
+        """
+        if subject in (None, 0) or time is None or self.options.run or self.typed[time].clock:
+            self.notes.append(
+                "the files differ in their columns, so some cells are missing; tables of the same "
+                "people are joined if --subject and --time name columns that they share"
+            )
+            return None
+        values = [f"v{n}" for n in self.typed if n]
+        grouped = f"FROM typed GROUP BY v{subject}, v{time}"
+        agree = " AND ".join(f"min({v}) IS NOT DISTINCT FROM max({v})" for v in values)
+        [(rows, before, lossless)] = self.engine.run(f"""SELECT count(*), sum(n), bool_and(agree)
+            FROM (SELECT count(*) AS n, {agree} AS agree {grouped})""")
+        if rows == before or not lossless:
+            self.notes.append("the files differ in their columns, so some cells are missing")
+            return None
+        self.engine.run(f"""CREATE OR REPLACE TABLE typed AS
+            FROM (SELECT min(pos) AS pos, {", ".join(f"min({v}) AS {v}" for v in values)} {grouped})
+            ORDER BY min(pos) OVER (PARTITION BY v{subject}), v{time}""")
+        self.typed.pop(0, None)
+        self.roles.pop(0, None)
+        self.choices.append(f"the files' {before:,} rows are joined on their subject and time")
+        return int(rows)
+
+    def _copy_time(self, n: int) -> None:
+        """A column has one role. The feature keeps the name, since models find inputs by name."""
+        copy, name = len(self.names), self.names[n] + TIME_COPY
+        self.engine.run(f"CREATE OR REPLACE TABLE typed AS SELECT *, v{n} AS v{copy} FROM typed")
+        self.names = [*self.names, name]
+        self.typed[copy], self.roles[copy] = self.typed[n], self.roles.pop(n)
+        self.choices.append(f"{self.names[n]!r} is a feature too; as the time it is named {name!r}")

@@ -4,11 +4,13 @@ import bz2
 import glob
 import gzip
 import lzma
+import mimetypes
 import re
 import zipfile
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from os.path import commonpath
 from pathlib import Path, PurePath
@@ -18,8 +20,9 @@ from wearwire.tables.formats.part import InputFile
 from wearwire.wire.errors import DataError
 
 PACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-# Beside real tables, these are more likely a description of them.
-PERHAPS_TABLES = (".txt", ".data", ".dat", ".tab", ".json")
+# Beside tables, files of another kind describe them, unless they are this many times as many.
+OUTNUMBERING = 4
+DESCRIPTIONS = re.compile(r"image/|audio/|video/|.*/(pdf|html|markdown|x-python|msword)")
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Files:
     name: str
     files: list[InputFile]
     subjects: Sequence[str] = ()
+    left_out: Sequence[str] = ()
 
 
 def find_files(data: str | Path, suffixes: Collection[str]) -> Files:
@@ -36,16 +40,15 @@ def find_files(data: str | Path, suffixes: Collection[str]) -> Files:
     path = Path(data).expanduser()
     if path.is_file():
         files = _unpack(path)
-        files = files if len(files) == 1 else _tables(files, suffixes, data)
-        return Files(str(data), files, _subjects(files) if len(files) > 1 else ())
+        found = Files(str(data), files) if len(files) == 1 else _tables(files, suffixes, data)
+        return found if len(found.files) > 1 else replace(found, subjects=())
     if path.is_dir():
         paths = [p for p in path.rglob("*") if not _hidden(p.relative_to(path))]
     else:
         paths = [Path(p) for p in glob.glob(str(path), recursive=True)]  # noqa: PTH207 - absolute
         if not paths:
             raise DataError(f"{data}: no such file, folder or data set")
-    files = _tables([file for p in paths if p.is_file() for file in _unpack(p)], suffixes, data)
-    return Files(str(data), files, _subjects(files))
+    return _tables([file for p in paths if p.is_file() for file in _unpack(p)], suffixes, data)
 
 
 def _unpack(path: Path) -> list[InputFile]:
@@ -85,12 +88,32 @@ def _hidden(path: PurePath) -> bool:
     return any(part.startswith((".", "~$", "__MACOSX")) for part in path.parts)
 
 
-def _tables(files: list[InputFile], known: Collection[str], within: str | Path) -> list[InputFile]:
+def _tables(files: list[InputFile], known: Collection[str], within: str | Path) -> Files:
+    """Of several files, those of the prevailing kind, and any other with the same first line."""
+    files = sorted(files, key=lambda file: natural(file.name))
     files = [file for file in files if not file.stem.lower().startswith(("readme", "licen"))]
-    for suffixes in (set(known).difference(PERHAPS_TABLES), PERHAPS_TABLES):
-        if tables := [file for file in files if file.suffix in suffixes]:
-            return sorted(tables, key=lambda file: natural(file.name))
-    raise DataError(f"{within} holds no table ({', '.join(known)})")
+    kinds: dict[str | None, list[InputFile]] = defaultdict(list)
+    for file in files:
+        # A .json file often only describes a table.
+        kinds[None if file.suffix in known and file.suffix != ".json" else file.suffix].append(file)
+    weights = {
+        kind: len(members) * (OUTNUMBERING if kind is None else 1)
+        for kind, members in kinds.items()
+        if not DESCRIPTIONS.match(mimetypes.guess_type(f"a{kind}")[0] or "")
+    }
+    if not weights:
+        raise DataError(f"{within} holds no table ({', '.join(known)})")
+    chosen = kinds.pop(max(weights, key=lambda kind: (weights[kind], kind is None, kind == ".txt")))
+    header = _first_line(chosen[0])
+    others = [file for members in kinds.values() for file in members]
+    left_out = {file.name: None for file in others if _first_line(file) != header}
+    tables = [file for file in files if file.name not in left_out]
+    return Files(str(within), tables, _subjects(tables), list(left_out))
+
+
+def _first_line(file: InputFile) -> bytes:
+    with file.reading(), file.open() as raw:
+        return raw.readline(1 << 16).strip()
 
 
 def _subjects(files: list[InputFile]) -> list[str]:

@@ -54,7 +54,7 @@ class CellFormat:
 DELIMITED = CellFormat(read_delimited)
 # By the end of a file's name. Any other is read as delimited text.
 FORMATS: dict[str, Format] = {
-    **dict.fromkeys((".csv", ".tsv"), DELIMITED),
+    **dict.fromkeys((".csv", ".tsv", ".psv"), DELIMITED),
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), CellFormat(read_json)),
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), CellFormat(read_workbook)),
     ".arff": CellFormat(read_arff),
@@ -92,6 +92,11 @@ def _open(source: str | Path | frames.DataFrame, options: DataOptions) -> Table:
     found = find_files(data_set_file(str(source)) if known else source, FORMATS)
     found = replace(found, name=str(source))
     table = FORMATS.get(found.files[0].suffix, DELIMITED).open(found, options)
+    if found.left_out:
+        table.choices.append(
+            f"left out {len(found.left_out):,} file(s) of other kinds, such as "
+            f"{found.left_out[0]}; a pattern, as in 'data/*.txt', names the files to read"
+        )
     if known:
         table.choices.insert(0, f"{source} is UCI data set {known.uci_id}, by {known.credit}")
     return table

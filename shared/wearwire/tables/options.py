@@ -34,6 +34,7 @@ class DataOptions:
     date_format: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    skip: int | None = None
 
     def __post_init__(self) -> None:
         if self.no_label and (self.label is not None or self.positive is not None):
@@ -53,6 +54,8 @@ class DataOptions:
                 raise DataError(f"--missing takes COL=VALUE, as in Glucose=0, not {rule!r}")
         if any(rows is not None and rows < 1 for rows in (self.window, self.stride)):
             raise DataError("--window and --stride count rows, so they are at least 1")
+        if self.skip is not None and self.skip < 0:
+            raise DataError("--skip counts lines, so it is at least 0")
         if self.stride is not None and self.window is None:
             raise DataError("--stride needs --window")
 
@@ -79,8 +82,8 @@ def option_fields(given: Mapping[str, Any], origin: str = "") -> dict[str, Any]:
             value = [f"{c}={_word(v)}" for c, values in value.items() for v in _listed(values)]
         if defaults[name] == ():
             found[name] = tuple(map(_word, _listed(value)))
-        elif name in ("window", "stride", "header", "no_label"):
-            kind, example = (int, "64") if name in ("window", "stride") else (bool, "true")
+        elif name in ("window", "stride", "skip", "header", "no_label"):
+            kind, example = (bool, "true") if name in ("header", "no_label") else (int, "64")
             value = value.item() if hasattr(value, "item") else value  # numpy's own numbers
             if type(value) is not kind:
                 raise DataError(f"{origin}{key} takes a value such as {example}, not {value!r}")

@@ -12,6 +12,10 @@ from wearwire.tables.engine import Engine
 MAX_RESTART_SHARE = 0.25
 # A clock has restarted when it falls to within this share of its span from where it began.
 RESTART_MARGIN = 0.25
+# A clock is set back seldom: this many times, and once more for so many rows.
+SET_BACKS, ROWS_PER_SET_BACK = 4, 10_000
+# With more steps against the flow than this, times of day are shuffled and pass no midnight.
+MAX_STRAY_SHARE = 0.05
 PERIOD_SAMPLE_ROWS = 50_000
 DAY_SECONDS = 86_400
 
@@ -20,28 +24,38 @@ DAY_SECONDS = 86_400
 class Order:
     """Queries for `typed` in each order, or None where that is the file's.
 
-    `grouped` keeps a subject's rows together, and `live` has subjects side by side.
+    `grouped` keeps a subject's rows together, and `live` has subjects side by side. `tied` says
+    that most rows have the time of the row before.
     """
 
     grouped: str | None = None
     live: str | None = None
     period: float | None = None
     shuffled: bool = False
+    tied: bool = False
     notes: list[str] = field(default_factory=list)
 
 
 def pass_midnights(engine: Engine, keys: list[str], clock: str) -> int:
-    """Add a day to times of day after each midnight, if time then only rises. Counts midnights."""
+    """Add a day to times of day after each midnight, if time then runs one way. Counts them."""
     over = f"({'PARTITION BY ' * bool(keys)}{', '.join(keys)} ORDER BY pos)"
     steps = f"SELECT *, {clock} - lag({clock}) OVER {over} AS step FROM typed"
-    midnight = f"(step < {-DAY_SECONDS / 2}) IS TRUE"
-    [(back, midnights)] = engine.run(
-        f"SELECT count(*) FILTER (step < 0), count(*) FILTER ({midnight}) FROM ({steps})"
-    )
-    if not 0 < midnights == back:
+    half = DAY_SECONDS / 2
+    [(falls, rises, back, forward)] = engine.run(f"""SELECT
+        count(*) FILTER (step < {-half}), count(*) FILTER (step > {half}),
+        count(*) FILTER (step >= {-half} AND step < 0),
+        count(*) FILTER (step > 0 AND step <= {half})
+        FROM ({steps})""")
+    # In a file that is newest first, the clock leaps up at midnight.
+    sign, midnights = (1, falls) if forward >= back else (-1, rises)
+    if not midnights or min(back, forward) > MAX_STRAY_SHARE * (back + forward):
         return 0
+    passed = f"sum((({sign} * step < {-half}) IS TRUE)::INTEGER)"
+    days = f"{passed} OVER {over}"
+    if sign < 0:
+        days = f"{passed} OVER {over.replace('ORDER BY pos', '')} - {days}"
     engine.run(f"""UPDATE typed SET {clock} = {clock} + {DAY_SECONDS} * days
-        FROM (SELECT pos, sum(({midnight})::INTEGER) OVER {over} AS days FROM ({steps})) AS counted
+        FROM (SELECT pos, {days} AS days FROM ({steps})) AS counted
         WHERE typed.pos = counted.pos AND days > 0""")
     return int(midnights)
 
@@ -80,6 +94,7 @@ def _key_by_time(engine: Engine, rows: str, within: str, order: Order) -> tuple[
             count(*) FILTER (t = before)
         FROM (SELECT t, lag(t) OVER ({within} ORDER BY i) AS before FROM ({rows}))""")
     place, restart = "i", "0"
+    order.tied = level > forward + back
     if back > forward:
         place, forward, back = "-i", back, forward
     # Where most rows share their time, as dates do, the table is no recording and has no runs.
@@ -91,9 +106,15 @@ def _key_by_time(engine: Engine, rows: str, within: str, order: Order) -> tuple[
             FROM ({rows}) WINDOW w AS ({within} ORDER BY {place})"""
     engine.run(f"""CREATE TABLE keys AS SELECT i, {place} AS place, s, r, t, {restart} AS restart
         FROM ({rows}) {"" if restart == "0" else "ORDER BY i"}""")
-    [(restarts,)] = engine.run("SELECT count(DISTINCT (s, r, restart)) FROM keys WHERE restart > 0")
+    counted = "SELECT count(DISTINCT (s, r, restart)) FROM keys WHERE restart > 0"
+    [(restarts,)] = engine.run(counted)
+    if restart != "0" and back > restarts:
+        _split_at_set_backs(engine)
+        [(restarts,)] = engine.run(counted)
     if restarts:
-        order.notes.append(f"time restarts {restarts:,} time(s); each restart begins a new run")
+        order.notes.append(
+            f"time restarts or is set back {restarts:,} time(s); each begins a new run"
+        )
     order.shuffled = back > restarts
     if order.shuffled or place == "-i":
         found = "out of order" if order.shuffled else "newest first"
@@ -103,6 +124,38 @@ def _key_by_time(engine: Engine, rows: str, within: str, order: Order) -> tuple[
         FROM (SELECT s, r, restart, t FROM keys ORDER BY ALL LIMIT {PERIOD_SAMPLE_ROWS}))""")
     order.period = period and float(f"{period:.6g}")
     return place, place == "i" and not back, restarts
+
+
+def _split_at_set_backs(engine: Engine) -> None:
+    """Restart where the clock goes back and covers the same times again, as when summer time ends.
+
+    Sorting would interleave such rows with the earlier ones. Rows that were only written late
+    are few, or sort into a gap together.
+    """
+    engine.run(f"""CREATE OR REPLACE TABLE keys AS
+        WITH steps AS (
+            SELECT *, lag(t) OVER file AS before,
+                (lag(i) OVER file != lag(i) OVER sorted)::INTEGER
+                    + (t = lag(t) OVER sorted AND t != lag(t) OVER file)::INTEGER AS interleaved
+            FROM keys
+            WINDOW file AS (PARTITION BY s, r, restart ORDER BY place),
+                sorted AS (PARTITION BY s, r, restart ORDER BY t, place)),
+        rises AS (
+            SELECT *, count(*) FILTER (t < before) OVER (run ORDER BY place) AS rise,
+                count(*) FILTER (t < before) OVER run
+                    <= {SET_BACKS} + count(*) OVER run // {ROWS_PER_SET_BACK} AS seldom
+            FROM steps WINDOW run AS (PARTITION BY s, r, restart)),
+        reached AS (
+            SELECT *, max(before) FILTER (t < before)
+                OVER (PARTITION BY s, r, restart, rise) AS high
+            FROM rises),
+        judged AS (
+            SELECT *, t < before AND seldom AND sum(interleaved) FILTER (t <= high)
+                OVER (PARTITION BY s, r, restart, rise) > 2 AS set_back
+            FROM reached)
+        SELECT i, place, s, r, t, (restart + count(*) FILTER (set_back)
+            OVER (PARTITION BY s, r ORDER BY place))::INTEGER AS restart
+        FROM judged ORDER BY i""")
 
 
 def _line_up(engine: Engine, step: float) -> None:

@@ -30,6 +30,8 @@ def named_roles(cells: Cells, options: DataOptions) -> dict[int, Role]:
             if column in roles:
                 raise DataError(f"--{roles[column]} and --{role} both name {name!r}")
             roles[column] = role
+    if cells.time and Role.TIME not in roles.values() and cells.time not in options.drop:
+        roles.setdefault(cells.find(cells.time, "--time"), Role.TIME)
     if cells.file_column and 0 not in roles and cells.file_column not in options.drop:
         for role in (Role.SUBJECT, Role.RUN):
             if role not in roles.values():

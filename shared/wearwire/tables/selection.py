@@ -33,7 +33,7 @@ def _blanked(cells: Cells, roles: dict[int, Role], options: DataOptions) -> dict
     for rule in options.missing:
         name, _, value = rule.rpartition("=")
         others = [n for n in range(len(cells.names)) if n not in roles]
-        for column in others if name == "*" else [cells.find(name, "--missing")]:
+        for column in others if name == "*" else cells.find_all(name, "--missing"):
             codes[column].append(value.strip())
     sql = {n: f"v{n}" for n in range(len(cells.names))}
     for n, values in codes.items():

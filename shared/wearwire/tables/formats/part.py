@@ -3,13 +3,15 @@
 import gzip
 import io
 import lzma
+import sys
 import unicodedata
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import IO
 
 import chardet
@@ -22,8 +24,10 @@ from wearwire.wire.schema import Kind
 # Short files fit many code pages equally well, so any other has to be named by --encoding.
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"]
 DAMAGED = (zipfile.BadZipFile, gzip.BadGzipFile, lzma.LZMAError, zlib.error, EOFError)
-BLOCK_BYTES = 1 << 20
-SAMPLED_BLOCKS = 16
+BLOCK_BYTES = 1 << 16
+SAMPLED_BLOCKS = 256
+# No `literal` holds a NUL.
+JOINED = "\0joined"
 
 
 @dataclass(frozen=True)
@@ -39,11 +43,9 @@ class InputFile:
     def encoding(self) -> str | None:
         with self.open() as raw:
             # ASCII says nothing about the encoding.
-            blocks = (raw.read(BLOCK_BYTES) for _ in range(SAMPLED_BLOCKS))
-            sample = next((block for block in blocks if not block.isascii()), b"")
-        return chardet.detect(sample, max_bytes=BLOCK_BYTES, include_encodings=ENCODINGS)[
-            "encoding"
-        ]
+            blocks = islice(iter(lambda: raw.read(BLOCK_BYTES), b""), SAMPLED_BLOCKS)
+            sample = next((b + raw.read(BLOCK_BYTES) for b in blocks if not b.isascii()), b"")
+        return chardet.detect(sample, include_encodings=ENCODINGS)["encoding"]
 
     @contextmanager
     def text(self, encoding: str | None) -> Iterator[IO[str]]:
@@ -85,9 +87,28 @@ class Part:
     place: Callable[[int], str] = lambda row: f"row {row + 1}"
     declared: dict[str, Declared] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    lines: bytes = b""
+    """A small file's rows, a line each. Thousands of such files are scanned as one, so `query`
+    then has `JOINED` for the path of their lines, each after the number of its `part`."""
+    units: dict[str, str] = field(default_factory=dict)
+    time: str | None = None
+    """The column that the format itself makes the time."""
     delimiter: str | None = None
     guarded: bool = False
     """Whether text may carry the apostrophe that keeps a formula from running."""
+
+
+def merged_order(lists: Iterable[Sequence[str]]) -> list[str]:
+    """Every name once. One that the earlier lists lack goes before the next name that they have."""
+    merged: list[str] = []
+    for names in dict.fromkeys(map(tuple, lists)):
+        place = len(merged)
+        for name in reversed(names):
+            if name in merged:
+                place = merged.index(name)
+            else:
+                merged.insert(place, name)
+    return merged
 
 
 def tidy_names(cells: list[str], notes: list[str]) -> list[str]:
@@ -100,4 +121,4 @@ def tidy_names(cells: list[str], notes: list[str]) -> list[str]:
         while name in names:
             name = f"{name}_{position}"
         names[name] = None
-    return list(names)
+    return list(map(sys.intern, names))

@@ -27,11 +27,14 @@ def read_workbook(file: InputFile, engine: Engine, options: DataOptions) -> Part
         raise DataError(f"{file.name} is not a spreadsheet that can be read: {error}") from error
     rows = [list(map(_text, row)) for row in sheet.to_python()]
     top = 1 + (sheet.start or (0, 0))[0]
-    grid = Sheet(file.name, "row", lambda: enumerate(rows, top), options.header)
+    skipped = max(0, (options.skip or 0) + 1 - top)
+    grid = Sheet(file.name, "row", lambda: enumerate(rows[skipped:], top + skipped), options)
     if options.sheet is None and len(shown) > 1:
         grid.notes.append(f"read the largest sheet, {sheet.name!r}, of {shown} (--sheet)")
     query = from_rows(engine, grid.rows(), len(grid.layout.names))
-    return Part(file, grid.layout.names, query, grid.place, notes=grid.notes)
+    return Part(
+        file, grid.layout.names, query, grid.place, notes=grid.notes, units=grid.layout.units
+    )
 
 
 def _text(cell: object) -> str:
