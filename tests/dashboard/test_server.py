@@ -8,8 +8,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support import invoke
 from tests.worker.rig import Rig, cut, vitals
+from wearwire.dashboard import timeline, views
 from wearwire.processes.commands import child
-from wearwire.store import timeline, views
+from wearwire.store import listings
 from wearwire.wire.json_values import json_values
 
 TOKEN = "a-token-of-enough-length"
@@ -88,8 +89,8 @@ def test_every_view_on_both_databases(db_url):
         rig.upkeep()
         with rig.store.read() as db:
             overview, line = views.overview(db), timeline.timeline(db, 1)
-            assert next(row["name"] for row in views.subject_list(db, "BED")["subjects"]) == "Bed-2"
-            assert len(views.alert_list(db)["alerts"]) == overview["unacknowledged"] > 0
+            assert next(row["name"] for row in listings.subject_list(db, "BED")) == "Bed-2"
+            assert len(listings.alert_list(db)) == overview["unacknowledged"] > 0
     assert (overview["readings"], overview["compression_ratio"] > 2) == (1005, True)
     assert line["axis"].tolist() == sent["t"][-600:].tolist()
     line = json_values(line)

@@ -7,11 +7,13 @@ from dataclasses import replace
 import numpy as np
 from sqlalchemy import event, text
 
+from wearwire.dashboard import export
+from wearwire.evaluation import live
 from wearwire.models import model_file
 from wearwire.models.dataset import Dataset
 from wearwire.models.online import FeatureMap, Learner, Sums
 from wearwire.models.training import train
-from wearwire.store import export, model_groups, spools, status
+from wearwire.store import model_groups, spools
 from wearwire.store.database import Store
 from wearwire.wire import frame, topics
 from wearwire.wire.batch import Batch
@@ -118,7 +120,7 @@ class Rig:
 
     def status(self):
         with self.store.read() as db:
-            return status.status(db, None, None)
+            return live.status(db, None, None)
 
     def table(self, what):
         return exported(self.store, what)

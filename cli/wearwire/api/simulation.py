@@ -18,6 +18,7 @@ from wearwire.api.model import Model, load_model
 from wearwire.api.results import Library, Part, Progress, Result, Section, cell
 from wearwire.api.scoring import open_for
 from wearwire.api.status import describe
+from wearwire.evaluation.live import status
 from wearwire.models.dataset import Dataset
 from wearwire.models.methods import DEFAULT_METHOD
 from wearwire.models.splits import holdout
@@ -27,7 +28,7 @@ from wearwire.mqtt.listening import listen
 from wearwire.processes.commands import Child, standby
 from wearwire.replay.fleet import Plan, Tally, replay
 from wearwire.store.database import Store
-from wearwire.store.status import alert_count, counts, latest_prediction, status
+from wearwire.store.status import alert_count, counts, latest_prediction
 from wearwire.tables import Table
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError, WearwireError

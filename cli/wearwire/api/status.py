@@ -13,19 +13,19 @@ MODELS = {
 }
 
 
-def describe(cohort: Mapping[str, Any]) -> Section:
-    """One cohort's metrics, for people."""
-    version = cohort["model_version"]
+def describe(group: Mapping[str, Any]) -> Section:
+    """One model group's metrics, for people."""
+    version = group["model_version"]
     heading = (
-        f"stream {cohort['stream']}{' (synthetic)' * cohort['synthetic']}, "
-        f"{cohort['features']:,} feature{'s' * (cohort['features'] != 1)}, "
+        f"stream {group['stream']}{' (synthetic)' * group['synthetic']}, "
+        f"{group['features']:,} feature{'s' * (group['features'] != 1)}, "
         f"{f'model version {version}' if version else 'no batch model'}: "
-        f"{cohort['judged']:,} labelled predictions, each made before its label was learned"
+        f"{group['judged']:,} labelled predictions, each made before its label was learned"
     )
-    rows = [("positive class", cohort["positive"])]
-    rows += [(f"AUC, {title}", cohort[key]) for key, title in MODELS.items()]
-    rows += [(name, cohort[name]) for name in ("sensitivity", "specificity", "accuracy")]
-    if episodes := cohort["episodes"]:
+    rows = [("positive class", group["positive"])]
+    rows += [(f"AUC, {title}", group[key]) for key, title in MODELS.items()]
+    rows += [(name, group[name]) for name in ("sensitivity", "specificity", "accuracy")]
+    if episodes := group["episodes"]:
         rows += [
             ("episodes caught", f"{episodes['caught']:,} of {episodes['episodes']:,}"),
             ("median delay, s", episodes["median_delay_seconds"]),

@@ -22,8 +22,8 @@ from wearwire.cli.status import note_if_unheard
 @json_option
 def command(what: str, db: str, out: Path, stream: str | None, as_json: bool) -> None:
     """Write a store's readings, predictions or alerts to a file."""
+    from wearwire.dashboard.export import EXPORTS
     from wearwire.store.database import Store
-    from wearwire.store.export import EXPORTS
     from wearwire.tables import write_table
 
     with Store(db) as store, store.read() as view:

@@ -30,10 +30,11 @@ COUNTS = ("readings", "predictions", "learned", "quarantined", "devices", "alert
 @json_option
 def command(db: str, stream: str | None, latest: int, check: bool, as_json: bool) -> None:
     """Show a store's counts and live metrics."""
+    from wearwire.evaluation.live import status
     from wearwire.store import quarantine
     from wearwire.store.database import Store
     from wearwire.store.gaps import Gap
-    from wearwire.store.status import living_workers, status
+    from wearwire.store.status import living_workers
 
     with Store(db) as store, store.read() as view:
         if check:
@@ -60,21 +61,18 @@ def command(db: str, stream: str | None, latest: int, check: bool, as_json: bool
             "webhook, which has refused {refused:,} of them.".format(**backlog)
         )
     lines += [f"Last quarantined, from {cell(m['topic'])}: {cell(m['reason'])}" for m in refused]
-    lines += [str(describe(cohort)) for cohort in found["cohorts"]]
+    lines += [str(describe(group)) for group in found["cohorts"]]
     emit(found, as_json, "\n\n".join(lines))
 
 
 def note_if_unheard(view: "Connection", stream: str | None, device: str | None = None) -> None:
     """A misspelt name would otherwise look like one with nothing to report."""
-    from sqlalchemy import select
-
-    from wearwire.store.tables import devices
+    from wearwire.store.status import streams_heard
 
     if stream is None:
         return
-    heard = select(devices.c.stream).where(devices.c.seen_at.is_not(None)).distinct()
-    if stream not in (streams := sorted(view.scalars(heard))):
+    if stream not in (streams := streams_heard(view)):
         others = f"; the store has {', '.join(map(repr, streams[:10]))}" * bool(streams)
         note(f"no reading has come on the stream {stream!r}{others}")
-    elif device and stream not in view.scalars(heard.where(devices.c.name == device)).all():
+    elif device and stream not in streams_heard(view, device):
         note(f"no reading has come from {device!r} yet")

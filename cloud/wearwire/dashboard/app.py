@@ -24,14 +24,14 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
+from wearwire.dashboard.export import EXPORTS
 from wearwire.dashboard.guard import Guard
 from wearwire.dashboard.metrics import exposition
-from wearwire.store import alerts, views
+from wearwire.dashboard.timeline import timeline
+from wearwire.dashboard.views import VIEWS, header, overview
+from wearwire.store import alerts, listings
 from wearwire.store.database import Store
-from wearwire.store.export import EXPORTS
 from wearwire.store.status import living_workers
-from wearwire.store.timeline import timeline
-from wearwire.store.views import View
 from wearwire.tables import write_table
 from wearwire.wire.attribution import storable
 from wearwire.wire.errors import WearwireError
@@ -39,12 +39,6 @@ from wearwire.wire.json_values import json_values
 
 STATIC = Path(__file__).parent / "static"
 REFRESH_SECONDS = 1.0
-VIEWS: dict[str, Callable[..., View]] = {
-    "overview": views.overview,
-    "alerts": views.alert_list,
-    "models": views.model_list,
-    "quarantine": views.quarantine_list,
-}
 
 
 class Dashboard:
@@ -73,7 +67,7 @@ class Dashboard:
 
     def _metrics(self, _: Request) -> Response:
         with self._store.read() as db:
-            return Response(exposition(views.overview(db)), media_type=CONTENT_TYPE_LATEST)
+            return Response(exposition(overview(db)), media_type=CONTENT_TYPE_LATEST)
 
     def _acknowledge(self, request: Request) -> Response:
         with self._store.write(exclusive=False) as db:
@@ -110,16 +104,13 @@ class Dashboard:
             if name is None:
                 view = timeline(db, _id(request))
             elif name == "subjects":
-                view = views.subject_list(db, storable(request.query_params.get("name", "")))
+                containing = storable(request.query_params.get("name", ""))
+                view = {"subjects": listings.subject_list(db, containing)}
             else:
                 view = VIEWS[name](db) if name in VIEWS else None
             if view is None:
                 raise HTTPException(404)
-            everywhere = {
-                "unacknowledged": views.unacknowledged(db),
-                "synthetic": views.synthetic(db),
-            }
-        return json.dumps(json_values(view | everywhere | {"now": time.time()}))
+            return json.dumps(json_values(view | header(db)))
 
 
 def _id(request: Request) -> int:

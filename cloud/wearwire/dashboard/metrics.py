@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from wearwire.store.views import View
+from wearwire.dashboard.views import View
 
 COUNTERS = {"predictions": "Predictions made.", "stored_bytes": "Bytes of readings received."}
 GAUGES = {

@@ -1,66 +1,60 @@
-"""A model group's latest predictions, as arrays. The cost does not grow with the store."""
+"""A model group's latest predictions and alerts. The cost does not grow with the store."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
 from sqlalchemy import Connection, func, select
 
-from wearwire.store import frames as stored_frames
+from wearwire.store.frames import latest
 from wearwire.store.model_groups import GroupRow
 from wearwire.store.rows import in_parts
-from wearwire.store.tables import frames, predictions
+from wearwire.store.tables import alerts, frames, predictions, subjects
 from wearwire.wire.limits import MAX_ROWS
 
-Array = NDArray[Any]
 
-
-class Recent(NamedTuple):
-    """In the order of scoring, which `order` counts. Classes are codes, and -1 is none.
-
-    `unchanged` is the no-change baseline: the device's last label that had arrived by then.
-    """
-
-    order: Array
-    subjects: Array
-    seconds: Array
-    batch_risk: Array
-    online_risk: Array
-    risk: Array
-    predicted: Array
-    label: Array
-    unchanged: Array
-
-
-def order_of(frame_id: Any, row: Any) -> Any:
+def _order(frame_id: Any, row: Any) -> Any:
+    """A reading's place in the order of scoring."""
     return frame_id * MAX_ROWS + row
 
 
-def recent(db: Connection, group: GroupRow, limit: int | None) -> Recent:
-    """About `limit` predictions, in whole frames; None is all of them."""
-    readings = limit and limit * group.stride
-    ids = [frame.id for frame in stored_frames.latest(db, group.id, readings, labelled=False)]
+def columns(db: Connection, group: GroupRow, limit: int | None) -> dict[str, tuple[Any, ...]]:
+    """About `limit` predictions, in whole frames and in the order of scoring; None is all."""
+    ids = [
+        frame.id for frame in latest(db, group.id, limit and limit * group.stride, labelled=False)
+    ]
     query = select(
-        order_of(predictions.c.frame_id, predictions.c.row),
-        predictions.c.subject_id,
-        func.coalesce(predictions.c.time, frames.c.received_at),
-        *predictions.c["batch_risk", "online_risk", "risk", "predicted", "label"],
-        frames.c.spool_id,
-        frames.c.last_label,
-        frames.c.late_labels.is_not(None),
+        _order(predictions.c.frame_id, predictions.c.row).label("order"),
+        func.coalesce(predictions.c.time, frames.c.received_at).label("seconds"),
+        *predictions.c["subject_id", "batch_risk", "online_risk", "risk", "predicted", "label"],
+        *frames.c["spool_id", "last_label"],
+        frames.c.late_labels.is_not(None).label("labelled_late"),
     ).join(frames, frames.c.id == predictions.c.frame_id)
     query = query.order_by(predictions.c.frame_id, predictions.c.row)
     rows = [row for some in in_parts(ids) for row in db.execute(query.where(frames.c.id.in_(some)))]
-    columns = list(zip(*rows, strict=True)) or [()] * 11
-    order, subjects, *numbers, predicted, labels, spools, before, late = columns
-    known: dict[int, str | None] = {}
-    unchanged = []
-    for spool, label, last, came_late in zip(spools, labels, before, late, strict=True):
-        unchanged.append(last if came_late else known.get(spool, last))
-        known[spool] = unchanged[-1] if came_late or label is None else label
-    codes = {name: group.code(name) for name in {*predicted, *labels, *unchanged}}
-    return Recent(
-        *(np.array(column, dtype=np.int64) for column in (order, subjects)),
-        *(np.array(column, dtype=float) for column in numbers),
-        *(np.array([codes[name] for name in c], dtype=int) for c in (predicted, labels, unchanged)),
+    names = query.selected_columns.keys()
+    return dict(zip(names, zip(*rows, strict=True) if rows else [()] * len(names), strict=True))
+
+
+def alert_spans(
+    db: Connection, group_id: int, first: int, stop: int
+) -> dict[int, list[tuple[int, int]]]:
+    """Where each subject's alerts start and end, in the order of scoring. Open ones end at `stop`.
+
+    It covers those from `first` on, and the one before, which may still have been open.
+    """
+    frame = first // MAX_ROWS
+    # Adding 0 keeps the planner on the index by subject.
+    before = select(alerts.c.id).where(
+        alerts.c.subject_id == subjects.c.id, alerts.c.frame_id + 0 < frame
     )
+    last = before.order_by(alerts.c.id.desc()).limit(1).scalar_subquery()
+    earlier = select(last).where(subjects.c.group_id == group_id)
+    query = select(
+        alerts.c.subject_id,
+        _order(alerts.c.frame_id, alerts.c.row),
+        func.coalesce(_order(alerts.c.end_frame_id, alerts.c.end_row), stop),
+    )
+    spans: dict[int, list[tuple[int, int]]] = {}
+    for which in (alerts.c.id.in_(earlier), alerts.c.frame_id >= frame):
+        for subject, start, end in db.execute(query.where(which)):
+            spans.setdefault(subject, []).append((start, end))
+    return spans

@@ -1,14 +1,8 @@
-"""What a store holds, and how its models are doing."""
-
-from typing import Any
+"""Counts of what a store holds."""
 
 from sqlalchemy import Connection, Row, func, select
 
-from wearwire.store import gaps, model_groups
-from wearwire.store.alerts import backlog
 from wearwire.store.leases import Now
-from wearwire.store.performance import measure
-from wearwire.store.schemas import Schemas
 from wearwire.store.tables import (
     alerts,
     devices,
@@ -18,27 +12,6 @@ from wearwire.store.tables import (
     subjects,
     workers,
 )
-
-_HEADLINE = ("auc", "batch_auc", "online_auc", "no_change_auc", "sensitivity", "specificity")
-
-
-def status(db: Connection, stream: str | None, limit: int | None) -> dict[str, Any]:
-    """Counts, and metrics over each model group's latest `limit` predictions.
-
-    The metrics at the top are those of the model group that was heard from last.
-    """
-    reports = group_reports(db, stream, limit)
-    latest = reports[0] if reports else {}
-    headline = {name: latest.get(name) for name in (*_HEADLINE, "accuracy", "model_version")}
-    missing = gaps.of_stream(db, stream)
-    return counts(db, stream) | {
-        "alerts": alert_count(db, stream),
-        "alert_backlog": backlog(db, stream),
-        "missing_frames": sum(gap.last_seq - gap.first_seq + 1 for gap in missing),
-        "gaps": [gap._asdict() for gap in missing],
-        **headline,
-        "cohorts": reports,
-    }
 
 
 def counts(db: Connection, stream: str | None = None) -> dict[str, int]:
@@ -79,23 +52,13 @@ def living_workers(db: Connection) -> int:
     return db.execute(select(func.count()).where(workers.c.expires_at > Now())).scalar_one()
 
 
-def group_reports(db: Connection, stream: str | None, limit: int | None) -> list[dict[str, Any]]:
-    """The model group that was heard from last comes first."""
+def last_heard(db: Connection) -> dict[int, float]:
+    """When each model group's latest reading came."""
     heard = select(subjects.c.group_id, func.max(subjects.c.seen_at)).group_by(subjects.c.group_id)
-    seen_at = {group: at or 0 for group, at in db.execute(heard)}
-    schemas = Schemas()
-    return [
-        {
-            "cohort": row.id,
-            "stream": row.stream,
-            "features": len((schema := schemas.of(db, row.digest)).features),
-            "synthetic": schema.synthetic,
-            "classes": row.classes,
-            "positive": row.positive_class,
-            "model_version": row.model_version,
-            "alert_threshold": row.alert_threshold,
-            "drifted_at": row.drifted_at,
-            **measure(db, row, schema, limit),
-        }
-        for row in sorted(model_groups.of_stream(db, stream), key=lambda c: -seen_at.get(c.id, 0))
-    ]
+    return {group: at or 0 for group, at in db.execute(heard)}
+
+
+def streams_heard(db: Connection, device: str | None = None) -> list[str]:
+    """Those on which a reading has come, from any device or from this one."""
+    heard = select(devices.c.stream).where(devices.c.seen_at.is_not(None)).distinct()
+    return sorted(db.scalars(heard if device is None else heard.where(devices.c.name == device)))

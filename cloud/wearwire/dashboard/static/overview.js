@@ -24,26 +24,26 @@ function tile(title) {
   };
 }
 
-function cohortCard(cohort) {
+function groupCard(group) {
   const scores = table(
-    { Model: (key) => MODELS[key], AUC: (key) => bar(cohort[key], 3) },
+    { Model: (key) => MODELS[key], AUC: (key) => bar(group[key], 3) },
     { empty: "", key: (key) => key },
   );
   scores.update(Object.keys(MODELS));
   const lines = [
-    cohort.judged
-      ? `The latest ${number(cohort.judged)} labelled predictions, each made before its label was learned: accuracy ${number(cohort.accuracy, 3)}, sensitivity ${number(cohort.sensitivity, 3)}, specificity ${number(cohort.specificity, 3)}.`
+    group.judged
+      ? `The latest ${number(group.judged)} labelled predictions, each made before its label was learned: accuracy ${number(group.accuracy, 3)}, sensitivity ${number(group.sensitivity, 3)}, specificity ${number(group.specificity, 3)}.`
       : "No prediction has been labelled yet.",
   ];
-  const episodes = cohort.episodes;
+  const episodes = group.episodes;
   if (episodes) {
     lines.push(
       `Alerts caught ${episodes.caught} of ${episodes.episodes} episodes, after a median of ${number(episodes.median_delay_seconds, 1)} s, with ${number(episodes.false_alerts_per_subject_hour, 1)} false alerts a subject-hour. An alert was open for ${number(100 * episodes.share_under_alert)}% of predictions.`,
     );
   }
-  const model = cohort.model_version ? `model version ${cohort.model_version}` : "no batch model yet";
-  const title = `Stream ${cohort.stream}${cohort.synthetic ? " (synthetic)" : ""}, ${model}`;
-  return card(title, ...(cohort.positive == null ? [] : [scores.node]), ...lines.map(faint));
+  const model = group.model_version ? `model version ${group.model_version}` : "no batch model yet";
+  const title = `Stream ${group.stream}${group.synthetic ? " (synthetic)" : ""}, ${model}`;
+  return card(title, ...(group.positive == null ? [] : [scores.node]), ...lines.map(faint));
 }
 
 export function overview() {
@@ -63,7 +63,7 @@ export function overview() {
       tiles.forEach(({ update }) => update(view));
       rate.update(view.history);
       while (traffic.nextSibling) traffic.nextSibling.remove();
-      columns.append(...(view.cohorts.length ? view.cohorts.map(cohortCard) : [start]));
+      columns.append(...(view.cohorts.length ? view.cohorts.map(groupCard) : [start]));
     },
   };
 }

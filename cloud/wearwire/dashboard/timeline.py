@@ -3,12 +3,11 @@
 from itertools import groupby
 
 import numpy as np
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
-from wearwire.store import frames, model_groups
+from wearwire.dashboard.views import View
+from wearwire.store import frames, listings, model_groups
 from wearwire.store.schemas import Schemas
-from wearwire.store.tables import predictions, spans, subjects
-from wearwire.store.views import View, alert_list
 from wearwire.wire.attribution import current_labels, reading_times, sent_labels, subject_names
 from wearwire.wire.schema import Kind, Role
 
@@ -21,26 +20,24 @@ LAST_SECOND = 8.64e12
 
 def timeline(db: Connection, subject_id: int) -> View | None:
     """`axis` is the readings' seconds where they only rise, and otherwise their numbers."""
-    subject = db.execute(select(subjects).where(subjects.c.id == subject_id)).first()
-    if subject is None:
+    if (subject := listings.subject(db, subject_id)) is None:
         return None
     group, schemas = model_groups.get(db, subject.group_id), Schemas()
     wanted = WINDOWED_READINGS if group.window else READINGS
-    newest = frames.SELECT.join(spans, spans.c.frame_id == frames.SELECT.selected_columns.id)
-    newest = newest.where(spans.c.subject_id == subject_id).order_by(spans.c.frame_id.desc())
-    stored = frames.newest_first(db, newest, wanted)[::-1]
+    stored = listings.frames_of(db, subject_id, wanted)
     features = schemas.of(db, group.digest).features
     names = [c.name for c in features if c.kind in (Kind.NUMBER, Kind.INTEGER)]
-    risks = _risks(db, subject_id, [frame.id for frame in stored])
+    made = listings.predictions_of(db, subject_id, [frame.id for frame in stored])
     parts, stamped = [np.empty((0, 3 + len(names[:SIGNALS])))], True
     for digest, chunk in groupby(stored, lambda frame: frame.digest):
         run, schema = list(chunk), schemas.of(db, digest)
         batch, owner = frames.unpack(run, schema), np.repeat(range(len(run)), [f.rows for f in run])
         labels = current_labels(sent_labels(batch), ((f.rows, f.late_labels) for f in run)).tolist()
         codes = {label: group.code(label) for label in set(labels)}
+        own = [made.get((frame.id, row)) for frame in run for row in range(frame.rows)]
         columns = [
             reading_times(batch, np.array([frame.received_at for frame in run])[owner]),
-            [risks.get((frame.id, row)) for frame in run for row in range(frame.rows)],
+            [found and found.risk for found in own],
             [None if codes[label] < 0 else codes[label] for label in labels],
             *map(batch.numbers, names[:SIGNALS]),
         ]
@@ -54,7 +51,8 @@ def timeline(db: Connection, subject_id: int) -> View | None:
     seconds, risk, label, *signals = np.concatenate(parts)[-wanted:].T
     rising = bool((seconds[1:] > seconds[:-1]).all() and (abs(seconds) < LAST_SECOND).all())
     numbers = np.arange(subject.readings - len(seconds), subject.readings) + 1.0
-    return alert_list(db, subject_id) | {
+    return {
+        "alerts": listings.alert_list(db, subject_id),
         "id": subject_id,
         "name": subject.name,
         "stream": group.stream,
@@ -68,9 +66,3 @@ def timeline(db: Connection, subject_id: int) -> View | None:
         "signals": list(zip(names, signals, strict=False)),
         "other_signals": len(names[SIGNALS:]),
     }
-
-
-def _risks(db: Connection, subject_id: int, ids: list[int]) -> dict[tuple[int, int], float | None]:
-    query = select(*predictions.c["frame_id", "row", "risk"])
-    query = query.where(predictions.c.frame_id.in_(ids), predictions.c.subject_id == subject_id)
-    return {(frame, row): risk for frame, row, risk in db.execute(query)}
