@@ -41,9 +41,9 @@ def raise_for_silence(
     db: Connection, stream: str | None, partitions: list[int], since: float, now: float, post: bool
 ) -> int:
     """One alert for each device that has sent no reading since then."""
-    quiet = update(devices).where(
-        devices.c.partition.in_(partitions), devices.c.seen_at < since, ~devices.c.silent
-    )
+    # A device that was last seen after `now` has sent nothing since the clock was set back.
+    unheard = ~devices.c.seen_at.between(since, now)
+    quiet = update(devices).where(devices.c.partition.in_(partitions), unheard, ~devices.c.silent)
     quiet = quiet if stream is None else quiet.where(devices.c.stream == stream)
     rows = [
         {

@@ -32,6 +32,10 @@ class Inbox:
     def __len__(self) -> int:
         return self._count
 
+    @property
+    def queues(self) -> int:
+        return len(self._queues)
+
     def add(self, message: Message) -> None:
         if message[:2] in self._frames:
             return

@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 UPKEEP_SECONDS = 1.0
 READ_SECONDS = 0.25
+# A larger change of the system's clock, against the steady one, is a step.
+_CLOCK_STEP_SECONDS = 1
 
 
 class Service:
@@ -38,6 +40,7 @@ class Service:
         self._on_ready: Callable[[], None] | None = None
         self._subscribed: list[int] | None = None
         self._listening_since = self._upkeep_at = 0.0
+        self._clock_offset = time.time() - time.monotonic()
 
     async def run(self, on_ready: Callable[[], None]) -> None:
         """Until cancelled. Raises `WearwireError` for what waiting cannot cure."""
@@ -75,8 +78,8 @@ class Service:
         while True:
             more_to_read = await self._gather()
             try:
-                if time.time() >= self._upkeep_at or self._worker.needs_upkeep:
-                    self._upkeep()
+                if time.monotonic() >= self._upkeep_at or self._worker.needs_upkeep:
+                    self._upkeep(more_to_read)
                 if self._inbox or self._worker.backlog:
                     self._step(self._inbox.take(one_each=more_to_read))
             except (StoreUnavailable, LeaseLost) as error:
@@ -98,7 +101,7 @@ class Service:
         if not self._inbox and not self._worker.backlog:
             self._arrived.clear()
             with suppress(TimeoutError):
-                async with asyncio.timeout(self._upkeep_at - time.time()):
+                async with asyncio.timeout(self._upkeep_at - time.monotonic()):
                     await self._arrived.wait()
         deadline = time.monotonic() + READ_SECONDS
         while time.monotonic() < deadline:
@@ -110,13 +113,17 @@ class Service:
                 return False
         return True
 
-    def _upkeep(self) -> None:
+    def _upkeep(self, more_to_read: bool) -> None:
         now = time.time()
-        caught_up = self._link.connected and len(self._inbox) < STEP_MESSAGES
+        before, self._clock_offset = self._clock_offset, now - time.monotonic()
+        if abs(self._clock_offset - before) > _CLOCK_STEP_SECONDS:
+            self._listening_since = now
+        # Each queue gets its turn in a step, so one device's burst hides no other's readings.
+        caught_up = self._link.connected and not more_to_read and self._inbox.queues < STEP_MESSAGES
         self._worker.upkeep(now, self._listening_since if caught_up else None)
         self._subscribe()
         self._schedule.poll(now)
-        self._upkeep_at = (time.time() // UPKEEP_SECONDS + 1) * UPKEEP_SECONDS
+        self._upkeep_at = time.monotonic() + UPKEEP_SECONDS - time.time() % UPKEEP_SECONDS
         for box in self._outboxes:
             box.wake.set()
 
