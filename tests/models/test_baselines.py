@@ -1,3 +1,6 @@
+import runpy
+import sys
+
 import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestClassifier
@@ -106,3 +109,11 @@ def test_logistic_takes_the_c_with_the_least_out_of_fold_loss():
     best = LogisticRegression(C=min(losses, key=losses.get)).fit(X, y)
     np.testing.assert_allclose(fitted.predictor(data.X), best.predict_proba(X), atol=2e-3)
     assert len(logistic.fit(TrainingTask(data, folds, budget=2)).history) == 2
+
+
+def test_without_openmp_boosting_says_what_to_install(tmp_path, monkeypatch):
+    (tmp_path / "lightgbm.py").write_text("raise OSError('libgomp.so.1: no such file')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "lightgbm")
+    with pytest.raises(WearwireError, match=r"libgomp1.*libomp.*no such file"):
+        runpy.run_path(boosting.__file__)

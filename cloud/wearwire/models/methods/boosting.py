@@ -3,7 +3,6 @@
 from functools import partial
 from typing import Any
 
-import lightgbm
 import numpy as np
 from sklearn.utils.class_weight import compute_sample_weight
 
@@ -15,6 +14,15 @@ from wearwire.models.conversion import float32_thresholds, tree_cells
 from wearwire.models.inputs import fit_encoding
 from wearwire.models.methods import Fitted, TrainingTask
 from wearwire.models.methods.fitting import check_settings, fit_untuned, option
+from wearwire.wire.errors import WearwireError
+
+try:
+    import lightgbm
+except OSError as error:
+    raise WearwireError(
+        "gradient-boosting, which `evaluate` and `auto` also fit, needs the system's OpenMP "
+        f"library: `apt install libgomp1` on Debian, `brew install libomp` on macOS ({error})"
+    ) from error
 
 # Each setting's default, and LightGBM's name for it. None leaves LightGBM's own default.
 PARAMETERS = {
