@@ -67,12 +67,20 @@ def noise(layout):
         who = rng.permutation(ROWS // 4)
         frame += 2 * rng.normal(size=(150, 6))[who]
         return frame.assign(xk=who + 5000, ill=who % 2)
+    if layout == "people in no column":
+        return (frame + rng.normal(size=(75, 6))[ROWS // 8]).assign(
+            ill=rng.random(75)[ROWS // 8] > 0.5
+        )
+    if layout == "numbered":
+        return frame.assign(xk=rng.integers(1, 5, 600).cumsum(), ill=ROWS // 337)
     if layout == "copied":
         return frame.assign(ill=ROWS % 2).iloc[rng.permutation(np.tile(ROWS[:300], 3))]
     return frame.assign(ill=ROWS // {"sorted": 337, "runs": 50}[layout] % 2)
 
 
-@pytest.mark.parametrize("layout", ["sorted", "runs", "people", "copied"])
+@pytest.mark.parametrize(
+    "layout", ["sorted", "numbered", "runs", "people", "people in no column", "copied"]
+)
 def test_noise_scores_about_one_half(layout):
     forest = MethodSpec("random-forest", settings=QUICK["random-forest"])
     data, split = outer_split(Dataset.of(ww.load(noise(layout)).labelled()), 3, 0)

@@ -77,6 +77,46 @@ def test_one_diagnosis_each_is_enough(read, codes):
     assert subject(read({"zq": CODES[codes](rng, 40)[who]} | columns)) == "zq"
 
 
+@pytest.mark.parametrize(
+    ("name", "people", "code"),
+    [
+        ("hospital_id", 40, lambda n: 37 * n + 10_000),
+        ("county_file", 40, "F{}".format),
+        ("date_of_birth", 40, lambda n: f"19{50 + n}-03-14"),
+        ("zq", 40, lambda n: n * 89 % 241),
+        ("zq", 40, lambda n: n + 2001),
+        ("zq", 40, lambda n: 101 + n / 100),
+        ("zq", 4, "P{}".format),
+    ],
+)
+def test_every_sign_together_outweighs_a_name_or_the_look_of_the_values(read, name, people, code):
+    rng = np.random.default_rng(0)
+    who, columns = visits(rng, people, 400 // people)
+    assert subject(read({name: list(map(code, who))} | columns, rng.permutation(400))) == name
+
+
+def test_people_in_the_middle_of_a_wide_table(read):
+    rng = np.random.default_rng(0)
+    who, columns = visits(rng, 30, 6)
+    left, right = ({f"{side}{n}": columns["a"] + n / 3 for n in range(40)} for side in "lr")
+    assert subject(read(left | {"zq": who} | right | columns)) == "zq"
+
+
+def test_a_dozen_kinds_of_alike_rows_stay_an_input(read):
+    rng = np.random.default_rng(0)
+    kind, columns = visits(rng, 12, 100)
+    columns |= {"job": np.array(list("ABCDEFGHIJKL"))[kind], "ill": rng.random(1200) < kind / 11}
+    assert subject(read(columns, rng.permutation(1200)[:1000])) is None
+
+
+def test_an_id_comes_before_the_items_that_everyone_answered(read):
+    rng = np.random.default_rng(0)
+    who, columns = visits(rng, 30, 24)
+    item = np.arange(720) % 24
+    columns |= {f"trait{n}": rng.normal(size=24)[item] for n in range(5)}
+    assert subject(read({"item": [f"Q{n}" for n in item], "id": who} | columns)) == "id"
+
+
 def test_alike_inputs_are_enough(read):
     rng = np.random.default_rng(0)
     who, columns = visits(rng, 40, 6)

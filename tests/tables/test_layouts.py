@@ -42,6 +42,7 @@ LAYOUTS = {
     "device above the names": "S1,S1,S1,S1\n" + HEADER + "CAL,CAL,CAL,CAL\nn,bpm,%,-\n" + BODY,
     "semicolons end lines": HEADER + BODY.replace("\n", ";\n"),
     "semicolons end every line": (HEADER + BODY).replace("\n", ";\n"),
+    "a space after the semicolon": HEADER + BODY.replace("\n", "; \n"),
     "total in German": HEADER + BODY + f"Gesamt,{HR},{SPO2},\nMittelwert,70.5,94,\n",
     "total with no caption": HEADER + BODY + f",{HR},{SPO2},\n",
     "summary of laps": HEADER + BODY + "Summary,70,94,no\n",
@@ -89,6 +90,26 @@ def test_three_rows_of_header():
     assert (found.rows, found.schema.classes) == (60, ("0", "1"))
 
 
+@pytest.mark.parametrize(
+    "below",
+    [
+        "Your age?,Do you smoke?,Were you ill?\n",
+        "Open-Ended Response,Response,Response\n",
+        "continuous,discrete,discrete\n,,class\n",
+    ],
+)
+def test_questions_above_a_surveys_answers(table, below):
+    answers = "".join(f"{hr},{('no', 'yes')[n % 2]},{ill}\n" for n, hr, _, ill in ROWS * 2)
+    assert table("Q1,Q2,Q3\n" + below + answers).read() == table("Q1,Q2,Q3\n" + answers).read()
+    assert table("Q1,Q2,Q3\nrefused,maybe,no\n" + answers).rows == 25
+
+
+def test_serial_numbers_with_gaps_are_no_feature(table):
+    rows = (f"{n * 37 % 100 * 3 + n % 2},{n * n * 7919 % 90_001},{n % 2}\n" for n in range(100))
+    features = table("case,steps,ill\n" + "".join(rows)).schema.features
+    assert [column.name for column in features] == ["steps"]
+
+
 def test_a_summary_above_the_samples():
     path = FAULTS / "polar-two-tables.csv"
     for options in ([], ["--skip", "2"]):
@@ -105,8 +126,9 @@ def test_row_names(table):
     assert table('"x" "ill"\n"a" 1 "no"\n"b" 2 "yes"\n').schema.names == ("row", "x", "ill")
 
 
-def test_a_start_time_and_a_rate_above_the_samples():
-    found = fault("empatica-e4.csv")
+@pytest.mark.parametrize("delimiter", ",;")
+def test_a_start_time_and_a_rate_above_the_samples(table, delimiter):
+    found = table((FAULTS / "empatica-e4.csv").read_text().replace(",", delimiter))
     batch = found.read()
     assert (found.rows, found.schema.period, batch["c1"][0]) == (40, 1 / 32, 2)
     assert batch.seconds().tolist() == [1710748800 + n / 32 for n in range(40)]
@@ -121,6 +143,7 @@ def test_a_blood_pressure_is_two_numbers(table):
     assert batch.schema.names == ("bp.0", "bp.1", "day")
     assert batch.texts("bp.0").tolist() == ["120", None, "135", "141", "130", None]
     assert batch.texts("bp.1").tolist() == ["80", None, "90", "72", None, None]
+    assert table("bp,x\n120.5/80.0,1\n99/61.5,2\n").read()["bp.1"].tolist() == [80, 61.5]
     assert table(text, category=("bp",)).schema.names == ("bp", "day")
     assert table(text, drop=("bp",)).schema.names == ("day",)
 
@@ -135,8 +158,9 @@ def test_what_a_spreadsheet_rounded_away_is_refused(table):
     result = invoke("inspect", FAULTS / "excel-rounded-time.csv", "--time", "time")
     assert result.exit_code == 2
     assert "every time in 'time' is the same" in result.output
-    with pytest.raises(DataError, match="rounded"):
-        table("t,x\n" + "1.58035E+12,1\n" * 9 + "1.58036E+12,2\n" * 9, time="t")
+    for power in ("09", "12"):
+        with pytest.raises(DataError, match="rounded"):
+            table("t,x\n" + f"1.58035E+{power},1\n" * 9 + f"1.58036E+{power},2\n" * 9, time="t")
     with pytest.raises(DataError, match="rounded the subject"):
         table("who,x\n1.2E+15,1\n1.2E+15,2\n", subject="who")
 

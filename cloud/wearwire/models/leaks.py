@@ -8,7 +8,7 @@ PAIRS = 2000
 COLUMNS = 200
 SAMPLE = 5000
 
-STRONG = 0.6
+STRONG, MODERATE = 0.6, 0.2
 # A row is distinctive when chance would give it fewer twins than this.
 RARE = 0.02
 
@@ -18,7 +18,8 @@ def neighbour_correlation(X: NDArray[np.floating], y: NDArray[np.integer]) -> fl
 
     Class means are removed first, so a table that is merely sorted by class shows nothing.
     Sorting by a feature makes that one feature smooth, so a few smooth features count only
-    where the label comes in runs as well.
+    where the label comes in runs as well. So does a moderate likeness in most features, as where
+    each person's rows stand together and no column says whose they are.
     """
     same = np.flatnonzero(y[1:] == y[:-1])
     if len(same) < 10:
@@ -39,14 +40,14 @@ def neighbour_correlation(X: NDArray[np.floating], y: NDArray[np.integer]) -> fl
     spread = np.sqrt((a * a).sum(axis=0) * (b * b).sum(axis=0))
     varies = spread > 1e-20
     correlation = (a * b).sum(axis=0)[varies] / spread[varies]
-    strong = correlation > np.maximum(STRONG, 4 / np.sqrt(both.sum(axis=0)[varies]))
-    if not strong.any():
-        return None
+    significant = correlation > 4 / np.sqrt(both.sum(axis=0)[varies])
+    strong, moderate = (significant & (correlation > least) for least in (STRONG, MODERATE))
     changes = 1 - len(same) / (len(y) - 1)
     by_chance = 1 - np.square(np.bincount(y) / len(y)).sum()
-    if changes < by_chance / 2 or (strong.sum() > 1 and strong.mean() >= 0.5):
+    in_runs, half = changes < by_chance / 2, max(2, len(correlation) / 2)
+    if strong.sum() >= (1 if in_runs else half):
         return float(np.median(correlation[strong]))
-    return None
+    return float(np.median(correlation[moderate])) if in_runs and moderate.sum() >= half else None
 
 
 def copy_groups(X: NDArray[np.floating]) -> NDArray[np.intp] | None:

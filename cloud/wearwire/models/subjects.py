@@ -27,7 +27,7 @@ from wearwire.wire.schema import Column, Kind, Role
 
 # A device or a bed may stand for a person, but there may also be just a few kinds of them.
 PEOPLE = SUBJECTS - {"device", "bed"}
-# Such columns can group rows as people do, and are still inputs.
+# Such inputs can group rows as people do, and are still inputs.
 ATTRIBUTES = {"age", "year", "years", "weight", "height", "score", "hospital", "site", "clinic"}
 ATTRIBUTES |= {"centre", "center", "ward", "region", "country", "state", "county", "city"}
 
@@ -47,19 +47,22 @@ def implied_subject(batch: Batch, y: Indices) -> str | None:
     roles = (Role.FEATURE, Role.OTHER) if recording else (Role.FEATURE, Role.OTHER, Role.RUN)
     kept = {name.casefold() for name in schema.read_as.get("keep", ())}
     columns = [c for c in schema.columns if c.role in roles and c.name.casefold() not in kept]
-    columns = [c for c in columns if c.role is not Role.FEATURE] + _ends(
-        [c for c in columns if c.role is Role.FEATURE]
-    )
+    columns = [c for c in columns if not _holds_moments(c)]
     sample = _Sample(batch, y)
-    columns = [c for c in columns if _may_be_code(c, sample.batch)]
-    found = [_Candidate(c, sample) for c in columns if not _counts_samples(c, batch, y)]
-    alike = [candidate for candidate in found if candidate.groups_alike_rows()]
-    if alike:
+    codes = [c for c in columns if _may_be_code(c, sample.batch)]
+    codes = [c for c in codes if c.role is not Role.FEATURE] + _ends(
+        [c for c in codes if c.role is Role.FEATURE]
+    )
+    found = [_Candidate(c, sample) for c in codes if not _counts_samples(c, batch, y)]
+    if alike := [candidate for candidate in found if candidate.groups_alike_rows()]:
         return _best(alike).name
     for candidate in sorted(found, key=lambda candidate: candidate.rank, reverse=True):
         if _named_and_repeats(candidate, batch) or _separates_recordings(candidate, batch):
             return candidate.name
-    return None
+    # Failing all those, a column that looks like a measurement may be all that tells people apart.
+    others = (_Candidate(c, sample) for c in _ends(columns) if c not in codes)
+    alike = [c for c in others if c.values >= MANY and c.one_class_each and c.groups_alike_inputs()]
+    return _best(alike).name if alike else None
 
 
 class _Sample:
@@ -90,6 +93,12 @@ class _Sample:
             ranks[self.y == label] -= ranks[self.y == label].mean(axis=0)
         return ranks
 
+    @cached_property
+    def originals(self) -> Indices:
+        """The rows that copy no earlier one."""
+        hashes = self.ranks @ np.sqrt(np.arange(len(self.names)) + 2.5)
+        return np.unique(hashes, return_index=True)[1]
+
 
 class _Candidate:
     """A column that might hold people, with its value in each sampled row."""
@@ -99,40 +108,58 @@ class _Candidate:
     def __init__(self, column: Column, sample: _Sample) -> None:
         self.name, self.sample, self.codes = column.name, sample, sample.codes(column.name)
         self.is_input = column.role is Role.FEATURE
-        self.is_text, self.categories = column.kind in WORDS, column.categories
+        self.is_text = column.kind in WORDS
+        self.has_digits = any(map(str.isdigit, "".join(column.categories)))
         self.named = not self.is_input and names_identifier(self.name)
         self.is_person = self.named and bool(PEOPLE.intersection(words(self.name)))
         # A number that is an input may be a measurement, unless it counts up without gaps.
         self.is_code = self.is_text or not self.is_input or _numbering(sample.batch, self.name)
         sizes = np.bincount(self.codes + 1)[1:]
         self.values = float(sizes.sum() ** 2 / max(sizes @ sizes, 1))
-        self.rank = self.is_person, self.values >= MANY, self.is_code
+        called_id = self.named and set(words(self.name)) <= IDENTIFIERS
+        self.rank = self.is_person, self.values >= MANY, called_id, self.is_code
+        # Copies of a row share every measurement, which makes none of them a person.
+        self.rows = slice(None) if self.is_code else sample.originals
+        self.y = sample.y[self.rows]
+        self.labelled = np.where(self.y >= 0, self.codes[self.rows], -1)
+
+    @cached_property
+    def one_class_each(self) -> bool:
+        return _one_class_each(self.labelled, self.y)
+
+    def groups_alike_inputs(self, enough: float = ALIKE) -> bool:
+        codes, ranks = self.codes[self.rows], self.sample.ranks[self.rows]
+        inputs = ranks[:, [name != self.name for name in self.sample.names]]
+        self.likeness = _likeness(inputs, codes)
+        return self.likeness >= enough and _beyond_chance(self.likeness, inputs, codes)
 
     def groups_alike_rows(self) -> bool:
         if self.values < MANY and not self.named:
-            return False
-        codes, ranks, y = self.codes, self.sample.ranks, self.sample.y
-        inputs = ranks[:, [name != self.name for name in self.sample.names]]
-        if not self.is_code:
-            # Copies of a row share every measurement, which makes none of them a person.
-            first = np.unique(ranks @ np.sqrt(np.arange(ranks.shape[1]) + 2.5), return_index=True)
-            codes, inputs, y = codes[first[1]], inputs[first[1]], y[first[1]]
-        classes = (y[:, None] == np.unique(y[y >= 0])[:END_COLUMNS]).astype(float)
-        labelled = np.where(y >= 0, codes, -1)
-        self.likeness, label = _likeness(inputs, codes), _likeness(classes, labelled)
-        enough = ALIKE if self.is_input and label < 0.5 else SOMEWHAT_ALIKE
-        if self.likeness >= enough and _beyond_chance(self.likeness, inputs, codes):
-            return True
+            # So few people have to show every sign.
+            coded = self.has_digits and self.values >= MANY / 2
+            return coded and self.one_class_each and self.groups_alike_inputs()
+        classes = (self.y[:, None] == np.unique(self.y[self.y >= 0])[:END_COLUMNS]).astype(float)
+        label = _likeness(classes, self.labelled)
+        if self.groups_alike_inputs(ALIKE if self.is_input and label < 0.5 else SOMEWHAT_ALIKE):
+            return self.one_class_each or not self._may_be_kinds()
         # With inputs that show nothing, people still show if each has one diagnosis.
-        if self.values < MANY or not _one_class_each(labelled, y):
+        if self.values < MANY or not self.one_class_each:
             return False
         if not self.is_input:
             return True
         if self.is_text:
-            return self.values >= 3 * MANY or any(map(str.isdigit, "".join(self.categories)))
+            return self.values >= 3 * MANY or self.has_digits
         # A score may fix the class too, but then its values are in the classes' order.
         steps, sizes = np.diff(self.sample.whole[self.name]), np.bincount(self.codes + 1)[1:]
         return bool(label > 0.5 or (self.is_code and ((steps >= 0).all() or not np.ptp(sizes))))
+
+    def _may_be_kinds(self) -> bool:
+        """A dozen jobs group alike rows too, but not in equal shares, or one stretch each."""
+        coded = self.has_digits if self.is_text else self.is_code
+        if not self.is_input or coded or self.values >= 3 * MANY:
+            return False
+        values, sizes = self.sample.whole[self.name], np.bincount(self.codes + 1)[1:]
+        return bool(np.ptp(sizes) and np.count_nonzero(values[1:] != values[:-1]) >= len(sizes))
 
 
 def _best(alike: list[_Candidate]) -> _Candidate:
@@ -150,16 +177,24 @@ def _best(alike: list[_Candidate]) -> _Candidate:
     return best
 
 
+def _holds_moments(column: Column) -> bool:
+    """Rows of one minute are alike, but to hold minutes out would split neighbouring rows."""
+    name = column.name
+    if {"birth", "birthday", "birthdate", "born", "dob"}.intersection(words(name)):
+        return False
+    return column.kind is Kind.TIMESTAMP or names_date(name) or names_time(name)
+
+
 def _may_be_code(column: Column, batch: Batch) -> bool:
     """Words, or whole numbers that are not of the size of ages, pulse rates or years."""
     name = column.name
-    if column.kind is Kind.TIMESTAMP or names_date(name) or names_time(name):
-        return False
+    if column.role is not Role.FEATURE:
+        return column.kind is not Kind.TIMESTAMP
     # A hospital number is a patient's.
     said = set(words(name))
     if said & ATTRIBUTES and not said & (PEOPLE | {"number", "no"}):
         return False
-    if column.kind in WORDS or column.role is not Role.FEATURE:
+    if column.kind in WORDS:
         return True
     values = batch.numbers(name)[~batch.missing(name)]
     if len(values) < 0.8 * len(batch) or (values % 1).any() or values.min(initial=0) < 0:
@@ -171,7 +206,7 @@ def _may_be_code(column: Column, batch: Batch) -> bool:
 def _numbering(batch: Batch, name: str) -> bool:
     """Whole numbers with few gaps, or with some where they start as numberings do: 1, 101, 1001."""
     values = np.unique(batch[name][~batch.missing(name)]).astype(float)
-    if not len(values):
+    if not len(values) or (values % 1).any():
         return False
     return bool(len(values) >= (0.5 if values[0] % 100 <= 1 else 0.9) * (np.ptp(values) + 1))
 

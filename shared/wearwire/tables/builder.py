@@ -18,6 +18,8 @@ from wearwire.wire.names import LABELS, names_remarks, names_time
 from wearwire.wire.schema import Column, Kind, Role, Schema
 
 STEP_SAMPLE_ROWS = 2_000
+# Measurements that would tie this often by chance, and never do, are serial numbers.
+EXPECTED_TIES = 15
 ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d")
 
 
@@ -150,9 +152,17 @@ class TableBuilder:
             # R and pandas write a table's row labels first, and leave their name empty.
             if counts_up and self.names[n] == "c1" and "c2" not in self.names and typed.cells > 9:
                 why = why or "it has no name, and is an identifier that numbers the rows"
+            if counts_up and not why and self._expected_ties(n) >= EXPECTED_TIES:
+                why = "it is an identifier: its numbers lie close together, and none repeats"
             if why:
                 self.roles[n] = Role.OTHER
                 self.notes.append(f"{self.names[n]!r} is not a feature: {why}")
+
+    def _expected_ties(self, n: int) -> float:
+        """The fewest equal pairs that chance would give so many whole numbers in their range."""
+        [(ties,)] = self.engine.run(f"""
+            SELECT count(v{n}) ** 2 / (2 * (max(v{n})::DOUBLE - min(v{n}) + 1)) FROM typed""")
+        return float(ties or 0)
 
     def _steps(self, n: int) -> tuple[float, float]:
         [(up, down, by_one)] = self.engine.run(f"""

@@ -16,7 +16,7 @@ from wearwire.wire.schema import Kind
 
 FILES_AT_ONCE = 256
 PAIR_SAMPLE_CELLS = 30_000
-PAIR = r"([4-9]\d|[1-3]\d\d) ?/ ?(\d{2,3})(?: ?mm ?Hg)?"
+PAIR = r"((?:[4-9]|[1-3]\d)\d(?:\.\d+)?) ?/ ?(\d{2,3}(?:\.\d+)?)(?: ?mm ?Hg)?"
 
 
 class Cells:

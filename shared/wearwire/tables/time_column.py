@@ -88,7 +88,7 @@ class TimeColumn:
         [(low, high, short)] = self.engine.run(f"""SELECT min(t), max(t),
             bool_and(t = printf('%.{SHOWN_DIGITS - 1}e', t::DOUBLE)::DOUBLE)
             FROM (SELECT DISTINCT {self.sql} AS t FROM typed)""")
-        rounded = self.typed.kind is Kind.NUMBER and short and low > 1e11
+        rounded = self.typed.kind is Kind.NUMBER and short and low > 1e9
         if low == high or rounded:
             fault = "every time" if low == high else "nearly every time"
             cause = (

@@ -36,7 +36,8 @@ def read_delimited(file: InputFile, engine: Engine, options: DataOptions) -> Par
         raise DataError(f"{file.name} is not text; its name should end as its format's does")
     delimiter = "\t" if options.delimiter == "tab" else options.delimiter or _delimiter(sample)
     # Some loggers end each line with a semicolon.
-    ending = ";" * (delimiter != ";" and 2 * sample.count(";\n") >= sample.count("\n") > 0)
+    endings = re.findall(r"; *(?=\n)", sample) if delimiter != ";" else []
+    ending = endings[-1] if 2 * len(endings) >= sample.count("\n") > 0 else ""
     clock = None if skip or options.header else empatica.find_clock(sample)
     if clock:
         skip, options = empatica.HEADER_LINES, replace(options, header=False)
@@ -45,7 +46,7 @@ def read_delimited(file: InputFile, engine: Engine, options: DataOptions) -> Par
         with file.text(options.encoding) as text:
             lines: Iterator[str] = islice(text, skip, None)
             if ending or delimiter == " ":
-                lines = (line.strip(" \n").removesuffix(ending) + "\n" for line in lines)
+                lines = (line.strip(" \n").removesuffix(ending[:1]) + "\n" for line in lines)
             reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
             line = skip + 1
             try:
@@ -102,7 +103,7 @@ def _delimiter(sample: str) -> str:
     """The mark that splits most lines alike, and leaves the fewest other marks inside cells."""
 
     def merit(mark: str) -> tuple[int, float]:
-        rows = [line.rstrip(";").split(mark) for line in lines if mark in line.rstrip(";")]
+        rows = [line.rstrip("; ").split(mark) for line in lines if mark in line.rstrip("; ")]
         alike = max(Counter(map(len, rows)).values(), default=0)
         cells = [cell for row in rows for cell in row]
         mixed = sum(any(m in cell for m in DELIMITERS) and not is_value(cell) for cell in cells)

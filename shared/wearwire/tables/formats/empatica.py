@@ -9,8 +9,8 @@ from wearwire.tables.formats.part import Part
 HEADER_LINES = 2
 # Each of the two lines gives its one value again for every column.
 HEADER = re.compile(
-    r"(?P<start>[12]\d{9}(\.\d+)?|20\d\d-\d\d-\d\d \d\d:\d\d:\d\d)(, ?(?P=start))*\n"
-    r"(?P<rate>[1-9]\d{0,3}(\.\d+)?)(, ?(?P=rate))*\n"
+    r"(?P<start>[12]\d{9}(\.\d+)?|20\d\d-\d\d-\d\d \d\d:\d\d:\d\d)([,;\t] ?(?P=start))*\n"
+    r"(?P<rate>[1-9]\d{0,3}(\.\d+)?)([,;\t] ?(?P=rate))*\n"
 )
 
 

@@ -14,6 +14,8 @@ from wearwire.wire.spelling import GAPS, MISSING
 HEAD_ROWS = 200
 BODY_ROWS = 30
 MAX_HEADER_ROWS = 4
+# A column has a fixed set of answers if it has this many rows for each.
+ROWS_PER_ANSWER = 6
 VALUE = re.compile(r"[-+\u2212<>$€£]?[.,]?\d[-+\d.,:/'eETZ%\s]*|[-+]?inf(inity)?", re.IGNORECASE)
 
 Row = Sequence[str]
@@ -72,7 +74,7 @@ def find_layout(rows: Sequence[Row], options: DataOptions, notes: list[str]) -> 
         names = tidy_names([""] * len(first), notes)
         return Layout(top, top, 0, names, (), {}, len(first))
     below: list[list[str]] = []
-    while len(body) > 2 and len(below) < MAX_HEADER_ROWS and _describes(body[0], body[1:BODY_ROWS]):
+    while len(body) > 2 and len(below) < MAX_HEADER_ROWS and _describes(body[0], body[1:], below):
         below.append(body.pop(0))
     if not body:
         return None
@@ -182,19 +184,32 @@ def _is_header(first: list[str], body: list[list[str]]) -> bool:
     return not (numbers or repeats) or _numbered(first)
 
 
-def _describes(row: list[str], body: list[list[str]]) -> bool:
-    """Whether a row gives units or descriptions: dashes alone, or words above the numbers."""
+def _describes(row: list[str], body: list[list[str]], earlier: list[list[str]]) -> bool:
+    """Whether a row gives units or descriptions: dashes alone, words above the numbers, or words
+    that are none of their columns' answers. `earlier` are the rows that did so above it."""
     if any(map(VALUE.fullmatch, row)):
         return False
     if not "".join(row).strip("-"):
         return True
-    data = [cells for cells in body if any(map(VALUE.fullmatch, cells))]
+    data = [cells for cells in body if any(map(VALUE.fullmatch, cells))] or body
     if any(cell in _column(data, n) for n, cell in enumerate(row)):
         return False
-    above = [row[n] for n in _numeric_columns(data) if n < len(row)]
+    numeric = _numeric_columns(data[:BODY_ROWS])
+    given = [n for n, cell in enumerate(row) if not is_gap(cell)]
+    answered = [n for n in given if n not in numeric and _has_few_answers(_column(data, n))]
+    if len(answered) > 1 or (answered and set(given) & set(numeric)):
+        return True
+    # As below the column names of a pandas frame, where a row names its index.
+    if earlier and len(given) == 1 < len(row) - 1:
+        return True
+    above = [row[n] for n in numeric if n < len(row)]
     units = [cell for cell in above if not is_gap(cell)]
     marked = len(units) > 1 or any(unit[0] in "([" for unit in units)
     return marked and 3 * len(units) >= len(above) and not any(re.match(r"[<>]", u) for u in units)
+
+
+def _has_few_answers(cells: list[str]) -> bool:
+    return 0 < ROWS_PER_ANSWER * len(set(cells)) <= len(cells)
 
 
 def _under_groups(groups: list[str], names: list[str]) -> list[str] | None:
