@@ -1,10 +1,15 @@
-"""A saved model's scoring, and window features, beside scikit-learn's and SciPy's own."""
+"""A saved model's scoring, and window features, beside scikit-learn, LightGBM and SciPy.
 
+Times are CPU seconds. Each peer is fitted to the same rows, at the same settings.
+"""
+
+import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from lightgbm import LGBMClassifier
 from scipy.signal import periodogram
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
@@ -23,28 +28,31 @@ from wearwire.models.training import train
 from wearwire.tables import DataOptions, open_table
 
 TRAINING_ROWS = 5_000
+turns = partial(take_turns, clock=time.process_time)
 
 
 def run(data_dir: Path) -> Iterator[Comparison]:
     cardio = Dataset.of(open_table(data_file(data_dir, "cardio_train.csv")).read())
     known = cardio.take(slice(TRAINING_ROWS))
-    peers = {
-        "logistic": make_pipeline(SimpleImputer(), RobustScaler(), LogisticRegression()),
-        "gradient-boosting": HistGradientBoostingClassifier(random_state=0),
-        "random-forest": RandomForestClassifier(random_state=0),
-    }
-    for method, peer in peers.items():
+    logistic = make_pipeline(SimpleImputer(), RobustScaler(), LogisticRegression())
+    peers = [
+        ("logistic", "scikit-learn", logistic),
+        ("gradient-boosting", "scikit-learn", HistGradientBoostingClassifier(random_state=0)),
+        ("gradient-boosting", "LightGBM", LGBMClassifier(n_jobs=1, verbosity=-1, random_state=0)),
+        ("random-forest", "scikit-learn", RandomForestClassifier(random_state=0)),
+    ]
+    for method, library, peer in peers:
         model = model_file.loads(model_file.dumps(train(known, method)))
         frozen = FrozenEstimator(peer.fit(known.X, known.y))
         calibrated = CalibratedClassifierCV(frozen).fit(cardio.X[-2_000:], cardio.y[-2_000:])
         for rows in (64, len(cardio)):
             sides = (partial(side.predict_proba, cardio.X[:rows]) for side in (model, calibrated))
             work = f"calibrated risks of {rows:,} cardio rows, {method}"
-            yield Comparison(work, "scikit-learn", 2, *take_turns(*sides))
+            yield Comparison(work, library, 2, *turns(*sides))
 
     options = DataOptions(label="annotation", subject="subject", run="run", time="time_ms")
     gait = Dataset.of(open_table(data_file(data_dir, "daphnet.csv.gz"), options).read(), 256, 64)
-    seconds = take_turns(partial(flattening(gait.inputs), gait.X), partial(_with_scipy, gait.X))
+    seconds = turns(partial(flattening(gait.inputs), gait.X), partial(_with_scipy, gait.X))
     yield Comparison(f"features of {len(gait):,} Daphnet windows", "SciPy", 2, *seconds)
 
 

@@ -3,7 +3,7 @@
 Both sides search the default method's space on the same five folds, with the same first weights,
 batch size and steps. The peer too resamples each fold and fits each skip path only once, and has
 torch's fused Adam. A score is the AUC, averaged over the folds. Times are CPU seconds;
-wearwire's include a last fit on all rows, except in the race to a score.
+wearwire's include a last fit on all rows, except in the time to Optuna's score.
 """
 
 import math
@@ -19,6 +19,7 @@ import torch
 from benchmarks.harness import Comparison, data_file
 from benchmarks.plain_network import PlainNetwork
 from wearwire.estimators import CNNGRUClassifier, SearchCV
+from wearwire.estimators.cnn_gru_fold import TrainingFold
 from wearwire.estimators.cnn_gru_weights import draw_weights
 from wearwire.estimators.trials import auc_loss, make_folds
 from wearwire.models.dataset import Dataset
@@ -29,8 +30,8 @@ from wearwire.tables import open_table
 
 FILES = {"Pima": "diabetes.csv", "Debrecen": "messidor_features.arff"}
 OPTUNA_SEEDS = 2
-# In the race to a score wearwire may go on past the budget, as time is what counts there.
-RACE_BUDGET = 4 * BUDGET
+# To reach Optuna's score wearwire may go on past the budget, as time is what counts there.
+LONG_BUDGET = 4 * BUDGET
 COLONY = BacterialForaging(population=8)
 
 
@@ -61,29 +62,30 @@ class Loop:
 
     def __init__(self, task: Task) -> None:
         torch.manual_seed(task.seed)
-        self.heat = task.model.heat(task.X, task.y, task.folds, len(task.y))
+        self.trainer = task.model._trainer(task.X, task.y, task.folds, len(task.y))
 
     def scores(self, settings: Settings) -> Iterator[float]:
         """The AUC so far, after each fold."""
-        heat, proba, truth, folds = self.heat, [], [], []
-        for fold, (lesson, test) in enumerate(zip(heat.lessons, heat.tests, strict=True)):
-            weights, bias = lesson.skip(settings["C"])
-            network = self._trained(lesson, torch.tensor(lesson.X @ weights.T + bias), settings)
+        trainer, proba, truth, folds = self.trainer, [], [], []
+        for number, (fold, test) in enumerate(zip(trainer.folds, trainer.tests, strict=True)):
+            weights, bias = fold.skip(settings["C"])
+            network = self._trained(fold, torch.tensor(fold.X @ weights.T + bias), settings)
+            x = torch.tensor(fold.network_input(trainer.X[test]).T).float()
             with torch.no_grad():
-                logits = network.eval()(torch.tensor(lesson.reader.read(heat.X[test]).T).float())
-            skip = torch.tensor(heat.X[test] @ weights.T + bias + lesson.shift)
+                logits = network.eval()(x)
+            skip = torch.tensor(trainer.X[test] @ weights.T + bias + fold.shift)
             proba.extend((logits + skip[:, None]).softmax(2).mean(1).tolist())
-            truth.extend(heat.codes[test, None] == [0, 1])
-            folds.extend([fold] * len(test))
+            truth.extend(trainer.codes[test, None] == [0, 1])
+            folds.extend([number] * len(test))
             yield 1 - auc_loss(np.array(proba), np.array(truth), np.array(folds))
 
-    def _trained(self, lesson, skip: torch.Tensor, settings: Settings) -> PlainNetwork:
-        steps, size, _, seed = self.heat.plan
-        drawn = draw_weights(lesson.x.shape[1:], settings["filters"], settings["hidden"], 2, seed)
+    def _trained(self, fold: TrainingFold, skip: torch.Tensor, settings: Settings) -> PlainNetwork:
+        steps, size, _, seed = self.trainer.plan
+        drawn = draw_weights(fold.x.shape[1:], settings["filters"], settings["hidden"], 2, seed)
         network, rate = PlainNetwork(drawn, settings["dropout"]), settings["learning_rate"]
         adam = torch.optim.Adam(network.parameters(), rate, betas=(0.9, 0.99), fused=True)
-        x, skip = torch.tensor(lesson.x), skip.float()[:, None]
-        truth = torch.tensor(lesson.codes)[:, None].expand(-1, settings["filters"])
+        x, skip = torch.tensor(fold.x), skip.float()[:, None]
+        truth = torch.tensor(fold.codes)[:, None].expand(-1, settings["filters"])
         order = torch.cat([torch.randperm(len(x)) for _ in range(math.ceil(steps * size / len(x)))])
         for step, rows in enumerate(order.split(size)[:steps]):
             adam.zero_grad()
@@ -145,7 +147,7 @@ def against_optuna(name: str, tasks: list[Task]) -> Comparison:
     ours, theirs, whole, remarks = [], [], [], []
     for task in tasks:
         goal, reached, ended = tpe(task)
-        _, trials = task.search(RACE_BUDGET)
+        _, trials = task.search(LONG_BUDGET)
         ours.append(min((at for at, score in trials if score >= goal), default=math.inf))
         theirs.append(reached)
         whole.append(ended)

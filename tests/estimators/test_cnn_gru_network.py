@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from benchmarks.plain_network import PlainNetwork
-from wearwire.estimators.cnn_gru_fold import Candidate, Plan, TrainingFold
+from wearwire.estimators.cnn_gru_fold import NetworkSettings, TrainingFold, TrainingPlan
 from wearwire.estimators.cnn_gru_training import TORCH, train
 from wearwire.estimators.cnn_gru_weights import draw_weights, stack_weights, unstack_weights
 from wearwire.inference.cnn_gru import NUMPY, forward, voters
@@ -59,11 +59,11 @@ def test_training_matches_cross_entropy_and_adam():
     X, codes, steps = rng.normal(size=(40, 6)), np.arange(40) % 3, 8
     options = {"sequence": None, "balance": None, "most_rows": 99, "seed": 0}
     folds = [TrainingFold(X, codes, rows, 3, **options) for rows in np.arange(40).reshape(2, 20)]
-    candidates = [Candidate(3, 6, 0.01, 0.0, 1.0), Candidate(5, 4, 0.03, 0.0, 0.1)]
+    candidates = [NetworkSettings(3, 6, 0.01, 0.0, 1.0), NetworkSettings(5, 4, 0.03, 0.0, 0.1)]
     drawn = [draw_weights((6,), c.filters, c.hidden, 3, seed=0) for c in candidates]
     for network in drawn:
         network["readout"] += rng.normal(size=network["readout"].shape)
-    trained = train([drawn] * 2, folds, candidates, Plan(steps, 20, "cpu", 0), range(steps))
+    trained = train([drawn] * 2, folds, candidates, TrainingPlan(steps, 20, "cpu", 0), range(steps))
 
     for fold, ends in zip(folds, trained, strict=True):
         for candidate, start, end in zip(candidates, drawn, ends, strict=True):

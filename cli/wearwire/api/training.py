@@ -67,7 +67,7 @@ def train(
         check_out(out, data.source)
     examples = Dataset.of(data.labelled())
 
-    def attempt(rows: Dataset, seed: int) -> training.Trained:
+    def attempt(rows: Dataset, seed: int) -> training.TrainingResult:
         rest = {"progress": progress, "scheduler": scheduler, "settings": dict(settings or {})}
         return training.run(training.plan(rows, method, seed, budget, **rest))
 

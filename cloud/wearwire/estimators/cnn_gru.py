@@ -1,7 +1,7 @@
 """The convolutional network with a GRU in place of its dense layer."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.utils import check_random_state, check_scalar
 
 from wearwire.estimators.base import Classifier
-from wearwire.estimators.cnn_gru_fold import Candidate, Plan, TrainingFold
+from wearwire.estimators.cnn_gru_fold import NetworkSettings, TrainingFold, TrainingPlan
 from wearwire.estimators.cnn_gru_stack import TUNING_ROWS, StackTrainer
 from wearwire.estimators.trials import Folds, make_folds
 from wearwire.features.inputs import Floats, Indices
@@ -21,6 +21,7 @@ from wearwire.inference.threads import one_thread
 from wearwire.wire.errors import DataError
 
 
+@dataclass(eq=False, repr=False)
 class CNNGRUClassifier(Classifier):
     """Convolution of width 5, average pooling of width 2, and a GRU whose states are read out.
 
@@ -59,36 +60,20 @@ class CNNGRUClassifier(Classifier):
 
     _accepted: ClassVar = {"dtype": (np.float64, np.float32), "allow_nd": True}
 
-    def __init__(
-        self,
-        filters: int = 5,
-        hidden: int = 16,
-        *,
-        learning_rate: float = 0.02,
-        dropout: float = 0.2,
-        C: float | None = 1.0,
-        smote: bool = False,
-        sequence: tuple[int, int] | None = None,
-        epochs: int = 20,
-        max_steps: int = 3000,
-        batch_size: int | None = None,
-        max_rows: int = 200_000,
-        device: str = "auto",
-        random_state: Any = None,
-    ) -> None:
-        self.filters = filters
-        self.hidden = hidden
-        self.learning_rate = learning_rate
-        self.dropout = dropout
-        self.C = C
-        self.smote = smote
-        self.sequence = sequence
-        self.epochs = epochs
-        self.max_steps = max_steps
-        self.batch_size = batch_size
-        self.max_rows = max_rows
-        self.device = device
-        self.random_state = random_state
+    filters: int = 5
+    hidden: int = 16
+    _: KW_ONLY
+    learning_rate: float = 0.02
+    dropout: float = 0.2
+    C: float | None = 1.0
+    smote: bool = False
+    sequence: tuple[int, int] | None = None
+    epochs: int = 20
+    max_steps: int = 3000
+    batch_size: int | None = None
+    max_rows: int = 200_000
+    device: str = "auto"
+    random_state: Any = None
 
     @one_thread
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -130,11 +115,11 @@ class CNNGRUClassifier(Classifier):
 
         @one_thread
         def score(settings: list[dict[str, Any]]) -> list[Floats | None]:
-            stacks: dict[str, dict[int, Candidate]] = {}
+            stacks: dict[str, dict[int, NetworkSettings]] = {}
             for place, own in enumerate(settings):
                 model = type(self)(**self.get_params() | own)
                 # Settings that change the rows or the number of steps cannot share a stack.
-                key = repr({name: own[name] for name in own if name not in Candidate._fields})
+                key = repr({name: own[name] for name in own if name not in NetworkSettings._fields})
                 stacks.setdefault(key, {})[place] = model._candidate()
                 if key not in trainers:
                     most = min(model.max_rows, TUNING_ROWS)
@@ -154,7 +139,7 @@ class CNNGRUClassifier(Classifier):
             raise DataError(f"each row of X must have shape {self.shape_}, not {rows.shape[1:]}")
         return rows
 
-    def _candidate(self) -> Candidate:
+    def _candidate(self) -> NetworkSettings:
         """The settings that may differ within a stack, once all settings are checked."""
         try:
             for name in ("filters", "hidden", "epochs", "max_steps", "max_rows", "batch_size"):
@@ -167,7 +152,7 @@ class CNNGRUClassifier(Classifier):
             check_scalar(self.smote, "smote", (bool, np.bool_))
         except (TypeError, ValueError) as error:
             raise DataError(str(error)) from error
-        return Candidate(*(getattr(self, name) for name in Candidate._fields))
+        return NetworkSettings(*(getattr(self, name) for name in NetworkSettings._fields))
 
     def _trainer(
         self, X: Floats, codes: Indices, folds: Folds | None, most_rows: int
@@ -191,5 +176,9 @@ class CNNGRUClassifier(Classifier):
         size = self.batch_size or min(max(rows // 24, 32), 256)
         steps = min(self.epochs * -(-rows // size), self.max_steps)
         return StackTrainer(
-            X, codes, training, [test for _, test in folds], Plan(steps, size, self.device, seed)
+            X,
+            codes,
+            training,
+            [test for _, test in folds],
+            TrainingPlan(steps, size, self.device, seed),
         )

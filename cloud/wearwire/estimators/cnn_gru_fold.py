@@ -23,7 +23,7 @@ _NEVER = -30.0
 _NEWTON_SIZE = 128
 
 
-class Candidate(NamedTuple):
+class NetworkSettings(NamedTuple):
     """The settings that may differ within one stack."""
 
     filters: int
@@ -33,8 +33,8 @@ class Candidate(NamedTuple):
     C: float | None
 
 
-class Plan(NamedTuple):
-    """What all networks of a stack share."""
+class TrainingPlan(NamedTuple):
+    """The training settings that all networks of a stack share."""
 
     steps: int
     batch_size: int
@@ -100,7 +100,7 @@ class TrainingFold:
         self._skip_start = math.prod(sequence) % X.shape[1] if sequence else 0
         self._skips: dict[float | None, tuple[Floats, Floats]] = {}
 
-    def predictor(self, networks: list[Weights], candidates: Sequence[Candidate]) -> CNNGRU:
+    def predictor(self, networks: list[Weights], candidates: Sequence[NetworkSettings]) -> CNNGRU:
         """These candidates' trained networks, stacked, with their skip paths."""
         weights, bias = map(np.array, zip(*(self.skip(c.C) for c in candidates), strict=True))
         filters, stacked = [c.filters for c in candidates], stack_weights(networks)

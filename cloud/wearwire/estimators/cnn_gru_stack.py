@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wearwire.estimators.cnn_gru_fold import Candidate, Plan, TrainingFold
+from wearwire.estimators.cnn_gru_fold import NetworkSettings, TrainingFold, TrainingPlan
 from wearwire.estimators.cnn_gru_weights import draw_weights
 from wearwire.estimators.trials import auc_loss
 from wearwire.features.inputs import Floats, Indices
@@ -21,7 +21,12 @@ class StackTrainer:
     """The folds' training and test rows, and the plan that all candidates follow."""
 
     def __init__(
-        self, X: Floats, codes: Indices, folds: list[TrainingFold], tests: list[Indices], plan: Plan
+        self,
+        X: Floats,
+        codes: Indices,
+        folds: list[TrainingFold],
+        tests: list[Indices],
+        plan: TrainingPlan,
     ) -> None:
         rng = np.random.default_rng(plan.seed)
         self.X, self.codes, self.folds, self.plan = X, codes, folds, plan
@@ -31,7 +36,7 @@ class StackTrainer:
             for test in tests
         ]
 
-    def train(self, candidates: Sequence[Candidate]) -> dict[int, list[Weights]]:
+    def train(self, candidates: Sequence[NetworkSettings]) -> dict[int, list[Weights]]:
         """For each candidate that finished, by its place in the list: its network on each fold."""
         from wearwire.estimators.cnn_gru_training import train
 
@@ -55,12 +60,14 @@ class StackTrainer:
         networks = train(networks, self.folds, survivors, plan, range(cut, plan.steps))
         return {place: [row[rank] for row in networks] for rank, place in enumerate(ahead)}
 
-    def out_of_fold(self, candidate: Candidate, networks: list[Weights]) -> Floats:
+    def out_of_fold(self, candidate: NetworkSettings, networks: list[Weights]) -> Floats:
         proba = np.full((len(self.X), self.classes), np.nan)
         proba[np.concatenate(self.tests)] = self._tested([[n] for n in networks], [candidate])[0]
         return proba
 
-    def _tested(self, networks: list[list[Weights]], candidates: Sequence[Candidate]) -> Floats:
+    def _tested(
+        self, networks: list[list[Weights]], candidates: Sequence[NetworkSettings]
+    ) -> Floats:
         """(candidates, test rows of all folds, classes)."""
         folds = zip(self.folds, networks, self.tests, strict=True)
         parts = [fold.predictor(row, candidates).each(self.X[test]) for fold, row, test in folds]

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-from wearwire.estimators.cnn_gru_fold import Candidate, Plan, TrainingFold
+from wearwire.estimators.cnn_gru_fold import NetworkSettings, TrainingFold, TrainingPlan
 from wearwire.estimators.cnn_gru_weights import stack_weights, unstack_weights
 from wearwire.inference.cnn_gru import Ops, Weights, forward, voters
 from wearwire.wire.errors import DataError
@@ -22,8 +22,8 @@ _NOISE_COLUMNS = 4096
 def train(
     networks: list[list[Weights]],
     folds: Sequence[TrainingFold],
-    candidates: Sequence[Candidate],
-    plan: Plan,
+    candidates: Sequence[NetworkSettings],
+    plan: TrainingPlan,
     stretch: range,
 ) -> list[list[Weights]]:
     """Take the steps in `stretch` from `networks[fold][candidate]`, and return where they end.
@@ -81,12 +81,12 @@ def train(
     return [ended[start : start + len(candidates)] for start in range(0, count, len(candidates))]
 
 
-def _skip_logits(fold: TrainingFold, candidates: Sequence[Candidate]) -> np.ndarray:
+def _skip_logits(fold: TrainingFold, candidates: Sequence[NetworkSettings]) -> np.ndarray:
     skips = (fold.skip(candidate.C) for candidate in candidates)
     return np.stack([fold.X @ weights.T + bias for weights, bias in skips], axis=1)
 
 
-def _batches(folds: Sequence[TrainingFold], plan: Plan, stretch: range) -> np.ndarray:
+def _batches(folds: Sequence[TrainingFold], plan: TrainingPlan, stretch: range) -> np.ndarray:
     """(steps, folds, rows): places in the folds laid end to end, reshuffled each epoch."""
     needed, orders, start = stretch.stop * plan.batch_size, [], 0
     for fold in folds:

@@ -1,6 +1,7 @@
 """The real-time sequential deep extreme learning machine."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -11,7 +12,6 @@ from sklearn.utils import check_random_state, check_scalar, gen_batches
 from wearwire.estimators.base import is_moderate
 from wearwire.estimators.hidden_layers import THREE_LAYERS
 from wearwire.estimators.os_elm import OSELMClassifier
-from wearwire.estimators.ridge_sums import ALPHA
 from wearwire.features.imputation import ConstantFill
 from wearwire.features.inputs import Floats
 from wearwire.inference.elm import BLOCK_ROWS, layer_outputs
@@ -20,6 +20,7 @@ from wearwire.inference.steps import Chain, Step
 BATCH_ROWS = 64
 
 
+@dataclass(eq=False, repr=False)
 class DeepOSELMClassifier(OSELMClassifier):
     """Mean imputation, several hidden layers, an initial batch, and then sequential updates.
 
@@ -50,26 +51,9 @@ class DeepOSELMClassifier(OSELMClassifier):
     _usual_layers = THREE_LAYERS
     _accepted: ClassVar = {"dtype": np.float64, "ensure_all_finite": False}
 
-    def __init__(
-        self,
-        n_hidden: int | Sequence[int] | None = None,
-        *,
-        alpha: float = ALPHA,
-        class_weight: Mapping[Any, float] | str | None = None,
-        forgetting: float = 1.0,
-        epochs: int = 0,
-        learning_rate: float = 1.0,
-        random_state: int | np.random.RandomState | None = None,
-    ) -> None:
-        super().__init__(
-            n_hidden,
-            alpha=alpha,
-            class_weight=class_weight,
-            forgetting=forgetting,
-            random_state=random_state,
-        )
-        self.epochs = epochs
-        self.learning_rate = learning_rate
+    _: KW_ONLY
+    epochs: int = 0
+    learning_rate: float = 1.0
 
     def predictor(self) -> Step:
         return Chain([ConstantFill(self.means_), super().predictor()])

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,9 +16,10 @@ from wearwire.estimators.folds import stratified_folds
 from wearwire.estimators.fusion import FUSIONS, fuse
 from wearwire.estimators.kernels import kernel_of, pick_centres
 from wearwire.estimators.margins import MarginClassifier, signs_of
-from wearwire.estimators.partitions import Partition, Problem, mapper, partition_count
+from wearwire.estimators.partitions import ExpertSolver, Partition, mapper, partition_count
 from wearwire.estimators.regression_imputer import FIT_ROWS, RegressionImputer
 from wearwire.estimators.smooth_svm import machine
+from wearwire.estimators.trials import Folds
 from wearwire.features.encoding import MinMax
 from wearwire.features.inputs import Floats, Indices
 from wearwire.inference.steps import Chain, Step
@@ -31,6 +33,7 @@ NOWHERE = -1
 LATE_SETTINGS = {"nu", "kernel", "gamma", "relative_gamma", "degree", "coef0", "fusion"}
 
 
+@dataclass(eq=False, repr=False)
 class ENSVM(MarginClassifier):
     """A reduced smooth SVM for each partition of the rows, fused into one classifier.
 
@@ -66,43 +69,23 @@ class ENSVM(MarginClassifier):
 
     _accepted: ClassVar = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 
-    def __init__(
-        self,
-        nu: float = 100.0,
-        kernel: str = "rbf",
-        gamma: float | None = None,
-        relative_gamma: float = 0.5,
-        degree: int = 3,
-        coef0: float = 1.0,
-        n_centres: int | None = None,
-        n_partitions: int | None = None,
-        fusion: str = "svm",
-        smoothing: float = 5.0,
-        tol: float = 1e-8,
-        fence: float | None = 1.5,
-        noise: bool = True,
-        patience: float = 0.0,
-        scheduler: str | None = None,
-        n_jobs: int | None = None,
-        random_state: int | None = None,
-    ) -> None:
-        self.nu = nu
-        self.kernel = kernel
-        self.gamma = gamma
-        self.relative_gamma = relative_gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.n_centres = n_centres
-        self.n_partitions = n_partitions
-        self.fusion = fusion
-        self.smoothing = smoothing
-        self.tol = tol
-        self.fence = fence
-        self.noise = noise
-        self.patience = patience
-        self.scheduler = scheduler
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    nu: float = 100.0
+    kernel: str = "rbf"
+    gamma: float | None = None
+    relative_gamma: float = 0.5
+    degree: int = 3
+    coef0: float = 1.0
+    n_centres: int | None = None
+    n_partitions: int | None = None
+    fusion: str = "svm"
+    smoothing: float = 5.0
+    tol: float = 1e-8
+    fence: float | None = 1.5
+    noise: bool = True
+    patience: float = 0.0
+    scheduler: str | None = None
+    n_jobs: int | None = None
+    random_state: int | None = None
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         rows, codes = self._training_rows(X, y)
@@ -112,11 +95,7 @@ class ENSVM(MarginClassifier):
 
     @one_thread
     def out_of_fold(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        settings: Sequence[dict[str, Any]],
-        folds: Sequence[tuple[Indices, Indices]] | None,
+        self, X: ArrayLike, y: ArrayLike, settings: Sequence[dict[str, Any]], folds: Folds | None
     ) -> list[Floats]:
         """Held-out probabilities for each setting. A fold is imputed once for them all."""
         if folds is None:
@@ -228,13 +207,13 @@ class ENSVM(MarginClassifier):
     def _map_reduce(self, stale: Iterable[int]) -> Self:
         self.refitted_ = waiting = list(stale)
         parts = self._parts
-        problem = Problem(self.kernel_, len(self.classes_), self.nu, self.smoothing, self.tol)
+        solver = ExpertSolver(self.kernel_, len(self.classes_), self.nu, self.smoothing, self.tol)
         centres = [self.centres_[slots] for slots in self.slots_]
         weights, self.rounds_ = list(self.weights_), 0
         with mapper(self.scheduler, self.n_jobs, sum(len(parts[i].ids) for i in waiting)) as run:
             while waiting and self.rounds_ < MOST_ROUNDS:
                 calls = [(parts[i].X, parts[i].codes, centres[i], weights[i]) for i in waiting]
-                results = dict(zip(waiting, run(problem.advance, calls), strict=True))
+                results = dict(zip(waiting, run(solver.advance, calls), strict=True))
                 for index, (advanced, _) in results.items():
                     weights[index] = advanced
                 waiting = [index for index, (_, settled) in results.items() if not settled]
@@ -255,9 +234,8 @@ class ENSVM(MarginClassifier):
             probe = part.probe(index, len(experts))
             rows = part.X[probe]
             for expert in experts - part.scores.keys():
-                part.scores[expert] = machine(self.kernel_, centres[expert], self.weights_[expert])(
-                    rows
-                )
+                margins = machine(self.kernel_, centres[expert], self.weights_[expert])
+                part.scores[expert] = margins(rows)
             scores.append([part.scores[expert] for expert in experts])
             labels.append(part.codes[probe])
         homes = np.repeat(experts, [len(codes) for codes in labels])

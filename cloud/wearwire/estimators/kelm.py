@@ -1,6 +1,7 @@
 """The kernel extreme learning machine."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from wearwire.estimators.base import require_positive
 from wearwire.estimators.folds import stratified_sample
 from wearwire.estimators.kernels import kernel_of, pick_centres
 from wearwire.estimators.margins import MarginClassifier, fit_link, signs_of
+from wearwire.estimators.trials import Folds
 from wearwire.features.inputs import Floats, Indices
 from wearwire.inference.kernels import Kernel, KernelExpansion
 from wearwire.inference.steps import Step
@@ -23,6 +25,7 @@ LINK_ROWS = 20_000
 REDUNDANT = 1e-9
 
 
+@dataclass(eq=False, repr=False)
 class KernelELM(MarginClassifier):
     """Kernel ELM: f(x) = [k(x, x1) .. k(x, xn)] (K + I/C)^-1 T, for targets T of +1 and -1.
 
@@ -50,27 +53,15 @@ class KernelELM(MarginClassifier):
     ['b']
     """
 
-    def __init__(
-        self,
-        C: float = 1.0,
-        kernel: str = "rbf",
-        gamma: float | None = None,
-        relative_gamma: float = 1.0,
-        degree: int = 3,
-        coef0: float = 1.0,
-        max_rows: int = 2000,
-        n_centres: int = 400,
-        random_state: int | None = None,
-    ) -> None:
-        self.C = C
-        self.kernel = kernel
-        self.gamma = gamma
-        self.relative_gamma = relative_gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.max_rows = max_rows
-        self.n_centres = n_centres
-        self.random_state = random_state
+    C: float = 1.0
+    kernel: str = "rbf"
+    gamma: float | None = None
+    relative_gamma: float = 1.0
+    degree: int = 3
+    coef0: float = 1.0
+    max_rows: int = 2000
+    n_centres: int = 400
+    random_state: int | None = None
 
     @one_thread
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -80,11 +71,7 @@ class KernelELM(MarginClassifier):
 
     @one_thread
     def out_of_fold(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        settings: Sequence[dict[str, Any]],
-        folds: Sequence[tuple[Indices, Indices]] | None,
+        self, X: ArrayLike, y: ArrayLike, settings: Sequence[dict[str, Any]], folds: Folds | None
     ) -> list[Floats | None]:
         """Held-out probabilities for each setting: by `folds`, or with each row left out in turn.
 
@@ -102,13 +89,7 @@ class KernelELM(MarginClassifier):
                 results.append(None)
         return results
 
-    def _held_out(
-        self,
-        X: Floats,
-        codes: Indices,
-        classes: int,
-        folds: Sequence[tuple[Indices, Indices]] | None,
-    ) -> Floats:
+    def _held_out(self, X: Floats, codes: Indices, classes: int, folds: Folds | None) -> Floats:
         if folds is None:
             margins = self._solve(X, codes, classes, len(X))
             return self.link_(margins)

@@ -1,5 +1,6 @@
 """Feature selection by minimum redundancy and maximum relevance."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +25,7 @@ LEAST_REDUNDANCY = 0.01
 Bits = NDArray[np.uint64]
 
 
+@dataclass(eq=False, repr=False)
 class MRMR(SelectorMixin, BaseEstimator):
     """Keep the features that tell most about the class and least about each other.
 
@@ -49,12 +51,9 @@ class MRMR(SelectorMixin, BaseEstimator):
     [0, 2]
     """
 
-    def __init__(
-        self, n_features: int | None = None, criterion: str = "difference", bins: int = BINS
-    ) -> None:
-        self.n_features = n_features
-        self.criterion = criterion
-        self.bins = bins
+    n_features: int | None = None
+    criterion: str = "difference"
+    bins: int = BINS
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         rows, labels = validate_data(self, X, y, dtype=np.float64)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import StratifiedKFold
 from sklearn.svm import SVC
 
 from wearwire.estimators.base import require_positive
@@ -16,6 +18,7 @@ from wearwire.estimators.folds import stratified_sample
 from wearwire.estimators.kernels import kernel_of
 from wearwire.estimators.margins import MarginClassifier, fit_link, signs_of
 from wearwire.estimators.mrmr import rank
+from wearwire.estimators.trials import Folds
 from wearwire.features.inputs import Floats, Indices
 from wearwire.inference.kernels import KernelExpansion
 from wearwire.inference.steps import Chain, Select, Step
@@ -28,6 +31,7 @@ STEPS_PER_ROW = 20
 FEWEST_STEPS = 5000
 
 
+@dataclass(eq=False, repr=False)
 class MRMRSVC(MarginClassifier):
     """An SVM on the first `n_features` columns of mRMR's ranking; `None` is a plain SVM on all.
 
@@ -58,57 +62,36 @@ class MRMRSVC(MarginClassifier):
     ([1], ['b'])
     """
 
-    def __init__(
-        self,
-        n_features: int | None = None,
-        criterion: str = "difference",
-        C: float = 1.0,
-        kernel: str = "rbf",
-        gamma: float | None = None,
-        relative_gamma: float = 1.0,
-        degree: int = 3,
-        coef0: float = 1.0,
-        balanced: bool = False,
-        max_rows: int = 5000,
-        random_state: int | None = None,
-    ) -> None:
-        self.n_features = n_features
-        self.criterion = criterion
-        self.C = C
-        self.kernel = kernel
-        self.gamma = gamma
-        self.relative_gamma = relative_gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.balanced = balanced
-        self.max_rows = max_rows
-        self.random_state = random_state
+    n_features: int | None = None
+    criterion: str = "difference"
+    C: float = 1.0
+    kernel: str = "rbf"
+    gamma: float | None = None
+    relative_gamma: float = 1.0
+    degree: int = 3
+    coef0: float = 1.0
+    balanced: bool = False
+    max_rows: int = 5000
+    random_state: int | None = None
 
     @one_thread
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         rows, codes = self._training_rows(X, y)
         gram, codes = self._solve(rows, codes, {})
         held_out = np.empty((len(codes), self.dual_coef_.shape[1]))
-        # Unshuffled, so that rows which lie together (one patient's, one minute's) stay together.
-        fold = np.empty(len(codes), dtype=int)
-        for code, count in enumerate(np.bincount(codes)):
-            fold[codes == code] = np.arange(count) * LINK_FOLDS // count
         if np.bincount(codes).min() < LINK_FOLDS:
             held_out = gram[:, self._support] @ self.dual_coef_ + self.intercept_
         else:
-            for test in np.arange(LINK_FOLDS)[:, None] == fold:
-                coef, intercept, _ = self._machines(gram[np.ix_(~test, ~test)], codes[~test])
-                held_out[test] = gram[np.ix_(test, ~test)] @ coef + intercept
+            # Unshuffled, so that neighbouring rows (one patient's, one minute's) stay together.
+            for train, test in StratifiedKFold(LINK_FOLDS).split(gram, codes):
+                coef, intercept, _ = self._machines(gram[np.ix_(train, train)], codes[train])
+                held_out[test] = gram[np.ix_(test, train)] @ coef + intercept
         self.link_ = fit_link(held_out, signs_of(codes, len(self.classes_)))
         return self
 
     @one_thread
     def out_of_fold(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        settings: Sequence[dict[str, Any]],
-        folds: Sequence[tuple[Indices, Indices]] | None,
+        self, X: ArrayLike, y: ArrayLike, settings: Sequence[dict[str, Any]], folds: Folds | None
     ) -> list[Floats | None]:
         """Held-out probabilities for each setting.
 

@@ -1,8 +1,9 @@
 """The online sequential extreme learning machine."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from numbers import Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,9 +15,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from wearwire.estimators import ridge_sums
 from wearwire.estimators.base import LARGEST_INPUT, Classifier, is_moderate
 from wearwire.estimators.hidden_layers import ONE_LAYER, draw_layers, usual_sizes
-from wearwire.estimators.ridge_sums import ALPHA, Codes
+from wearwire.estimators.ridge_sums import ALPHA
 from wearwire.estimators.trials import Folds, make_folds
-from wearwire.features.inputs import Floats
+from wearwire.features.inputs import Floats, Indices
 from wearwire.inference.elm import BLOCK_ROWS, ELM, activations, probabilities, width
 from wearwire.inference.steps import Step
 from wearwire.inference.threads import one_thread
@@ -27,6 +28,7 @@ FEW_ROWS = 8
 MOST_UPDATES = 2048
 
 
+@dataclass(eq=False, repr=False)
 class OSELMClassifier(Classifier):
     """A fixed random layer and a ridge read-out that learns from any chunks, one row included.
 
@@ -53,27 +55,14 @@ class OSELMClassifier(Classifier):
     ['well', 'ill']
     """
 
-    classes_: NDArray[Any]
-    sums_: Floats
-    _inverse: Floats | None = None
-    _inverted_under: tuple[float, ...] = ()
-    _updates = 0
-    _usual_layers: tuple[int, ...] = ONE_LAYER
+    _usual_layers: ClassVar[tuple[int, ...]] = ONE_LAYER
 
-    def __init__(
-        self,
-        n_hidden: int | Sequence[int] | None = None,
-        *,
-        alpha: float = ALPHA,
-        class_weight: Mapping[Any, float] | str | None = None,
-        forgetting: float = 1.0,
-        random_state: int | np.random.RandomState | None = None,
-    ) -> None:
-        self.n_hidden = n_hidden
-        self.alpha = alpha
-        self.class_weight = class_weight
-        self.forgetting = forgetting
-        self.random_state = random_state
+    n_hidden: int | Sequence[int] | None = None
+    _: KW_ONLY
+    alpha: float = ALPHA
+    class_weight: Mapping[Any, float] | str | None = None
+    forgetting: float = 1.0
+    random_state: int | np.random.RandomState | None = None
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         self.__dict__.pop("coef_", None)
@@ -168,11 +157,16 @@ class OSELMClassifier(Classifier):
         if not sizes or not all(isinstance(size, int) and size > 0 for size in sizes):
             raise ValueError(f"n_hidden must give each layer a unit or more, not {self.n_hidden}")
         self.layers_ = draw_layers(X.shape[1], sizes, check_random_state(self.random_state))
-        self.classes_ = unique_labels(y)
-        self.sums_ = np.zeros((len(self.classes_), width(self.layers_), width(self.layers_)))
-        self.coef_ = np.zeros((width(self.layers_), len(self.classes_)))
+        self.classes_: NDArray[Any] = unique_labels(y)
+        classes, units = len(self.classes_), width(self.layers_)
+        self.sums_: Floats = np.zeros((classes, units, units))
+        self.coef_: Floats = np.zeros((units, classes))
+        # The inverse that one-row updates keep, and the alpha and class weights that it holds for.
+        self._inverse: Floats | None = None
+        self._inverse_settings: tuple[float, ...] = ()
+        self._updates = 0
 
-    def _encode(self, y: NDArray[Any]) -> Codes:
+    def _encode(self, y: NDArray[Any]) -> Indices:
         """The labels' places in `classes_`, which grows if one is new."""
         places = {label: place for place, label in enumerate(self.classes_.tolist())}
         codes = [places.get(label, -1) for label in y.tolist()]
@@ -197,14 +191,14 @@ class OSELMClassifier(Classifier):
             yield block, self._activations(X[block])
 
     def _summed(
-        self, X: Floats, codes: Codes, weights: Floats | None, sums: Floats, sign: float = 1.0
+        self, X: Floats, codes: Indices, weights: Floats | None, sums: Floats, sign: float = 1.0
     ) -> Floats:
         for block, H in self._blocks(X):
             part = None if weights is None else weights[block]
             ridge_sums.add_rows(sums, H, codes[block], part, sign)
         return sums
 
-    def _add(self, X: Floats, codes: Codes, weights: Floats | None) -> None:
+    def _add(self, X: Floats, codes: Indices, weights: Floats | None) -> None:
         # BLAS writes in place, and would do so even to a model that was loaded read-only.
         self.sums_ = np.require(self.sums_, requirements=["C", "W"])
         if self.forgetting != 1:
@@ -220,17 +214,17 @@ class OSELMClassifier(Classifier):
         self.coef_, _ = ridge_sums.solve(self.sums_, self.alpha, self._class_weights(self.sums_))
         self._inverse, self._updates = None, 0
 
-    def _update(self, X: Floats, codes: Codes, weights: Floats | None) -> None:
+    def _update(self, X: Floats, codes: Indices, weights: Floats | None) -> None:
         class_weights = self._class_weights(self.sums_)
-        under = (self.alpha, *class_weights.tolist())
+        settings = (self.alpha, *class_weights.tolist())
         if (
             self._inverse is None
             or not self._inverse.flags.writeable
-            or under != self._inverted_under
+            or settings != self._inverse_settings
         ):
             self.sums_ = np.require(self.sums_, requirements=["C", "W"])
             self.coef_, factor = ridge_sums.solve(self.sums_, self.alpha, class_weights)
-            self._inverse, self._inverted_under = ridge_sums.invert(factor), under
+            self._inverse, self._inverse_settings = ridge_sums.invert(factor), settings
         H = self._activations(X)
         ridge_sums.add_rows(self.sums_, H, codes, weights)
         for row, code in enumerate(codes.tolist()):

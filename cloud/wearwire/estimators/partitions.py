@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from wearwire.estimators.cluster import connect
 from wearwire.estimators.margins import signs_of
 from wearwire.estimators.smooth_svm import design, solve
 from wearwire.features.inputs import Floats, Indices
@@ -53,8 +54,8 @@ class Partition:
 
 
 @dataclass(frozen=True)
-class Problem:
-    """What every expert shares."""
+class ExpertSolver:
+    """The settings that every expert is fitted with."""
 
     kernel: Kernel
     classes: int
@@ -83,8 +84,6 @@ def mapper(
 ) -> Iterator[Callable[[Callable[..., Any], Sequence[tuple[Any, ...]]], list[Any]]]:
     """Yields `map(function, arguments)` on Dask: on a cluster, or else on its local scheduler."""
     if scheduler is not None:
-        from wearwire.estimators.cluster import connect
-
         with connect(scheduler) as client:
             # The rows are part of each task, not scattered, so a lost worker's task can run again.
             yield lambda function, calls: client.gather(

@@ -1,6 +1,6 @@
 """Missing cells filled by regression on the other columns."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -20,6 +20,7 @@ FIT_ROWS = 10_000
 RIDGE = 1.0
 
 
+@dataclass(eq=False, repr=False)
 class RegressionImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Regression imputation (Rubin 1987). The label is never a covariate.
 
@@ -46,17 +47,10 @@ class RegressionImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     [[50.0, 100.0]]
     """
 
-    def __init__(
-        self,
-        cycles: int = 5,
-        n_covariates: int = 20,
-        noise: bool = True,
-        random_state: int | None = None,
-    ) -> None:
-        self.cycles = cycles
-        self.n_covariates = n_covariates
-        self.noise = noise
-        self.random_state = random_state
+    cycles: int = 5
+    n_covariates: int = 20
+    noise: bool = True
+    random_state: int | None = None
 
     @one_thread
     def fit(self, X: ArrayLike, y: object = None) -> Self:

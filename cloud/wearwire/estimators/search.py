@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,11 +13,13 @@ from sklearn.utils import Tags, check_random_state, get_tags, indexable
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from wearwire.estimators.trials import Outcome, Trials, make_folds
+from wearwire.estimators.cluster import connect
+from wearwire.estimators.trials import TrialResult, Trials, make_folds
 from wearwire.optimize import BacterialForaging, Optimizer, Settings, Space, minimize
 from wearwire.wire.errors import DataError
 
 
+@dataclass(eq=False, repr=False)
 class SearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     """Search `space` for the estimator's best settings, then fit those on all rows.
 
@@ -41,7 +43,7 @@ class SearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     Attributes
     ----------
     best_estimator_, best_params_, best_score_
-    history_ : each setting tried, as in `wearwire.optimize.Result`. Its loss is 1 - AUC, or
+    history_ : each setting tried, as in `wearwire.optimize.SearchResult`. Its loss is 1 - AUC, or
         minus the score where `scoring` is given.
     oof_proba_ : the best setting's out-of-fold probabilities; NaN for a row that was not tested.
 
@@ -56,27 +58,15 @@ class SearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     True
     """
 
-    def __init__(
-        self,
-        estimator: Any,
-        space: Space,
-        optimizer: Optimizer | None = None,
-        budget: int = 30,
-        cv: Any = 3,
-        scoring: Any = None,
-        scheduler: str | None = None,
-        progress: Callable[[int, int], None] | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.space = space
-        self.optimizer = optimizer
-        self.budget = budget
-        self.cv = cv
-        self.scoring = scoring
-        self.scheduler = scheduler
-        self.progress = progress
-        self.random_state = random_state
+    estimator: Any
+    space: Space
+    optimizer: Optimizer | None = None
+    budget: int = 30
+    cv: Any = 3
+    scoring: Any = None
+    scheduler: str | None = None
+    progress: Callable[[int, int], None] | None = None
+    random_state: Any = None
 
     def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """`groups` is for a splitter that needs them, such as GroupKFold."""
@@ -93,14 +83,14 @@ class SearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         folds = make_folds(self.cv, X, labels, groups, seed)
         independent = isinstance(self.cv, str)
         trials = Trials(self.estimator, X, labels, folds, independent, self.scoring)
-        best = Outcome(math.inf, None)
+        best = TrialResult(math.inf, None)
         with _spread(trials, self.scheduler) as run:
 
             def objective(batch: list[Settings]) -> list[float]:
                 nonlocal best
-                outcomes = run(batch)
-                best = min([best, *outcomes], key=lambda outcome: outcome.loss)
-                return [outcome.loss for outcome in outcomes]
+                results = run(batch)
+                best = min([best, *results], key=lambda trial: trial.loss)
+                return [trial.loss for trial in results]
 
             optimizer = self.optimizer or BacterialForaging()
             result = minimize(objective, self.space, optimizer, self.budget, seed, self.progress)
@@ -131,22 +121,20 @@ class SearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
 @contextmanager
 def _spread(
     trials: Trials, scheduler: str | None
-) -> Iterator[Callable[[list[Settings]], list[Outcome]]]:
+) -> Iterator[Callable[[list[Settings]], list[TrialResult]]]:
     """Yields what scores a batch: in this process, or in a share for each of Dask's workers."""
     if scheduler is None:
         yield trials.run
         return
 
-    from wearwire.estimators.cluster import connect
-
     with connect(scheduler) as client:
         # The rows travel once. As a task's result, not scattered, they outlive a lost worker.
         remote = client.submit(lambda kept: kept, trials, pure=False)
 
-        def run(batch: list[Settings]) -> list[Outcome]:
+        def run(batch: list[Settings]) -> list[TrialResult]:
             size = math.ceil(len(batch) / max(len(client.nthreads()), 1))
             shares = [batch[start : start + size] for start in range(0, len(batch), size)]
             futures = [client.submit(Trials.run, remote, share, pure=False) for share in shares]
-            return [outcome for share in client.gather(futures) for outcome in share]
+            return [trial for share in client.gather(futures) for trial in share]
 
         yield run

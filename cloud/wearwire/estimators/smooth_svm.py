@@ -1,6 +1,7 @@
 """The smooth support vector machine, solved by Newton's method with Armijo's step."""
 
 import warnings
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -21,6 +22,7 @@ ARMIJO = 0.05
 MOST_STEPS = 200
 
 
+@dataclass(eq=False, repr=False)
 class SmoothSVM(MarginClassifier):
     """Minimises nu/2 |p(1 - y f(x))|^2 + |w|^2/2 + b^2/2, where f(x) = K(x, centres) w - b.
 
@@ -45,29 +47,16 @@ class SmoothSVM(MarginClassifier):
     ['b']
     """
 
-    def __init__(
-        self,
-        nu: float = 1.0,
-        kernel: str = "rbf",
-        gamma: float | None = None,
-        relative_gamma: float = 1.0,
-        degree: int = 3,
-        coef0: float = 1.0,
-        n_centres: int = 100,
-        smoothing: float = 5.0,
-        tol: float = 1e-8,
-        random_state: int | None = None,
-    ) -> None:
-        self.nu = nu
-        self.kernel = kernel
-        self.gamma = gamma
-        self.relative_gamma = relative_gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.n_centres = n_centres
-        self.smoothing = smoothing
-        self.tol = tol
-        self.random_state = random_state
+    nu: float = 1.0
+    kernel: str = "rbf"
+    gamma: float | None = None
+    relative_gamma: float = 1.0
+    degree: int = 3
+    coef0: float = 1.0
+    n_centres: int = 100
+    smoothing: float = 5.0
+    tol: float = 1e-8
+    random_state: int | None = None
 
     @one_thread
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:

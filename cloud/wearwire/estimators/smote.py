@@ -1,5 +1,6 @@
 """SMOTE that makes only valid categories, and copes with very small classes."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state, check_X_y
 
 
+@dataclass(eq=False, repr=False)
 class ValidSMOTE(BaseEstimator):
     """Raise every class to the size of the largest with imbalanced-learn's SMOTE.
 
@@ -35,10 +37,9 @@ class ValidSMOTE(BaseEstimator):
     ([1, 1, 0, 0, 0, 1], 1.0)
     """
 
-    def __init__(self, k_neighbors: int = 5, levels: int = 10, random_state: Any = None) -> None:
-        self.k_neighbors = k_neighbors
-        self.levels = levels
-        self.random_state = random_state
+    k_neighbors: int = 5
+    levels: int = 10
+    random_state: Any = None
 
     def fit_resample(self, X: ArrayLike, y: ArrayLike) -> tuple[NDArray[np.float64], NDArray[Any]]:
         """The rows given, and then the made ones."""

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, OneToOneFeatureMixin, clone
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import check_cv
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, get_tags
+from sklearn.utils import get_tags
 
 from wearwire.estimators.folds import stratified_folds
 from wearwire.features.inputs import Floats, Indices
@@ -21,14 +23,12 @@ from wearwire.wire.errors import DataError
 Folds = list[tuple[Indices, Indices]]
 
 
-class Outcome(NamedTuple):
+class TrialResult(NamedTuple):
     loss: float
     proba: Floats | None
 
 
 def make_folds(cv: Any, X: Any, y: NDArray[Any], groups: ArrayLike | None, seed: int) -> Folds:
-    from sklearn.model_selection import check_cv
-
     if isinstance(cv, str) and cv != "independent":
         raise DataError(f'cv must be a number, a splitter, folds or "independent", not {cv!r}')
     if not isinstance(cv, str | Integral):
@@ -56,8 +56,6 @@ class Trials:
     def __init__(
         self, estimator: Any, X: Any, y: NDArray[Any], folds: Folds, independent: bool, scoring: Any
     ) -> None:
-        from sklearn.metrics import get_scorer
-
         self.estimator = clone(estimator)
         self.X, self.y, self.folds, self.independent = X, y, folds, independent
         self.classes = np.unique(y)
@@ -66,8 +64,8 @@ class Trials:
             self.fold_of[test] = fold
         self.scorer = None if scoring is None else get_scorer(scoring)
 
-    def run(self, batch: list[Settings]) -> list[Outcome]:
-        return [Outcome(self._loss(proba), proba) for proba in self._out_of_fold(batch)]
+    def run(self, batch: list[Settings]) -> list[TrialResult]:
+        return [TrialResult(self._loss(proba), proba) for proba in self._out_of_fold(batch)]
 
     def _out_of_fold(self, batch: list[Settings]) -> list[Floats | None]:
         prefix = f"{self.estimator.steps[-1][0]}__" if isinstance(self.estimator, Pipeline) else ""
@@ -93,9 +91,9 @@ class Trials:
             seen = np.isin(self.classes, self.y[train])
             if seen.sum() > 1:
                 model = clone(self.estimator).set_params(**settings)
-                model.fit(_safe_indexing(self.X, train), self.y[train])
+                model.fit(_take(self.X, train), self.y[train])
                 proba[test] = 0
-                proba[np.ix_(test, seen)] = model.predict_proba(_safe_indexing(self.X, test))
+                proba[np.ix_(test, seen)] = model.predict_proba(_take(self.X, test))
             else:
                 proba[test] = seen
         return proba
@@ -106,11 +104,11 @@ class Trials:
         proba, y = proba[tested], self.y[tested]
         if self.scorer is None:
             return auc_loss(proba, y[:, None] == self.classes, self.fold_of[tested])
-        loss = -float(self.scorer(_Answers(self.classes), proba, y))
+        loss = -float(self.scorer(_Precomputed(self.classes), proba, y))
         return loss if math.isfinite(loss) else math.inf
 
 
-class _Answers(ClassifierMixin, BaseEstimator):
+class _Precomputed(ClassifierMixin, BaseEstimator):
     """Lets a scorer, which wants an estimator, judge probabilities that are already there."""
 
     def __init__(self, classes: NDArray[Any]) -> None:
@@ -133,6 +131,11 @@ def auc_loss(proba: Floats, truth: NDArray[np.bool_], folds: Indices) -> float:
         if not np.isnan(areas).all():
             return 1 - float(np.nanmean(areas))
     return float(np.mean((proba - truth) ** 2))
+
+
+def _take(X: Any, rows: Indices) -> Any:
+    """These rows of a list, an array, a sparse matrix or a data frame."""
+    return getattr(X, "iloc", X)[rows] if hasattr(X, "shape") else [X[row] for row in rows]
 
 
 def _needs_no_labels(step: Any) -> bool:

@@ -17,7 +17,7 @@ from wearwire.inference.calibration import operating_points
 from wearwire.inference.model import Model
 from wearwire.models.dataset import Dataset
 from wearwire.models.splits import holdout
-from wearwire.models.training import Trained
+from wearwire.models.training import TrainingResult
 from wearwire.wire.errors import DataError
 
 HELD_OUT_SHARE = 0.25
@@ -66,7 +66,7 @@ class Acceptance:
 def accept(
     data: Dataset,
     requirements: Sequence[Requirement],
-    attempt: Callable[[Dataset, int], Trained],
+    attempt: Callable[[Dataset, int], TrainingResult],
     tries: int = 3,
     seed: int = 0,
 ) -> Acceptance:
@@ -98,7 +98,7 @@ def _measures(model: Model, proba: Floats, y: Indices) -> dict[str, float]:
 
 
 def _choose_threshold(
-    trained: Trained, requirements: Sequence[Requirement], held_out: int
+    trained: TrainingResult, requirements: Sequence[Requirement], held_out: int
 ) -> float | None:
     """Of the thresholds that are likely to pass, the one with most sensitivity plus specificity."""
     truth = trained.y == trained.model.positive

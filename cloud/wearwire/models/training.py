@@ -21,7 +21,7 @@ INNER_FOLDS = 5
 KEPT_RISKS = 1_000
 
 
-class Trained(NamedTuple):
+class TrainingResult(NamedTuple):
     """A model, with the calibrated out-of-fold probabilities and labels that it was set by."""
 
     model: Model
@@ -78,7 +78,7 @@ def plan(
     )
 
 
-def run(task: TrainingTask) -> Trained:
+def run(task: TrainingTask) -> TrainingResult:
     data = task.data
     try:
         predictor, raw, history = fit(task)
@@ -117,7 +117,7 @@ def run(task: TrainingTask) -> Trained:
         notes=list(dict.fromkeys(notes)),
         read_as=data.read_as,
     )
-    return Trained(model, proba, y)
+    return TrainingResult(model, proba, y)
 
 
 def fit(task: TrainingTask) -> Fitted:

@@ -2,7 +2,7 @@
 
 from wearwire.optimize.cuckoo import CuckooSearch
 from wearwire.optimize.foraging import BacterialForaging
-from wearwire.optimize.minimize import Result, minimize
+from wearwire.optimize.minimize import SearchResult, minimize
 from wearwire.optimize.optimizer import Optimizer, RandomSearch, Run
 from wearwire.optimize.space import Choice, Integer, Linear, Log, Settings, Space
 from wearwire.optimize.symbiosis import SymbioticOrganisms
@@ -16,8 +16,8 @@ __all__ = [
     "Log",
     "Optimizer",
     "RandomSearch",
-    "Result",
     "Run",
+    "SearchResult",
     "Settings",
     "Space",
     "SymbioticOrganisms",

@@ -20,7 +20,7 @@ _RESTARTS = 50
 
 
 @dataclass(frozen=True)
-class Result:
+class SearchResult:
     """The best settings seen. `loss` is infinite if every one failed.
 
     `history` has an entry for each setting tried, in order: `settings`, `loss` (None without a
@@ -39,7 +39,7 @@ def minimize(
     budget: int,
     seed: int | None = None,
     progress: Callable[[int, int], None] | None = None,
-) -> Result:
+) -> SearchResult:
     """Try exactly `budget` different settings, or all of them if the space holds fewer.
 
     A repeated setting is answered from memory and costs nothing. One that raises or gives NaN
@@ -86,7 +86,7 @@ def minimize(
         if len(known) < budget:
             run.tell([known[key] for key in keys])
     losses = list(known.values())
-    return Result(history[int(np.argmin(losses))]["settings"], min(losses), history)
+    return SearchResult(history[int(np.argmin(losses))]["settings"], min(losses), history)
 
 
 def _evaluate(objective: Objective, batch: list[Settings]) -> list[dict[str, Any]]:

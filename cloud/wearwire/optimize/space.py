@@ -77,8 +77,14 @@ class Choice:
 
 @dataclass(frozen=True)
 class Space:
-    """Named axes.
+    """What may be searched.
 
+    Parameters
+    ----------
+    axes : for each setting's name, its `Linear`, `Log`, `Integer` or `Choice`.
+
+    Examples
+    --------
     >>> Space({"C": Log(0.01, 100), "degree": Integer(2, 4)}).decode([0.5, 1.0])
     {'C': 1.0, 'degree': 4}
     """

@@ -47,7 +47,7 @@ class BoostedTrees:
     by_class: Sequence[Trees]
 
     def __call__(self, X: Floats) -> Floats:
-        return np.hstack([Trees.__call__(trees, X) for trees in self.by_class])
+        return np.hstack([trees(X) for trees in self.by_class])
 
 
 class _Walk:

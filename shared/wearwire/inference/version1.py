@@ -123,8 +123,5 @@ def _margins(old: Any) -> list[Step]:
             return [KernelExpansion(kernel, old.centres_, old.weights_[:-1], -old.weights_[-1])]
     names = ("mean_", "scale_", "low_", "high_", "order_", "covariates_", "coef_", "cycles")
     fill = RegressionFill(*(getattr(old.imputer_, name) for name in names))
-    return [
-        old.scale_,
-        fill,
-        KernelExpansion(kernel, old.centres_, old.fused_[:-1], -old.fused_[-1]),
-    ]
+    machine = KernelExpansion(kernel, old.centres_, old.fused_[:-1], -old.fused_[-1])
+    return [old.scale_, fill, machine]

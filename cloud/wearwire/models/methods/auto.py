@@ -1,4 +1,4 @@
-"""`auto`: try several methods on the same inner folds, and blend those that earn a share."""
+"""`auto`: try several methods on the same inner folds, and blend the useful ones."""
 
 import time
 from collections import Counter
@@ -15,10 +15,7 @@ from wearwire.features.windows import LEVELS, features_per_channel
 from wearwire.inference.steps import Blend, Chain, Select, Step, safe_log, softmax
 from wearwire.models import methods
 from wearwire.models.blend import fit_weights
-from wearwire.models.inputs import (
-    flat_sources,
-    flattening,
-)
+from wearwire.models.inputs import flat_sources, flattening
 from wearwire.models.methods import Fitted, TrainingTask
 from wearwire.models.methods.fitting import folds_needed
 from wearwire.wire.errors import DataError
@@ -56,7 +53,7 @@ SHALLOW_BOOSTING = {
     "early_stopping": False,
 }
 
-# Unlike methods come first, as they gain most from each other; the slow ones come last.
+# Dissimilar methods come first, as they gain most from each other; the slow ones come last.
 CANDIDATES = (
     Candidate("logistic", 1, 2, 6),
     Candidate("gradient-boosting", 2, settings=SHALLOW_BOOSTING),
@@ -68,7 +65,7 @@ CANDIDATES = (
     Candidate("deep-os-elm", 27, 2, 6),
     Candidate("mrmr-mcs-svm", 31, 3, 1_000),
     Candidate("bfo-cnn-gru", 35, 4, 1_000),
-    # A sensor's level may tell how it was worn and not how the wearer is, so some go without.
+    # A sensor's level may tell how it was worn and not how the wearer is, so these omit it.
     Candidate("logistic", 2.5, 3, 4, rhythm_only=True),
     Candidate("gradient-boosting", 6, settings=SHALLOW_BOOSTING, rhythm_only=True),
 )

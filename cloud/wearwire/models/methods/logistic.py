@@ -42,7 +42,7 @@ def fit(task: TrainingTask) -> Fitted:
         warm, X_train, X_test, path = learner(X.shape[1], warm_start=True), X[train], X[test], []
         for i, C in enumerate(values):
             started = time.perf_counter()
-            # Values at the ends of the path may not converge; their loss speaks for them.
+            # Values at the ends of the path may not converge, which shows in their loss.
             with warnings.catch_warnings(action="ignore"):
                 path.append(convert(warm.set_params(C=C).fit(X_train, y[train]))(X_test))
             seconds[i] += time.perf_counter() - started

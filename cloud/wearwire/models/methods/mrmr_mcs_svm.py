@@ -1,20 +1,13 @@
-"""`mrmr-mcs-svm`: an SVM on mRMR's features, with their number and the SVM tuned by cuckoos."""
+"""`mrmr-mcs-svm`: an SVM on mRMR's features, with their number and the SVM tuned together."""
 
 import numpy as np
 
 from wearwire.estimators.mrmr_svc import MRMRSVC
-from wearwire.models.inputs import (
-    fit_scaling,
-)
+from wearwire.models.inputs import fit_scaling
 from wearwire.models.methods import Fitted, TrainingTask
 from wearwire.models.methods.fitting import option
 from wearwire.models.methods.tuning import Tuning, fit_tuned
-from wearwire.optimize import (
-    Choice,
-    CuckooSearch,
-    Linear,
-    Log,
-)
+from wearwire.optimize import Choice, CuckooSearch, Linear, Log
 
 BUDGET, SEARCH_ROWS, MOST_FEATURES = 40, 2_000, 200
 
