@@ -56,13 +56,19 @@ class Dataset:
         inputs = Inputs.of(batch, window, stride)
         rules, missing = _missing_codes(inputs.names, options.get("missing", ()))
         inputs = replace(inputs, missing=missing)
-        rows = inputs.ends(batch)[0]
+        rows, notes = inputs.ends(batch)[0], subject_notes(schema)
         if window and not len(rows):
             raise DataError(f"no unbroken stretch has {window:,} rows: give a smaller --window")
-        rows, notes = rows[y[rows] >= 0], subject_notes(schema)
+        if window and _sparse(y >= 0, inputs.stride):
+            # A label may fall on any row, so by default a model scores the window of every row.
+            rows = replace(inputs, stride=1).ends(batch)[0]
+            inputs = replace(inputs, stride=stride or 1)
+            notes.append(_sparse_note(y, rows, inputs))
+        rows = rows[y[rows] >= 0]
         if not len(rows):
+            early = f" after a stretch's first {window - 1:,} rows" if window else ""
             raise DataError(
-                f"the label column {schema.named(Role.LABEL)!r} has no value to learn from"
+                f"the label column {schema.named(Role.LABEL)!r} has no value to learn from{early}"
             )
         every = -(-len(rows) * int(np.prod(inputs.shape)) // MAX_WINDOW_CELLS)
         if window and every > 1:
@@ -148,6 +154,20 @@ def _labels(batch: Batch) -> tuple[Indices, tuple[str, ...], int | None]:
     classes, positive = target_classes(replace(schema, classes=schema.classes or tuple(values)))
     y = label_codes(np.array([*values, None], dtype=object), classes, positive)[index]
     return y, classes, positive
+
+
+def _sparse(labelled: NDArray[np.bool_], stride: int) -> bool:
+    """Whether labels mark moments rather than stretches, so that a stride would step over most."""
+    runs = np.count_nonzero(np.diff(labelled, prepend=False) & labelled)
+    return bool(labelled.mean() <= 0.5 and labelled.sum() < runs * max(stride, 2))
+
+
+def _sparse_note(y: Indices, ends: Indices, inputs: Inputs) -> str:
+    labelled, used = np.count_nonzero(y >= 0), np.count_nonzero(y[ends] >= 0)
+    note = f"Labels are sparse, so each of {used:,} labelled rows ends a window"
+    note += f", and the model scores {'every row' if inputs.stride == 1 else 'at --stride'}."
+    early = f" {labelled - used:,} more come too early in a stretch to end one, and are left out."
+    return note + early if labelled > used else note
 
 
 def _missing_codes(
