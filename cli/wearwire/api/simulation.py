@@ -1,6 +1,7 @@
 """`simulate`: a broker, a worker and a fleet of devices on this machine. `demo` runs it."""
 
 import asyncio
+import math
 import tempfile
 import time
 from collections.abc import Callable, Coroutine
@@ -13,15 +14,13 @@ from typing import Any
 import numpy as np
 
 from wearwire.api.checks import public
-from wearwire.api.loading import Data, Source, load
+from wearwire.api.held_out import all_of, hold_out
+from wearwire.api.loading import Source, load
 from wearwire.api.model import Model, load_model
 from wearwire.api.results import Library, Part, Progress, Result, Section, cell
-from wearwire.api.scoring import open_for
 from wearwire.api.status import describe
 from wearwire.evaluation.live import status
-from wearwire.models.dataset import Dataset
 from wearwire.models.methods import DEFAULT_METHOD
-from wearwire.models.splits import holdout
 from wearwire.mqtt.broker import Running, local_broker
 from wearwire.mqtt.endpoint import Endpoint
 from wearwire.mqtt.listening import listen
@@ -34,14 +33,13 @@ from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError, WearwireError
 from wearwire.wire.schema import Role
 
-HELD_OUT = 0.3
-# Subjects are few, and a page with only one shows little.
-SUBJECTS_HELD_OUT = 0.4
 # A live replay is paced to last about this long, unless real time is quicker.
 LIVE_SECONDS = 180
 # What is replayed of an endless stream, when it is not live.
 ENDLESS_ROWS = 14_400
 MEASURED = 1_000_000
+# A live stream that never ends gets its labels this much later, when an episode has passed.
+ENDLESS_LABEL_SECONDS = 120
 
 
 @dataclass(repr=False, eq=False)
@@ -97,7 +95,8 @@ def simulate(
     """Replay data as devices, through a real broker and worker, and measure what is served.
 
     It blocks until every reading has its receipt, in any thread and beside a running event loop.
-    The processes that it starts end with it.
+    The processes that it starts end with it. Unless the rows are independent and shuffled, labels
+    are sent late, which keeps the served AUC as honest as `evaluate`'s.
 
     Args:
         data: What `load` takes or returns.
@@ -122,7 +121,7 @@ def simulate(
     (170, 170, True)
     """
     chosen = {f.name: options.pop(f.name) for f in fields(Plan) if f.name in options}
-    paced = chosen.get("speed") is not None or chosen.get("rate") is not None
+    paced = "speed" in chosen or "rate" in chosen
     chosen |= {name: Path(chosen[name]) for name in ("spool", "credentials") if chosen.get(name)}
     if chosen.get("speed") == "max":
         del chosen["speed"]
@@ -145,15 +144,15 @@ def simulate(
         children = [stack.enter_context(standby("worker", "wearwire.worker.service"))]
         if live:
             children.append(stack.enter_context(standby("dashboard", "wearwire.dashboard.app")))
-        rest: Table | Batch = data.table
-        if model is not None:
-            rest = _as_trained(data, model)
-        elif not data.options.no_label:
+        part = hold_out(data, plan.seed) if model is None else all_of(data, model.fitted)
+        rest = part.replayed
+        for line in part.notes:
+            on_note(cell(line))
+        if part.training is not None:
             from wearwire.models.training import train
 
-            examples, rest = _hold_out(data.labelled(), data.table, plan.seed, on_note)
-            on_note(f"Training {method} on {len(examples):,} examples.")
-            model = Model(train(examples, method, budget, plan.seed, progress))
+            on_note(f"Training {method} on {len(part.training):,} examples.")
+            model = Model(train(part.training, method, budget, plan.seed, progress))
         arguments = ["--broker", broker.url, "--db", db, "--seed", plan.seed]
         arguments += ["--sensitivity", sensitivity] * (sensitivity is not None)
         if model is not None:
@@ -167,9 +166,13 @@ def simulate(
             page = children[1].start("--db", db, "--port", port or 0).ready()
             on_note(f"The dashboard is at {page['url']}")
             plan = plan if paced else _watchable(plan, rest)
+        repeated = plan.repeat > 1 and rest.schema.named(Role.LABEL) is not None
+        if (part.dependent or repeated) and "label_delay" not in chosen:
+            plan = _with_late_labels(plan, rest, on_note)
         children[0].ready()
         on_note(f"Replaying through {broker.engine}. Ctrl-C ends the demo.")
-        monitor, finished = _Monitor(store, children, broker, on_note), False
+        measure = "probability" if model and model.fitted.positive is None else "risk"
+        monitor, finished = _Monitor(store, children, broker, on_note, measure), False
         plan = replace(plan, spool=plan.spool or folder / "spool")
         with suppress(KeyboardInterrupt):
             _run(replay(rest, Endpoint.parse(broker.url), plan, monitor))
@@ -187,32 +190,17 @@ def simulate(
     return result
 
 
-def _as_trained(data: Data, model: Model) -> Table:
-    """The data read as the model's training data was, with its label if it has that column."""
-    options, label = data.options, model.fitted.read_as.get("label")
-    if data.table.rows is None:
-        return data.table
-    if label in data.table.schema.positions and not options.no_label:
-        options = replace(options, label=options.label or label)
-    return open_for(model.fitted, data.source, options)
-
-
-def _hold_out(
-    rows: Batch, table: Table, seed: int, on_note: Callable[[str], None]
-) -> tuple[Dataset, Table | Batch]:
-    """The examples to train on, and the readings to replay."""
-    examples = Dataset.of(rows)
-    for line in examples.notes:
-        on_note(cell(line))
-    # An endless stream's `rows` are an earlier stretch than the one that it replays.
-    if table.rows is None:
-        return examples, table
-    split = holdout(examples, SUBJECTS_HELD_OUT if table.subjects else HELD_OUT, seed)
-    on_note(cell(split.reason))
-    training, test = split.folds[0]
-    ends, length = examples.rows[test] + 1, examples.inputs.window or 1
-    edges = [np.bincount(at, minlength=len(rows) + 1) for at in (ends - length, ends)]
-    return examples.take(training), rows.take(np.cumsum(edges[0] - edges[1])[:-1] > 0)
+def _with_late_labels(plan: Plan, rest: Table | Batch, on_note: Callable[[str], None]) -> Plan:
+    """Labels come too late for the online learner to pass them on as risks."""
+    delay, when = math.inf, "after the last reading"
+    if isinstance(rest, Table) and rest.rows is None:
+        delay = ENDLESS_LABEL_SECONDS / (plan.speed or 1)
+        when = f"{delay:g} s after their readings"
+    on_note(
+        f"Labels, and so the AUC, come {when}, since one would give the next away. "
+        "--label-delay changes that."
+    )
+    return replace(plan, label_delay=delay)
 
 
 def _watchable(plan: Plan, rest: Table | Batch) -> Plan:
@@ -260,6 +248,7 @@ class _Monitor:
     children: list[Child]
     broker: Running
     on_note: Callable[[str], None]
+    measure: str
     tally: Tally = Tally()  # noqa: RUF009 - it is frozen
     next_line: float = 0.0
 
@@ -277,5 +266,6 @@ class _Monitor:
             latest = latest_prediction(view)
         line = f"{tally.sent:,} sent, {made:,} predictions, {raised:,} alert{'s' * (raised != 1)}"
         if latest is not None and latest.risk is not None:
-            line += f"; {cell(latest.name)}: risk {latest.risk:.2f}, {cell(latest.predicted)}"
+            line += f"; {cell(latest.name)}: {self.measure} {latest.risk:.2f}, "
+            line += cell(latest.predicted)
         self.on_note(line)

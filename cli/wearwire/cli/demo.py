@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 import wearwire.api as ww
 from wearwire.cli.broker import engine_option
 from wearwire.cli.data_options import data_options, load
 from wearwire.cli.options import json_option
 from wearwire.cli.output import log_to_stderr, note, progress_bar, show
-from wearwire.cli.replay import pace_was_chosen, plan_options
+from wearwire.cli.replay import plan_options
 from wearwire.cli.worker import sensitivity_option
 from wearwire.models.methods import DEFAULT_METHOD, METHODS
 from wearwire.replay.plan import Plan
@@ -48,9 +49,9 @@ def command(
     log_to_stderr()
     # A shell starts a background job with SIGINT ignored, and a script may still stop it that way.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    chosen |= vars(plan)
-    if pace_was_chosen() and not (plan.speed or plan.rate):
-        chosen["speed"] = "max"
+    # The demo has defaults of its own for the pace and the labels' delay.
+    source = click.get_current_context().get_parameter_source
+    chosen |= {k: v for k, v in vars(plan).items() if source(k) is not ParameterSource.DEFAULT}
     loaded = load(data, options)
     with progress_bar("Training") as progress:
         report = partial(show, as_json=as_json)

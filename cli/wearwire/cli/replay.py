@@ -44,7 +44,7 @@ _PLAN_OPTIONS = (
     _option("--speed", "X|max", str, "A multiple of recorded time, or flat out.", callback=_speed),
     _option("--rate", "N", float, "Readings a second, over the whole fleet."),
     _option("--repeat", "N", int, "Go through the data this many times."),
-    _option("--label-delay", "S", float, "Send labels this many seconds after their readings."),
+    _option("--label-delay", "S", float, "Seconds from readings to their labels; inf is the end."),
     _option("--unlabelled", "SHARE", float, "The share of readings that never get a label."),
     _option("--loss", "SHARE", float, "Lose this share of messages, in each direction."),
     _option("--delay", "S", float, "Delay messages by this many seconds, in each direction."),

@@ -77,10 +77,10 @@ class Courier:
         if self.spool.full and not self._said_full:
             self._said_full = True
             log.warning("the spool in %s is full; new readings wait for room", self.spool.folder)
-        await self._wait(lambda: not self.spool.full)
+        await self.wait_until(lambda: not self.spool.full)
 
     async def wait_for_receipts(self) -> None:
-        await self._wait(lambda: not self.spool.waiting_frames)
+        await self.wait_until(lambda: not self.spool.waiting_frames)
 
     def start(self, work: Coroutine[Any, Any, None]) -> None:
         """Run this in the background until the courier ends."""
@@ -92,7 +92,7 @@ class Courier:
             self._failure = self._failure or task.exception()
             self._changed.set()
 
-    async def _wait(self, condition: Callable[[], bool]) -> None:
+    async def wait_until(self, condition: Callable[[], bool]) -> None:
         while self._failure is None and not condition():
             self._changed.clear()
             await self._changed.wait()

@@ -58,6 +58,12 @@ class Uplink:
         """There may be something to publish."""
         self._woken.set()
 
+    def release_labels(self) -> None:
+        """Let the labels of all receipted readings go now, whatever their delay."""
+        self._released = self._lanes[0].settled_below
+        self._releases = deque([(0.0, self._released)])
+        self.wake()
+
     async def publish(self) -> None:
         loop = asyncio.get_running_loop()
         while True:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import shutil
 import tempfile
 import time
@@ -116,11 +117,23 @@ class Fleet:
         if on_progress is not None:
             courier.start(self._report(on_progress))
         while not schedule.finished:
+            if courier.spool.full:
+                await self._release_held_labels()
             await courier.wait_for_room()
             if closed := schedule.step(time.monotonic()):
                 self._post(closed)
             await asyncio.sleep(min(schedule.pause(time.monotonic()), PROGRESS_SECONDS))
+        await self._release_held_labels()
         await courier.wait_for_receipts()
+
+    async def _release_held_labels(self) -> None:
+        """With an endless delay, labels go once no reading is left that they could influence."""
+        if self._plan.label_delay == math.inf:
+            await self._courier.wait_until(
+                lambda: not any(o.waiting_frames for o in self._readings)
+            )
+            for uplink in self._courier.uplinks.values():
+                uplink.release_labels()
 
     def tally(self) -> Tally:
         up, labels = self._courier.traffic["up"], self._courier.traffic["labels"]

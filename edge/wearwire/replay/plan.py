@@ -41,8 +41,9 @@ class Plan:
         for name in ("devices", "speed", "rate", "repeat", "outage_every", "spool_bytes"):
             value = getattr(self, name)
             self._require(name, value is None or 0 < value < math.inf, "above 0")
-        for name in ("batch_age", "label_delay", "delay", "outage"):
+        for name in ("batch_age", "delay", "outage"):
             self._require(name, 0 <= getattr(self, name) < math.inf, "0 seconds or more")
+        self._require("label_delay", self.label_delay >= 0, "0 seconds or more")
         self._require("batch_rows", 1 <= self.batch_rows <= MAX_ROWS, f"from 1 to {MAX_ROWS:,}")
         self._require("unlabelled", 0 <= self.unlabelled <= 1, "a share from 0 to 1")
         self._require("loss", 0 <= self.loss < 1, "a share from 0 to below 1")
