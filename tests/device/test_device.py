@@ -59,7 +59,7 @@ def test_the_schema_widens_and_a_bad_reading_harms_no_other(mosquitto, tmp_path)
     ):
         device.send({"hr": 70, "label": None})
         for bad, cause in [
-            ({"hr": "high", "new": 1}, "'hr' holds 'high'"),
+            ({"time": "noon", "new": 1}, "'time' holds 'noon'"),
             ({"hr": object()}, "'hr' holds"),
             ({"note": "x" * 100_000}, "too large"),
             ([70], "maps names to values"),

@@ -10,7 +10,6 @@ from wearwire.models import dataset
 from wearwire.models.dataset import Dataset, label_codes
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError, ModelMismatch
-from wearwire.wire.schema import Column, Kind, Schema
 
 STEPS = {"on": 1, "subject": 1, "run": 1, "back": -5, "gap": 50}
 events = st.lists(st.sampled_from(["on"] * 12 + list(STEPS)), min_size=1, max_size=60)
@@ -83,12 +82,13 @@ def test_columns_and_categories_are_found_by_name():
     assert "unseen categories such as 'x'" in note
 
 
-def test_a_schema_is_checked_before_its_readings_come():
+def test_a_stray_word_is_a_missing_cell_and_a_number_with_a_unit_is_refused():
     reader = Inputs.of(batch_of(age=[1, 2], sex=["f", "m"]))
-    reader.check(Schema((Column("sex", Kind.TEXT), Column("age", Kind.INTEGER))))
-    for age in (Column("age", Kind.TEXT), Column("age", Kind.CATEGORY, categories=("old",))):
-        with pytest.raises(ModelMismatch, match="'age' as numbers"):
-            reader.check(Schema((Column("sex"), age)))
+    stray = batch_of(AGE=["error", "7", "Low", "HI", ">90"], Sex=["Male"] * 5)
+    reader.check(stray)
+    np.testing.assert_array_equal(reader.cells(stray).T, [[np.nan, 7, 1, 2, 90], [1] * 5])
+    with pytest.raises(ModelMismatch, match="'age' as numbers"):
+        reader.check(batch_of(age=["7 years"], sex=["f"]))
 
 
 def test_a_column_typed_another_way_keeps_its_meaning():

@@ -51,7 +51,7 @@ def test_a_comma_that_could_be_either_is_asked_about(column):
 
 def test_a_word_among_numbers_is_named_with_its_line(table):
     found = table("wbc,y\n4000,a\n\n5200,b\n<1000,a\n6100,b\n")
-    assert found.read().texts("wbc").tolist() == ["4000", "5200", None, "6100"]
+    assert found.read().texts("wbc").tolist() == ["4000", "5200", "1000", "6100"]
     [warning] = found.warnings
     assert all(part in warning for part in ("'wbc'", "'<1000'", "line 5"))
 

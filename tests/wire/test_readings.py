@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from wearwire.wire.errors import BadFrame, DataError
 from wearwire.wire.frame import decode, encode
+from wearwire.wire.json_message import BadJson, parse_json
 from wearwire.wire.limits import MAX_FRAME_BYTES, MAX_JSON_DEPTH
-from wearwire.wire.readings import BadJson, parse_json, to_batch
+from wearwire.wire.readings import to_batch
 from wearwire.wire.schema import Column, Kind, Role, Schema
 
 
@@ -52,12 +53,12 @@ def test_a_given_schema_checks_categories_and_keys():
 
 BAD = {
     "not valid JSON": [b"", b'{"hr": 7', b"\xff", b"[" * 100_000, b"9" * 5000],
-    "one reading, or a list": [b"7", b"[]", b'{"readings": 1}'],
+    "one reading, or a list": [b"7", b"[]", b'{"readings": []}'],
     "maps names to values": [b"[1]"],
     "have 0 keys": [b"{}", b'{"seq": 1}'],
     "seq is a whole number": [b'{"seq": -1, "a": 1}', b'{"seq": true, "a": 1}'],
-    "belongs inside": [b'{"subject": "ann", "readings": [{"a": 1}]}'],
-    "'a' holds 'x'": [b'[{"a": 1}, {"a": "x"}]'],
+    "too large to repeat": [json.dumps({"a": "x" * 9000, "data": [{"b": 1}] * 9000}).encode()],
+    "needs a value for": [b'{"columns": ["a", "b"], "data": [[1]]}'],
     "not a whole number of 64 bits": [b'{"a": 1' + b"0" * 400 + b"}"],
     "not a time": [b'{"time": "noon"}'],
     "not (valid )?text": [b'{"a": "\\ud800"}', b'{"\\ud800": 1}'],

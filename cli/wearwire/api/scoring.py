@@ -88,7 +88,7 @@ def open_for(model: Model, source: str | Path | DataFrame, options: DataOptions)
         table = open_table(source, as_trained)
     except DataError:
         # A column that is not there is the data's fault, not that of options the user never gave.
-        inputs.check_names(open_table(source, options).schema)
+        inputs.found(open_table(source, options).schema)
         raise
     if inputs.window is None:
         return table

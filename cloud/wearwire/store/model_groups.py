@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import Connection, Table, bindparam, delete, insert, select, update
 
 from wearwire.store.tables import checkpoints, feature_maps, journal, model_groups, workers
-from wearwire.wire.classes import conventional_pair
+from wearwire.wire.classes import affirmed, categories, class_code, conventional_pair
 from wearwire.wire.limits import MAX_CLASSES
 
 # For each frame: None for the labels that it carried, or each [row, old label, new label].
@@ -56,10 +56,7 @@ class GroupRow:
 
     def code(self, label: str | None) -> int:
         """A label's class, or -1. An unknown label is a negative only in one against the rest."""
-        if label in self.classes:
-            return self.classes.index(label)
-        rest = f"not {self.positive_class}"
-        return self.classes.index(rest) if label is not None and rest in self.classes else -1
+        return class_code(label, tuple(self.classes), self.positive)
 
     def classes_with(self, labels: Iterable[str]) -> list[str]:
         """The classes once these labels have been met."""
@@ -67,16 +64,11 @@ class GroupRow:
         for label in () if self.fixed else labels:
             classes = classes or list(conventional_pair(label) or ())
             # A third class would end the alerts, so a pair takes one only as 2 follows 0 and 1.
-            stray = positive_of(classes) is not None and not (label + classes[0]).isdecimal()
-            if not stray and label not in classes and len(classes) < MAX_CLASSES:
+            stray = affirmed(classes) is not None and not (label + classes[0]).isdecimal()
+            new = categories(tuple(classes)).find(label) is None
+            if new and not stray and len(classes) < MAX_CLASSES:
                 classes.append(label)
         return classes
-
-
-def positive_of(classes: list[str]) -> int | None:
-    """The positive class, if these are a conventional pair such as 0 and 1."""
-    pair = conventional_pair(classes[0]) if len(classes) == 2 else None
-    return classes.index(pair[1]) if pair and set(pair) == set(classes) else None
 
 
 _ONE = select(model_groups).where(model_groups.c.id == bindparam("group"))
@@ -110,7 +102,7 @@ def add_classes(db: Connection, group_id: int, labels: Collection[str]) -> Group
     """Under the row's lock, so that all workers have the same classes in the same order."""
     row = GroupRow(*db.execute(_ONE.with_for_update(), {"group": group_id}).one())
     classes = row.classes_with(labels)
-    return change(db, group_id, classes=classes, positive=positive_of(classes))
+    return change(db, group_id, classes=classes, positive=affirmed(classes))
 
 
 def feature_map(db: Connection, group_id: int) -> bytes:

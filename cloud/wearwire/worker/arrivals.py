@@ -10,11 +10,10 @@ from wearwire.store.database import Store
 from wearwire.store.spools import SpoolKey
 from wearwire.wire import frame, topics
 from wearwire.wire.batch import Batch
-from wearwire.wire.conform import conform, fits
 from wearwire.wire.errors import BadFrame, DataError
+from wearwire.wire.json_message import BadJson, parse_json
 from wearwire.wire.labels import LABELS
 from wearwire.wire.limits import MAX_SCHEMAS_PER_DAY, MAX_UNPACKED_BYTES
-from wearwire.wire.readings import BadJson, parse_json
 from wearwire.wire.schema import Schema
 from wearwire.wire.topics import Origin
 
@@ -134,17 +133,14 @@ class Reader:
     def _read_json(
         self, arrival: Arrival, origin: Origin, latest: dict[Origin, Schema | None]
     ) -> None:
-        parsed = parse_json(arrival.message.payload)
-        arrival.epoch = UNNUMBERED if parsed.seq is None else parsed.epoch
-        arrival.seq, batch = parsed.seq, parsed.batch
         if origin not in latest:
             with self._store.read() as db:
                 digest = spools.latest_digest(db, origin.stream, origin.device)
                 latest[origin] = self._schemas.of(db, digest) if digest else None
         # A key that a device leaves out is a missing cell, and not the start of another schema.
-        before = latest[origin]
-        if before is not None and before != batch.schema and fits(batch, before):
-            batch = Batch(before, conform(batch, before.columns))
+        parsed = parse_json(arrival.message.payload, latest[origin])
+        arrival.epoch = UNNUMBERED if parsed.seq is None else parsed.epoch
+        arrival.seq, batch = parsed.seq, parsed.batch
         try:
             arrival.frame = frame.encode(batch, parsed.epoch, parsed.seq or 0)
         except DataError as error:

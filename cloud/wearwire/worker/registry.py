@@ -18,6 +18,7 @@ from wearwire.store.model_groups import GroupRow
 from wearwire.store.schemas import Schemas
 from wearwire.wire.attribution import as_name
 from wearwire.wire.batch import Batch
+from wearwire.wire.classes import affirmed
 from wearwire.wire.errors import DataError
 from wearwire.wire.limits import MAX_CLASSES
 from wearwire.wire.schema import Role, Schema
@@ -108,26 +109,23 @@ class Registry:
 
         def shares_target(row: GroupRow) -> bool:
             columns = {s.named(Role.LABEL) for s in (schema, self._schemas.of(db, row.digest))}
-            declared = row.positive_class if row.fixed else None
+            declared = row.positive if row.fixed else None
             # Only a model group with no positive class can take in classes that it does not know.
             needed = names if model else () if row.positive is None else schema.classes
             return (
-                len(columns - {None}) <= 1
-                and declared == (None if positive is None else names[positive])
+                len({column.casefold() for column in columns if column}) <= 1
+                and declared == (None if positive is None else row.code(names[positive]))
                 and all(row.code(name) >= 0 for name in needed)
             )
 
-        alike = (
-            row
-            for row in model_groups.of_stream(db, stream, _features(schema))
-            if self._reads_alike(row, wanted)
-        )
+        candidates = self._with_features(db, stream, schema, by_kind=model is None)
+        alike = (row for row in candidates if self._reads_alike(row, wanted))
         row = next(filter(shares_target, alike) if names else alike, None) or model_groups.add(
             db,
             stream=stream,
             digest=batch.schema.digest,
             classes=names,
-            positive=model_groups.positive_of(names) if positive is None else positive,
+            positive=affirmed(names) if positive is None else positive,
             fixed=positive is not None,
             **wanted,
         )
@@ -137,6 +135,23 @@ class Registry:
             versions.add(db, row.id, model, given.file, reason="given", promoted=True)
             model_groups.change(db, row.id, given_model=given.digest, trained_rows=0)
         return row.id, inputs is not None
+
+    def _with_features(
+        self, db: Connection, stream: str, schema: Schema, *, by_kind: bool
+    ) -> Iterator[GroupRow]:
+        """Model groups with these features, and then those in which only letter case differs.
+
+        A given model says itself which inputs are numbers, so then kinds may differ too.
+        """
+
+        def folded(schema: Schema) -> set[tuple[str, bool]]:
+            return {(c.name.casefold(), by_kind and c.kind in WORDS) for c in schema.features}
+
+        yield from model_groups.of_stream(db, stream, _features(schema))
+        wanted = folded(schema)
+        for row in model_groups.of_stream(db, stream)[:MAX_IN_MEMORY]:
+            if folded(self._schemas.of(db, row.digest)) == wanted:
+                yield row
 
     def _with_target(self, schema: Schema) -> Schema:
         """The schema with the operator's positive class, and classes that a group can hold."""
@@ -149,7 +164,7 @@ class Registry:
         try:
             if self._given is None:
                 return Inputs.of(batch, self._settings.window, self._settings.stride)
-            self._given.model.inputs.check(batch.schema)
+            self._given.model.inputs.check(batch)
             # A file without its label has its last column taken for one, which must not be learned.
             if (label := batch.schema.named(Role.LABEL)) in self._given.model.inputs.names:
                 raise DataError(
@@ -164,7 +179,7 @@ class Registry:
 
     def _reads_alike(self, row: GroupRow, wanted: dict[str, Any]) -> bool:
         """Windows count only as far as the operator chose them."""
-        same = ["features"]
+        same: list[str] = []
         if self._given is not None:
             same += ["window", "stride", "max_gap"]
         elif self._settings.window is not None:

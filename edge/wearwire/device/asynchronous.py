@@ -67,7 +67,7 @@ class AsyncDevice:
         self._endpoint = sign_in(endpoint, name)
         self._folder, self._spool_bytes = Path(spool), spool_bytes
         self._max_packet_bytes = max_packet_bytes
-        self._fixed, self._columns = schema is not None, Columns(positive, schema)
+        self._fixed, self._columns = schema, Columns(positive, schema)
         self._rejected_at_flush = 0
         self._batcher = Batcher(batch_rows, batch_age)
         self._opened: Courier | None = None
@@ -81,8 +81,7 @@ class AsyncDevice:
                 raise DataError(f"the spool in {self._folder} is another device's or stream's")
             spool.note({"owner": self._topic})
             if not self._fixed and "columns" in spool.notes:
-                known = Schema.from_json(spool.notes["columns"])
-                self._columns = Columns(self._columns.positive, known)
+                self._columns.schema = Schema.from_json(spool.notes["columns"])
             self._outbox = spool.outbox(self._stream, self._name, "up")
             self._recover(spool)
             stamp(spool)
@@ -109,10 +108,8 @@ class AsyncDevice:
         await self._courier.wait_for_room()
         if not flat:
             return
-        columns = self._columns if self._fixed else self._columns.widened(flat)
-        schema = columns.schema
-        assert schema is not None
-        batch = to_batch(flat, schema)
+        schema = self._fixed or self._columns.schema_for(flat)
+        batch = to_batch(flat, schema, strict=self._fixed is not None)
         texts = [json.dumps(reading, default=datetime.isoformat) for reading in flat]
         size = max(8 * len(schema.columns), *map(len, texts))
         if size * self._batcher.rows > MAX_FRAME_BYTES // 2:
@@ -120,10 +117,10 @@ class AsyncDevice:
                 f"a reading of {size:,} bytes is too large for batches of {self._batcher.rows}; "
                 f"a batch takes at most {MAX_FRAME_BYTES // 2:,}"
             )
-        if columns is not self._columns and schema != self._columns.schema:
+        if schema is not self._columns.schema and schema != self._columns.schema:
             self._close_batch()
             self._courier.spool.note({"columns": schema.to_json()})
-        self._columns = columns
+        self._columns.adopt(schema, flat)
         with self._batcher.restored_on_error():
             if full := self._batcher.add(batch, time.monotonic()):
                 self._post(full, unbatched=texts[len(texts) - len(self._batcher) :])
@@ -190,7 +187,7 @@ class AsyncDevice:
         """Make a frame of the readings whose batch was open when the last process died."""
         restored = was_restored(spool)
         if (held := spool.held()) and (schema := spool.schema(held[0][0])):
-            batch = to_batch([json.loads(text) for _, text in held], schema)
+            batch = to_batch([json.loads(text) for _, text in held], schema, strict=False)
             # It takes the old epoch's next number, so that the store can say if it has them.
             spool.append([(self._outbox, batch)], unbatched=[], recovered=restored)
         if restored:

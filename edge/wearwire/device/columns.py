@@ -1,47 +1,49 @@
 """The columns of a device that has no fixed schema: every key that it has sent, in any boot."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+import logging
+from typing import Any
 
-from wearwire.wire.limits import MAX_COLUMNS
-from wearwire.wire.readings import infer_schema, is_missing
-from wearwire.wire.schema import Role, Schema
+from wearwire.wire.classes import as_number
+from wearwire.wire.infer import infer_schema
+from wearwire.wire.schema import Kind, Role, Schema
+from wearwire.wire.spelling import is_gap
+
+log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
 class Columns:
     """`schema` only grows, so sensors that report one at a time make one new schema each, ever.
 
-    `examples` holds the first value of each key since the device was opened. It decides the
-    column's kind, so a key may change its kind between boots.
+    Once a key has held a measurement, a word under it is a missing cell, as in a file. That lasts
+    until the device is closed, so a key may change its kind between boots.
     """
 
-    positive: str | None
-    schema: Schema | None = None
-    examples: dict[str, Any] = field(default_factory=dict)
+    def __init__(self, positive: str | None, schema: Schema | None) -> None:
+        self.schema, self._positive = schema, positive
+        self._measured: set[str] = set()
+        self._warned: set[str] = set()
 
-    def widened(self, readings: list[dict[str, Any]]) -> Self:
-        """With the keys that are new in these readings, or that have their first value."""
-        examples = dict(self.examples)
+    def schema_for(self, readings: list[dict[str, Any]]) -> Schema:
+        return infer_schema(
+            readings, self.schema, positive=self._positive, measured=self._measured, grow=True
+        )
+
+    def adopt(self, schema: Schema, readings: list[dict[str, Any]]) -> None:
+        """These readings have been taken under this schema."""
+        self.schema = schema
         for reading in readings:
             for key, value in reading.items():
-                if examples.get(key) is None:
-                    examples[key] = None if is_missing(value) else value
-        if self.examples and examples == self.examples:
-            return self
-        schema = self._merged(infer_schema([examples], self.positive), examples)
-        return replace(self, schema=schema, examples=examples)
+                if isinstance(value, str) or key not in self._measured:
+                    self._look_at(schema, key, value)
 
-    def _merged(self, inferred: Schema, examples: dict[str, Any]) -> Schema:
-        known = self.schema
-        if known is None or len({*known.names, *inferred.names}) > MAX_COLUMNS:
-            return inferred
-        kept = {c.name: c for c in known.columns if examples.get(c.name) is None}
-        columns = {column.name: column for column in inferred.columns} | kept
-        labelled = any(column.role is Role.LABEL for column in columns.values())
-        return replace(
-            inferred,
-            columns=tuple(columns[name] for name in sorted(columns)),
-            positive=self.positive if labelled else None,
-            time_unit=(known if known.named(Role.TIME) in kept else inferred).time_unit,
-        )
+    def _look_at(self, schema: Schema, key: str, value: Any) -> None:
+        if value is None or key not in schema.positions or schema[key].kind is not Kind.NUMBER:
+            return
+        number = as_number(value) if isinstance(value, str) else value
+        if number is None:
+            if key not in self._warned and not is_gap(value) and schema[key].role is Role.FEATURE:
+                self._warned.add(key)
+                log.warning("%r holds numbers, so a word under it is sent as a missing cell", key)
+        # A digit may be one of a few levels, the rest of which are words.
+        elif number == number and number not in range(10):
+            self._measured.add(key)

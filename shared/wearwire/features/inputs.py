@@ -1,7 +1,7 @@
 """What a model reads, and the one place where readings become its examples."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 
 from wearwire.features.windows import stretch_lengths, usual_gap
 from wearwire.wire.batch import Batch
+from wearwire.wire.classes import Categories, as_number, meanings
 from wearwire.wire.errors import DataError, ModelMismatch
 from wearwire.wire.limits import MAX_ROWS
+from wearwire.wire.names import find_name
 from wearwire.wire.schema import Kind, Schema
+from wearwire.wire.spelling import beyond_range, hides_a_value, is_gap, read_number
 
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.integer[Any]]
-Codes = dict[str | float, int]
 
 MAX_CATEGORIES = 1_000
 CHUNK_CELLS = 1 << 20
@@ -38,7 +40,8 @@ class Examples(NamedTuple):
 class Inputs:
     """A model's columns, found by name in any schema, and how they are cut into windows.
 
-    `missing` holds each (column, number) that stands for a missing cell.
+    `missing` holds each (column, number) that stands for a missing cell. `extremes` holds each
+    numeric column's lowest and highest value in training, which `Low` and `High` are read as.
     """
 
     names: tuple[str, ...]
@@ -47,6 +50,7 @@ class Inputs:
     stride: int = 1
     max_gap: float | None = None
     missing: tuple[tuple[str, float], ...] = ()
+    extremes: tuple[tuple[str, float, float], ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         if not self.names:
@@ -65,57 +69,64 @@ class Inputs:
         features = batch.schema.features
         names = tuple(column.name for column in features)
         categories = tuple(_commonest(batch, c.name) if c.kind in WORDS else None for c in features)
+        numeric = (c.name for c in features if c.kind not in WORDS)
+        extremes = tuple((name, *ends) for name in numeric if (ends := _extremes(batch, name)))
         if window is None:
             if stride not in (None, 1):
                 raise DataError("--stride needs --window")
-            return cls(names, categories)
+            return cls(names, categories, extremes=extremes)
         stride = max(1, window // 4) if stride is None else stride
-        return cls(names, categories, window, stride, usual_gap(batch))
+        return cls(names, categories, window, stride, usual_gap(batch), extremes=extremes)
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of one example."""
         return (len(self.names),) if self.window is None else (self.window, len(self.names))
 
-    def check(self, schema: Schema) -> None:
-        """Raise ModelMismatch unless readings of this schema can be scored."""
-        self.check_names(schema)
-        for name, known in zip(self.names, self.categories, strict=True):
-            if known is None and schema[name].kind is Kind.TEXT:
-                raise ModelMismatch(f"the model reads {name!r} as numbers, but it holds text")
-            if known is None:
-                _check_numbers(name, schema[name].categories)
+    def check(self, batch: Batch) -> None:
+        """Raise ModelMismatch unless readings like these can be scored.
+
+        A word such as `error` in place of a number is a missing cell. `72 bpm` says more than that.
+        """
+        for name, word in self._unread(batch):
+            if hides_a_value(word):
+                raise ModelMismatch(f"the model reads {name!r} as numbers, but it holds {word!r}")
 
     def check_values(self, batch: Batch) -> list[str]:
-        """Like `check`, but by the cells, since a small file's columns may be typed another way.
+        """Like `check`, for a whole file, in which a column of words cannot be one of numbers.
 
         Returns a note for each column that holds categories which training did not meet.
         """
-        self.check_names(batch.schema)
+        for name, word in self._unread(batch):
+            raise ModelMismatch(f"the model reads {name!r} as numbers, but it holds {word!r}")
         notes = []
-        for name, codes in zip(self.names, self._codes, strict=True):
-            if codes is None:
-                if batch.schema[name].kind in WORDS:
-                    _check_numbers(name, batch.levels(name)[0])
-                continue
-            words = batch.levels(name)[0]
-            unseen = [word for word in words if _code(codes, word) is None]
-            only_numbers = words and all(_number(word) is not None for word in words)
-            if codes and only_numbers and all(isinstance(key, str) for key in codes):
+        for name, known, codes in zip(
+            self.found(batch.schema), self.categories, self._codes, strict=True
+        ):
+            words = [] if codes is None else batch.levels(name)[0]
+            unseen = [w for w in words if codes and codes.find(w) is None and not is_gap(w)]
+            if (
+                known
+                and unseen
+                and _all_numbers(words)
+                and not any(_all_numbers([k]) for k in known)
+            ):
                 raise ModelMismatch(
-                    f"the model reads {name!r} as categories such as {next(iter(codes))!r}, "
+                    f"the model reads {name!r} as categories such as {known[0]!r}, "
                     "but it holds numbers"
                 )
             if unseen:
                 notes.append(f"{name!r}: unseen categories such as {unseen[0]!r} count as missing")
         return notes
 
-    def check_names(self, schema: Schema) -> None:
-        absent = [name for name in self.names if name not in schema.positions]
-        if absent:
+    def found(self, schema: Schema) -> list[str]:
+        """Each input's name in this schema, whatever its letter case. Raises ModelMismatch."""
+        found = {name: find_name(name, schema.positions) for name in self.names}
+        if absent := [name for name in self.names if found[name] is None]:
             more = f" and {len(absent) - 5} more" * (len(absent) > 5)
             listed = ", ".join(map(repr, absent[:5]))
             raise ModelMismatch(f"the data lacks columns that the model reads: {listed}{more}")
+        return [name for name in found.values() if name is not None]
 
     def examples(self, batch: Batch, position: int = 0, skip: int = 0) -> Examples:
         """The examples that end at row `skip` or later.
@@ -151,16 +162,19 @@ class Inputs:
         """The model's columns as one (rows, columns) matrix."""
         cells = np.empty((len(batch), len(self.names)), np.float32 if self.window else np.float64)
         columns, positions = batch.schema.columns, batch.schema.positions
+        found = self.names if positions.keys() >= set(self.names) else self.found(batch.schema)
         with np.errstate(over="ignore"):
             for i, (name, codes) in enumerate(zip(self.names, self._codes, strict=True)):
-                if codes is None and columns[positions[name]].kind not in WORDS:
-                    cells[:, i] = numbers = batch.numbers(name)
-                    for code in self._missing_codes.get(name, ()):
-                        cells[numbers == code, i] = np.nan
-                    continue
-                words, index = batch.levels(name)
-                values = [_number(word) if codes is None else _code(codes, word) for word in words]
-                cells[:, i] = np.array([*values, None], dtype=float)[index]
+                own = found[i]
+                if codes is None and columns[positions[own]].kind not in WORDS:
+                    numbers = batch.numbers(own)
+                else:
+                    words, index = batch.levels(own)
+                    values = [codes.find(w) if codes else self._number(name, w) for w in words]
+                    numbers = np.array([*values, None], dtype=float)[index]
+                cells[:, i] = numbers
+                for code in () if codes else self._missing_codes.get(name, ()):
+                    cells[numbers == code, i] = np.nan
         cells[np.isinf(cells)] = np.nan
         return cells
 
@@ -181,42 +195,42 @@ class Inputs:
         return codes
 
     @cached_property
-    def _codes(self) -> list[Codes | None]:
-        """Each category's index by its spelling, and by its meaning."""
-        return [
-            None
-            if known is None
-            else {_meaning(word): i for i, word in enumerate(known)}
-            | {word: i for i, word in enumerate(known)}
-            for known in self.categories
-        ]
+    def _codes(self) -> list[Categories | None]:
+        return [None if known is None else Categories(known) for known in self.categories]
+
+    def _number(self, name: str, word: str) -> float | None:
+        if side := beyond_range(word):
+            return next((ends[side > 0] for own, *ends in self.extremes if own == name), None)
+        return as_number(word)
+
+    def _unread(self, batch: Batch) -> Iterator[tuple[str, str]]:
+        """Each numeric input with a word in it that stands for no number and no gap."""
+        for name, own, known in zip(
+            self.names, self.found(batch.schema), self.categories, strict=True
+        ):
+            if known is None and batch.schema[own].kind in WORDS:
+                for word in batch.levels(own)[0]:
+                    if self._number(name, word) is None and not is_gap(word):
+                        yield name, word
 
 
 def _commonest(batch: Batch, name: str) -> tuple[str, ...]:
     words, index = batch.levels(name)
     counts = np.bincount(index[index >= 0], minlength=len(words))
-    kept = np.sort(np.argsort(-counts, kind="stable")[:MAX_CATEGORIES])
-    return tuple(words[i] for i in kept)
+    ranked = np.argsort(-counts, kind="stable").tolist()
+    if batch.schema[name].kind is Kind.TEXT:
+        # A file's reader has merged the spellings of a category; a device's text is as it came.
+        keys = meanings(words)
+        usual = {keys[words[i]]: i for i in reversed(ranked)}
+        ranked = [i for i in ranked if usual[keys[words[i]]] == i]
+    return tuple(words[i] for i in sorted(ranked[:MAX_CATEGORIES]))
 
 
-def _number(word: str) -> float | None:
-    try:
-        return float(word)
-    except ValueError:
-        return {"true": 1.0, "false": 0.0}.get(word.lower())
+def _extremes(batch: Batch, name: str) -> tuple[float, float] | None:
+    numbers = batch.numbers(name)
+    finite = numbers[np.isfinite(numbers)]
+    return (float(finite.min()), float(finite.max())) if len(finite) else None
 
 
-def _meaning(word: str) -> str | float:
-    """`01` is the number 1, and `Yes` is `yes`."""
-    number = _number(word)
-    return word.casefold() if number is None else number
-
-
-def _code(codes: Codes, word: str) -> int | None:
-    return codes[word] if word in codes else codes.get(_meaning(word))
-
-
-def _check_numbers(name: str, words: Sequence[str]) -> None:
-    for word in words:
-        if _number(word) is None:
-            raise ModelMismatch(f"the model reads {name!r} as numbers, but it holds {word!r}")
+def _all_numbers(words: Sequence[str]) -> bool:
+    return all(read_number(word) is not None for word in words)

@@ -7,9 +7,9 @@ from collections import Counter
 from wearwire.tables.files import natural
 from wearwire.tables.formats.part import Declared
 from wearwire.tables.formulas import unguard
-from wearwire.wire.classes import conventional
+from wearwire.wire.classes import conventional, meanings, names_no_class
 from wearwire.wire.schema import Role
-from wearwire.wire.spelling import BLANKS, MISSING
+from wearwire.wire.spelling import BLANKS, MISSING, MISSING_NAMES, is_gap
 
 MEASURE = re.compile(r"[$€£]\s?[-\d.,]+|[-+]?[\d.,]+\s?[^\d.,+-]{1,8}")
 MIN_MEASURES = 8
@@ -17,7 +17,7 @@ MIN_MEASURES = 8
 
 def missing_words(declared: Declared | None, verbatim: bool) -> tuple[str, ...]:
     """A format with types has a null of its own, and a subject's initials may be NA."""
-    return ("",) if declared else ("", "?") if verbatim else MISSING
+    return ("",) if declared else MISSING_NAMES if verbatim else MISSING
 
 
 def categorize(
@@ -36,9 +36,8 @@ def categorize(
     if guarded:
         values = {raw: unguard(value) for raw, value in values.items()}
     others = sorted(set(values.values()) - missing)
-    # Beside yes and no, None is Python's missing value. Beside two diagnoses, it is health.
-    if role is Role.LABEL and conventional(others) is None:
-        missing.discard("None")
+    if role is Role.LABEL and not declared and not verbatim:
+        missing = _missing_labels(set(values.values()))
     values = {raw: value for raw, value in values.items() if value not in missing}
     if not declared and not verbatim:
         values = _merged(name, values, spellings, notes)
@@ -55,19 +54,26 @@ def categorize(
     return tuple(categories), {raw: index[value] for raw, value in values.items()}
 
 
+def _missing_labels(labels: set[str]) -> set[str]:
+    """Beside yes and no, `None` or `-` is a missing label. Beside two diagnoses, it is health."""
+    gaps = set(filter(is_gap, labels))
+    classes = sorted(set(meanings(labels - gaps).values()))
+    return gaps if conventional(classes) else set(filter(names_no_class, gaps))
+
+
 def _merged(
     name: str, values: dict[str, str], spellings: dict[str, int], notes: list[str]
 ) -> dict[str, str]:
-    """Yes, yes and YES become whichever is commonest."""
+    """Yes, yes, Y and true become whichever is commonest."""
     values = {raw: unicodedata.normalize("NFC", value) for raw, value in values.items()}
     counts: Counter[str] = Counter()
     for raw, value in values.items():
         counts[value] += spellings[raw]
-    keys = {value: " ".join(value.casefold().split()) for value in counts}
+    keys = meanings(counts)
     usual = {keys[value]: value for value, _ in reversed(counts.most_common())}
     if merged := [value for value in counts if usual[keys[value]] != value]:
         notes.append(
-            f"{name!r}: {merged[0][:40]!r} is read as {usual[keys[merged[0]]][:40]!r}, since only "
-            "case or spacing differs (--category keeps them apart)"
+            f"{name!r}: {merged[0][:40]!r} is read as {usual[keys[merged[0]]][:40]!r}, since "
+            "they mean the same (--category keeps them apart)"
         )
     return {raw: usual[keys[value]] for raw, value in values.items()}

@@ -1,5 +1,7 @@
 """Dates and times of day. Whether 01/02 is January or February is never guessed."""
 
+import re
+
 import duckdb
 
 from wearwire.tables.engine import cause, literal, literals
@@ -9,9 +11,11 @@ from wearwire.tables.profile import ColumnProfile, TextRows
 from wearwire.tables.spelling import trimmed
 from wearwire.wire.errors import DataError
 from wearwire.wire.schema import Role
-from wearwire.wire.spelling import DATES, DAY_FIRST, GAPS, MISSING, MONTH_FIRST, Shape
+from wearwire.wire.spelling import DATES, GAPS, Shape
+from wearwire.wire.times import CLOCK, DAY_FIRST, MONTH_FIRST, WEEKDAY, ZONED
 
-DATE_SHAPES = tuple(DATES)
+# The forms of --date-format that say what the two parts of a clock's reading are.
+CLOCK_FORMATS = {"%M:%S": "mm:ss", "%H:%M": "hh:mm"}
 
 
 def read_dates(
@@ -31,24 +35,26 @@ def read_dates(
     clock = 2 * profile.cells(Shape.CLOCK) > profile.cells(*DATES)
     if clock and role is not Role.TIME:
         return None
-    ways = _ways(profile, clock, options.date_format, role is Role.TIME)
+    cell = trimmed(grid.cells[column]) if profile.untidy else grid.cells[column]
+    clock = clock and options.date_format in (None, *CLOCK_FORMATS)
+    if clock:
+        ways = [_seconds(_counts_minutes(cells, grid, column, options.date_format, notes))]
+    else:
+        ways = _ways(profile, options.date_format, role is Role.TIME)
     readings = [way.replace("{}", "t") for way in ways]
     firsts = [f"min(pos) FILTER (d{n} IS NULL)" for n in range(len(ways))]
     firsts.append(f"min(pos) FILTER (d0 != d{len(ways) - 1})")
-    cell = grid.cells[column]
-    if profile.untidy:
-        cell = trimmed(cell)
     try:
         [(*unread, differs)] = grid.engine.run(f"""
             SELECT {", ".join(firsts)} FROM (
                 SELECT pos, {", ".join(f"{sql} AS d{n}" for n, sql in enumerate(readings))}
                 FROM (SELECT {cell} AS t, min(pos) AS pos FROM {grid.relation} GROUP BY t)
-                WHERE t NOT IN ({literals(MISSING)}) AND lower(t) NOT IN ({literals(GAPS)}))""")
+                WHERE lower(t) NOT IN ({literals(GAPS)}))""")
     except duckdb.InvalidInputException as error:
         raise DataError(f"--date-format: {cause(error)}") from error
     fitting = [way for way, first in zip(ways, unread, strict=True) if first is None]
     if fitting and (len(fitting) == 1 or differs is None):
-        return fitting[0].replace("{}", cell), clock and not options.date_format
+        return fitting[0].replace("{}", cell), clock
     position = differs if fitting else max(unread)
     [(example,)] = grid.engine.run(f"SELECT {cell} FROM {grid.relation} WHERE pos = {position}")
     doubt = "could have the day or the month first" if fitting else "is not a date like the rest"
@@ -62,21 +68,71 @@ def read_dates(
     return None
 
 
-def _ways(profile: ColumnProfile, clock: bool, date_format: str | None, is_time: bool) -> list[str]:
+def _ways(profile: ColumnProfile, date_format: str | None, is_time: bool) -> list[str]:
     """Each way to read the column, as SQL with {} for the cell."""
     # Only the cast with a zone heeds one, and it is many times slower.
     iso = """CASE WHEN length({}) > 16 AND regexp_matches({}, ':.*[-+]')
         THEN try_cast({} AS TIMESTAMPTZ)::TIMESTAMP ELSE try_cast({} AS TIMESTAMP) END"""
     if date_format and (is_time or Shape.DATE in profile):
         return [f"try_strptime({{}}, {literal(date_format)})::TIMESTAMP"]
-    if clock:
-        twelve_hours = "try_strptime({}, ['%I:%M %p', '%I:%M:%S %p'])::TIME"
-        elapsed = "try_cast(replace({}, ',', '.') AS INTERVAL)"
-        return [f"coalesce(epoch({twelve_hours}), epoch({elapsed}))"]
     if Shape.DATE not in profile:
         return [iso]
     strict_iso = f"CASE WHEN regexp_matches({{}}, '^\\d\\d\\d\\d') THEN {iso} END"
-    return [
+    ways = [
         f"coalesce(try_strptime(replace({{}}, ', ', ' '), [{literals(formats)}]), {strict_iso})"
         for formats in (DAY_FIRST, MONTH_FIRST)
     ]
+    example = profile[Shape.DATE].example
+    zoned = re.search(ZONED, example)
+    if not (re.match(WEEKDAY, example) or (zoned and zoned[0] != zoned[1])):
+        return ways
+    local = f"regexp_replace(regexp_replace({{}}, '^{WEEKDAY}', ''), '{ZONED}', '\\1')"
+    sign, hours, minutes = (f"regexp_extract({{}}, '{ZONED}', {n})" for n in (2, 3, 4))
+    offset = f"60 * ({sign} || '0' || {hours})::BIGINT + ({sign} || '0' || {minutes})::BIGINT"
+    return [f"{way.replace('{}', local)} - to_minutes({offset})" for way in ways]
+
+
+def _seconds(minutes_first: bool) -> str:
+    """`wire.times.read_clock` in SQL, with {} for the cell."""
+    groups = f"regexp_extract({{}}, '^{CLOCK}$', ['a', 'b', 'c', 'fraction', 'half'])"
+    a, b, c = (f"try_cast({groups}.{part} AS DOUBLE)" for part in "abc")
+    fraction = f"('0.' || {groups}.fraction[2:])::DOUBLE"
+    hours = f"if({groups}.half = '', {a}, {a} % 12 + 12 * (lower({groups}.half) = 'p')::INTEGER)"
+    minutes = f"{c} IS NULL AND ({minutes_first} OR {groups}.fraction != '')"
+    whole = f"if({minutes}, 60 * {a} + {b}, 3600 * {hours} + 60 * {b} + coalesce({c}, 0))"
+    return f"({whole} + {fraction})"
+
+
+def _counts_minutes(
+    cells: Cells,
+    grid: TextRows,
+    column: int,
+    date_format: str | None,
+    notes: list[str],
+) -> bool:
+    """Whether 12:30 is twelve minutes and a half in this column, and not half past twelve."""
+    name = cells.names[column]
+    stated = CLOCK_FORMATS.get(date_format or "", name.lower())
+    if "hh:mm" in stated or "mm:ss" in stated:
+        return "h:mm" not in stated
+    cell = grid.cells[column]
+    [(first, lowest, highest)] = grid.engine.run(f"""
+        SELECT min(pos), min(part), max(part) FROM (
+            SELECT pos, try_cast(split_part({cell}, ':', 1) AS BIGINT) AS part FROM {grid.relation}
+            WHERE regexp_full_match({cell}, ' *\\d+:\\d\\d *'))""")
+    if first is None:
+        return False
+    # A stopwatch starts from 0 and passes 23, where times of day seldom and never do.
+    if highest > 23 or (lowest == 0 and highest < 23):
+        [(example,)] = grid.engine.run(f"SELECT {cell} FROM {grid.relation} WHERE pos = {first}")
+        raise DataError(
+            f"{cells.name}, {cells.place(first)}: {example!r} in {name!r} could be minutes and "
+            "seconds, or hours and minutes; say which, with --date-format %M:%S or %H:%M"
+        )
+    notes.append(f"{name!r} is read as hours and minutes; --date-format %M:%S says otherwise")
+    return False
+
+
+def has_dotted_dates(profile: ColumnProfile) -> bool:
+    """Whether the column holds dates such as 18.03.2024."""
+    return Shape.DATE in profile and bool(re.match(r"\d\d?\.", profile[Shape.DATE].example))

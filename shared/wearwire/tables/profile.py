@@ -5,7 +5,13 @@ from dataclasses import dataclass
 
 from wearwire.tables.engine import Engine
 from wearwire.tables.spelling import plain_digits, shape_of, trimmed
-from wearwire.wire.spelling import Shape
+from wearwire.wire.spelling import DATES, NUMBERS, Shape
+
+WHOLE = (Shape.INTEGER, Shape.PADDED)
+NUMERIC = (*WHOLE, Shape.HUGE, *NUMBERS)
+DATE_SHAPES = tuple(DATES)
+WORDS = (Shape.WORD, *DATE_SHAPES)
+PRESENT = (*NUMERIC, *WORDS)
 
 CELLS_PER_QUERY = 400_000
 # Most cells are like this, and are spared the slow search for anything to tidy.

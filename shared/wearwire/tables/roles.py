@@ -3,7 +3,7 @@
 from wearwire.tables.loading import Cells
 from wearwire.tables.options import DataOptions
 from wearwire.tables.type_inference import TypedColumn
-from wearwire.wire.classes import conventional
+from wearwire.wire.classes import Categories, conventional
 from wearwire.wire.errors import DataError
 from wearwire.wire.names import (
     LABELS,
@@ -92,22 +92,16 @@ def choose_positive(
     """The positive class, and a note that says what was chosen and why."""
     classes = list(counts)
     if asked is not None:
-        for spell in (str, str.casefold, _as_number):
-            found = [name for name in classes if spell(name) == spell(asked.strip())]
-            if len(found) == 1:
-                rest = ", against all the others" * (len(classes) > 2)
-                return found[0], f"label {label!r}; the positive class is {found[0]!r}{rest}"
-        raise DataError(f"--positive: {label!r} has no class {asked!r}; it has {classes[:20]}")
+        if (found := Categories(classes).find(asked.strip())) is None:
+            raise DataError(f"--positive: {label!r} has no class {asked!r}; it has {classes[:20]}")
+        rest = ", against all the others" * (len(classes) > 2)
+        return classes[found], f"label {label!r}; the positive class is {classes[found]!r}{rest}"
     if len(classes) != 2:
         return None, f"label {label!r}, with {len(classes)} class(es) and no positive one"
-    positive, why = conventional(classes), "by convention"
+    positive, why = conventional(classes, label), "by convention"
     if positive is None:
-        positive, why = min(reversed(classes), key=counts.__getitem__), "the rarer"
+        positive = min(reversed(classes), key=counts.__getitem__)
+        why = "the rarer, since nothing shows which is the bad outcome; --positive names it"
+    elif positive != conventional(classes):
+        why = "the bad outcome, going by the column's name"
     return positive, f"label {label!r}; the positive class is {positive!r} ({why})"
-
-
-def _as_number(text: str) -> float | str:
-    try:
-        return float(text)
-    except ValueError:
-        return text

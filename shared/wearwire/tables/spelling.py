@@ -1,7 +1,17 @@
 """The spellings of `wire.spelling` as SQL, which reads a file's cells without Python."""
 
 from wearwire.tables.engine import literal, literals
-from wearwire.wire.spelling import BLANKS, DATES, GAPS, MISSING, NUMBERS, TYPESETTING, WIDE, Shape
+from wearwire.wire.spelling import (
+    BLANKS,
+    DATES,
+    GAPS,
+    MISSING,
+    NARROW,
+    NUMBERS,
+    TYPESETTING,
+    WIDE,
+    Shape,
+)
 
 
 def trimmed(cell: str) -> str:
@@ -10,7 +20,7 @@ def trimmed(cell: str) -> str:
 
 def plain_digits(cell: str) -> str:
     """A number in plain digits, however it was typeset."""
-    cell = f"translate({cell}, '{WIDE}', '0123456789.,+--')"
+    cell = f"translate({cell}, '{WIDE}', '{NARROW}')"
     for pattern, plain in TYPESETTING:
         cell = f"regexp_replace({cell}, {literal(pattern)}, {literal(plain)}, 'g')"
     return cell

@@ -3,25 +3,27 @@
 from dataclasses import dataclass
 
 from wearwire.tables.categories import categorize, missing_words
-from wearwire.tables.dates import DATE_SHAPES, read_dates
-from wearwire.tables.engine import literal, literals
+from wearwire.tables.dates import has_dotted_dates, read_dates
+from wearwire.tables.engine import literals
 from wearwire.tables.formulas import unguarded
 from wearwire.tables.loading import Cells
+from wearwire.tables.numbers import NumberColumn, decimal_marks, lists_choices
 from wearwire.tables.options import DataOptions
-from wearwire.tables.profile import ColumnProfile, TextRows
-from wearwire.tables.spelling import plain_digits, trimmed
-from wearwire.wire.errors import DataError
+from wearwire.tables.profile import (
+    DATE_SHAPES,
+    NUMERIC,
+    PRESENT,
+    WHOLE,
+    WORDS,
+    ColumnProfile,
+    TextRows,
+)
+from wearwire.tables.spelling import trimmed
 from wearwire.wire.names import names_identifier
 from wearwire.wire.schema import Kind, Role
 from wearwire.wire.spelling import NUMBERS, Shape
 
 MAX_CATEGORIES = 1_000
-WHOLE = (Shape.INTEGER, Shape.PADDED)
-NUMERIC = (*WHOLE, Shape.HUGE, *NUMBERS)
-WORDS = (Shape.WORD, *DATE_SHAPES)
-PRESENT = (*NUMERIC, *WORDS)
-SURELY_POINT = (Shape.POINT, Shape.GROUPED_BY_COMMAS)
-SURELY_COMMA = (Shape.COMMA, Shape.GROUPED_BY_POINTS)
 
 
 @dataclass(frozen=True)
@@ -46,19 +48,19 @@ class TypeInference:
         self.notes: list[str] = []
         # The decimal marks that some column of the file leaves in no doubt.
         self._marks: set[str] = set()
+        # Whether the file looks like one from a country that writes 1.234 for 1234.
+        self._european = ";" in cells.delimiters
+        # Columns whose commas part the choices of a question, as in `1,3`.
+        self._choices: set[int] = set()
         self._verbatim = {cells.find(name, "--category") for name in options.category}
         self._verbatim |= {n for n, role in roles.items() if role in (Role.SUBJECT, Role.RUN)}
 
     def decide(self, columns: list[int]) -> dict[int, TypedColumn]:
         profiles = self.grid.profiles(columns)
-        self._marks |= {
-            mark
-            for mark, sure in ((",", SURELY_COMMA), (".", SURELY_POINT))
-            if any(
-                2 * c.cells(*sure) > c.cells(*SURELY_COMMA, *SURELY_POINT, *WORDS)
-                for c in profiles.values()
-            )
-        }
+        if not self.options.decimal:
+            self._choices |= {n for n in columns if lists_choices(self.grid, n, profiles[n])}
+        self._marks |= decimal_marks([profiles[n] for n in columns if n not in self._choices])
+        self._european |= any(map(has_dotted_dates, profiles.values()))
         decided = {n: self._scalar(n, profiles[n]) for n in columns}
         spellings = self.grid.spellings([n for n in columns if decided[n] is None])
         return {n: decided[n] or self._category(n, spellings[n]) for n in columns}
@@ -77,7 +79,12 @@ class TypeInference:
         present, distinct = profile.cells(*PRESENT), profile.spellings(*PRESENT)
         if stated is Kind.CATEGORY and role is not Role.TIME:
             return None
-        if n not in self._verbatim:
+        if n in self._choices and role is not Role.TIME:
+            self.notes.append(
+                f"{name!r} is read as categories, since its commas seem to part choices; "
+                "--decimal , reads it as numbers"
+            )
+        elif n not in self._verbatim:
             dated = 2 * profile.cells(*DATE_SHAPES) > present
             if dated or (role is Role.TIME and self.options.date_format):
                 dates = read_dates(
@@ -128,62 +135,9 @@ class TypeInference:
         return False
 
     def _numbers(self, n: int, profile: ColumnProfile) -> TypedColumn:
-        name, cell = self.cells.names[n], self.grid.cells[n]
-        comma = self._has_decimal_comma(n, profile)
-        marks = (Shape.POINT_OR_GROUPED, Shape.COMMA_OR_GROUPED)
-        good = (*WHOLE, Shape.HUGE, *marks, *(SURELY_COMMA if comma else SURELY_POINT))
-        bad = [shape for shape in profile if shape in PRESENT and shape not in good]
-        if bad:
-            word = profile.earliest(*bad)
-            found = f"{word.example[:40]!r} ({self.cells.place(word.first)})"
-            if self.roles.get(n) is Role.TIME:
-                raise DataError(f"--time: {name!r} holds {found}, which is no number or date")
-            self.notes.append(
-                f"{name!r} holds numbers, so {profile.cells(*bad):,} other cell(s) are read as "
-                f"missing, the first being {found}; --category keeps them"
-            )
-        plain = not comma and not profile.cells(Shape.COMMA_OR_GROUPED, Shape.GROUPED_BY_COMMAS)
-        if bad or not plain or profile.untidy:
-            cell = plain_digits(trimmed(cell))
-            grouping, point = (".", ",") if comma else (",", ".")
-            patterns = [r"[-+]?\d+", *(NUMBERS[shape] for shape in good if shape in NUMBERS)]
-            # DuckDB alone would read 1_000 and 0x10 as numbers.
-            cell = f"""CASE WHEN regexp_full_match({cell}, {literal("|".join(patterns))})
-                THEN replace(replace({cell}, '{grouping}', ''), '{point}', '.') END"""
-        present = profile.cells(*good)
-        if present and present == profile.cells(*WHOLE, marks[not comma]):
-            return TypedColumn(
-                Kind.INTEGER, f"try_cast({cell} AS BIGINT)", present, profile.spellings(*good)
-            )
-        sql = f"try_cast({cell} AS DOUBLE)"
-        if profile.cells(Shape.MISSING, Shape.GAP):
-            sql = f"nullif({sql}, 'nan'::DOUBLE)"
-        return TypedColumn(Kind.NUMBER, sql, present, profile.spellings(*good))
-
-    def _has_decimal_comma(self, n: int, profile: ColumnProfile) -> bool:
-        name = self.cells.names[n]
-        if name in self.cells.declared:
-            return False
-        if self.options.decimal:
-            return self.options.decimal == ","
-        commas, points = profile.cells(*SURELY_COMMA), profile.cells(*SURELY_POINT)
-        if commas > points and "." in self._marks:
-            self.notes.append(f"{name!r} is read with a decimal comma, unlike other columns")
-        if commas or points:
-            return commas > points
-        if Shape.COMMA_OR_GROUPED in profile and len(self._marks) == 1:
-            return "," in self._marks
-        doubtful = Shape.COMMA_OR_GROUPED
-        if doubtful not in profile and self._marks == {","}:
-            doubtful = Shape.POINT_OR_GROUPED
-        if doubtful in profile:
-            count = profile[doubtful]
-            raise DataError(
-                f"{self.cells.name}, {self.cells.place(count.first)}: {count.example!r} in "
-                f"{name!r} could be a fraction or thousands; name the decimal mark, with "
-                "--decimal . or --decimal ,"
-            )
-        return False
+        column = NumberColumn(self.cells, self.grid, n, profile, self.notes)
+        comma = column.has_decimal_comma(self.options.decimal, self._marks, self._european)
+        return TypedColumn(*column.read(comma, is_time=self.roles.get(n) is Role.TIME))
 
     def _text(self, n: int, profile: ColumnProfile) -> TypedColumn:
         declared = self.cells.declared.get(self.cells.names[n])

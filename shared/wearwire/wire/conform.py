@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wearwire.wire.batch import DTYPES, MISSING, Batch
-from wearwire.wire.schema import Column, Kind, Role, Schema
+from wearwire.wire.schema import Column, Kind, Role
 
 
 def union(columns: Iterable[Column]) -> tuple[Column, ...]:
@@ -21,16 +21,8 @@ def union(columns: Iterable[Column]) -> tuple[Column, ...]:
     return tuple(found.values())
 
 
-def fits(batch: Batch, schema: Schema) -> bool:
-    """Whether the schema holds the batch's cells as they are, and only adds missing ones."""
-    return all(
-        c.name in schema.positions and (schema[c.name] == c or batch.missing(c.name).all())
-        for c in batch.schema.columns
-    )
-
-
 def conform(batch: Batch, columns: Iterable[Column]) -> tuple[NDArray[Any], ...]:
-    """The batch's cells as these columns, which come from `union` or from a schema that fits."""
+    """The batch's cells as these columns, which come from `union`."""
 
     def cells(column: Column) -> NDArray[Any]:
         if column.name in batch.schema.positions:

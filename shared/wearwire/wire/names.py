@@ -1,6 +1,11 @@
 """What a column's name says by convention."""
 
 import re
+from collections.abc import Collection
+from functools import lru_cache
+
+from wearwire.wire.limits import MAX_COLUMNS
+from wearwire.wire.schema import Role
 
 IDENTIFIERS = {"id", "uid", "uuid", "guid", "pid", "mrn", "index", "idx", "rowid", "row"}
 IDENTIFIERS |= {"unnamed", "name"}
@@ -11,6 +16,8 @@ DATES = {"timestamp", "datetime", "date"}
 TIMES = {"time", "t", "ts", "elapsed", "seconds"}
 LABELS = {"label", "class", "target", "outcome", "y", "diagnosis"}
 REMARKS = {"comment", "comments", "remark", "remarks", "notes"}
+KEY_ROLES = {str(role): role for role in (Role.LABEL, Role.SUBJECT, Role.RUN, Role.TIME)}
+KEY_ROLES |= dict.fromkeys(("epoch", "seq", "ts"), Role.OTHER)
 UNITS = {
     "ns": "ns nanos nanoseconds",
     "us": "us µs μs usec micros microseconds",
@@ -45,7 +52,8 @@ def names_remarks(name: str) -> bool:
 
 def names_date(name: str) -> bool:
     """Such a column holds moments even as numbers: a spreadsheet's days, or seconds since 1970."""
-    parts = words(name)
+    # A count of doses to date is no date.
+    parts = " ".join(words(name)).replace(" to date", "").split()
     return bool(DATES.intersection(parts)) or (len(parts) > 1 and parts[-1] == "at")
 
 
@@ -57,3 +65,18 @@ def names_time(name: str) -> bool:
 def unit_of(name: str) -> str | None:
     said = reversed(words(name))
     return next((unit for word in said for unit, w in UNITS.items() if word in w.split()), None)
+
+
+@lru_cache(MAX_COLUMNS)
+def key_role(key: str) -> Role:
+    """What a reading's key is for. As in a file, identifiers, dates and remarks are no features."""
+    aside = names_identifier(key) or names_date(key) or names_remarks(key)
+    return KEY_ROLES.get(key.strip().lower(), Role.OTHER if aside else Role.FEATURE)
+
+
+def find_name(name: str, names: Collection[str]) -> str | None:
+    """The one of `names` that this is. Letter case counts only where it has to."""
+    if name in names:
+        return name
+    found = [known for known in names if known.casefold() == name.casefold()]
+    return found[0] if len(found) == 1 else None

@@ -1,16 +1,34 @@
-"""How people spell missing cells, numbers and dates."""
+"""How people spell missing cells and numbers, and what shape a cell has.
 
+These patterns are the one definition. The functions here apply them to a reading's text, and
+`tables.spelling` turns them into SQL for files, so they keep to what both `re` and RE2 accept.
+"""
+
+import re
 from enum import StrEnum
+from functools import lru_cache
 
-MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "None")
-# These are missing only among numbers and dates, in any case: `none` and `-` are good categories.
-GAPS = {"-", "--", "\u2013", "\u2014", ".", "na", "n.a.", "n/a", "nan", "-nan", "none", "null"}
-GAPS |= {"\\n", "#div/0!", "#value!", "#num!", "#ref!", "#null!", "#name?"}
+from wearwire.wire.times import CLOCK, DATE, ISO_DATE
+
+# Missing in any column.
+MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "None")
+MISSING += ("NULL", "Null", "null", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NULL!", "#NAME?")
+# Missing in a subject or a run, whose initials may be NA.
+MISSING_NAMES = ("", "?")
+# Missing only among numbers and dates, in any letter case, since some are good categories.
+NAMED_GAPS = {"none", "unknown"}
+GAPS = {"-", "--", "---", "\u2013", "\u2014", ".", "na", "n.a.", "-nan", "\\n", "nil", "missing"}
+GAPS |= {"unavailable", "undefined", *NAMED_GAPS, *map(str.lower, MISSING)}
 
 EXPONENT = r"([eE][-+]?\d+)?"
-PLAIN_NUMBER = rf"[-+]?((\d+\.?\d*|\.\d+){EXPONENT}|(?i:inf|infinity))"
+PLAIN_NUMBER = rf"[-+]?((\d+(\.\d*)?|\.\d+){EXPONENT}|(?i:inf|infinity))"
 GROUP = r"[-+]?[1-9]\d{0,2}"
-CLOCK = r"\d+:[0-5]\d(:[0-5]\d([.,]\d+)?)?"
+# What an instrument writes for a value beyond its range: `<40` with the limit, or a word alone.
+LIMIT_SIGN = "^[<>\u2264\u2265]=? ?"
+BELOW_RANGE = "(?i:lo|low|below range|under range)"
+ABOVE_RANGE = "(?i:hi|high|above range|over range)"
+# Two numbers in one cell, as a blood pressure is written. The first is too large for a day.
+PAIR = r"([4-9]\d|[1-3]\d\d) ?/ ?(\d{2,3})(?: ?mm ?Hg)?"
 
 
 class Shape(StrEnum):
@@ -33,6 +51,7 @@ class Shape(StrEnum):
     WORD = "word"
 
 
+# A cell has the first shape that fits.
 NUMBERS = {
     Shape.POINT_OR_GROUPED: rf"{GROUP}\.\d{{3}}",
     Shape.POINT: PLAIN_NUMBER,
@@ -41,20 +60,9 @@ NUMBERS = {
     Shape.GROUPED_BY_COMMAS: rf"{GROUP}(,\d{{2,3}})*,\d{{3}}(\.\d*)?",
     Shape.GROUPED_BY_POINTS: rf"{GROUP}(\.\d{{3}})+(,\d*)?",
 }
-MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-DATES = {
-    Shape.ISO_DATE: r"\d{4}[-/]\d\d?[-/]\d\d?([T ]\d\d?:\d\d[\d:.]* ?(Z|UTC|[-+][\d:]+)?)?",
-    Shape.DATE: r"(\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d{4}[-/.]\d\d?[-/.]\d\d?"
-    rf"|\d\d?[- ]{MONTH}[- ]\d{{2,4}}|{MONTH} \d\d?,? \d{{4}})(,? \d\d?:\d\d.*)?",
-    Shape.CLOCK: rf"{CLOCK}( ?[AaPp][Mm])?",
-}
-_DAYS = ["%d/%m/%y", "%d/%m/%Y", "%m/%d/%y", "%m/%d/%Y", "%d-%m-%y", "%d-%m-%Y", "%m-%d-%y"]
-_DAYS += ["%m-%d-%Y", "%d.%m.%y", "%d.%m.%Y", "%Y.%m.%d", "%Y-%m-%d", "%Y/%m/%d", "%d-%b-%y"]
-_DAYS += ["%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"]
-_HOURS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
-DAY_FIRST = [day + hour for day in _DAYS if not day.startswith("%m") for hour in _HOURS]
-MONTH_FIRST = [day + hour for day in _DAYS if day[:5] not in ("%d/%m", "%d-%m") for hour in _HOURS]
-
+DATES = {Shape.ISO_DATE: ISO_DATE, Shape.DATE: DATE, Shape.CLOCK: CLOCK}
+SURELY_POINT = (Shape.POINT, Shape.GROUPED_BY_COMMAS)
+SURELY_COMMA = (Shape.COMMA, Shape.GROUPED_BY_POINTS)
 
 BLANKS = " \t\r\n\0\u00a0\u202f\u200b\ufeff"
 # Each is a pattern and its replacement: digits in groups, per cent, and accountants' negatives.
@@ -65,4 +73,74 @@ TYPESETTING = (
     ("(\\d)[ \u00a0]?%$", r"\1"),
     (r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2"),
 )
+# Full-width digits and the minus sign, and what each stands for.
 WIDE = "".join(chr(ord(c) + 0xFEE0) for c in "0123456789.,+-") + "\u2212"
+NARROW = "0123456789.,+--"
+
+# Longer text is no number and no date, and is not worth a place in a cache.
+MAX_VALUE_CHARACTERS = 100
+_PLAIN_NUMBER = re.compile(PLAIN_NUMBER, re.ASCII)
+_SHAPES = {shape: re.compile(pattern, re.ASCII) for shape, pattern in (NUMBERS | DATES).items()}
+_NARROWED = str.maketrans(WIDE, NARROW)
+
+
+def is_gap(text: str) -> bool:
+    """Whether trimmed text stands for no value, in a column of numbers or dates."""
+    return text.lower() in GAPS
+
+
+def shape_of(text: str) -> Shape:
+    """The shape of trimmed text. Whole numbers are `POINT`, like other plain ones."""
+    return _examine(text)[0] if len(text) <= MAX_VALUE_CHARACTERS else Shape.WORD
+
+
+def read_number(text: str) -> int | float | None:
+    """The number that trimmed text spells, where that is certain without the rest of a column.
+
+    >>> read_number("83.2"), read_number("1.234,5"), read_number("97%"), read_number("1,234")
+    (83.2, 1234.5, 97, None)
+    """
+    if len(text) > MAX_VALUE_CHARACTERS:
+        return None
+    if not _PLAIN_NUMBER.fullmatch(text):
+        shape, text = _examine(text)
+        if shape in SURELY_COMMA:
+            text = text.replace(".", "").replace(",", ".")
+        elif shape in (*SURELY_POINT, Shape.POINT_OR_GROUPED):
+            text = text.replace(",", "")
+        else:
+            return None
+    if not text.lstrip("+-").isdecimal():
+        return float(text)
+    # More digits than 64 bits hold make a name, and a float would round it.
+    return whole if abs(whole := int(text)) < 2**63 else None
+
+
+def read_measurement(text: str) -> int | float | None:
+    """Like `read_number`, for a column known to hold numbers: there `<40` is its limit, 40."""
+    number = read_number(text)
+    return read_number(re.sub(LIMIT_SIGN, "", text)) if number is None else number
+
+
+def beyond_range(text: str) -> int:
+    """-1 for an instrument's word for a value below its range, 1 for one above, and else 0."""
+    return bool(re.fullmatch(ABOVE_RANGE, text)) - bool(re.fullmatch(BELOW_RANGE, text))
+
+
+def hides_a_value(word: str) -> bool:
+    """Whether a word among numbers says more than a missing cell would: `Low`, `3+`, `72 bpm`."""
+    unread = any(map(str.isdecimal, word)) and read_measurement(word) is None
+    return unread or bool(beyond_range(word))
+
+
+@lru_cache(4096)
+def _examine(text: str) -> tuple[Shape, str]:
+    """The text's shape, and its plain digits if it is a number."""
+    if is_gap(text):
+        return Shape.MISSING if text in MISSING else Shape.GAP, text
+    if not re.search("[:a-zA-Z]", text):
+        text = text.translate(_NARROWED)
+        for pattern, plain in TYPESETTING:
+            text = re.sub(pattern, plain, text, flags=re.ASCII)
+    fitting = (shape for shape, pattern in _SHAPES.items() if pattern.fullmatch(text))
+    return next(fitting, Shape.WORD), text

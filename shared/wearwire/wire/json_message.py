@@ -1,0 +1,85 @@
+"""A plain JSON message, as a batch and its place in the device's sequence."""
+
+import json
+import reprlib
+from dataclasses import dataclass
+from typing import Any
+
+from wearwire.wire.batch import Batch
+from wearwire.wire.errors import BadFrame, DataError
+from wearwire.wire.frame import EPOCH_BITS, SEQ_BITS
+from wearwire.wire.infer import infer_schema
+from wearwire.wire.limits import MAX_FRAME_BYTES, MAX_ROWS, MAX_UNPACKED_BYTES
+from wearwire.wire.nesting import unwrap
+from wearwire.wire.readings import flatten, to_batch
+from wearwire.wire.schema import Schema
+
+MAX_JSON_VALUES = 1 << 18
+
+
+@dataclass(frozen=True)
+class JsonMessage:
+    """Readings from a plain JSON device. Without `seq` they cannot be told from a resend."""
+
+    batch: Batch
+    epoch: int
+    seq: int | None
+
+
+class BadJson(BadFrame):
+    """Valid JSON that is not readings. With a `seq`, the worker can tell the device why."""
+
+    def __init__(self, reason: str, epoch: int, seq: int | None) -> None:
+        super().__init__(reason)
+        self.epoch, self.seq = epoch, seq
+
+
+def parse_json(payload: bytes, before: Schema | None = None) -> JsonMessage:
+    """One reading, a list of them, or an object around one: `{"seq": 7, "readings": [...]}`.
+
+    `before` is the schema of the device's last message. Raises only `BadFrame`.
+    """
+    if len(payload) > MAX_FRAME_BYTES:
+        raise BadFrame(f"a message of {len(payload)} bytes; the limit is {MAX_FRAME_BYTES}")
+    # Counted before parsing, since a two-byte value can grow into a key of hundreds.
+    if payload.count(b",") >= MAX_JSON_VALUES:
+        raise BadFrame(f"a message holds at most {MAX_JSON_VALUES} values, counted by its commas")
+    try:
+        body = json.loads(payload.decode().removeprefix("\ufeff"))
+    except (ValueError, RecursionError) as error:
+        raise BadFrame(f"not valid JSON: {error}") from error
+    epoch, seq = 0, None
+    try:
+        if isinstance(body, dict):
+            epoch, seq = take_counters(body)
+        readings = _readings(body)
+        schema = infer_schema(readings, before)
+        return JsonMessage(to_batch(readings, schema, strict=False), epoch, seq)
+    except DataError as error:
+        raise BadJson(str(error), epoch, seq) from error
+
+
+def take_counters(body: dict[str, Any]) -> tuple[int, int | None]:
+    """Remove a message's `epoch` and `seq`. With no `seq`, an `epoch` is some other number."""
+    keys = {key.lower(): key for key in body}
+    if body.get(keys.get("seq", "seq")) is None:
+        return 0, None
+    epoch, seq = body.pop(keys.get("epoch", "epoch"), None), body.pop(keys["seq"])
+    for name, value, bits in (("epoch", epoch, EPOCH_BITS), ("seq", seq, SEQ_BITS)):
+        if value is not None and (type(value) is not int or not 0 <= value < 1 << bits):
+            found = reprlib.repr(value)
+            raise DataError(f"{name} is a whole number from 0 to 2**{bits} - 1, not {found}")
+    return epoch or 0, seq
+
+
+def _readings(body: Any) -> list[dict[str, Any]]:
+    readings: list[dict[str, Any]] = []
+    room = MAX_UNPACKED_BYTES
+    for some, beside in unwrap(body) if isinstance(body, dict | list) else ():
+        if beside and (room := room - len(some) * len(json.dumps(beside))) < 0:
+            raise DataError("what stands beside the readings is too large to repeat in each")
+        shared = beside and flatten(beside)
+        readings += [shared | flatten(one) for one in some] if shared else map(flatten, some)
+    if not 0 < len(readings) <= MAX_ROWS:
+        raise DataError(f"a message holds one reading, or a list of 1 to {MAX_ROWS}")
+    return readings

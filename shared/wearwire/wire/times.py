@@ -1,0 +1,87 @@
+"""How people spell dates and times of day. `tables.dates` reads the same forms in SQL."""
+
+import re
+from collections import defaultdict
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+
+_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+WEEKDAY = r"(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
+# A time of day and its zone, as in `08:00 GMT+0100 (CET)`: the time, the sign, hours and minutes.
+_ZONE = r" ?(?:Z|UTC|GMT)?(?:([-+])(\d\d?):?(\d\d)?)?(?: \(.*\))?"
+ZONED = rf"(\d\d?:\d\d[\d:.,]*(?: ?[AaPp][Mm])?){_ZONE}$"
+
+ISO_DATE = r"\d{4}[-/]\d\d?[-/]\d\d?([T ]\d\d?:\d\d[\d:.]*( ?(Z|UTC)|[-+][\d:]+)?)?"
+DATE = (
+    rf"({WEEKDAY})?(\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d{{4}}[-/.]\d\d?[-/.]\d\d?"
+    rf"|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})((,? |T)\d\d?:\d\d.*)?"
+)
+# With a fraction and no third part, as in 00:59.1, the parts are minutes and seconds.
+CLOCK = r"(\d+):([0-5]\d)(?::([0-5]\d))?([.,]\d+)?(?: ?([AaPp])[Mm])?"
+
+_DAYS = ["%d/%m/%y", "%d/%m/%Y", "%m/%d/%y", "%m/%d/%Y", "%d-%m-%y", "%d-%m-%Y", "%m-%d-%y"]
+_DAYS += ["%m-%d-%Y", "%d.%m.%y", "%d.%m.%Y", "%Y.%m.%d", "%Y-%m-%d", "%Y/%m/%d", "%d-%b-%y"]
+_DAYS += ["%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"]
+_HOURS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
+DAY_FIRST = [day + hour for day in _DAYS if not day.startswith("%m") for hour in _HOURS]
+MONTH_FIRST = [day + hour for day in _DAYS if day[:5] not in ("%d/%m", "%d-%m") for hour in _HOURS]
+
+
+def read_clock(text: str) -> float | None:
+    """The seconds in a time of day, or in a time elapsed.
+
+    >>> read_clock("08:00:00"), read_clock("1:30 PM"), read_clock("00:59.5")
+    (28800.0, 48600.0, 59.5)
+    """
+    if not (found := re.fullmatch(CLOCK, text, re.ASCII)):
+        return None
+    first, second, third, fraction, half = found.groups("")
+    parts = ("0", first, second) if fraction and not third else (first, second, third or "0")
+    hours, minutes, seconds = map(float, parts)
+    if half:
+        hours = hours % 12 + 12 * (half in "Pp")
+    return 3600 * hours + 60 * minutes + seconds + float(f"0.{fraction[1:]}")
+
+
+def read_moment(text: str) -> datetime | None:
+    """A date, with or without a time. None if it is none, or if day and month could be swapped.
+
+    A time with no zone is UTC.
+
+    >>> read_moment("Mon Mar 18 2024 08:00:00 GMT+0100 (CET)").isoformat()
+    '2024-03-18T07:00:00+00:00'
+    """
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(text)
+        return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    text = re.sub(f"^{WEEKDAY}", "", text).replace(", ", " ")
+    seconds: float | None = 0.0
+    if zoned := re.search(ZONED, text, re.ASCII):
+        time, sign, hours, minutes = zoned.groups("0")
+        text = text[: zoned.start()].rstrip(" T")
+        if (seconds := read_clock(time)) is not None:
+            seconds -= (-60 if sign == "-" else 60) * (60 * int(hours) + int(minutes))
+    if seconds is not None and (day := _read_day(text)):
+        with suppress(OverflowError):
+            return day + timedelta(seconds=seconds)
+    return None
+
+
+@lru_cache(256)
+def _read_day(text: str) -> datetime | None:
+    days = set()
+    for form in _FORMS.get(_outline(text), ()):
+        with suppress(ValueError):
+            days.add(datetime.strptime(text, form).replace(tzinfo=UTC))
+    return days.pop() if len(days) == 1 else None
+
+
+def _outline(day: str) -> str:
+    """`18/03/2024` gives `0/0/Y`, which spares trying the forms that cannot fit."""
+    return re.sub(r"\d+", "0", re.sub(r"\d{4}", "Y", re.sub("[A-Za-z]+", "a", day)))
+
+
+_FORMS = defaultdict(list)
+for _form in _DAYS:
+    _FORMS[_outline(datetime(2000, 1, 1, tzinfo=UTC).strftime(_form))].append(_form)
