@@ -7,6 +7,8 @@ import pytest
 import wearwire.api as ww
 from tests.support import invoke_json, real_data
 from tests.worker.rig import exported
+from wearwire.models.dataset import Dataset
+from wearwire.models.splits import holdout
 from wearwire.store.database import Store
 
 ROWS = np.arange(2400)
@@ -67,6 +69,12 @@ def test_every_sparse_label_is_an_example_in_training_predict_and_the_worker(tmp
     with Store(f"sqlite:///{tmp_path / 'wearwire.db'}") as store:
         served = exported(store, "predictions")["batch_risk"]
     assert served == pytest.approx(risks.dropna().to_numpy())
+
+
+def test_sparse_labels_in_time_are_tested_on_later_rows():
+    label = np.where(ROWS % 40 == 39, ROWS // 40 % 2, np.nan)
+    data = ww.load(noise().assign(t=ROWS, label=label), time="t", window=256)
+    assert holdout(Dataset.of(data.labelled()), 0.3, 0).kind == "time"
 
 
 def test_labels_on_stretches_keep_their_stride():

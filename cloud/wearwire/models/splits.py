@@ -185,7 +185,8 @@ def _forward(data: Dataset, layout: _Layout) -> list[Fold]:
     rows = len(data.y)
     moments = np.flatnonzero(np.r_[True, data.seconds[1:] != data.seconds[:-1], True])
     all_seen = max(int(np.argmax(data.y == c)) for c in np.flatnonzero(np.bincount(data.y)))
-    overlap = -(-(data.inputs.window or 1) // data.inputs.stride) - 1
+    apart = np.abs(data.rows[all_seen + 1 :] - data.rows[all_seen])
+    overlap = np.count_nonzero(apart < (data.inputs.window or 0))
     moments = moments[moments > all_seen + overlap]
     if len(moments) < 2:
         return []
