@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 import subprocess
 import sys
 
@@ -134,13 +135,13 @@ cloud = "sklearn scipy torch joblib sqlalchemy jinja2 pandas matplotlib"
 sys.modules.update(dict.fromkeys(cloud.split()))
 data = ww.load({saved(clinic)!r})
 ww.inspect(data)._repr_html_(), ww.compress(data, batch_rows=64)._repr_html_()
-print(data.table.rows)
-ww.train
+print(len(ww.load_model("model").score(data).answers))
+ww.train(data)
 """
     command = [sys.executable, "-c", program]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout == "200\n", done.stderr
-    assert 'train needs the cloud extra: pip install ".[cloud]"' in done.stderr
+    assert re.search(r'train needs the cloud extra .*: pip install ".\[cloud]"', done.stderr)
 
 
 @pytest.mark.parametrize(

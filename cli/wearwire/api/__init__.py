@@ -12,6 +12,8 @@ need no scikit-learn: `load`, `inspect`, `compress` and `load_model`.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from wearwire.api.checks import missing_extra
+
 if TYPE_CHECKING:
     from wearwire.api.compression import Compression as Compression
     from wearwire.api.compression import compress as compress
@@ -47,8 +49,7 @@ def __getattr__(name: str) -> Any:
     try:
         return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
     except ModuleNotFoundError as error:
-        extra = "cloud" if _MODULES[name] in ("training", "evaluation", "simulation") else "edge"
-        error.add_note(f'{name} needs the {extra} extra: pip install ".[{extra}]"')
+        error.add_note(missing_extra(name, error))
         raise
 
 

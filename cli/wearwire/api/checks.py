@@ -32,6 +32,8 @@ RANGES: dict[str, tuple[float, float]] = {
 }
 # The options whose parameter has another name.
 PARAMETERS = {"--set": "settings", "--dir": "folder", "--codec": "codecs"}
+# How the functions and commands that need no more than the edge extra begin.
+EDGE = ("load", "score", "inspect", "compress", "credentials", "replay", "label")
 
 
 def public(function: Callable[P, T]) -> Callable[P, T]:
@@ -52,11 +54,24 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
         except DataError as error:
             options = dict.fromkeys(re.findall(r"--[a-z][a-z-]*", str(error)))
             if options and not hasattr(error, "__notes__"):
-                pairs = (f"{o} is {PARAMETERS.get(o, o[2:].replace('-', '_'))}=" for o in options)
+                pairs = (f"{option} is {parameter_of(option)}=" for option in options)
                 error.add_note(f"In Python, {', '.join(pairs)}")
+            raise
+        except ModuleNotFoundError as error:
+            error.add_note(missing_extra(function.__name__, error))
             raise
 
     return checked
+
+
+def parameter_of(option: str) -> str:
+    return PARAMETERS.get(option, option.partition("/")[0][2:].replace("-", "_"))
+
+
+def missing_extra(name: str, error: ModuleNotFoundError) -> str:
+    """The fix, for a function or a command that could not import a library."""
+    extra = "edge" if name.lower().startswith(EDGE) else "cloud"
+    return f'{name} needs the {extra} extra ({error.name}): pip install ".[{extra}]"'
 
 
 def check_range(name: str, value: Any) -> None:

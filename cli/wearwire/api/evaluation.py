@@ -4,26 +4,18 @@ import textwrap
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wearwire.api.checks import check_out, listed, public
 from wearwire.api.loading import Data, Source, load
 from wearwire.api.results import Library, Part, Progress, Result, Section
-from wearwire.evaluation.cross_validation import (
-    MethodSpec,
-    cross_validate,
-    outer_split,
-    with_baselines,
-)
-from wearwire.evaluation.diagnostics import Diagnostics, diagnose
-from wearwire.evaluation.provenance import data_hash, versions
-from wearwire.evaluation.result_tables import write_tables
-from wearwire.evaluation.stream import run_stream
-from wearwire.evaluation.subgroups import subgroups
-from wearwire.evaluation.summary import Summary
 from wearwire.models.dataset import Dataset
 from wearwire.models.methods import DEFAULT_METHOD, METHODS
 from wearwire.wire.errors import DataError
+
+if TYPE_CHECKING:
+    from wearwire.evaluation.diagnostics import Diagnostics
+    from wearwire.evaluation.summary import Summary
 
 PRINTED = ("results", "differences", "by_class", "subgroups")
 
@@ -41,10 +33,10 @@ class Evaluation(Result):
     """
 
     provenance: dict[str, Any]
-    _summary: Summary
+    _summary: "Summary"
     _data: Data
     # The further training that only a report needs.
-    _diagnose: Callable[[], tuple[Summary, Diagnostics | None]]
+    _diagnose: Callable[[], "tuple[Summary, Diagnostics | None]"]
     library: Library = "pandas"
 
     def report(self, path: str | Path) -> None:
@@ -67,6 +59,8 @@ class Evaluation(Result):
         Args:
             folder: Where they go. It is made if need be.
         """
+        from wearwire.evaluation.result_tables import write_tables
+
         tables, folder = self._summary.tables(), Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
         for name in tables:
@@ -134,7 +128,7 @@ def evaluate(
         sensitivity: Set each threshold to catch this share of positive training rows. Default:
             the threshold with the best sum of sensitivity and specificity there.
         sample: Use only this many examples, drawn by the seed.
-        by: Also measure each subgroup of these columns.
+        by: Also measure each subgroup of a column, or of several.
         stream: Predict and then learn, in order, as a worker does, in place of folds.
         label_delay: On a stream, the seconds from a reading to its label.
         rate: On a stream, the readings a second, where the table has no time.
@@ -150,6 +144,14 @@ def evaluate(
     >>> result["split"], result["methods"]["logistic"]["auc"] > 0.9
     ('stratified', True)
     """
+    # These load scikit-learn, which `wearwire evaluate --help` should not wait for.
+    from wearwire.evaluation import cross_validation as cv
+    from wearwire.evaluation.diagnostics import diagnose
+    from wearwire.evaluation.provenance import data_hash, versions
+    from wearwire.evaluation.stream import run_stream
+    from wearwire.evaluation.subgroups import subgroups
+    from wearwire.evaluation.summary import Summary
+
     named = listed(methods) or ["os-elm" if stream else DEFAULT_METHOD]
     if stream:
         idle = {"--folds": folds != 5, "--sensitivity": sensitivity, "--sample": sample}
@@ -167,22 +169,22 @@ def evaluate(
     examples = Dataset.of(rows)
     if sensitivity and examples.positive is None:
         raise DataError("--sensitivity needs a positive class: name one with --positive")
-    specs = [MethodSpec(method, budget, dict(settings or {}), sensitivity) for method in named]
+    specs = [cv.MethodSpec(method, budget, dict(settings or {}), sensitivity) for method in named]
     if stream:
         pace: dict[str, Any] = {"label_delay": label_delay, "rate": rate, "batch_rows": batch_rows}
         comparison = run_stream(examples, specs, **pace, seed=seed, progress=progress)
         summary = Summary.of(comparison, seed, groups)
     else:
-        specs, studied = with_baselines(specs), [m for m in named if m != "majority"]
-        examples, split = outer_split(examples, folds, seed, sample)
+        specs, studied = cv.with_baselines(specs), [m for m in named if m != "majority"]
+        examples, split = cv.outer_split(examples, folds, seed, sample)
 
         def measure(explained: list[str]) -> Summary:
             rest: dict[str, Any] = {"jobs": jobs, "explained": explained, "progress": progress}
-            return Summary.of(cross_validate(examples, split, specs, seed, **rest), seed, groups)
+            return Summary.of(cv.cross_validate(examples, split, specs, seed, **rest), seed, groups)
 
         summary = measure(studied if importance else [])
 
-    def diagnosed() -> tuple[Summary, Diagnostics | None]:
+    def diagnosed() -> "tuple[Summary, Diagnostics | None]":
         if stream:
             return summary, None
         full = summary if importance else measure(studied)

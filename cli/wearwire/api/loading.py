@@ -83,14 +83,13 @@ Source = str | Path | DataFrame | Data
 
 
 @public
-def load(source: Source, options: DataOptions | None = None, /, **more: Any) -> Data:
+def load(source: Source, **options: Any) -> Data:
     """Open data, and settle how it becomes examples. A model of it keeps those choices.
 
     Args:
         source: A file, a folder, a pattern, the name of a data set, or a pandas or Polars frame.
             Data that is loaded already is read again if there are further options.
-        options: Data options as one object.
-        **more: The command line's data options, with `_` for `-`, which override `options`.
+        **options: The command line's data options, with `_` for `-`.
             The usual ones are `label`, `positive`, `subject`, `time`, `window` and `stride`.
             `drop`, `keep` and `category` take a column or a list of them, `missing` takes
             `{column: code or codes}`, and `spec` is a TOML file of options.
@@ -99,28 +98,21 @@ def load(source: Source, options: DataOptions | None = None, /, **more: Any) -> 
     >>> data.table.rows, data.table.schema.positive, len(data.table.schema.features)
     (569, 'benign', 29)
     """
-    if isinstance(source, Data) and options is None and not more:
+    if isinstance(source, Data) and not options:
         return source
-    source, options = resolve(source, options, more)
-    return Data(source, options, open_table(source, options))
+    source, resolved = resolve(source, options)
+    return Data(source, resolved, open_table(source, resolved))
 
 
-def resolve(
-    source: Source, options: DataOptions | None, more: Mapping[str, Any]
-) -> tuple[str | Path | DataFrame, DataOptions]:
-    """What `load` would open, and with which options."""
+def resolve(source: Source, more: Mapping[str, Any]) -> tuple[str | Path | DataFrame, DataOptions]:
+    """What to open, and how: loaded data's options, under the spec file's, under the rest."""
+    options = DataOptions()
     if isinstance(source, Data):
-        return source.source, merge_options(options or source.options, more)
-    return source, merge_options(options, more)
-
-
-def merge_options(options: DataOptions | None, more: Mapping[str, Any]) -> DataOptions:
-    """`options`, overridden by the file that `more["spec"]` names, and then by the rest."""
-    options = options or DataOptions()
+        source, options = source.source, source.options
     given = {name: value for name, value in more.items() if value is not None}
     for fields in (read_spec(given.pop("spec")) if "spec" in given else {}, option_fields(given)):
         overruled: dict[str, Any] = {"no_label": False} if "label" in fields else {}
         if fields.get("no_label"):
             overruled = {"label": None, "positive": None}
         options = replace(options, **overruled | fields)
-    return options
+    return source, options

@@ -10,7 +10,7 @@ from wearwire.api.results import Result
 from wearwire.api.scoring import Predictions, score
 from wearwire.inference import model as inference
 from wearwire.models import model_file
-from wearwire.tables import DataOptions, write_table
+from wearwire.tables import write_table
 from wearwire.tables.frames import DataFrame
 
 
@@ -59,27 +59,18 @@ class Model(Result):
         return self.score(data, **options).to_frame()
 
     @public
-    def score(
-        self,
-        data: Source,
-        options: DataOptions | None = None,
-        /,
-        *,
-        out: str | Path | None = None,
-        **more: Any,
-    ) -> Predictions:
+    def score(self, data: Source, *, out: str | Path | None = None, **options: Any) -> Predictions:
         """Like `predict`, but with notes on the data, and without pandas until `to_frame()`.
 
         Args:
             data: What `load` takes or returns.
-            options: Data options as one object.
             out: Also write the answers to this CSV, Parquet or ARFF file.
-            **more: Further data options, as for `load`.
+            **options: Further data options, as for `load`.
         """
-        source, options = resolve(data, options, more)
+        source, resolved = resolve(data, options)
         if out is not None:
             check_out(out, source, self.path)
-        predictions = score(self.fitted, source, options)
+        predictions = score(self.fitted, source, resolved)
         if out is not None:
             write_table(out, [predictions.answers])
             predictions.path = Path(out)

@@ -48,7 +48,7 @@ def train(
         scheduler: The address of a Dask scheduler to spread the work over.
         require: Rules such as "sensitivity>=0.9". A quarter of the data is then held out, and
             `RequirementMissed` is raised unless it meets every rule.
-        tries: The most models that `require` trains.
+        tries: The most models to train in order to meet the rules.
         seed: Fixes every random choice.
         out: Also save the model to this file, which is checked before the training.
         progress: Called with the steps done and the steps in all.

@@ -1,23 +1,19 @@
 """`wearwire credentials`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from wearwire.cli.data_options import data_options, load
-from wearwire.cli.options import json_option
+from wearwire.cli.data_options import Options, data_options, load
+from wearwire.cli.options import NEW_FOLDER, json_option
 from wearwire.cli.output import emit
 from wearwire.mqtt import credentials
 from wearwire.wire.errors import DataError
 
-if TYPE_CHECKING:
-    from wearwire.tables import DataOptions
-
 folder_option = click.option(
     "--dir",
     "folder",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=NEW_FOLDER,
     envvar="WEARWIRE_CREDENTIALS",
     default="credentials",
     show_envvar=True,
@@ -47,7 +43,7 @@ def issue(
     devices: int | None,
     secret: tuple[str, ...],
     data: str,
-    options: "DataOptions",
+    options: Options,
     as_json: bool,
     **named: tuple[str, ...],
 ) -> None:

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from wearwire.cli.link_options import FILE
-from wearwire.cli.options import db_option, json_option
+from wearwire.cli.options import FILE, db_option, json_option
 from wearwire.cli.output import emit, note
 from wearwire.mqtt.listening import listen
 from wearwire.wire.errors import DataError

@@ -1,18 +1,16 @@
 """DATA and the options that describe it, the same on every command."""
 
 import functools
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any
 
 import click
 
 import wearwire.api as ww
+from wearwire.api.checks import parameter_of
+from wearwire.cli.options import Command, Decorator
 from wearwire.cli.output import cell, note
 
-if TYPE_CHECKING:
-    from wearwire.tables import DataOptions
-
-Command = Callable[..., Any]
+Options = dict[str, Any]
 
 MANY: dict[str, Any] = {"multiple": True}
 COUNT: dict[str, Any] = {"type": click.IntRange(min=1)}
@@ -42,35 +40,26 @@ OPTIONS: dict[str, tuple[str | None, str, dict[str, Any]]] = {
 }
 
 
-@overload
-def data_options(command: Command, /) -> Command: ...
-@overload
-def data_options(*, default: str) -> Callable[[Command], Command]: ...
-def data_options(command: Command | None = None, /, *, default: str | None = None) -> Any:
-    """Passes `data` and `options`. Use it bare, or as `@data_options(default=NAME)`."""
-    if command is None:
-        return functools.partial(_decorate, default=default)
-    return _decorate(command, None)
+def data_options(**argument: Any) -> Decorator:
+    """Passes `data`, which may have a `default`, and the `options` that were given."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_options(**values: Any) -> Any:
+            names = map(parameter_of, OPTIONS)
+            given = {name: value for name in names if (value := values.pop(name)) not in (None, ())}
+            return command(options=given, **values)
+
+        for flag, (metavar, text, settings) in reversed(OPTIONS.items()):
+            click.option(flag, metavar=metavar, help=text, **settings)(with_options)
+        return click.argument("data", **argument)(with_options)
+
+    return decorate
 
 
-def load(data: str, options: "DataOptions") -> "ww.Data":
+def load(data: str, options: Options) -> "ww.Data":
     """Open DATA, and tell the user how it was read."""
-    loaded = ww.load(data, options)
+    loaded = ww.load(data, **options)
     for line in loaded.table.notes:
         note(cell(line))
     return loaded
-
-
-def _decorate(command: Command, default: str | None) -> Command:
-    @functools.wraps(command)
-    def with_options(*args: Any, **values: Any) -> Any:
-        from wearwire.api.loading import merge_options
-
-        names = (flag.partition("/")[0][2:].replace("-", "_") for flag in OPTIONS)
-        given = {name: value for name in names if (value := values.pop(name)) not in (None, ())}
-        return command(*args, options=merge_options(None, given), **values)
-
-    for flag, (metavar, text, settings) in reversed(OPTIONS.items()):
-        click.option(flag, metavar=metavar, help=text, **settings)(with_options)
-    optional: dict[str, Any] = {} if default is None else {"default": default}
-    return click.argument("data", **optional)(with_options)

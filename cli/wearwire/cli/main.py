@@ -9,25 +9,25 @@ from wearwire.wire.errors import WearwireError
 
 INTERRUPTED = 130
 LESS_MEMORY = "Try fewer rows or columns, a longer --stride, or WEARWIRE_JOBS=1"
-# Each command's extra, and its line in --help.
+# Each command's line in --help.
 COMMANDS = {
-    "demo": ("cloud", "Train, start a broker, a worker and the dashboard, and replay the data"),
-    "inspect": ("edge", "Show how a file was read, and what looks wrong"),
-    "train": ("cloud", "Tune, fit, calibrate and save a model"),
-    "predict": ("cloud", "Score a file with a saved model"),
-    "evaluate": ("cloud", "Cross-validate methods beside the baselines"),
-    "reproduce": ("cloud", "Set each paper's claims beside what can be measured"),
-    "compress": ("edge", "Measure codecs and batch sizes on a file"),
-    "broker": ("cloud", "Run an MQTT broker"),
-    "credentials": ("edge", "Issue and revoke broker credentials"),
-    "worker": ("cloud", "Store, score and learn from the readings that arrive"),
-    "replay": ("edge", "Replay a file as a fleet of devices"),
-    "label": ("edge", "Send labels that came later, or corrections"),
-    "status": ("cloud", "Show a store's counts and live metrics"),
-    "export": ("cloud", "Write readings, predictions or alerts to a file"),
-    "models": ("cloud", "List a store's model versions, or roll back to one"),
-    "bind": ("cloud", "Say which subject a device's readings belong to"),
-    "dashboard": ("cloud", "Serve the live web page"),
+    "demo": "Train, start a broker, a worker and the dashboard, and replay the data",
+    "inspect": "Show how a file was read, and what looks wrong",
+    "train": "Tune, fit, calibrate and save a model",
+    "predict": "Score a file with a saved model",
+    "evaluate": "Cross-validate methods beside the baselines",
+    "reproduce": "Set each paper's claims beside what can be measured",
+    "compress": "Measure codecs and batch sizes on a file",
+    "broker": "Run an MQTT broker",
+    "credentials": "Issue and revoke broker credentials",
+    "worker": "Store, score and learn from the readings that arrive",
+    "replay": "Replay a file as a fleet of devices",
+    "label": "Send labels that came later, or corrections",
+    "status": "Show a store's counts and live metrics",
+    "export": "Write readings, predictions or alerts to a file",
+    "models": "List a store's model versions, or roll back to one",
+    "bind": "Say which subject a device's readings belong to",
+    "dashboard": "Serve the live web page",
 }
 
 
@@ -44,12 +44,13 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        ctx.invoked_subcommand = cmd_name
         command: click.Command = importlib.import_module(f"wearwire.cli.{cmd_name}").command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl([(name, line) for name, (_, line) in COMMANDS.items()])
+            formatter.write_dl(list(COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> object:
         try:
@@ -69,10 +70,9 @@ class Commands(click.Group):
             cause = error.strerror or str(error)
             raise Refusal(f"{error.filename}: {cause}" if error.filename else cause) from error
         except ModuleNotFoundError as error:
-            name = ctx.invoked_subcommand or ""
-            extra = COMMANDS.get(name, ("cloud",))[0]
-            fix = f'{name} needs the {extra} extra ({error.name}): pip install ".[{extra}]"'
-            raise Refusal(fix) from error
+            from wearwire.api.checks import missing_extra
+
+            raise Refusal(missing_extra(ctx.invoked_subcommand or "", error)) from error
 
 
 @click.group(cls=Commands, context_settings={"show_default": True, "max_content_width": 100})

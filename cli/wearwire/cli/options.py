@@ -1,13 +1,48 @@
 """Options that several commands share. Those that describe DATA are in `data_options`."""
 
+import inspect
 import math
 import os
+import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
+from wearwire.api.checks import parameter_of
 from wearwire.wire.topics import DEFAULT_STREAM
+
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+NEW_FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+def api_options(function: Command) -> Callable[..., Decorator]:
+    """Makes options that take their default and help from the function's parameters."""
+
+    def option(flag: str, metavar: str | None = None, kind: Any = None, **more: Any) -> Decorator:
+        name = more.pop("name", parameter_of(flag))
+        default = inspect.signature(function).parameters[name].default
+        found = re.search(rf"^    {name}: (.*(\n {{8}}.*)*)", inspect.getdoc(function) or "", re.M)
+        text = " ".join(found[1].split()) if found else ""
+        derived = {"default": default, "help": text, "is_flag": default is False or None}
+        if default == ():
+            derived = {"multiple": True, "help": f"{text} Repeatable."}
+        return click.option(flag, name, metavar=metavar, type=kind, **derived | more)
+
+    return option
+
+
+def variable_option(flag: str, text: str, **more: Any) -> Decorator:
+    """An option that the variable WEARWIRE_NAME can set too."""
+    variable = f"WEARWIRE_{parameter_of(flag).upper()}"
+    return click.option(flag, help=text, **{"envvar": variable, "show_envvar": True} | more)
+
 
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object on standard output."
@@ -23,23 +58,16 @@ def _store_url(_context: click.Context, _option: click.Parameter, url: str) -> s
     return url
 
 
-db_option = click.option(
+db_option = variable_option(
     "--db",
-    metavar="URL",
-    envvar="WEARWIRE_DB",
-    default="sqlite:///wearwire.db",
-    show_envvar=True,
-    callback=_store_url,
-    help="The store: FILE.db, sqlite:///FILE or postgresql://USER@HOST/NAME. "
+    "The store: FILE.db, sqlite:///FILE or postgresql://USER@HOST/NAME. "
     "WEARWIRE_DB_PASSWORD_FILE may name a file that holds the password.",
+    metavar="URL",
+    default="sqlite:///wearwire.db",
+    callback=_store_url,
 )
-stream_option = click.option(
-    "--stream",
-    metavar="NAME",
-    envvar="WEARWIRE_STREAM",
-    default=DEFAULT_STREAM,
-    show_envvar=True,
-    help="The stream that the readings belong to.",
+stream_option = variable_option(
+    "--stream", "The stream that the readings belong to.", metavar="NAME", default=DEFAULT_STREAM
 )
 any_stream_option = click.option(
     "--stream", metavar="NAME", help="Only this stream. Default: every stream."

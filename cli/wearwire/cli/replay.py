@@ -3,23 +3,22 @@
 import functools
 import sys
 import time
-from collections.abc import Callable
 from dataclasses import fields, replace
-from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
-from wearwire.cli.data_options import data_options, load
+from wearwire.api.checks import parameter_of
+from wearwire.cli.data_options import Options, data_options, load
 from wearwire.cli.link_options import credentials_option, link_options
 from wearwire.cli.main import INTERRUPTED
-from wearwire.cli.options import json_option, seed_option, stream_option
+from wearwire.cli.options import NEW_FOLDER, Command, json_option, seed_option, stream_option
 from wearwire.cli.output import emit, log_to_stderr, note
 from wearwire.cli.signals import run_until_signalled
 from wearwire.mqtt.endpoint import Endpoint
 from wearwire.replay.plan import Plan
 from wearwire.replay.tally import Tally
-from wearwire.tables import DataOptions
 from wearwire.wire.schema import Role
 
 PROGRESS_SECONDS = 2.0
@@ -33,7 +32,7 @@ def _speed(_context: click.Context, _option: click.Parameter, text: str | None) 
 
 
 def _option(name: str, metavar: str, kind: Any, text: str, **more: Any) -> Any:
-    default = getattr(Plan, name[2:].replace("-", "_"))
+    default = getattr(Plan, parameter_of(name))
     return click.option(name, metavar=metavar, type=kind, default=default, help=text, **more)
 
 
@@ -53,7 +52,7 @@ _PLAN_OPTIONS = (
     _option(
         "--spool",
         "DIR",
-        click.Path(file_okay=False, path_type=Path),
+        NEW_FOLDER,
         "Keep frames here until their receipts; the same command then resumes.",
         envvar="WEARWIRE_SPOOL",
         show_envvar=True,
@@ -66,31 +65,26 @@ _PLAN_OPTIONS = (
 )
 
 
-def plan_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds an option for each field of `Plan`, --stream and --seed too, and passes `plan`."""
+def plan_options(command: Command) -> Command:
+    """Adds an option for each field of `Plan`, and passes only those that were given."""
 
     @functools.wraps(command)
-    def with_plan(**given: Any) -> None:
-        plan = Plan(**{field.name: given.pop(field.name) for field in fields(Plan)})
-        command(plan=plan, **given)
+    def with_chosen(**given: Any) -> None:
+        source = click.get_current_context().get_parameter_source
+        unset = {f.name for f in fields(Plan) if source(f.name) is ParameterSource.DEFAULT}
+        command(**{name: value for name, value in given.items() if name not in unset})
 
     for option in reversed(_PLAN_OPTIONS):
-        with_plan = option(with_plan)
-    return with_plan
-
-
-def pace_was_chosen() -> bool:
-    """Whether --speed or --rate was given; `--speed max` leaves no trace in the plan."""
-    sources = map(click.get_current_context().get_parameter_source, ("speed", "rate"))
-    return any(source is not click.core.ParameterSource.DEFAULT for source in sources)
+        option(with_chosen)
+    return with_chosen
 
 
 @click.command()
-@data_options
+@data_options()
 @link_options
 @plan_options
 @json_option
-def command(data: str, options: DataOptions, endpoint: Endpoint, plan: Plan, as_json: bool) -> None:
+def command(data: str, options: Options, endpoint: Endpoint, as_json: bool, **chosen: Any) -> None:
     """Replay DATA as a fleet of devices, until every batch has its receipt.
 
     A file goes flat out and `ward` in real time, unless --speed or --rate says otherwise.
@@ -98,11 +92,12 @@ def command(data: str, options: DataOptions, endpoint: Endpoint, plan: Plan, as_
     from wearwire.replay.fleet import replay
 
     log_to_stderr()
-    table = load(data, options).for_fleet(plan.devices, plan.seed).table
-    if table.rows is None and not pace_was_chosen():
+    plan, loaded = Plan(**chosen), load(data, options)
+    table = loaded.for_fleet(plan.devices, plan.seed).table
+    if table.rows is None and not {"speed", "rate"} & chosen.keys():
         plan = replace(plan, speed=1.0)
     named = table.schema.named
-    is_recording = options.window or named(Role.TIME)
+    is_recording = loaded.options.window or named(Role.TIME)
     if (plan.devices or 1) > 1 and is_recording and not (table.subjects or named(Role.RUN)):
         note("--devices cuts this recording into batches; without it, one device sends it whole")
     latest = shown = Tally()

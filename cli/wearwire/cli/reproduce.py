@@ -1,14 +1,16 @@
 """`wearwire reproduce`: each paper's claims beside its protocol and the honest one."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
 from wearwire.api.checks import check_range
 from wearwire.api.results import Section
-from wearwire.cli.options import json_option, seed_option
+from wearwire.cli.evaluate import folds_option, jobs_option, tables_option
+from wearwire.cli.options import FOLDER, NEW_FOLDER, json_option, seed_option
 from wearwire.cli.output import emit, note, progress_bar
-from wearwire.cli.result_options import budget_option, folds_option, jobs_option, tables_option
+from wearwire.cli.train import budget_option
 
 PAPERS = ("bfo-cnn-gru", "sos-kelm", "mrmr-mcs-svm", "deep-os-elm", "ensvm")
 
@@ -17,7 +19,7 @@ PAPERS = ("bfo-cnn-gru", "sos-kelm", "mrmr-mcs-svm", "deep-os-elm", "ensvm")
 @click.argument("paper", type=click.Choice(PAPERS), required=False)
 @click.option(
     "--data-dir",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    type=FOLDER,
     required=True,
     help="The folder with the data files. Each one that it lacks is named, with its publisher.",
 )
@@ -25,7 +27,7 @@ PAPERS = ("bfo-cnn-gru", "sos-kelm", "mrmr-mcs-svm", "deep-os-elm", "ensvm")
 @budget_option
 @click.option(
     "--cache",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=NEW_FOLDER,
     help="Finished runs are kept here, so that an interrupted command resumes. Default: "
     "`reproduce` in the user's cache folder, or in WEARWIRE_CACHE.",
 )
@@ -34,15 +36,7 @@ PAPERS = ("bfo-cnn-gru", "sos-kelm", "mrmr-mcs-svm", "deep-os-elm", "ensvm")
 @seed_option
 @json_option
 def command(
-    paper: str | None,
-    data_dir: Path,
-    folds: int,
-    budget: int | None,
-    cache: Path | None,
-    tables: Path | None,
-    jobs: int | None,
-    seed: int,
-    as_json: bool,
+    paper: str | None, data_dir: Path, cache: Path | None, tables: Path | None, **chosen: Any
 ) -> None:
     """Set a paper's tables, or those of all five, beside what can be measured.
 
@@ -54,10 +48,11 @@ def command(
     from wearwire.evaluation.result_tables import write_tables
     from wearwire.tables.named import cache_folder
 
-    for name, value in {"folds": folds, "budget": budget, "jobs": jobs}.items():
+    as_json = chosen.pop("as_json")
+    for name, value in chosen.items():
         check_range(name, value)
     cache = cache or cache_folder() / "reproduce"
-    reproduction = Reproduction(data_dir, RunCache(cache), folds, budget, seed, jobs)
+    reproduction = Reproduction(data_dir, RunCache(cache), **chosen)
     with progress_bar("models") as progress:
         reproduction.run([paper] if paper else list(PAPERS), progress)
     if resumed := reproduction.run_cache.resumed:

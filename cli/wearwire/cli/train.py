@@ -1,19 +1,15 @@
 """`wearwire train`."""
 
 import ast
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import wearwire.api as ww
-from wearwire.cli.data_options import data_options, load
-from wearwire.cli.options import json_option, seed_option
+from wearwire.cli.data_options import Options, data_options, load
+from wearwire.cli.options import NEW_FILE, api_options, json_option, seed_option
 from wearwire.cli.output import progress_bar, show
-from wearwire.models.methods import DEFAULT_METHOD, METHODS
-
-if TYPE_CHECKING:
-    from wearwire.tables import DataOptions
+from wearwire.models.methods import METHODS
 
 
 def _parse_settings(
@@ -32,44 +28,35 @@ def _parse_settings(
     return settings
 
 
-settings_option = click.option(
+option = api_options(ww.train)
+method_option = option("--method", kind=click.Choice(list(METHODS)), help="What to train.")
+budget_option = option("--budget", "N", int)
+settings_option = option(
     "--set",
-    "settings",
-    metavar="NAME=VALUE",
+    "NAME=VALUE",
     multiple=True,
     callback=_parse_settings,
-    help="Fix one of the method's settings, which is then not searched. Repeatable.",
+    help="Fix a setting, which is then not searched. Repeatable.",
 )
 
 
 @click.command()
-@data_options
-@click.option(
-    "--out",
-    metavar="MODEL",
-    required=True,
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="The model file to write.",
-)
-@click.option("--method", type=click.Choice(list(METHODS)), default=DEFAULT_METHOD)
-@click.option(
-    "--budget",
-    type=int,
-    help="How many settings the search may try. Each method has its own default.",
-)
+@data_options()
+@click.option("--out", metavar="MODEL", type=NEW_FILE, required=True, help="The file to write.")
+@method_option
+@budget_option
 @settings_option
-@click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler to spread the work over.")
-@click.option(
+@option("--scheduler", "ADDRESS")
+@option(
     "--require",
-    metavar="RULE",
-    multiple=True,
+    "RULE",
     help="Such as 'sensitivity>=0.9'. A quarter of the data is held out, and unless it meets "
     "every rule nothing is saved and the exit code is 1. Repeatable.",
 )
-@click.option("--tries", type=int, default=3, help="The most models that --require trains.")
+@option("--tries", "N", int)
 @seed_option
 @json_option
-def command(data: str, options: "DataOptions", as_json: bool, **chosen: Any) -> None:
+def command(data: str, options: Options, as_json: bool, **chosen: Any) -> None:
     """Tune a method on DATA, fit it, calibrate its risks and save the model."""
     try:
         with progress_bar(chosen["method"]) as progress:

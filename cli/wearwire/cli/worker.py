@@ -1,14 +1,22 @@
 """`wearwire worker`."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import click
 
-from wearwire.cli.link_options import FILE, link_options
-from wearwire.cli.options import Duration, db_option, json_option, seed_option
+from wearwire.api.checks import parameter_of
+from wearwire.cli.link_options import link_options
+from wearwire.cli.options import (
+    FILE,
+    Decorator,
+    Duration,
+    db_option,
+    json_option,
+    seed_option,
+    variable_option,
+)
 from wearwire.cli.output import emit, log_to_stderr
 from wearwire.cli.signals import run_until_signalled
 from wearwire.models.methods import METHODS
@@ -16,15 +24,13 @@ from wearwire.mqtt.endpoint import Endpoint
 from wearwire.wire import topics
 from wearwire.worker.settings import Settings
 
-Command = Callable[..., None]
 COUNT = click.IntRange(1)
 SHARE = click.FloatRange(0, 1, min_open=True)
 
 
-def _option(flag: str, text: str, **more: Any) -> Callable[[Command], Command]:
-    name = flag.partition("/")[0][2:].replace("-", "_")
-    default, variable = getattr(Settings, name), f"WEARWIRE_{name.upper()}"
-    return click.option(flag, default=default, help=text, envvar=variable, **more)
+def _option(flag: str, text: str, **more: Any) -> Decorator:
+    default = getattr(Settings, parameter_of(flag))
+    return variable_option(flag, text, default=default, show_envvar=False, **more)
 
 
 def _web_address(_context: click.Context, _option: click.Parameter, url: str | None) -> str | None:
@@ -42,12 +48,7 @@ sensitivity_option = _option(
 
 
 @click.command()
-@click.option(
-    "--model",
-    type=FILE,
-    envvar="WEARWIRE_MODEL",
-    help="Serve this model file. Without one the worker starts cold.",
-)
+@variable_option("--model", "Serve this model file. Without one the worker starts cold.", type=FILE)
 @link_options
 @db_option
 @_option("--stream", "Serve only this stream. Default: every stream.", metavar="NAME")
