@@ -37,6 +37,8 @@ def test_noise_scores_as_chance_does(kind):
     assert done["learned"] == done["predictions"] > 600
     assert all(abs((done[key] or 0.5) - 0.5) < 0.12 for key in ("batch_auc", "online_auc"))
     assert abs(done["auc"] - 0.5) < 0.12
+    # Only among shuffled, independent rows may a label arrive before another row is scored.
+    assert (done["online_auc"] is not None) == (kind == "sorted")
 
 
 def test_a_sorted_table_scores_as_in_evaluate(saved, tmp_path):
