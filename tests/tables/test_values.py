@@ -36,8 +36,10 @@ def test_spellings_of_one_class_are_one_class():
     [
         ("yes no TRUE false 1 0 1.0 y", 2),
         ("Positive pos NEG negative", 2),
+        ("south South. \uff53outh north", 2),
         ("M male F Female", 2),
         ("yes no - unknown n/a None", 2),
+        ("alive dead #WERT! #SPILL! Err:502", 2),
         ("yes Y no maybe", 3),
         ("N F", 2),
         ("N F V no", 4),
@@ -102,6 +104,22 @@ def test_json_shapes(name, rows, names):
     assert (found.rows, found.schema.names) == (rows, names)
 
 
+def test_a_key_that_the_first_record_lacks_keeps_its_place():
+    schema = fault("json-missing-key-label.jsonl").schema
+    assert (schema.names[1], schema.named(Role.LABEL)) == ("ward", "ill")
+
+
+def test_empty_objects_and_lists_are_missing_cells(table):
+    records = [{"a": [], "b": {}, "n": 1}, {"a": [[1], {"x": 2}], "b": {}, "n": 2}]
+    found = cells(table(lines(*records), "data.jsonl", no_label=True).read())
+    assert found == {"a.0.0": [None, "1"], "a.1.x": [None, "2"], "n": ["1", "2"]}
+
+
+def test_a_line_that_is_no_json_is_named(table):
+    with pytest.raises(DataError, match="line 3: not valid JSON at '// end'"):
+        table('{"a": 1}\n{"a": 2}\n// end\n', "data.jsonl")
+
+
 def test_one_word_in_place_of_an_object_is_one_missing_row():
     found = fault("json-one-error-cell.jsonl")
     assert found.read().missing("acc.x").sum() == found.read().missing("acc.y").sum() == 1
@@ -146,6 +164,10 @@ PAYLOADS = {
     "subjects with their readings": (
         [{"subject": s, "readings": [{"hr": 60}, {"HR": 61}]} for s in ("01", "NA")],
         {"subject": ["01", "01", "NA", "NA"], "hr": ["60", "61"] * 2},
+    ),
+    "nights with their samples": (
+        {"nights": [{"score": s, "samples": [{"time": s, "hr": 60}]} for s in (70, 80)]},
+        {"score": ["70", "80"], "time": ["70", "80"], "hr": ["60", "60"]},
     ),
     "lists beside their times": (
         {"subject": "ann", "time": [0, 1], "hr": [60, 61]},
@@ -202,7 +224,8 @@ def test_values_beyond_an_instruments_range_stay_its_extremes(table):
 
 
 def test_a_count_to_date_is_a_feature():
-    assert len(fault("feature-named-to-date.csv").schema.features) == 3
+    schema = fault("feature-named-to-date.csv").schema
+    assert schema["doses_to_date"].role is schema["vaccines_up_to_date"].role is Role.FEATURE
 
 
 @pytest.mark.parametrize(
@@ -226,6 +249,9 @@ def test_times_with_a_zone(name, column, first):
         "18.03.2024 06:00:00",
         "3/18/24 1:00 AM -0500",
         "18-MAR-2024 06:00",
+        "2024-03-18 02:00:00 EDT",
+        "Mon Mar 18 07:00:00 CET 2024",
+        "Mon Mar 18 06:00:00 2024",
         "06:00:00",
         "6:00 am",
         "360:00.0",
@@ -235,6 +261,19 @@ def test_a_time_reads_alike_in_a_file_and_in_a_message(table, text):
     expected = 6 * 3600 + 1710720000 * ("18" in text)
     assert table(f'time,x\n"{text}",1\n', time="time").read().seconds() == [expected]
     assert parse_json(json.dumps({"time": text}).encode()).batch.seconds() == [expected]
+
+
+def test_a_zone_that_could_be_several_is_not_taken_for_utc(table):
+    with pytest.raises(DataError, match="--date-format"):
+        table("time,x\n2024-03-18 08:00:00 IST,1\n", time="time")
+    assert parse_json(b'{"time": "2024-03-18 08:00:00 IST"}').batch.seconds() is None
+
+
+def test_a_limit_or_a_failure_leaves_a_devices_column_one_of_numbers():
+    schema = parse_json(b'{"glucose": 120}').batch.schema
+    for word, stored in (("<40", "40"), ("Sensor error", None), ("#WERT!", None)):
+        batch = parse_json(json.dumps({"glucose": word}).encode(), schema).batch
+        assert (batch.schema, batch.texts("glucose")[0]) == (schema, stored)
 
 
 def test_minutes_and_seconds_are_told_from_hours_and_minutes(table):

@@ -17,7 +17,9 @@ from wearwire.mqtt.link import Endpoint
 from wearwire.replay.late_labels import label_batch
 from wearwire.tables import DataOptions, open_table
 from wearwire.wire.batch import MISSING_INTEGER, Batch
+from wearwire.wire.classes import names_no_class
 from wearwire.wire.errors import DataError
+from wearwire.wire.names import find_name
 from wearwire.wire.schema import Kind
 
 READING = ("device", "epoch", "seq", "row")
@@ -39,20 +41,25 @@ class LabelFile:
     withdraw: bool = False
 
     def __post_init__(self) -> None:
-        names = open_table(self.path, DataOptions(no_label=True, header=True)).schema.names
-        if self.label not in names:
+        schema = open_table(self.path, DataOptions(no_label=True, header=True)).schema
+        names = schema.names
+        if (label := find_name(self.label, names)) is None:
             raise DataError(f"{self.path} has no column {self.label!r}; name one with --label")
+        self.label = label
+        wanted = (*NAMES, "start", "end", "stream", *READING)
+        self._columns = {name: own for name in wanted if (own := find_name(name, names))}
         # Where the data has a column of the same name, `export` puts underscores before its own.
-        self._columns = {name: name for name in (*NAMES, "start", "end") if name in names}
         for name in ("stream", *READING):
             if namesakes := [found for found in names if found.lstrip("_") == name]:
                 self._columns[name] = namesakes[0]
-        if "subject" not in names and not set(READING) <= set(names):
+        if "subject" not in self._columns and not self._columns.keys() >= set(READING):
             raise DataError(f"{self.path} needs the columns {', '.join(READING)}, or subject")
-        if "time" in names and not {"start", "end", "seq"} & set(names):
+        if find_name("time", names) and self._columns.keys().isdisjoint(("start", "end", "seq")):
             raise DataError(f"{self.path} has the column time; a range is given by start and end")
-        # Device 01 is not device 1, so names are read as they are spelled.
+        # Device 01 is not device 1, so names are read as they are spelled. `None` may be a class.
         spelled = tuple(self._columns[name] for name in ("stream", *NAMES) if name in self._columns)
+        if schema[label].kind is Kind.CATEGORY:
+            spelled += (label,)
         options = DataOptions(no_label=True, header=True, category=spelled)
         self._table = open_table(self.path, options)
         # Reading it through now means that a fault anywhere stops it before any label is sent.
@@ -68,11 +75,14 @@ class LabelFile:
             if faulty.any():
                 raise DataError(f"{self.path}, row {first + faulty.argmax()}: {fault}")
 
-        cells: dict[str, NDArray[Any]] = {"label": rows.texts(self.label)}
+        words, index = rows.levels(self.label)
+        classes = [None if names_no_class(word) else word for word in words]
+        labelled = np.array([*map(bool, classes), False])[index]
+        cells: dict[str, NDArray[Any]] = {"label": np.array([*classes, None], object)[index]}
         for name, column in self._columns.items():
             kind, present = rows.schema[column].kind, ~rows.missing(column)
             if name == "stream":
-                sent = self.withdraw | ~rows.missing(self.label)
+                sent = self.withdraw | labelled
                 other = sent & present & (rows.texts(column) != self.stream)
                 refuse(other, f"its stream is not {self.stream!r}; --stream names the one to label")
             elif name in NAMES:
@@ -85,7 +95,8 @@ class LabelFile:
                 refuse(present & ~whole, f"{name} is not a whole number of a reading's id")
                 cells[name] = np.where(present, rows[column], MISSING_INTEGER)
             else:
-                cells[name] = rows.numbers(name) * (1 if kind is Kind.TIMESTAMP else self.time_unit)
+                unit = 1 if kind is Kind.TIMESTAMP else self.time_unit
+                cells[name] = rows.numbers(column) * unit
 
         given = label_batch(len(rows), **cells)
         parts = np.array([~given.missing(name) for name in READING])

@@ -12,7 +12,16 @@ from wearwire.tables.spelling import trimmed
 from wearwire.wire.errors import DataError
 from wearwire.wire.schema import Role
 from wearwire.wire.spelling import DATES, GAPS, Shape
-from wearwire.wire.times import CLOCK, DAY_FIRST, MONTH_FIRST, WEEKDAY, ZONED
+from wearwire.wire.times import (
+    CLOCK,
+    DAY_FIRST,
+    ISO_DATE,
+    MONTH_FIRST,
+    WEEKDAY,
+    YEAR_LAST,
+    ZONED,
+    ZONES,
+)
 
 # The forms of --date-format that say what the two parts of a clock's reading are.
 CLOCK_FORMATS = {"%M:%S": "mm:ss", "%H:%M": "hh:mm"}
@@ -77,18 +86,23 @@ def _ways(profile: ColumnProfile, date_format: str | None, is_time: bool) -> lis
         return [f"try_strptime({{}}, {literal(date_format)})::TIMESTAMP"]
     if Shape.DATE not in profile:
         return [iso]
-    strict_iso = f"CASE WHEN regexp_matches({{}}, '^\\d\\d\\d\\d') THEN {iso} END"
+    # The cast would pass over a zone's name.
+    strict_iso = f"CASE WHEN regexp_full_match({{}}, '{ISO_DATE}') THEN {iso} END"
     ways = [
         f"coalesce(try_strptime(replace({{}}, ', ', ' '), [{literals(formats)}]), {strict_iso})"
         for formats in (DAY_FIRST, MONTH_FIRST)
     ]
     example = profile[Shape.DATE].example
     zoned = re.search(ZONED, example)
-    if not (re.match(WEEKDAY, example) or (zoned and zoned[0] != zoned[1])):
+    if not (re.match(f"{WEEKDAY}|{YEAR_LAST[0]}", example) or (zoned and zoned[0] != zoned[1])):
         return ways
-    local = f"regexp_replace(regexp_replace({{}}, '^{WEEKDAY}', ''), '{ZONED}', '\\1')"
-    sign, hours, minutes = (f"regexp_extract({{}}, '{ZONED}', {n})" for n in (2, 3, 4))
-    offset = f"60 * ({sign} || '0' || {hours})::BIGINT + ({sign} || '0' || {minutes})::BIGINT"
+    text = f"regexp_replace({{}}, '^{WEEKDAY}', '')"
+    text = f"regexp_replace({text}, {', '.join(map(literal, YEAR_LAST))})"
+    local = f"regexp_replace({text}, '{ZONED}', '\\1')"
+    zone, sign, hours, minutes = (f"regexp_extract({text}, '{ZONED}', {n})" for n in range(2, 6))
+    named = f"{list(ZONES.values())}[list_position([{literals(ZONES)}], {zone})]"
+    offset = f"60 * ({named} + ({sign} || '0' || {hours})::BIGINT)"
+    offset += f" + ({sign} || '0' || {minutes})::BIGINT"
     return [f"{way.replace('{}', local)} - to_minutes({offset})" for way in ways]
 
 

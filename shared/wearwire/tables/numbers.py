@@ -106,7 +106,10 @@ class NumberColumn:
         if odd and is_time:
             word = profile.earliest(*odd)
             found = f"{word.example[:40]!r} ({self.cells.place(word.first)})"
-            raise DataError(f"--time: {self.name!r} holds {found}, which is no number or date")
+            raise DataError(
+                f"--time: {self.name!r} holds {found}, which is no number or date; "
+                "--date-format reads any other form"
+            )
         if odd:
             cell, mended, whole = self._mended(comma, good, whole)
             present += mended

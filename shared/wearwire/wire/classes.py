@@ -29,11 +29,17 @@ HARM |= {"died", "dead", "death", "deceased", "expired", "fail", "failed", "fail
 AFFIRMING = TRUE | HARM | {"+1", "+"}
 DENYING = FALSE | HEALTH | {"-1", "-", "none", "control"}
 NEGATIONS = ("not", "no", "non", "un", "without")
+_HALF_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 
 
 def fold(text: str) -> str:
-    """Text without what never matters: letter case, spacing, and how accents are composed."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    """Text without what never matters: case, width, spacing, composed accents, a word's full stop.
+
+    >>> fold(" Not  Survived.")
+    'not survived'
+    """
+    text = " ".join(unicodedata.normalize("NFC", text).translate(_HALF_WIDTH).casefold().split())
+    return text[:-1] if text.endswith(".") and text[-2:-1].isalpha() else text
 
 
 def meanings(spellings: Iterable[str]) -> dict[str, str]:

@@ -24,6 +24,7 @@ from wearwire.wire.spelling import (
     is_gap,
     read_number,
     shape_of,
+    stands_for_a_number,
 )
 from wearwire.wire.time_units import TIME_UNITS, unit_since_1970
 from wearwire.wire.times import read_moment
@@ -141,6 +142,8 @@ def _infer_kind(
         return Kind.TIMESTAMP, True
     if role in (Role.LABEL, Role.SUBJECT, Role.RUN) and (texts or was is Kind.TEXT):
         return Kind.TEXT, False
+    if was is Kind.TIMESTAMP and not values and all(map(_is_iso_time, texts)):
+        return Kind.TIMESTAMP, True
     words = []
     for text in texts:
         number = read_seconds(text) if role is Role.TIME else read_number(text)
@@ -151,6 +154,8 @@ def _infer_kind(
             words.append(text)
     if measured and was is Kind.NUMBER and not any(map(hides_a_value, words)):
         words = []
+    elif was is Kind.NUMBER and role is Role.FEATURE:
+        words = [word for word in words if not stands_for_a_number(word)]
     if len(words) > len(values):
         dated = 2 * sum(shape_of(word) in _DATED for word in words) > len(words)
         if dated and all(shape_of(word) in _DATED and read_moment(word) for word in words):
@@ -175,6 +180,14 @@ def _need_text(numbers: list[Any], words: list[str], role: Role, was: Kind | Non
     if role is Role.OTHER or all(number in range(10) for number in numbers):
         return True
     return any(map(hides_a_value, words))
+
+
+def _is_iso_time(text: str) -> bool:
+    """A shortcut for the usual form, which spares trying all the others."""
+    try:
+        return ":" in text and bool(datetime.fromisoformat(text))
+    except ValueError:
+        return False
 
 
 def _is_plain_number(cell: Any) -> bool:

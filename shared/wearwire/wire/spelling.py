@@ -13,12 +13,17 @@ from wearwire.wire.times import CLOCK, DATE, ISO_DATE
 # Missing in any column.
 MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "None")
 MISSING += ("NULL", "Null", "null", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NULL!", "#NAME?")
+MISSING += ("#SPILL!", "#CALC!", "#ERROR!", "#NV")
 # Missing in a subject or a run, whose initials may be NA.
 MISSING_NAMES = ("", "?")
 # Missing only among numbers and dates, in any letter case, since some are good categories.
 NAMED_GAPS = {"none", "unknown"}
 GAPS = {"-", "--", "---", "\u2013", "\u2014", ".", "na", "n.a.", "-nan", "\\n", "nil", "missing"}
 GAPS |= {"unavailable", "undefined", *NAMED_GAPS, *map(str.lower, MISSING)}
+# A spreadsheet's error, in any language.
+_ERROR_CELL = re.compile(r"#\S+[!?]|Err:\d{3}")
+# What a sensor sends in place of a number. Anywhere else these may be categories.
+_FAILURE = re.compile(r"(sensor.)?(err|error|fault)|invalid|timeout|no.?(data|signal)", re.I)
 
 EXPONENT = r"([eE][-+]?\d+)?"
 PLAIN_NUMBER = rf"[-+]?((\d+(\.\d*)?|\.\d+){EXPONENT}|(?i:inf|infinity))"
@@ -86,7 +91,12 @@ _NARROWED = str.maketrans(WIDE, NARROW)
 
 def is_gap(text: str) -> bool:
     """Whether trimmed text stands for no value, in a column of numbers or dates."""
-    return text.lower() in GAPS
+    return text.lower() in GAPS or bool(_ERROR_CELL.fullmatch(text))
+
+
+def stands_for_a_number(word: str) -> bool:
+    """Whether a word that follows numbers is surely a limit or a failure, and not a category."""
+    return bool(_FAILURE.fullmatch(word)) or read_measurement(word) is not None
 
 
 def shape_of(text: str) -> Shape:

@@ -8,13 +8,21 @@ from functools import lru_cache
 
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 WEEKDAY = r"(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
-# A time of day and its zone, as in `08:00 GMT+0100 (CET)`: the time, the sign, hours and minutes.
-_ZONE = r" ?(?:Z|UTC|GMT)?(?:([-+])(\d\d?):?(\d\d)?)?(?: \(.*\))?"
+# Hours ahead of UTC. BST, CST and IST each name several zones, and so are not read.
+ZONES = {"": 0, "Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2}
+ZONES |= {"EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11, "EDT": -4, "EST": -5, "CDT": -5, "MDT": -6}
+ZONES |= {"MST": -7, "PDT": -7, "PST": -8}
+# A time of day and its zone, as in `08:00 GMT+0100 (CET)`. The groups are the time, the zone's
+# name, and the offset's sign, hours and minutes.
+_ZONE = rf" ?({'|'.join(ZONES)})(?:([-+])(\d\d?):?(\d\d)?)?(?: \(.*\))?"
 ZONED = rf"(\d\d?:\d\d[\d:.,]*(?: ?[AaPp][Mm])?){_ZONE}$"
+# Java and C put the year last, as in `Mar 18 08:00:00 CET 2024`: a pattern and its replacement.
+YEAR_LAST = (rf"^({_MONTH}) +(\d\d?) (\d\d?:\d\d.*) (\d{{4}})$", r"\1 \2 \4 \3")
 
 ISO_DATE = r"\d{4}[-/]\d\d?[-/]\d\d?([T ]\d\d?:\d\d[\d:.]*( ?(Z|UTC)|[-+][\d:]+)?)?"
 DATE = (
     rf"({WEEKDAY})?(\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d{{4}}[-/.]\d\d?[-/.]\d\d?"
+    rf"|{_MONTH} +\d\d? \d\d?:\d\d.* \d{{4}}"
     rf"|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})((,? |T)\d\d?:\d\d.*)?"
 )
 # With a fraction and no third part, as in 00:59.1, the parts are minutes and seconds.
@@ -55,12 +63,13 @@ def read_moment(text: str) -> datetime | None:
     with suppress(ValueError):
         moment = datetime.fromisoformat(text)
         return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-    text = re.sub(f"^{WEEKDAY}", "", text).replace(", ", " ")
+    text = re.sub(*YEAR_LAST, re.sub(f"^{WEEKDAY}", "", text)).replace(", ", " ")
     seconds: float | None = 0.0
     if zoned := re.search(ZONED, text, re.ASCII):
-        time, sign, hours, minutes = zoned.groups("0")
+        time, zone, sign, hours, minutes = zoned.groups("0")
         text = text[: zoned.start()].rstrip(" T")
         if (seconds := read_clock(time)) is not None:
+            seconds -= 3600 * ZONES[zone]
             seconds -= (-60 if sign == "-" else 60) * (60 * int(hours) + int(minutes))
     if seconds is not None and (day := _read_day(text)):
         with suppress(OverflowError):

@@ -1,6 +1,7 @@
 """JSON records. DuckDB reads them, after `wire.nesting` has taken off any wrapping."""
 
 import json
+import re
 import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -32,9 +33,11 @@ def read_json(file: InputFile, engine: Engine, options: DataOptions) -> Part:
         records = Records(engine, copy)
         texts = records.texts() if records.may_be_wrapped() else None
     except duckdb.InvalidInputException as error:
+        whole = copy.read_text(encoding="utf-8")
         if "maximum_object_size" not in str(error):
+            _check_syntax(file, whole)
             raise
-        texts = iter([copy.read_text(encoding="utf-8")])
+        texts = iter([whole])
     if texts is not None:
         records = Records(engine, _unwrapped(file, texts, engine.scratch(), notes))
     if not records.shape or not isinstance(records.shape, dict):
@@ -89,7 +92,7 @@ class Records:
 
     def leaves(self, notes: list[str]) -> dict[Keys, Any]:
         """The path and type of each plain value, as `wire.nesting.flatten` would name them."""
-        found = dict(_opened((), self.shape))
+        found = dict(_opened((), {key: self.shape[key] for key in self._ordered_keys()}))
         while closed := [p for p, shape in found.items() if shape == "JSON" or type(shape) is list]:
             inside = dict(zip(closed, self._survey(closed), strict=True))
             room = MAX_COLUMNS - len(found)
@@ -125,6 +128,20 @@ class Records:
             columns += [[path] for path in group] if apart else [group]
         return columns
 
+    def _ordered_keys(self) -> list[str]:
+        """A key that the first record lacks goes where others have it: the last may be a label."""
+        keys = f"SELECT json_keys(json) AS keys FROM {self._scan}"
+        [(order,)] = self._engine.run(f"{keys} WHERE json_type(json) = 'OBJECT' LIMIT 1")
+        if len(order) < len(self.shape):
+            fullest = f"SELECT DISTINCT keys FROM ({keys}) ORDER BY len(keys) DESC, keys LIMIT 100"
+            for (own,) in self._engine.run(fullest):
+                place = len(order)
+                for key in reversed(own):
+                    if key not in order:
+                        order.insert(place, key)
+                    place = order.index(key)
+        return list(dict.fromkeys([*order, *self.shape]))
+
     def _survey(self, paths: list[Keys]) -> list[tuple[Any, ...]]:
         """At each path: the objects' shape, the arrays', their greatest length, and two counts."""
         return self._engine.run(f"""
@@ -137,6 +154,17 @@ class Records:
                 SELECT unnest(cells) AS value, unnest(range({len(paths)})) AS n
                 FROM ({self.picked(paths)})))
             GROUP BY n ORDER BY n""")
+
+
+def _check_syntax(file: InputFile, text: str) -> None:
+    """Name the line of a fault. DuckDB counts records, and names its own copy of the file."""
+    decoder, visible, end = json.JSONDecoder(), re.compile(r"\S"), 0
+    try:
+        while start := visible.search(text, end):
+            end = decoder.raw_decode(text, start.start())[1]
+    except json.JSONDecodeError as error:
+        found = error.doc[error.pos : error.pos + 20].partition("\n")[0]
+        raise DataError(f"{file.name}, line {error.lineno}: not valid JSON at {found!r}") from error
 
 
 def _opened(path: Keys, shape: Any) -> Iterator[tuple[Keys, Any]]:
@@ -157,10 +185,15 @@ def _unwrapped(file: InputFile, texts: Iterator[str], target: Path, notes: list[
             first = [unwrap_table(first[0])]
         elif first and type(first[0]) is list:
             first = [unwrap_table([*first, *values])]
+        parts: Iterable[Wrapped] = chain.from_iterable(map(unwrap, chain(first, values)))
+        constant: set[str] = set()
+        if alone and (parts := list(parts)):
+            shared = parts[0].beside.items()
+            constant = {k for k, v in shared if all(part.beside.get(k) == v for part in parts)}
         left_out: dict[str, None] = {}
         with target.open("w", encoding="utf-8") as out:
-            for readings, beside in chain.from_iterable(map(unwrap, chain(first, values))):
-                kept = {k: v for k, v in beside.items() if _says_something(k, alone)}
+            for readings, beside in parts:
+                kept = {k: v for k, v in beside.items() if _says_something(k, k in constant)}
                 left_out |= dict.fromkeys(key for key in beside if key not in kept)
                 out.writelines(json.dumps(kept | one if kept else one) + "\n" for one in readings)
     except (ValueError, TypeError, RecursionError) as error:
@@ -170,8 +203,8 @@ def _unwrapped(file: InputFile, texts: Iterator[str], target: Path, notes: list[
     return target
 
 
-def _says_something(key: str, alone: bool) -> bool:
-    """Beside a file's only list, a feature would be the same in every row."""
+def _says_something(key: str, constant: bool) -> bool:
+    """A feature that is the same in every row says nothing, and nor do a message's counters."""
     if key.lower() in ("seq", "epoch"):
         return False
-    return not alone or ("." not in key and key_role(key) is not Role.FEATURE)
+    return not constant or ("." not in key and key_role(key) is not Role.FEATURE)

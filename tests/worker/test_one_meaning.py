@@ -1,0 +1,223 @@
+"""A value means the same in a file, in plain JSON, through `Device`, and to a model."""
+
+import csv
+import json
+import random
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import wearwire.api as ww
+from tests.receipting import Receipter
+from tests.support import ROOT
+from tests.worker.rig import Rig
+from wearwire.device import Device
+from wearwire.replay.label_file import LabelFile
+from wearwire.tables import DataOptions, open_table
+from wearwire.wire.batch import Batch
+from wearwire.wire.errors import DataError
+from wearwire.wire.json_message import parse_json
+from wearwire.wire.schema import Role
+
+FAULTS = ROOT / "tests/faults"
+GAPS = [None, "", "NA", "N/A", "null", "--", "-", "unavailable", "#VALUE!", "NaN"]
+YES_OR_NO = [["no", "No", "N", "false", False, 0], ["yes", "YES", "y", "True", True, "1"]]
+
+
+@pytest.fixture
+def db_url(tmp_path):
+    return f"sqlite:///{tmp_path / 'store.db'}"
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """Gives the path of a logistic model of a file."""
+    folder = tmp_path_factory.mktemp("models")
+
+    def trained(name="train.csv", **options):
+        if not (folder / name).exists():
+            ww.train(ww.load(FAULTS / name, **options), "logistic").save(folder / name)
+        return folder / name
+
+    return trained
+
+
+def lines_of(name):
+    return list(map(json.loads, (FAULTS / name).read_text().splitlines()))
+
+
+def publish(rig, messages, device="watch"):
+    for n, message in enumerate(messages):
+        rig.send_json(message, device)
+        if n % 10 == 9:
+            rig.upkeep()
+    assert not rig.sql("SELECT * FROM quarantine")
+    return rig.table("predictions")
+
+
+def risks_of(model, path):
+    return ww.load_model(model).predict(path)["risk"].tolist()
+
+
+def risk_of(model, tmp_path, row):
+    (tmp_path / "plain.csv").write_text(f"hr,smoker,sex,temp\n{row}\n")
+    return risks_of(model, tmp_path / "plain.csv")[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "feature"),
+    [
+        ("mq-quoted-numbers.jsonl", "b"),
+        ("mq-label-key-case.jsonl", "f"),
+        ("mq-tasmota-time.jsonl", "HR.Rate"),
+    ],
+)
+def test_the_worker_learns_what_the_file_shows(rig, name, feature):
+    scored = publish(rig, lines_of(name)).take(slice(30, None))
+    ill = scored["label"] == "yes"
+    alone = roc_auc_score(ill, open_table(FAULTS / name).read()[feature][30:])
+    assert roc_auc_score(ill, scored["risk"]) > alone - 0.1 > 0.7
+    schema = parse_json(json.dumps(lines_of(name)[0]).encode()).batch.schema
+    assert [column.name for column in schema.features] == [feature]
+    assert schema.named(Role.TIME) == ("Time" if "tasmota" in name else None)
+
+
+def test_true_and_false_are_learned_as_labels(start, trained):
+    rig = start(model=trained("train-bool.jsonl"))
+    publish(rig, lines_of("mq-bool-label.jsonl"))
+    rig.upkeep()
+    [counts] = rig.sums()
+    assert (len(counts), sum(counts.values())) == (2, 60)
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"),
+    [
+        ("mq-bool-feature.jsonl", ["110,yes,male,37.0", "110,no,male,37.0"]),
+        ("mq-unavailable.jsonl", ["110,yes,male,"] * 2),
+        ("mq-wrapped-list.jsonl", ["110,yes,male,37.0"] * 3),
+        ("mq-time-forms.jsonl", ["110,yes,male,37.0"] * 3),
+    ],
+)
+def test_a_message_scores_as_its_plain_row(start, trained, tmp_path, name, rows):
+    scored = publish(start(model=trained()), lines_of(name))
+    expected = [risk_of(trained(), tmp_path, row) for row in rows]
+    assert scored["batch_risk"].tolist() == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"),
+    [
+        ("predict-y-n.csv", ["80,yes,male,37.0", "80,no,male,37.0"]),
+        ("predict-lone-dash.csv", ["80,yes,male,"]),
+    ],
+)
+def test_a_file_scores_as_its_plain_rows(trained, tmp_path, name, rows):
+    expected = [risk_of(trained(), tmp_path, row) for row in rows]
+    assert len(set(expected)) == len(rows)
+    assert risks_of(trained(), FAULTS / name) == expected
+
+
+def test_a_model_is_not_given_twelve_steps_for_twelve_thousand(trained):
+    model, path = trained("train-steps.csv", drop=["km"]), FAULTS / "predict-thousands-point.csv"
+    with pytest.raises(DataError, match="--decimal"):
+        risks_of(model, path)
+    active, idle = risks_of(model, ww.load(path, decimal=","))
+    assert active < 0.1 < 0.9 < idle
+
+
+def test_a_file_of_labels_is_read_as_a_label_column_is(tmp_path):
+    said = ["Mild", "None", "--", "#VALUE!", "NA", "Severe"]
+    rows = "".join(f"ann,{n},{label}\n" for n, label in enumerate(said))
+    (tmp_path / "labels.csv").write_text(f"Subject,START,Label\n{rows}")
+    [sent] = LabelFile(str(tmp_path / "labels.csv"), "default").batches()
+    assert sent["label"].tolist() == ["Mild", "None", "Severe"]
+    assert sent["start"].tolist() == [0, 1, 5]
+
+
+def through_device(broker, spool, readings):
+    worker = Receipter()
+    with worker.at(broker), Device("ann", broker.url, spool=spool, batch_age=60) as device:
+        for reading in readings:
+            device.send(reading)
+        assert device.flush(timeout=30)
+    return worker.batches()["ann"]
+
+
+def test_a_device_may_begin_with_a_missing_cell(mosquitto, tmp_path):
+    readings = [{"spo2": spo2} for spo2 in ("--", 97, "96.5", "error", 95)]
+    sent = Batch.concat(through_device(mosquitto, tmp_path, readings))
+    np.testing.assert_array_equal(sent["spo2"], [np.nan, 97, 96.5, np.nan, 95])
+
+
+def ward_round(rng, rows=30):
+    """Readings in plain values, and the same ones with each value spelled at random."""
+
+    def number(value):
+        return rng.choice(GAPS if value is None else [value, str(value), f" {value} "])
+
+    def sometimes(value):
+        return value if rng.random() < 0.8 else None
+
+    plain, spelled = [], []
+    for n in range(rows):
+        hr, temp = sometimes(rng.randint(50, 130)), sometimes(rng.randint(360, 400) / 10)
+        smoker, male, ill = (rng.random() < 0.5 for _ in range(3))
+        plain.append((1710748800 + n, hr, temp, smoker, male, ill))
+        clock = [
+            "2024-03-18T08:00:{:02}Z",
+            "2024-03-18 10:00:{:02}+02:00",
+            "2024-03-18 08:00:{:02}",
+        ]
+        reading = {
+            "time": rng.choice(clock).format(n),
+            "hr": number(hr),
+            "temp": number(temp),
+            "smoker": rng.choice(YES_OR_NO[smoker]),
+            "sex": rng.choice([["female", "F", "Female "], ["male", "M", "MALE"]][male]),
+            "label": rng.choice(YES_OR_NO[ill]),
+        }
+        spelled.append({rng.choice([key, key.title()]): value for key, value in reading.items()})
+    return plain, spelled
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_every_way_in_stores_the_same_values_and_risks(mosquitto, trained, tmp_path, seed):
+    plain, spelled = ward_round(random.Random(seed))
+    seconds, hr, temp, _, _, ill = np.array(plain, dtype=float).T
+    words = [(h, "yes" if s else "no", "male" if m else "female", t) for _, h, t, s, m, _ in plain]
+    with (tmp_path / "plain.csv").open("w") as file:
+        csv.writer(file).writerows([("hr", "smoker", "sex", "temp"), *words])
+    with (tmp_path / "spelled.csv").open("w") as file:
+        csv.writer(file).writerows([spelled[0], *(reading.values() for reading in spelled)])
+    (tmp_path / "spelled.jsonl").write_text("\n".join(map(json.dumps, spelled)))
+    risks = risks_of(trained(), tmp_path / "plain.csv")
+
+    def replayed(name):
+        return list(open_table(tmp_path / name, DataOptions(time="time")).batches())
+
+    def frames(batches):
+        return lambda rig: [rig.send([batch], first=seq) for seq, batch in enumerate(batches)]
+
+    ways = {
+        "csv": frames(replayed("spelled.csv")),
+        "jsonl": frames(replayed("spelled.jsonl")),
+        "device": frames(through_device(mosquitto, tmp_path / "spool", spelled)),
+        "messages": lambda rig: publish(rig, spelled),
+        "envelope": lambda rig: publish(rig, [{"seq": 0, "readings": spelled}]),
+    }
+    for way, send in ways.items():
+        rig = Rig(f"sqlite:///{tmp_path / way}.db", model=trained())
+        send(rig)
+        rig.upkeep()
+        stored, scored, counts = rig.table("readings"), rig.table("predictions"), rig.sums()
+        rig.store.engine.dispose()
+        names = {name.lower(): name for name in stored.schema.names}
+        np.testing.assert_array_equal(stored.numbers(names["hr"]), hr, way)
+        np.testing.assert_array_equal(stored.numbers(names["temp"]), temp, way)
+        np.testing.assert_array_equal(scored["time"].astype("M8[s]").astype(float), seconds, way)
+        np.testing.assert_allclose(scored["batch_risk"], risks, atol=1e-6, err_msg=way)
+        assert counts == [{"no": (ill == 0).sum(), "yes": ill.sum()}], way
+    for name in ("spelled.csv", "spelled.jsonl"):
+        assert risks_of(trained(), tmp_path / name) == risks
