@@ -6,7 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.support import invoke_json, real_data
+import wearwire.api as ww
+from tests.models.samples import QUICK
+from tests.support import real_data
+from wearwire.evaluation.cross_validation import MethodSpec, cross_validate, outer_split
 from wearwire.models.dataset import Dataset, by_subject
 from wearwire.tables import DataOptions, open_table
 from wearwire.wire.schema import Role
@@ -43,16 +46,16 @@ def visits(rng, people, each, own=1.0):
 
 
 @pytest.mark.parametrize(
-    "arguments",
-    [["usubjid"], ["device-first"], ["with-time"], ["with-time", "--time", "date"]],
-    ids=" ".join,
+    ("name", "time"),
+    [("usubjid", None), ("device-first", None), ("with-time", None), ("with-time", "date")],
 )
-def test_reported_files_score_near_chance(arguments):
-    path = FAULTS / f"subject-{arguments[0]}.csv"
-    result = invoke_json("evaluate", path, "--method", "logistic", "--folds", 3, *arguments[1:])
-    assert result["split"] == "subject"
-    assert "30 subjects" in result["split_reason"]
-    assert all(method["auc"] < 0.75 for method in result["methods"].values())
+def test_reported_files_score_near_chance(name, time):
+    rows = ww.load(FAULTS / f"subject-{name}.csv", time=time).labelled()
+    data, split = outer_split(Dataset.of(rows), 3, 0)
+    assert "30 subjects" in split.reason
+    forest = MethodSpec("random-forest", settings=QUICK["random-forest"])
+    results = cross_validate(data, split, [MethodSpec("logistic"), forest]).results
+    assert all(result.predictions.auc() < 0.75 for result in results.values())
 
 
 @pytest.mark.parametrize("shuffled", [False, True])

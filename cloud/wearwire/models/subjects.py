@@ -197,7 +197,7 @@ def _may_be_code(column: Column, batch: Batch) -> bool:
     if column.kind in WORDS:
         return True
     values = batch.numbers(name)[~batch.missing(name)]
-    if len(values) < 0.8 * len(batch) or (values % 1).any() or values.min(initial=0) < 0:
+    if len(values) < 0.8 * len(batch) or not _whole(values) or values.min(initial=0) < 0:
         return False
     low, high = values.min(initial=np.inf), values.max(initial=0)
     return not 1900 <= low <= high <= 2100 and (high > 250 or _numbering(batch, name))
@@ -206,9 +206,13 @@ def _may_be_code(column: Column, batch: Batch) -> bool:
 def _numbering(batch: Batch, name: str) -> bool:
     """Whole numbers with few gaps, or with some where they start as numberings do: 1, 101, 1001."""
     values = np.unique(batch[name][~batch.missing(name)]).astype(float)
-    if not len(values) or (values % 1).any():
+    if not len(values) or not _whole(values):
         return False
     return bool(len(values) >= (0.5 if values[0] % 100 <= 1 else 0.9) * (np.ptp(values) + 1))
+
+
+def _whole(values: Floats) -> bool:
+    return bool((np.isfinite(values) & (values == values.round())).all())
 
 
 def _likeness(values: Floats, codes: Indices) -> float:

@@ -18,8 +18,9 @@ from wearwire.wire.names import LABELS, names_remarks, names_time
 from wearwire.wire.schema import Column, Kind, Role, Schema
 
 STEP_SAMPLE_ROWS = 2_000
-# Measurements that would tie this often by chance, and never do, are serial numbers.
-EXPECTED_TIES = 15
+# Whole numbers that would tie this often by chance, and never do, are serial numbers, if they
+# also run one way or fill this many rows.
+EXPECTED_TIES, SERIAL_ROWS = 15, 100
 ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d")
 
 
@@ -152,7 +153,8 @@ class TableBuilder:
             # R and pandas write a table's row labels first, and leave their name empty.
             if counts_up and self.names[n] == "c1" and "c2" not in self.names and typed.cells > 9:
                 why = why or "it has no name, and is an identifier that numbers the rows"
-            if counts_up and not why and self._expected_ties(n) >= EXPECTED_TIES:
+            serial = counts_up and (steps[0] == 1 or typed.cells >= SERIAL_ROWS)
+            if serial and not why and self._expected_ties(n) >= EXPECTED_TIES:
                 why = "it is an identifier: its numbers lie close together, and none repeats"
             if why:
                 self.roles[n] = Role.OTHER
