@@ -225,7 +225,7 @@ def test_values_beyond_an_instruments_range_stay_its_extremes(table):
 
 def test_a_count_to_date_is_a_feature():
     schema = fault("feature-named-to-date.csv").schema
-    assert schema["doses_to_date"].role is schema["vaccines_up_to_date"].role is Role.FEATURE
+    assert [c.name for c in schema.features] == ["age", "doses_to_date", "vaccines_up_to_date"]
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ class FixedWidth:
 
     def write(self, batch: Batch, seq: int) -> list[bytes]:
         """The samples, after a 1 bit for each row if nothing else shows how many there are."""
-        bits = [np.ones(0 if self._row_bits else len(batch), np.uint8)]
+        bits: list[NDArray[Any]] = [np.ones(0 if self._row_bits else len(batch), np.uint8)]
         for name, column in self._columns.items():
             counts = column.counts(batch[name][: 1 if column.is_clock else None])
             bits.append((counts[:, None] >> np.arange(column.bits, dtype="u8") & 1).ravel())
@@ -102,7 +102,7 @@ def _steps(values: NDArray[Any]) -> Counts | None:
         return np.empty(0, np.uint64)
     if values.dtype.kind != "f":
         above = (_patterns(values) - _patterns(values).min()).view(np.uint64)
-        return above // max(np.gcd.reduce(above), np.uint64(1))
+        return np.asarray(above // max(np.gcd.reduce(above), np.uint64(1)))
     with np.errstate(all="ignore"):
         above = values - values.min()
         # The step is the smallest gap, as a converter's is, or else a decimal unit.
