@@ -120,7 +120,7 @@ def _infer_column(key: str, cells: list[Any], before: Column | None, measured: b
     if before is None and not is_text(key):
         raise DataError(f"the key {reprlib.repr(key)} is not valid text")
     present = [cell for cell in cells if cell is not None and cell == cell]
-    role, was = key_role(key), before and before.kind
+    role, was = key_role(key), before.kind if before else None
     if not present:
         return before or Column(key, Kind.NUMBER, role)
     kind, dated = _infer_kind(present, role, was, measured)

@@ -5,7 +5,7 @@ import reprlib
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, datetime, time
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -177,7 +177,7 @@ def _indexed(rows: list[dict[str, Any]], index: Any) -> list[dict[str, Any]]:
     return [{"index": name, **row} for name, row in zip(index, rows, strict=True)]
 
 
-def _is_row(value: Any) -> bool:
+def _is_row(value: Any) -> TypeGuard[list[Any]]:
     return type(value) is list and bool(value) and _are_plain(value)
 
 

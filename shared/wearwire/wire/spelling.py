@@ -11,9 +11,9 @@ from functools import lru_cache
 from wearwire.wire.times import CLOCK, DATE, ISO_DATE
 
 # Missing in any column.
-MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "None")
-MISSING += ("NULL", "Null", "null", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NULL!", "#NAME?")
-MISSING += ("#SPILL!", "#CALC!", "#ERROR!", "#NV")
+MISSING: tuple[str, ...] = ("", "?", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NaT", "None")
+MISSING += ("NULL", "Null", "null", "#N/A", "#NV", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!")
+MISSING += ("#NULL!", "#NAME?", "#SPILL!", "#CALC!", "#ERROR!")
 # Missing in a subject or a run, whose initials may be NA.
 MISSING_NAMES = ("", "?")
 # Missing only among numbers and dates, in any letter case, since some are good categories.
