@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support import need
-from tests.worker.rig import SCHEMA, vitals
+from tests.worker.rig import SCHEMA, Rig, activities, cut, vitals
 from wearwire.wire import topics
 from wearwire.wire.batch import Batch
 from wearwire.wire.schema import Column, Role
@@ -81,3 +81,22 @@ def test_the_largest_numbers_leave_every_page_live(rig, page):
     expect(page.locator("canvas")).to_have_count(3)
     page.get_by_role("link", name="Overview").click()
     expect(page.locator("main")).to_contain_text("Served risk")
+
+
+def test_three_classes_are_not_drawn_as_a_risk(rig, page):
+    cold = Rig(rig.url)
+    with cold.store:
+        with rig.store.write() as db:
+            rig.worker.lease.give_up(db)
+        cold.upkeep()
+        cold.send(cut(activities([0, 1, 2] * 30, noise=1), 10))
+    expect(page.get_by_role("row", name="walk")).to_be_visible()
+    expect(page.get_by_role("columnheader")).to_have_text(
+        ["Class", "Sensitivity", "Precision", "AUC"]
+    )
+    page.get_by_role("link", name="Subjects").click()
+    expect(page.get_by_role("cell", name="run, probability 0.")).to_be_visible()
+    expect(page.locator("progress")).to_have_count(0)
+    page.get_by_role("link", name="bed-1").click()
+    expect(page.get_by_role("heading", name="Predicted class and its probability")).to_be_visible()
+    expect(page.locator("main")).not_to_contain_text("risk", ignore_case=True)

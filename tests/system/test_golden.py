@@ -1,11 +1,17 @@
 """A store and a spool of each released format. These files are never written again."""
 
 import lzma
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
+import numpy as np
+
 from tests.receipting import Receipter
-from tests.worker.rig import Rig, vitals
+from tests.worker.rig import Rig, exported, vitals
 from wearwire.device import Device
+from wearwire.evaluation.live import status
+from wearwire.store.database import Store
 from wearwire.wire.batch import Batch
 from wearwire.wire.frame import decode
 
@@ -44,3 +50,15 @@ def test_a_spool_delivers_what_it_holds(tmp_path, mosquitto):
     (schema,) = worker.schemas.values()
     sent = Batch.concat([decode(frame, schema) for _, frame in sorted(worker.frames.items())])
     assert sent["pulse"].tolist() == [70, 71.5, 73]
+
+
+def test_an_old_stores_risks_with_no_positive_class_become_probabilities(tmp_path):
+    path = unpacked("store-0001.db.xz", tmp_path / "golden.db")
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute("UPDATE cohorts SET positive = NULL")
+        risks = db.execute("SELECT risk FROM predictions ORDER BY frame_id, row").fetchall()
+    with Store(f"sqlite:///{path}") as store, store.read() as view:
+        made, [group] = exported(store, "predictions"), status(view, None, None)["cohorts"]
+    assert made.missing("risk").all()
+    np.testing.assert_array_equal(made["probability"], np.array(risks, float)[:, 0])
+    assert all(own["judged"] and own["auc"] is None for own in group["by_class"].values())

@@ -48,6 +48,15 @@ def vitals(rows, seed=0, start=0, ill=None, labelled=True):
     return Batch(SCHEMA, (np.arange(start, start + rows), pulse.round(1), spo2.round(1), labels))
 
 
+def activities(codes, noise=12.0):
+    """Three classes and no positive one. The pulse rises with the code."""
+    codes, names = np.array(codes, np.int32), ("rest", "walk", "run")
+    label = replace(SCHEMA["state"], categories=names)
+    pulse = np.random.default_rng(0).normal(60 + 30 * codes, noise).round(1)
+    arrays = np.arange(len(codes)), pulse, np.full(len(codes), 97.0), codes
+    return Batch(Schema((*SCHEMA.columns[:3], label), classes=names), arrays)
+
+
 def unlabelled(batch):
     return Batch(batch.schema, (*batch.arrays[:-1], np.full(len(batch), -1, np.int32)))
 

@@ -72,7 +72,7 @@ class Simulation(Result):
             ("latency, median", median and f"{median * 1000:.1f} ms"),
             ("latency, 99th percentile", slow and f"{slow * 1000:.1f} ms"),
         ]
-        return [Section((), rows), *map(describe, found["cohorts"])]
+        return [Section((), rows), *(s for g in found["cohorts"] for s in describe(g))]
 
 
 @public
@@ -171,8 +171,7 @@ def simulate(
             plan = _with_late_labels(plan, rest, on_note)
         children[0].ready()
         on_note(f"Replaying through {broker.engine}. Ctrl-C ends the demo.")
-        measure = "probability" if model and model.fitted.positive is None else "risk"
-        monitor, finished = _Monitor(store, children, broker, on_note, measure), False
+        monitor, finished = _Monitor(store, children, broker, on_note), False
         plan = replace(plan, spool=plan.spool or folder / "spool")
         with suppress(KeyboardInterrupt):
             _run(replay(rest, Endpoint.parse(broker.url), plan, monitor))
@@ -248,7 +247,6 @@ class _Monitor:
     children: list[Child]
     broker: Running
     on_note: Callable[[str], None]
-    measure: str
     tally: Tally = Tally()  # noqa: RUF009 - it is frozen
     next_line: float = 0.0
 
@@ -266,6 +264,9 @@ class _Monitor:
             latest = latest_prediction(view)
         line = f"{tally.sent:,} sent, {made:,} predictions, {raised:,} alert{'s' * (raised != 1)}"
         if latest is not None and latest.risk is not None:
-            line += f"; {cell(latest.name)}: {self.measure} {latest.risk:.2f}, "
-            line += cell(latest.predicted)
+            line += f"; {cell(latest.name)}: risk {latest.risk:.2f}, {cell(latest.predicted)}"
+        elif latest is not None and (probability := latest.probability) is not None:
+            line += (
+                f"; {cell(latest.name)}: {cell(latest.predicted)}, probability {probability:.2f}"
+            )
         self.on_note(line)

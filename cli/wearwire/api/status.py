@@ -13,7 +13,7 @@ MODELS = {
 }
 
 
-def describe(group: Mapping[str, Any]) -> Section:
+def describe(group: Mapping[str, Any]) -> list[Section]:
     """One model group's metrics, for people."""
     version = group["model_version"]
     heading = (
@@ -32,4 +32,8 @@ def describe(group: Mapping[str, Any]) -> Section:
             ("false alerts a subject-hour", episodes["false_alerts_per_subject_hour"]),
             ("share under alert", episodes["share_under_alert"]),
         ]
-    return Section((), [row for row in rows if row[1] is not None], heading)
+    sections = [Section((), [row for row in rows if row[1] is not None], heading)]
+    if classes := [(name, *own.values()) for name, own in group["by_class"].items()]:
+        header = ("class", "labelled", "sensitivity", "precision", "AUC")
+        sections.append(Section(header, classes, "Each class against the rest"))
+    return sections

@@ -61,7 +61,7 @@ def command(db: str, stream: str | None, latest: int, check: bool, as_json: bool
             "webhook, which has refused {refused:,} of them.".format(**backlog)
         )
     lines += [f"Last quarantined, from {cell(m['topic'])}: {cell(m['reason'])}" for m in refused]
-    lines += [str(describe(group)) for group in found["cohorts"]]
+    lines += [str(section) for group in found["cohorts"] for section in describe(group)]
     emit(found, as_json, "\n\n".join(lines))
 
 

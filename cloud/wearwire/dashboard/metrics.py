@@ -43,10 +43,10 @@ class _Overview(Collector):
                     yield family(f"wearwire_{name}", meaning, value=self.view[name])
         labels = ["stream", "cohort", "model"]
         auc = GaugeMetricFamily("wearwire_auc", "AUC of the latest predictions.", labels=labels)
-        for cohort in self.view["cohorts"]:
+        for group in self.view["cohorts"]:
             for key, model in MODELS.items():
-                if cohort[key] is not None:
-                    auc.add_metric([cohort["stream"], str(cohort["cohort"]), model], cohort[key])
+                if group[key] is not None:
+                    auc.add_metric([group["stream"], str(group["cohort"]), model], group[key])
         yield auc
 
 

@@ -1,4 +1,4 @@
-"""One subject's latest signals, risks and labels."""
+"""One subject's latest signals and labels, with their risks or predicted classes."""
 
 from itertools import groupby
 
@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 
 from wearwire.dashboard.views import View
 from wearwire.store import frames, listings, model_groups
+from wearwire.store.model_groups import GroupRow
 from wearwire.store.schemas import Schemas
 from wearwire.wire.attribution import current_labels, reading_times, sent_labels, subject_names
 from wearwire.wire.schema import Kind, Role
@@ -28,17 +29,18 @@ def timeline(db: Connection, subject_id: int) -> View | None:
     features = schemas.of(db, group.digest).features
     names = [c.name for c in features if c.kind in (Kind.NUMBER, Kind.INTEGER)]
     made = listings.predictions_of(db, subject_id, [frame.id for frame in stored])
-    parts, stamped = [np.empty((0, 3 + len(names[:SIGNALS])))], True
+    parts, stamped = [np.empty((0, 5 + len(names[:SIGNALS])))], True
     for digest, chunk in groupby(stored, lambda frame: frame.digest):
         run, schema = list(chunk), schemas.of(db, digest)
         batch, owner = frames.unpack(run, schema), np.repeat(range(len(run)), [f.rows for f in run])
         labels = current_labels(sent_labels(batch), ((f.rows, f.late_labels) for f in run)).tolist()
-        codes = {label: group.code(label) for label in set(labels)}
         own = [made.get((frame.id, row)) for frame in run for row in range(frame.rows)]
         columns = [
             reading_times(batch, np.array([frame.received_at for frame in run])[owner]),
             [found and found.risk for found in own],
-            [None if codes[label] < 0 else codes[label] for label in labels],
+            [found and found.probability for found in own],
+            _codes(group, [found and found.predicted for found in own]),
+            _codes(group, labels),
             *map(batch.numbers, names[:SIGNALS]),
         ]
         cells = np.array(columns, dtype=float).T
@@ -48,7 +50,7 @@ def timeline(db: Connection, subject_id: int) -> View | None:
         parts.append(cells)
         time = schema.named(Role.TIME)
         stamped &= time is None or schema[time].kind is Kind.TIMESTAMP
-    seconds, risk, label, *signals = np.concatenate(parts)[-wanted:].T
+    seconds, risk, probability, predicted, label, *signals = np.concatenate(parts)[-wanted:].T
     rising = bool((seconds[1:] > seconds[:-1]).all() and (abs(seconds) < LAST_SECOND).all())
     numbers = np.arange(subject.readings - len(seconds), subject.readings) + 1.0
     return {
@@ -62,7 +64,14 @@ def timeline(db: Connection, subject_id: int) -> View | None:
         "axis": seconds if rising else numbers,
         "axis_kind": ("clock" if stamped else "seconds") if rising else "readings",
         "risk": risk.round(4),
+        "probability": probability.round(4),
+        "predicted": predicted,
         "label": label,
         "signals": list(zip(names, signals, strict=False)),
         "other_signals": len(names[SIGNALS:]),
     }
+
+
+def _codes(group: GroupRow, classes: list[str | None]) -> list[int | None]:
+    known = {text: code for text in set(classes) if (code := group.code(text)) >= 0}
+    return [known.get(text) for text in classes]

@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 
 from wearwire.evaluation.episodes import measure_episodes
 from wearwire.inference.auc import auc
-from wearwire.store import alerts, gaps, model_groups, recent
+from wearwire.store import alerts, gaps, model_groups, predictions, recent
 from wearwire.store import status as totals
 from wearwire.store.model_groups import GroupRow
 from wearwire.store.schemas import Schemas
@@ -79,6 +79,21 @@ def _report(db: Connection, group: GroupRow, limit: int | None) -> dict[str, Any
             label, np.where(unchanged < 0, np.nan, unchanged == positive), positive
         ),
         "episodes": episodes,
+        "by_class": {
+            name: _against_the_rest(seen, judged, code)
+            for code, name in enumerate(group.classes if positive is None else ())
+        },
+    }
+
+
+def _against_the_rest(seen: Mapping[str, Array], judged: Array, code: int) -> dict[str, Any]:
+    label = seen["label"][judged]
+    true, chosen = label == code, seen["predicted"][judged] == code
+    return {
+        "judged": int(true.sum()),
+        "sensitivity": _mean(chosen[true]),
+        "precision": _mean(true[chosen]),
+        "auc": _auc(label, seen["probabilities"][judged, code], code),
     }
 
 
@@ -87,6 +102,8 @@ def _arrays(columns: Mapping[str, tuple[Any, ...]], group: GroupRow) -> dict[str
     arrays = {name: np.array(columns[name], np.int64) for name in ("order", "subject_id")}
     for name in ("seconds", "risk", "batch_risk", "online_risk"):
         arrays[name] = np.array(columns[name], float)
+    if group.positive is None:
+        arrays["probabilities"] = predictions.unpack(columns["probabilities"], len(group.classes))
     classes = {**columns, "unchanged": tuple(_last_labels(columns))}
     for name in ("predicted", "label", "unchanged"):
         codes = {text: group.code(text) for text in set(classes[name])}

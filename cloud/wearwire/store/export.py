@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, Select, Subquery, Table, null, select, union_all
 
+from wearwire.store.recent import PROBABILITY, as_risk
 from wearwire.store.tables import alerts, devices, frames, predictions, spools, subjects, waiting
 
 Query = Select[*tuple[Any, ...]]
@@ -13,13 +14,17 @@ _SENDER = (devices.c.stream, devices.c.name.label("device"), spools.c.epoch)
 
 
 def all_predictions(stream: str | None) -> Query:
+    """A prediction has risks or, with no positive class, its class's `probability`."""
     query = select(
         *_SENDER,
         frames.c.seq,
         predictions.c.row,
         subjects.c.name.label("subject"),
-        *predictions.c["time", "risk", "batch_risk", "online_risk", "predicted", "label"],
+        predictions.c.time,
+        *map(as_risk, ("risk", "batch_risk", "online_risk")),
+        *predictions.c["predicted", "label"],
         *frames.c["model_version", "received_at"],
+        PROBABILITY,
     ).join_from(predictions, frames, frames.c.id == predictions.c.frame_id)
     query = query.join(subjects, subjects.c.id == predictions.c.subject_id)
     return _with_sender(query, frames, stream).order_by(predictions.c.frame_id, predictions.c.row)

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, func, select
+from sqlalchemy import Connection, Row, Select, case, func, select
 
 from wearwire.store.alerts import PUBLIC
 from wearwire.store.frames import SELECT, StoredFrame, newest_first
+from wearwire.store.recent import PROBABILITY, as_risk
 from wearwire.store.tables import (
     alerts,
     frames,
@@ -24,15 +25,31 @@ MOST_COUNTED = 1_000
 
 
 def subject_list(db: Connection, containing: str) -> list[Record]:
-    """The highest risks first."""
+    """The highest risks first. Subjects with no positive class have none, and follow by name."""
+    risk = case((model_groups.c.positive.is_not(None), subjects.c.risk)).label("risk")
     query = select(
-        *subjects.c["id", "name", "risk", "seen_at", "readings"],
+        *subjects.c["id", "name", "seen_at", "readings"],
+        risk,
         subjects.c.episode.is_not(None).label("alerting"),
         model_groups.c.stream,
     ).join(model_groups, model_groups.c.id == subjects.c.group_id)
     query = query.where(subjects.c.name.icontains(containing, autoescape=True))
-    ranked = query.order_by(subjects.c.risk.desc().nulls_last(), subjects.c.name)
-    return _records(db, ranked.limit(LISTED))
+    listed = _records(db, query.order_by(risk.desc().nulls_last(), subjects.c.name).limit(LISTED))
+    classes = _latest_classes(db, [row["id"] for row in listed if row["risk"] is None])
+    return [
+        row | classes.get(row["id"], {"predicted": None, "probability": None}) for row in listed
+    ]
+
+
+def _latest_classes(db: Connection, subject_ids: list[int]) -> dict[int, Record]:
+    """The class last `predicted` for each subject that has been scored, and its `probability`."""
+    own = select(spans).join(predictions, predictions.c.frame_id == spans.c.frame_id)
+    own = own.where(spans.c.subject_id == subjects.c.id, predictions.c.subject_id == subjects.c.id)
+    last = own.order_by(spans.c.frame_id.desc(), predictions.c.row.desc()).limit(1)
+    values = (predictions.c.predicted, PROBABILITY)
+    query = select(subjects.c.id, *(last.with_only_columns(v).label(v.name) for v in values))
+    query = query.where(subjects.c.id.in_(subject_ids), subjects.c.risk.is_not(None))
+    return {row["id"]: row for row in _records(db, query)}
 
 
 def subject(db: Connection, subject_id: int) -> Row[*tuple[Any, ...]] | None:
@@ -48,7 +65,7 @@ def frames_of(db: Connection, subject_id: int, readings: int) -> list[StoredFram
 
 def predictions_of(db: Connection, subject_id: int, ids: list[int]) -> dict[tuple[int, int], Any]:
     """A subject's predictions in these frames, by (frame, row)."""
-    query = select(*predictions.c["frame_id", "row", "risk"])
+    query = select(*predictions.c["frame_id", "row", "predicted"], as_risk("risk"), PROBABILITY)
     query = query.where(predictions.c.frame_id.in_(ids), predictions.c.subject_id == subject_id)
     return {(found.frame_id, found.row): found for found in db.execute(query)}
 

@@ -5,6 +5,7 @@ from functools import cache
 from itertools import chain
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection, bindparam, select, update
 
@@ -25,7 +26,7 @@ def add(db: Connection, columns: Mapping[str, NDArray[Any] | None]) -> None:
     arrays = {name: array for name, array in columns.items() if array is not None}
     names = ", ".join(f'"{name}"' for name in arrays)
     if db.dialect.name == "postgresql":
-        kinds = {"i": "bigint", "f": "float8", "O": "text"}
+        kinds = {"i": "bigint", "f": "float8", "O": "text", "V": "bytea"}
         given = ", ".join(f"%b::{kinds[array.dtype.kind]}[]" for array in arrays.values())
         values = ", ".join(
             f"nullif(\"{name}\", 'NaN')" if array.dtype.kind == "f" else f'"{name}"'
@@ -45,6 +46,22 @@ def add(db: Connection, columns: Mapping[str, NDArray[Any] | None]) -> None:
             statement = _insert(names, len(arrays), size)
             db.exec_driver_sql(statement, [cells[at : at + width] for at in starts])
             start += len(starts) * width
+
+
+def pack(proba: NDArray[Any]) -> NDArray[np.void] | None:
+    """Each row's probabilities as bytes, for `add`. None while there is no class."""
+    return (
+        np.ascontiguousarray(proba, "<f4").view(f"V{4 * proba.shape[1]}")[:, 0]
+        if proba.size
+        else None
+    )
+
+
+def unpack(packed: Sequence[bytes | None], classes: int) -> NDArray[np.float32]:
+    """(rows, classes). A class that was not known yet has 0, and a row that kept none has NaN."""
+    none = np.full(classes, np.nan, "<f4").tobytes()
+    rows = b"".join((row or none).ljust(len(none), b"\0") for row in packed)
+    return np.frombuffer(rows, "<f4").reshape(len(packed), classes)
 
 
 def relabel(db: Connection, labels: Sequence[tuple[int, int, str | None]]) -> None:

@@ -2,13 +2,21 @@
 
 from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Label, case, func, select
 
 from wearwire.store.frames import latest
 from wearwire.store.model_groups import GroupRow
 from wearwire.store.rows import in_parts
 from wearwire.store.tables import alerts, frames, predictions, subjects
 from wearwire.wire.limits import MAX_ROWS
+
+_NO_POSITIVE = predictions.c.probabilities.is_not(None)
+PROBABILITY = case((_NO_POSITIVE, predictions.c.risk)).label("probability")
+
+
+def as_risk(column: str) -> Label[float | None]:
+    """Null where there was no positive class, since the column then holds `PROBABILITY`."""
+    return case((~_NO_POSITIVE, predictions.c[column])).label(column)
 
 
 def _order(frame_id: Any, row: Any) -> Any:
@@ -25,6 +33,7 @@ def columns(db: Connection, group: GroupRow, limit: int | None) -> dict[str, tup
         _order(predictions.c.frame_id, predictions.c.row).label("order"),
         func.coalesce(predictions.c.time, frames.c.received_at).label("seconds"),
         *predictions.c["subject_id", "batch_risk", "online_risk", "risk", "predicted", "label"],
+        predictions.c.probabilities,
         *frames.c["spool_id", "last_label"],
         frames.c.late_labels.is_not(None).label("labelled_late"),
     ).join(frames, frames.c.id == predictions.c.frame_id)

@@ -3,6 +3,7 @@
 from sqlalchemy import Connection, Row, func, select
 
 from wearwire.store.leases import Now
+from wearwire.store.recent import PROBABILITY, as_risk
 from wearwire.store.tables import (
     alerts,
     devices,
@@ -40,9 +41,9 @@ def alert_count(db: Connection, stream: str | None = None) -> int:
     return db.execute(select(func.count()).select_from(alerts).where(*own)).scalar_one()
 
 
-def latest_prediction(db: Connection) -> Row[str, float | None, str | None] | None:
-    """Its subject's `name`, its `risk`, and the class `predicted`."""
-    query = select(subjects.c.name, predictions.c.risk, predictions.c.predicted)
+def latest_prediction(db: Connection) -> Row[str, float | None, float | None, str | None] | None:
+    """Its subject's `name`, the class `predicted`, and its `risk` or that class's `probability`."""
+    query = select(subjects.c.name, as_risk("risk"), PROBABILITY, predictions.c.predicted)
     query = query.join(subjects, subjects.c.id == predictions.c.subject_id)
     newest = query.order_by(predictions.c.frame_id.desc(), predictions.c.row.desc())
     return db.execute(newest.limit(1)).first()

@@ -172,6 +172,9 @@ predictions = Table(
     Column("risk", Double),
     Column("predicted", Text),
     Column("label", Text),
+    # Null unless there was no positive class. The three risks are then each the likeliest class's
+    # probability, and this has every class's, as `predictions.pack` writes them.
+    Column("probabilities", LargeBinary),
     sqlite_with_rowid=False,
 )
 

@@ -118,6 +118,7 @@ class Chunk:
             "risk": risks,
             "predicted": predicted,
             "label": labels,
+            "probabilities": predictions.pack(served) if group.row.positive is None else None,
         }
         predictions.add(db, columns)
         made = np.bincount(owner, minlength=len(self.turns)).tolist()

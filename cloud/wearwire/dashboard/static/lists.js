@@ -8,8 +8,9 @@ export function subjects({ refilter }) {
   const list = table(
     {
       Subject: (row) => subjectLink(row.id, row.name),
-      Risk: (row) => bar(row.risk, 2, row.alerting),
-      State: (row) => (row.alerting ? badge("alert", "alarm") : "no alert"),
+      "Risk or class": (row) =>
+        row.probability == null ? bar(row.risk, 2, row.alerting) : `${row.predicted}, probability ${number(row.probability, 2)}`,
+      State: (row) => (row.alerting ? badge("alert", "alarm") : row.probability == null ? "no alert" : "–"),
       Readings: (row) => number(row.readings),
       "Last heard": (row, view) => ago(row.seen_at, view.now),
       Stream: (row) => row.stream,
@@ -23,7 +24,7 @@ export function subjects({ refilter }) {
     oninput: () => refilter(`?name=${encodeURIComponent(search.value)}`),
   });
   return {
-    title: "Subjects, by risk",
+    title: "Subjects",
     nodes: [search, card("", list.node)],
     update: (view) => list.update(view.subjects, view),
   };

@@ -25,14 +25,19 @@ function tile(title) {
 }
 
 function groupCard(group) {
+  const binary = group.positive != null;
+  const own = (measure) => (name) => number(group.by_class[name][measure], 3);
   const scores = table(
-    { Model: (key) => MODELS[key], AUC: (key) => bar(group[key], 3) },
+    binary
+      ? { Model: (key) => MODELS[key], AUC: (key) => bar(group[key], 3) }
+      : { Class: (name) => name, Sensitivity: own("sensitivity"), Precision: own("precision"), AUC: own("auc") },
     { empty: "", key: (key) => key },
   );
-  scores.update(Object.keys(MODELS));
+  scores.update(binary ? Object.keys(MODELS) : group.classes);
+  const rates = binary ? `, sensitivity ${number(group.sensitivity, 3)}, specificity ${number(group.specificity, 3)}` : "";
   const lines = [
     group.judged
-      ? `The latest ${number(group.judged)} labelled predictions, each made before its label was learned: accuracy ${number(group.accuracy, 3)}, sensitivity ${number(group.sensitivity, 3)}, specificity ${number(group.specificity, 3)}.`
+      ? `The latest ${number(group.judged)} labelled predictions, each made before its label was learned: accuracy ${number(group.accuracy, 3)}${rates}.`
       : "No prediction has been labelled yet.",
   ];
   const episodes = group.episodes;
@@ -43,7 +48,7 @@ function groupCard(group) {
   }
   const model = group.model_version ? `model version ${group.model_version}` : "no batch model yet";
   const title = `Stream ${group.stream}${group.synthetic ? " (synthetic)" : ""}, ${model}`;
-  return card(title, ...(group.positive == null ? [] : [scores.node]), ...lines.map(faint));
+  return card(title, scores.node, ...lines.map(faint));
 }
 
 export function overview() {

@@ -8,28 +8,29 @@ function build(view) {
   const quiet = { points: { show: false }, spanGaps: true };
   const steps = { ...quiet, paths: uPlot.paths.stepped({ align: 1 }), spanGaps: false };
   const binary = view.positive != null;
-  const lines = [{ ...quiet, label: binary ? "risk" : "likeliest class's probability", stroke: colour("accent"), width: 2 }];
+  const lines = [{ ...quiet, label: binary ? "risk" : "probability", stroke: colour("accent"), width: 2 }];
   if (binary) {
     lines.push(
       { ...quiet, label: "alert threshold", stroke: colour("warn"), dash: [6, 4] },
       { ...steps, label: `labelled ${view.classes[view.positive]}`, width: 0, fill: `${colour("alarm")}30` },
     );
   }
-  const risk = chart("Risk over time", lines, { ...shared, height: 210, y: { range: [0, 1] } });
+  const risk = chart(binary ? "Risk over time" : "The predicted class's probability", lines, { ...shared, height: 210, y: { range: [0, 1] } });
   const plain = (label, more = {}) => [{ ...quiet, spanGaps: false, label, stroke: colour("ink"), ...more }];
   const ticks = { incrs: [1], values: (_plot, codes) => codes.map((code) => view.classes[code] ?? "") };
-  const labels = binary || !view.classes.length ? null : chart("Labels", plain("label", steps), { ...shared, ticks });
+  const classes = [...plain("label", steps), ...plain("predicted", { ...steps, stroke: colour("accent") })];
+  const labels = binary || !view.classes.length ? null : chart("Classes", classes, { ...shared, ticks });
   const signals = view.signals.map(([name]) => chart(name, plain(name), { ...shared, height: 130 }));
   return {
     nodes: [
-      card("Risk and labels", risk.node, ...(labels ? [labels.node] : [])),
+      card(binary ? "Risk and labels" : "Predicted class and its probability", risk.node, ...(labels ? [labels.node] : [])),
       element("div", { class: "columns" }, ...signals.map(({ node }, i) => card(view.signals[i][0], node))),
       ...(view.other_signals ? [faint(`${view.other_signals} more signals are in the CSV download.`)] : []),
     ],
     update({ axis, label, ...view }) {
       const ill = label.map((code) => (code == null ? null : Number(code === view.positive)));
-      risk.update([axis, view.risk, ...(binary ? [axis.map(() => view.threshold), ill] : [])]);
-      labels?.update([axis, label]);
+      risk.update(binary ? [axis, view.risk, axis.map(() => view.threshold), ill] : [axis, view.probability]);
+      labels?.update([axis, label, view.predicted]);
       signals.forEach((signal, i) => signal.update([axis, view.signals[i][1]]));
     },
   };

@@ -38,6 +38,7 @@ def upgrade() -> None:
     _record_gaps()
     _retry_alerts_one_by_one()
     _record_what_ranges_have_matched()
+    _keep_probabilities_of_classes()
     op.create_index("model_groups_by_features", "model_groups", ["features"])
     op.create_index("quarantine_by_time", "quarantine", ["received_at"])
 
@@ -110,6 +111,16 @@ def _record_what_ranges_have_matched() -> None:
         ' AND spans."end" >= label_rules.start AND spans.start <= label_rules."end")'
     )
     op.create_index("label_rules_by_frame", "label_rules", ["frame_id"])
+
+
+def _keep_probabilities_of_classes() -> None:
+    """Older predictions with no positive class get an empty value, since they kept only one."""
+    op.add_column("predictions", sa.Column("probabilities", sa.LargeBinary()))
+    mark = sa.text(
+        "UPDATE predictions SET probabilities = :empty WHERE frame_id IN (SELECT frames.id FROM"
+        " frames JOIN model_groups ON model_groups.id = frames.group_id WHERE positive IS NULL)"
+    )
+    op.execute(mark.bindparams(empty=b""))
 
 
 def _add(table: str, name: str, kind: sa.types.TypeEngine[Any]) -> None:
