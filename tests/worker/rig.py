@@ -11,7 +11,8 @@ from wearwire.dashboard import export
 from wearwire.evaluation import live
 from wearwire.models import model_file
 from wearwire.models.dataset import Dataset
-from wearwire.models.online import FeatureMap, Learner, Sums
+from wearwire.models.online import FeatureMap, Sums
+from wearwire.models.online.online_elm import OnlineELM
 from wearwire.models.training import train
 from wearwire.store import model_groups, spools
 from wearwire.store.database import Store
@@ -21,7 +22,7 @@ from wearwire.wire.labels import LABELS
 from wearwire.wire.readings import to_batch
 from wearwire.wire.receipts import Receipt
 from wearwire.wire.schema import Column, Kind, Role, Schema
-from wearwire.worker.arrivals import Message
+from wearwire.worker.ingest import Message
 from wearwire.worker.registry import GivenModel
 from wearwire.worker.settings import Settings
 from wearwire.worker.worker import Worker
@@ -163,19 +164,19 @@ def assert_sums_match(store, label="state"):
     """The checkpoint equals one pass over the exported readings, device by device."""
     with store.read() as db:
         (row,) = model_groups.of_stream(db, None)
-        basis = FeatureMap.loads(model_groups.feature_map(db, row.id))
+        feature_map = FeatureMap.loads(model_groups.feature_map(db, row.id))
         stored = Sums.loads(model_groups.checkpoint(db, row.id)[0])
     readings = exported(store, "readings")
     timed = tuple(
         replace(c, role=Role.TIME) if c.name == "t" else c for c in readings.schema.columns
     )
     readings = Batch(Schema(timed), readings.arrays)
-    fresh = Learner(basis, row.classes, None)
+    fresh = OnlineELM(feature_map, row.classes, Sums())
     for device in set(readings["device"]):
         own = readings.take(readings["device"] == device)
-        X, rows, _ = basis.inputs.examples(own)
+        X, rows, _ = feature_map.inputs.examples(own)
         fresh.learn(X, np.array([row.code(name) for name in own.texts(label)[rows]], dtype=int))
-    expected = fresh.unsaved()
+    expected = fresh.unshared()
     assert {name: n for name, n in stored.counts.items() if n} == expected.counts
     for name, triangle in expected.triangles.items():
         np.testing.assert_allclose(stored.triangles[name], triangle, atol=1e-7 * triangle[0])

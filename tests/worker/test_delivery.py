@@ -14,7 +14,7 @@ from wearwire.wire import frame, topics
 from wearwire.wire.batch import Batch
 from wearwire.wire.limits import MAX_ROWS
 from wearwire.wire.schema import Column, Kind, Role, Schema
-from wearwire.worker.arrivals import Message
+from wearwire.worker.ingest import Message
 
 UP = topics.up("default", "bed-1")
 

@@ -37,7 +37,8 @@ def test_workers_share_partitions_and_their_sums_add_up(start):
         rigs[seq % 2].upkeep()
     for rig in rigs * 2:
         rig.upkeep()
-    assert [group.learner.learned for rig in rigs for group in rig.worker.registry] == [1920] * 2
+    learners = [group.learner for rig in rigs for group in rig.worker.registry]
+    assert [learner.elm.counts.sum() for learner in learners] == [1920] * 2
     rigs[0].assert_sums_match_the_store()
 
 

@@ -7,9 +7,9 @@ from sqlalchemy import event
 from tests.worker.rig import Rig
 from wearwire.store import schemas
 from wearwire.wire import topics
-from wearwire.worker import arrivals, inbox, registry
-from wearwire.worker.arrivals import Message
+from wearwire.worker import inbox, ingest, registry
 from wearwire.worker.inbox import Inbox
+from wearwire.worker.ingest import Message
 
 
 def message(device, **body):
@@ -48,7 +48,7 @@ def test_a_full_inbox_drops_the_burst_and_has_room_for_others(monkeypatch):
 
 def test_ever_differing_keys_leave_few_models_in_memory_and_nothing_unlearned(rig, monkeypatch):
     monkeypatch.setattr(registry, "MAX_IN_MEMORY", 3)
-    monkeypatch.setattr(arrivals, "NEW_SCHEMAS_A_STEP", 2)
+    monkeypatch.setattr(ingest, "NEW_SCHEMAS_A_STEP", 2)
     monkeypatch.setattr(schemas, "MAX_CACHED_BYTES", 300)
     queue = [message("watch", **{f"key{n % 10}": n, "label": 1}) for n in range(20)]
     while queue:

@@ -71,8 +71,7 @@ def test_numbered_classes_may_go_past_one(rig):
 
 
 def test_two_workers_share_the_limit_on_classes(start, monkeypatch):
-    for module in ("wearwire.store.model_groups", "wearwire.models.online.learner"):
-        monkeypatch.setattr(f"{module}.MAX_CLASSES", 10)
+    monkeypatch.setattr("wearwire.worker.model_group.MAX_CLASSES", 10)
     rigs = [start(), start()]
     rigs[0].upkeep()
     for bed in ("bed-1", "bed-4", "bed-2", "bed-5"):
@@ -117,14 +116,14 @@ def test_a_late_label_does_not_overwrite_a_feature_called_label(rig):
 
 @pytest.mark.parametrize("error", [ValueError, DataError])
 def test_a_model_that_fails_leaves_only_its_own_readings_unscored(rig, monkeypatch, caplog, error):
-    score, secret = ModelGroup.score, "pulse 123"
+    score, secret = ModelGroup.batch_proba, "pulse 123"
 
-    def trip(group, X, y):
+    def trip(group, X):
         if group.row.stream == "odd":
             raise error(secret)
-        return score(group, X, y)
+        return score(group, X)
 
-    monkeypatch.setattr(ModelGroup, "score", trip)
+    monkeypatch.setattr(ModelGroup, "batch_proba", trip)
     assert len(rig.deliver(*up("default", vitals(30)), *up("odd", vitals(20)))) == 2
     assert (rig.status()["predictions"], rig.status()["unscored"]) == (30, 20)
     assert error.__name__ in caplog.text
@@ -146,7 +145,7 @@ def test_a_message_that_cannot_be_stored_is_set_aside_with_no_receipt(rig, monke
     monkeypatch.setattr(
         frames,
         "add",
-        lambda db, rows: 1 / 0 if any(r["rows"] == 13 for r in rows) else add(db, rows),
+        lambda db, rows: 1 / 0 if any(r.rows == 13 for r in rows) else add(db, rows),
     )
     sizes = {"bed-1": 10, "bed-2": 13, "bed-3": 10, "bed-4": 10}
     replies = rig.deliver(*(m for d, n in sizes.items() for m in up("default", vitals(n), 0, d)))

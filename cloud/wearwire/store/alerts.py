@@ -1,11 +1,12 @@
 """Alerts, which are also their own outbox."""
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Collection, Sequence
+from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import Connection, bindparam, case, false, func, insert, select, update
 
 from wearwire.store.tables import alerts, devices
+from wearwire.wire.topics import partition
 
 Channel = Literal["published", "posted"]
 # What an alert says to whoever receives it.
@@ -24,49 +25,69 @@ _INSERT = insert(alerts)
 _END = update(alerts).where(alerts.c.key == bindparam("episode"))
 
 
-def add(db: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
+class NewAlert(NamedTuple):
+    """The fields from `subject_id` on describe the reading that raised it, if one did."""
+
+    key: str
+    kind: str
+    stream: str
+    device: str
+    subject: str
+    raised_at: float
+    subject_id: int | None = None
+    frame_id: int | None = None
+    row: int | None = None
+    time: float | None = None
+    risk: float | None = None
+    threshold: float | None = None
+    reasons: list[str] | None = None
+
+
+class Ending(NamedTuple):
+    """When the alert with the key `episode` ended, and at which reading, if one ended it."""
+
+    episode: str
+    ended_at: float
+    end_frame_id: int | None = None
+    end_row: int | None = None
+
+
+def add(db: Connection, new: Sequence[NewAlert], post: bool) -> None:
     """Ids follow the clock, so a store that is restored from a backup uses none of them again."""
-    if rows:
-        first = max(int(rows[0]["raised_at"] * _IDS_A_SECOND), (db.scalar(_LAST_ID) or 0) + 1)
-        db.execute(_INSERT, [{**row, "id": alert_id} for alert_id, row in enumerate(rows, first)])
+    if new:
+        first = max(int(new[0].raised_at * _IDS_A_SECOND), (db.scalar(_LAST_ID) or 0) + 1)
+        rows = [
+            alert._asdict() | {"id": n, "partition": partition(alert.device), "posted": not post}
+            for n, alert in enumerate(new, first)
+        ]
+        db.execute(_INSERT, rows)
 
 
-def end(db: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Close each `episode`."""
-    if rows:
-        db.execute(_END, rows)
+def end(db: Connection, endings: Sequence[Ending]) -> None:
+    if endings:
+        db.execute(_END, [ending._asdict() for ending in endings])
 
 
 def raise_for_silence(
     db: Connection, stream: str | None, partitions: list[int], since: float, now: float, post: bool
-) -> int:
+) -> None:
     """One alert for each device that has sent no reading since then."""
     # A device that was last seen after `now` has sent nothing since the clock was set back.
     unheard = ~devices.c.seen_at.between(since, now)
     quiet = update(devices).where(devices.c.partition.in_(partitions), unheard, ~devices.c.silent)
     quiet = quiet if stream is None else quiet.where(devices.c.stream == stream)
-    rows = [
-        {
-            "key": _silence_key(device),
-            "kind": "offline",
-            "stream": device.stream,
-            "device": device.name,
-            "partition": device.partition,
-            "subject": device.subject or device.name,
-            "raised_at": now,
-            "posted": not post,
-        }
-        for device in db.execute(quiet.values(silent=True).returning(devices))
+    new = [
+        NewAlert(_silence_key(d), "offline", d.stream, d.name, d.subject or d.name, now)
+        for d in db.execute(quiet.values(silent=True).returning(devices))
     ]
-    add(db, rows)
-    return len(rows)
+    add(db, new, post)
 
 
 def end_silence(db: Connection, device_ids: Collection[int], now: float) -> None:
     """Call it before the devices are marked as seen."""
     if device_ids:
         back = db.execute(select(devices).where(devices.c.id.in_(device_ids)))
-        end(db, [{"episode": _silence_key(d), "ended_at": now} for d in back])
+        end(db, [Ending(_silence_key(d), now) for d in back])
 
 
 def _silence_key(device: Any) -> str:

@@ -36,6 +36,27 @@ class StoredFrame(NamedTuple):
         return Binding(self.subject, self.many_subjects)
 
 
+class NewFrame(NamedTuple):
+    """A frame to store. A frame of labels has no model group."""
+
+    spool_id: int
+    seq: int
+    digest: bytes
+    fingerprint: bytes
+    received_at: float
+    rows: int
+    payload: bytes
+    offset: int
+    position: int
+    subject: str
+    many_subjects: bool
+    last_label: str | None
+    group_id: int | None
+    scored: bool
+    labelled: bool
+    model_version: int | None
+
+
 class Span(NamedTuple):
     """The seconds that a subject's readings in one frame cover."""
 
@@ -63,13 +84,14 @@ _PAGE = 4096
 _RELABEL = update(frames).where(frames.c.id == bindparam("frame"))
 
 
-def add(db: Connection, rows: Sequence[Mapping[str, Any]]) -> list[int]:
+def add(db: Connection, rows: Sequence[NewFrame]) -> list[int]:
     """Insert frames, and return their ids in the same order."""
-    ids = {(spool, seq): frame for spool, seq, frame in db.execute(_INSERT, rows)}
-    return [ids[row["spool_id"], row["seq"]] for row in rows]
+    inserted = db.execute(_INSERT, [row._asdict() for row in rows])
+    ids = {(spool, seq): frame for spool, seq, frame in inserted}
+    return [ids[row.spool_id, row.seq] for row in rows]
 
 
-def add_spans(db: Connection, rows: Sequence[Span]) -> None:
+def add_spans(db: Connection, rows: Collection[Span]) -> None:
     if rows:
         db.execute(_INSERT_SPANS, [row._asdict() for row in rows])
 

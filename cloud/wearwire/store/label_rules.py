@@ -1,6 +1,6 @@
 """Late labels that are kept because readings yet to come may match them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from math import inf
 from typing import NamedTuple
 
@@ -9,23 +9,28 @@ from sqlalchemy import Connection, bindparam, delete, insert, select, update
 from wearwire.store.tables import frames, label_rules, model_groups, spans, spools, subjects
 
 
-class Rule(NamedTuple):
-    """A label for one reading (spool, seq, row), or for a subject from `start` to `end`.
+class ReadingLabel(NamedTuple):
+    label: str | None
+    spool_id: int
+    seq: int
+    row: int
 
-    For a range, `frame_id` is the last frame that it has matched, and a `row` ends it within one
-    frame: it holds for the rows before that one.
+
+class RangeLabel(NamedTuple):
+    """A label for a subject's readings from `start` to `end`, in one run or in any.
+
+    `frame_id` is the last frame that it has matched. With a `row`, it holds only for the rows of a
+    frame that come before that one.
     """
 
     label: str | None
-    spool_id: int | None = None
-    seq: int | None = None
-    row: int | None = None
-    stream: str | None = None
-    subject: str | None = None
-    run: str | None = None
-    start: float = -inf
-    end: float = inf
+    stream: str
+    subject: str
+    run: str | None
+    start: float
+    end: float
     frame_id: int | None = None
+    row: int | None = None
 
     @property
     def on_a_clock(self) -> bool:
@@ -33,44 +38,47 @@ class Rule(NamedTuple):
         return self.run is None and (self.start, self.end) != (-inf, inf)
 
 
+Rule = ReadingLabel | RangeLabel
 ON_A_CLOCK = label_rules.c.run.is_(None) & (
     (label_rules.c.start > -inf) | (label_rules.c.end < inf)
 )
-_SELECT = select(label_rules.c.id, *label_rules.c[Rule._fields])
+_READINGS = select(label_rules.c.id, *label_rules.c[ReadingLabel._fields])
+_RANGES = select(label_rules.c.id, *label_rules.c[RangeLabel._fields])
+_BLANK = dict.fromkeys(ReadingLabel._fields + RangeLabel._fields) | {"start": -inf, "end": inf}
 _MATCHED = update(label_rules).where(label_rules.c.id == bindparam("rule"))
 
 
 def keep(db: Connection, rules: Sequence[Rule]) -> None:
     if rules:
-        db.execute(insert(label_rules), [rule._asdict() for rule in rules])
-    for stream, name in {(rule.stream, rule.subject) for rule in rules if rule.subject is not None}:
+        db.execute(insert(label_rules), [_BLANK | rule._asdict() for rule in rules])
+    for stream, name in {(r.stream, r.subject) for r in rules if isinstance(r, RangeLabel)}:
         named = subjects.c.id.in_(_subject_ids(db, stream, name))
         db.execute(update(subjects).where(named).values(has_rules=True))
 
 
-def take_for_frames(db: Connection, spool_id: int, seqs: Collection[int]) -> dict[int, Rule]:
+def take_for_frames(db: Connection, spool_id: int, seqs: list[int]) -> dict[int, ReadingLabel]:
     """Remove and return, by order of arrival, the labels that came before these frames."""
     early = (label_rules.c.spool_id == spool_id, label_rules.c.seq.in_(seqs))
-    found = {row.id: Rule(*row[1:]) for row in db.execute(_SELECT.where(*early))}
+    found = {row.id: ReadingLabel(*row[1:]) for row in db.execute(_READINGS.where(*early))}
     db.execute(delete(label_rules).where(*early))
     return found
 
 
 def any_for_spool(db: Connection, spool_id: int) -> bool:
-    return db.scalar(_SELECT.where(label_rules.c.spool_id == spool_id).limit(1)) is not None
+    return db.scalar(_READINGS.where(label_rules.c.spool_id == spool_id).limit(1)) is not None
 
 
 def for_subject(
     db: Connection, stream: str, name: str, start: float, end: float
-) -> dict[int, Rule]:
+) -> dict[int, RangeLabel]:
     """By order of arrival, ranges that overlap these seconds, or lie later and have matched."""
-    query = _SELECT.where(
+    query = _RANGES.where(
         label_rules.c.stream == stream,
         label_rules.c.subject == name,
         (label_rules.c.start <= end) | label_rules.c.frame_id.is_not(None),
         label_rules.c.end >= start,
     )
-    return {row.id: Rule(*row[1:]) for row in db.execute(query)}
+    return {row.id: RangeLabel(*row[1:]) for row in db.execute(query)}
 
 
 def set_matched(db: Connection, frame_ids: Mapping[int, int]) -> None:
@@ -102,13 +110,13 @@ def previous_frame(
     return max(filter(None, found), default=None)
 
 
-def frames_in_range(db: Connection, rule: Rule) -> list[int]:
+def frames_in_range(db: Connection, rule: RangeLabel) -> list[int]:
     """The stored frames that hold readings of the rule's subject in its range."""
     ids = _subject_ids(db, rule.stream, rule.subject)
     query = select(spans.c.frame_id).where(spans.c.subject_id.in_(ids))
     return list(db.scalars(query.where(spans.c.end >= rule.start, spans.c.start <= rule.end)))
 
 
-def _subject_ids(db: Connection, stream: str | None, name: str | None) -> list[int]:
+def _subject_ids(db: Connection, stream: str, name: str) -> list[int]:
     own = subjects.c.group_id.in_(select(model_groups.c.id).where(model_groups.c.stream == stream))
     return list(db.scalars(select(subjects.c.id).where(own, subjects.c.name == name)))

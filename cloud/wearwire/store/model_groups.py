@@ -3,15 +3,13 @@
 The learner is a checkpoint of its sums, plus a journal of what workers have not yet added to it.
 """
 
-from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import Connection, Table, bindparam, delete, insert, select, update
 
 from wearwire.store.tables import checkpoints, feature_maps, journal, model_groups, workers
-from wearwire.wire.classes import affirmed, categories, class_code, conventional_pair
-from wearwire.wire.limits import MAX_CLASSES
+from wearwire.wire.classes import class_code
 
 # For each frame: None for the labels that it carried, or each [row, old label, new label].
 Changes = list[tuple[int, list[tuple[int, str | None, str | None]] | None]]
@@ -58,18 +56,6 @@ class GroupRow:
         """A label's class, or -1. An unknown label is a negative only in one against the rest."""
         return class_code(label, tuple(self.classes), self.positive)
 
-    def classes_with(self, labels: Iterable[str]) -> list[str]:
-        """The classes once these labels have been met."""
-        classes = list(self.classes)
-        for label in () if self.fixed else labels:
-            classes = classes or list(conventional_pair(label) or ())
-            # A third class would end the alerts, so a pair takes one only as 2 follows 0 and 1.
-            stray = affirmed(classes) is not None and not (label + classes[0]).isdecimal()
-            new = categories(tuple(classes)).find(label) is None
-            if new and not stray and len(classes) < MAX_CLASSES:
-                classes.append(label)
-        return classes
-
 
 _ONE = select(model_groups).where(model_groups.c.id == bindparam("group"))
 _ADD_ENTRY = insert(journal)
@@ -98,11 +84,9 @@ def change(db: Connection, group_id: int, **values: Any) -> GroupRow:
     return GroupRow(**db.execute(query.returning(model_groups)).one()._asdict())
 
 
-def add_classes(db: Connection, group_id: int, labels: Collection[str]) -> GroupRow:
-    """Under the row's lock, so that all workers have the same classes in the same order."""
-    row = GroupRow(*db.execute(_ONE.with_for_update(), {"group": group_id}).one())
-    classes = row.classes_with(labels)
-    return change(db, group_id, classes=classes, positive=affirmed(classes))
+def lock(db: Connection, group_id: int) -> GroupRow:
+    """As `get`, and no other transaction changes the row until this one ends."""
+    return GroupRow(*db.execute(_ONE.with_for_update(), {"group": group_id}).one())
 
 
 def feature_map(db: Connection, group_id: int) -> bytes:
@@ -117,13 +101,19 @@ def checkpoint(db: Connection, group_id: int) -> tuple[bytes, dict[str, Any] | N
 
 
 def save_checkpoint(
-    db: Connection, group_id: int, worker_id: int, sums: bytes, record: dict[str, Any]
+    db: Connection,
+    group_id: int,
+    worker_id: int,
+    sums: bytes,
+    record: dict[str, Any],
+    alert_threshold: float | None,
 ) -> GroupRow:
     """Store sums that now hold all of this worker's journal entries."""
     _replace(db, checkpoints, group_id, sums=sums, record=record)
     own = (journal.c.group_id == group_id, journal.c.worker_id == worker_id)
     db.execute(delete(journal).where(*own))
-    return change(db, group_id, sums_version=model_groups.c.sums_version + 1)
+    version = model_groups.c.sums_version + 1
+    return change(db, group_id, sums_version=version, alert_threshold=alert_threshold)
 
 
 def save_feature_map(db: Connection, group_id: int, body: bytes, since_frame: int) -> None:

@@ -1,9 +1,9 @@
 """One narrow row for each prediction."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,12 +18,24 @@ _RELABEL = update(predictions).where(
 )
 
 
-def add(db: Connection, columns: Mapping[str, NDArray[Any] | None]) -> None:
-    """Insert whole columns; None is a column of nulls, and so is NaN a null.
+class Predictions(NamedTuple):
+    """Whole columns. None is a column of nulls, and NaN is a null."""
 
-    These rows are most of the store's work, so they go by each database's quickest road.
-    """
-    arrays = {name: array for name, array in columns.items() if array is not None}
+    frame_id: NDArray[Any]
+    row: NDArray[Any]
+    subject_id: NDArray[Any]
+    time: NDArray[Any] | None
+    batch_risk: NDArray[Any] | None
+    online_risk: NDArray[Any]
+    risk: NDArray[Any]
+    predicted: NDArray[Any]
+    label: NDArray[Any]
+    probabilities: NDArray[np.void] | None
+
+
+def add(db: Connection, columns: Predictions) -> None:
+    """These rows are most of the store's work, so each database gets its fastest bulk insert."""
+    arrays = {name: array for name, array in columns._asdict().items() if array is not None}
     names = ", ".join(f'"{name}"' for name in arrays)
     if db.dialect.name == "postgresql":
         kinds = {"i": "bigint", "f": "float8", "O": "text", "V": "bytea"}

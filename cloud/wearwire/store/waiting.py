@@ -1,21 +1,33 @@
 """Frames that are stored, but wait for an earlier one before they are scored."""
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
-from sqlalchemy import Connection, Row, delete, func, insert, select
+from sqlalchemy import Connection, delete, func, insert, select
 
 from wearwire.store.tables import devices, spools, waiting
 
 
-def add(db: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
+class WaitingFrame(NamedTuple):
+    """A rejected frame holds its place in the order, with no digest and no payload."""
+
+    spool_id: int
+    seq: int
+    channel: str
+    digest: bytes | None
+    payload: bytes
+    fingerprint: bytes
+    received_at: float
+
+
+def add(db: Connection, rows: Sequence[WaitingFrame]) -> None:
     if rows:
-        db.execute(insert(waiting), rows)
+        db.execute(insert(waiting), [row._asdict() for row in rows])
 
 
-def earliest(db: Connection, spool_id: int, limit: int) -> Sequence[Row[*tuple[Any, ...]]]:
-    query = select(waiting).where(waiting.c.spool_id == spool_id)
-    return db.execute(query.order_by(waiting.c.seq).limit(limit)).all()
+def earliest(db: Connection, spool_id: int, limit: int) -> list[WaitingFrame]:
+    query = select(waiting).where(waiting.c.spool_id == spool_id).order_by(waiting.c.seq)
+    return [WaitingFrame(*row) for row in db.execute(query.limit(limit))]
 
 
 def remove(db: Connection, spool_id: int, seqs: Collection[int]) -> int:
@@ -24,7 +36,7 @@ def remove(db: Connection, spool_id: int, seqs: Collection[int]) -> int:
 
 
 def due(db: Connection, stream: str | None, partitions: list[int], before: float) -> set[int]:
-    """Sources whose next frame is here, or that have waited for it since `before`."""
+    """Spools whose next frame is here, or that have waited for it since `before`."""
     heads = (
         select(
             waiting.c.spool_id,

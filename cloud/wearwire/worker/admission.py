@@ -1,200 +1,224 @@
-"""Which frames are new, which are turned down, and whose turn it is to be scored."""
+"""Admit: which frames are new, in what order they are scored, and what each receipt says."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import NamedTuple
 
 from sqlalchemy import Connection
 
 from wearwire.store import frames, gaps, quarantine, waiting
+from wearwire.store.frames import NewFrame
 from wearwire.store.gaps import Gap
 from wearwire.store.schemas import Schemas
 from wearwire.store.spools import SpoolRow, Spools
+from wearwire.store.waiting import WaitingFrame
 from wearwire.wire import frame
-from wearwire.wire.limits import MAX_UNPACKED_BYTES
+from wearwire.wire.batch import Batch
+from wearwire.wire.limits import MAX_NAME_BYTES, MAX_UNPACKED_BYTES
 from wearwire.wire.receipts import Receipt
 from wearwire.wire.topics import Origin, partition
-from wearwire.worker.admitted import AdmittedFrame
-from wearwire.worker.arrivals import UNNUMBERED, Arrival, Message, decode, fingerprint
-from wearwire.worker.relabel import authorization_error
+from wearwire.worker.ingest import UNNUMBERED, Arrival, Fault, Ingested, Message, fingerprint
 
 log = logging.getLogger(__name__)
 
+LABELLER = "labeller"
 _LOG_SECONDS = 60
 _RELEASED_AT_ONCE = 512
+_REUSED = "frame {} is already stored with other bytes; a device that starts over needs a new epoch"
+_EXPIRED = (
+    "frame {} is older than the retention period, so the store cannot tell whether it held these "
+    "bytes; a device that starts over needs a new epoch"
+)
+
+
+class AdmittedFrame(NamedTuple):
+    """A new frame that is next in its spool's order, or that has come `late` and fills a gap."""
+
+    spool: SpoolRow
+    seq: int
+    channel: str
+    payload: bytes
+    fingerprint: bytes
+    received_at: float
+    batch: Batch
+    late: bool
+
+    def row(
+        self, group_id: int | None, scored: bool, labelled: bool, model_version: int | None
+    ) -> NewFrame:
+        """Its row in the store, from where its spool stands now."""
+        spool, digest = self.spool, self.batch.schema.digest
+        sent = self.seq, digest, self.fingerprint, self.received_at, len(self.batch), self.payload
+        state = spool.offset, spool.position, *spool.binding, spool.last_label
+        return NewFrame(spool.id, *sent, *state, group_id, scored, labelled, model_version)
 
 
 @dataclass
-class Admission:
-    """One transaction's decisions. Its receipts may be sent once that has committed."""
+class Admitted:
+    """`frames` are in the order of scoring. The receipts may be sent only after the commit.
 
-    db: Connection
-    spools: Spools
-    schemas: Schemas
-    gap_before: float
-    turns: list[AdmittedFrame] = field(default_factory=list)
+    `heard` has the spools that sent readings, and `backlog` those with more waiting frames due.
+    """
+
+    frames: list[AdmittedFrame] = field(default_factory=list)
     receipts: dict[tuple[Origin, int], Receipt] = field(default_factory=dict)
-    heard: list[SpoolRow] = field(default_factory=list)
+    heard: set[SpoolRow] = field(default_factory=set)
     backlog: set[int] = field(default_factory=set)
     gaps: list[Gap] = field(default_factory=list)
-    _room: int = MAX_UNPACKED_BYTES
+
+
+class Admission:
+    """One transaction's decisions. A frame that has waited since `gap_before` waits no longer."""
+
+    def __init__(self, db: Connection, spools: Spools, schemas: Schemas, gap_before: float) -> None:
+        self._db, self._spools, self._schemas, self._gap_before = db, spools, schemas, gap_before
+        self._admitted, self._room = Admitted(), MAX_UNPACKED_BYTES
 
     def admit(
-        self, arrivals: Sequence[Arrival], backlog: Collection[int], partitions: Collection[int]
-    ) -> None:
+        self, ingested: Ingested, backlog: Collection[int], partitions: Collection[int]
+    ) -> Admitted:
         """`backlog` names spools whose waiting frames may be due, if in these `partitions`."""
-        named = []
-        for arrival in arrivals:
-            if arrival.origin and partition(arrival.origin.device) not in partitions:
-                continue
-            if arrival.fault is not None:
-                # A frame that comes damaged in the same way twice was not damaged by the link.
-                first_time = self._quarantine(arrival, arrival.fault)
-                if arrival.seq is None or (arrival.suspect and first_time):
-                    continue
-            elif arrival.schema is None:
-                unknown = self._receipt(arrival).unknown_schemas
-                unknown += [arrival.digest] * (arrival.digest not in unknown)
-                continue
-            named.append(arrival)
-        self.spools.load({arrival.key for arrival in named})
+        for message, reason in ingested.unreadable:
+            set_aside(self._db, message, reason)
+        for origin, epoch, digest in dict.fromkeys(ingested.unknown_schemas):
+            self._receipt(origin, epoch).unknown_schemas.append(digest)
+        own = (a for a in ingested.arrivals if partition(a.origin.device) in partitions)
+        arrivals = list(filter(self._screen, own))
+        self._spools.load({arrival.key for arrival in arrivals})
         by_spool: dict[SpoolRow, list[Arrival]] = {}
-        for arrival in named:
-            by_spool.setdefault(self.spools[arrival.key], []).append(arrival)
-        new = {spool: self._without_duplicates(spool, some) for spool, some in by_spool.items()}
-        decode(arrival for some in new.values() for arrival in some.values())
-        for spool in self.spools.with_ids(backlog, partitions).values() if backlog else ():
-            new.setdefault(spool, {})
-        for spool, some in new.items():
-            self._accept(spool, some)
-            self._order(spool, some)
-        # Frames are scored as they came, as far as each spool's own order allows.
-        latest: dict[SpoolRow, float] = {}
-        rank = {}
-        for turn in self.turns:
-            rank[turn] = latest[turn.spool] = max(turn.received_at, latest.get(turn.spool, 0))
-        self.turns.sort(key=rank.__getitem__)
+        for arrival in arrivals:
+            by_spool.setdefault(self._spools[arrival.key], []).append(arrival)
+        for spool in self._spools.with_ids(backlog, partitions).values() if backlog else ():
+            by_spool.setdefault(spool, [])
+        ranked = []
+        for spool, some in by_spool.items():
+            new = {a.seq: self._accept(spool, a) for a in self._without_duplicates(spool, some)}
+            # Frames are scored in the order of arrival, as far as each spool's own order allows.
+            rank = 0.0
+            for admitted in self._in_order(spool, new):
+                ranked.append((rank := max(rank, admitted.received_at), admitted))
+        self._admitted.frames = [admitted for _, admitted in sorted(ranked, key=lambda r: r[0])]
+        return self._admitted
 
-    def _without_duplicates(self, spool: SpoolRow, arrivals: list[Arrival]) -> dict[int, Arrival]:
+    def _screen(self, arrival: Arrival) -> bool:
+        """Quarantine a faulty frame. False if it is to get no answer."""
+        if not isinstance(fault := arrival.content, Fault):
+            return True
+        first_time = set_aside(self._db, arrival.message, fault.reason)
+        # The device resends an unanswered frame. The same damage twice is not the link's doing.
+        return arrival.epoch != UNNUMBERED and not (fault.maybe_in_transit and first_time)
+
+    def _without_duplicates(self, spool: SpoolRow, arrivals: list[Arrival]) -> list[Arrival]:
         if spool.epoch == UNNUMBERED:
-            return dict(enumerate(arrivals, spool.next_seq))
-        numbered = [(arrival.seq, arrival) for arrival in arrivals if arrival.seq is not None]
-        doubtful = [seq for seq, _ in numbered if seq < spool.next_seq or spool.waiting]
-        stored = frames.fingerprints(self.db, spool.id, doubtful) if doubtful else {}
+            return [a._replace(seq=seq) for seq, a in enumerate(arrivals, spool.next_seq)]
+        doubtful = [a.seq for a in arrivals if a.seq < spool.next_seq or spool.waiting]
+        stored = frames.fingerprints(self._db, spool.id, doubtful) if doubtful else {}
         new: dict[int, Arrival] = {}
-        latest = dict(numbered)
-        for seq, arrival in numbered:
-            if seq not in stored and seq >= spool.forgotten_below:
+        for arrival in arrivals:
+            if (seq := arrival.seq) not in stored and seq >= spool.forgotten_below:
                 new[seq] = arrival
-                # A faulty frame does not hold its number against a sound one that follows.
-                if arrival.fault is None:
+                # A sound frame may follow a faulty one under the same number.
+                if isinstance(arrival.content, Batch):
                     stored[seq] = arrival.fingerprint
             elif seq not in stored:
-                self._answer(arrival, seq, _EXPIRED.format(seq), "expired")
+                if receipt := self._answer(arrival, _EXPIRED.format(seq)):
+                    receipt.expired.append(seq)
             elif stored[seq] != arrival.fingerprint:
-                self._quarantine(arrival, _REUSED.format(seq))
-        # A receipt names a number once, so it speaks of the last bytes to come under that number.
-        for seq, arrival in latest.items():
-            if seq in stored and stored[seq] != arrival.fingerprint:
-                fault = arrival.fault
-                self._answer(arrival, seq, fault or _REUSED.format(seq), "" if fault else "reused")
-            elif seq in stored and seq not in new:
-                self._answer(arrival, seq, None)
-        return new
+                set_aside(self._db, arrival.message, _REUSED.format(seq))
+        # A receipt names a number once, so it answers the last frame to come under that number.
+        for seq, arrival in {a.seq: a for a in arrivals if a.seq in stored}.items():
+            if stored[seq] == arrival.fingerprint:
+                if seq not in new:
+                    self._answer(arrival, None)
+            elif isinstance(arrival.content, Fault):
+                self._answer(arrival, arrival.content.reason)
+            elif receipt := self._answer(arrival, _REUSED.format(seq)):
+                receipt.reused.append(seq)
+        return list(new.values())
 
-    def _accept(self, spool: SpoolRow, arrivals: dict[int, Arrival]) -> None:
-        for seq, arrival in arrivals.items():
-            assert arrival.origin is not None
-            if arrival.batch is not None and arrival.origin.channel == "labels":
-                arrival.fault = authorization_error(spool, arrival.batch)
-            elif arrival.batch is not None and arrival.fault is None:
-                spool.readings += len(arrival.batch)
-                spool.bytes += len(arrival.message.payload)
-                self.heard.append(spool)
-            self._answer(arrival, seq, arrival.fault)
+    def _accept(self, spool: SpoolRow, arrival: Arrival) -> Arrival:
+        """Answer a new frame. Labels that their source may not send come back as a fault."""
+        content = arrival.content
+        if isinstance(content, Batch) and arrival.origin.channel != "labels":
+            spool.readings += len(content)
+            spool.bytes += len(arrival.message.payload)
+            self._admitted.heard.add(spool)
+        elif isinstance(content, Batch) and (error := _authorization_error(spool, content)):
+            arrival = arrival._replace(content=(content := Fault(error)))
+        self._answer(arrival, content.reason if isinstance(content, Fault) else None)
+        return arrival
 
-    def _order(self, spool: SpoolRow, arrivals: dict[int, Arrival]) -> None:
+    def _in_order(self, spool: SpoolRow, new: dict[int, Arrival]) -> list[AdmittedFrame]:
         """Take frames in order from the cursor. One that is ahead of a missing frame waits."""
         held = self._held(spool) if spool.waiting else {}
-        queue = held | arrivals
-        overdue = max(
-            (seq for seq, a in held.items() if a.message.received_at < self.gap_before), default=-1
-        )
-        taken = []
-        for seq in sorted(queue):
-            arrival = queue[seq]
-            assert arrival.origin is not None
+        queue = held | {seq: _as_waiting(spool, arrival) for seq, arrival in new.items()}
+        overdue = max((s for s, f in held.items() if f.received_at < self._gap_before), default=-1)
+        taken, admitted = [], []
+        for seq, row in sorted(queue.items()):
             # A plain JSON device makes no promise to fill a gap in its numbers.
-            if seq > max(spool.next_seq, overdue) and arrival.origin.channel != "json":
+            if seq > max(spool.next_seq, overdue) and row.channel != "json":
                 break
             taken.append(seq)
-            late = seq < spool.next_seq
-            if late:
-                gaps.fill(self.db, spool.id, seq)
+            if late := seq < spool.next_seq:
+                gaps.fill(self._db, spool.id, seq)
             elif seq > spool.next_seq:
                 missing = spool.next_seq, seq - 1
-                gaps.add(self.db, spool.id, *missing, arrival.message.received_at)
-                self.gaps.append(Gap(spool.stream, spool.device, spool.epoch, *missing))
+                gaps.add(self._db, spool.id, *missing, row.received_at)
+                self._admitted.gaps.append(Gap(spool.stream, spool.device, spool.epoch, *missing))
             spool.next_seq = max(spool.next_seq, seq + 1)
-            if arrival.fault is None:
-                self.turns.append(_turn(spool, seq, arrival, late))
+            if row.digest is not None:
+                if seq not in new or not isinstance(batch := new[seq].content, Batch):
+                    schema = self._schemas.of(self._db, row.digest)
+                    batch = frame.decode_many([row.payload], schema)[0]
+                sent = row.channel, row.payload, row.fingerprint, row.received_at
+                admitted.append(AdmittedFrame(spool, seq, *sent, batch, late))
         if taken and len(held) < spool.waiting:
-            self.backlog.add(spool.id)
-        ahead = arrivals.keys() - set(taken)
+            self._admitted.backlog.add(spool.id)
+        ahead = new.keys() - set(taken)
         if spool.waiting:
-            spool.waiting -= waiting.remove(self.db, spool.id, [*taken, *ahead])
-        waiting.add(self.db, [_waiting_row(spool, seq, arrivals[seq]) for seq in ahead])
+            spool.waiting -= waiting.remove(self._db, spool.id, [*taken, *ahead])
+        waiting.add(self._db, [queue[seq] for seq in ahead])
         spool.waiting += len(ahead)
+        return admitted
 
-    def _held(self, spool: SpoolRow) -> dict[int, Arrival]:
-        """The first of a spool's waiting frames, not yet decoded."""
+    def _held(self, spool: SpoolRow) -> dict[int, WaitingFrame]:
+        """The first of a spool's waiting frames, as many as this step has room to decode."""
         held = {}
-        for row in waiting.earliest(self.db, spool.id, _RELEASED_AT_ONCE):
-            origin = Origin(spool.stream, row.channel, spool.device)
-            arrival = Arrival(Message("", row.payload, row.received_at), origin, frame=row.payload)
-            arrival.fingerprint = row.fingerprint
-            if row.digest is None:
-                arrival.fault = "rejected when it came"
-            else:
-                arrival.schema = self.schemas.of(self.db, row.digest)
-                self._room -= frame.unpacked_bytes(row.payload, arrival.schema)
-            held[row.seq] = arrival
+        for row in waiting.earliest(self._db, spool.id, _RELEASED_AT_ONCE):
+            held[row.seq] = row
+            if row.digest is not None:
+                schema = self._schemas.of(self._db, row.digest)
+                self._room -= frame.unpacked_bytes(row.payload, schema)
             if self._room <= 0:
                 break
         return held
 
-    def _answer(self, arrival: Arrival, seq: int, fault: str | None, kind: str = "") -> None:
+    def _answer(self, arrival: Arrival, fault: str | None) -> Receipt | None:
+        """Name a frame as stored or rejected. Returns the receipt, if this added to it."""
         if fault is not None:
-            self._quarantine(arrival, fault)
+            set_aside(self._db, arrival.message, fault)
         if arrival.epoch == UNNUMBERED:
-            return
-        receipt = self._receipt(arrival)
-        if seq in receipt.rejected:
-            return
+            return None
+        receipt = self._receipt(arrival.origin, arrival.epoch)
+        if arrival.seq in receipt.rejected:
+            return None
         if fault is None:
-            receipt.stored.append(seq)
-            return
-        receipt.rejected[seq] = fault
-        if kind:
-            (receipt.reused if kind == "reused" else receipt.expired).append(seq)
+            receipt.stored.append(arrival.seq)
+        else:
+            receipt.rejected[arrival.seq] = fault
+        return receipt
 
-    def _receipt(self, arrival: Arrival) -> Receipt:
-        assert arrival.origin is not None
-        epoch = arrival.key.epoch
-        return self.receipts.setdefault((arrival.origin, epoch), Receipt(epoch))
-
-    def _quarantine(self, arrival: Arrival, reason: str) -> bool:
-        return set_aside(self.db, arrival.message, reason)
+    def _receipt(self, origin: Origin, epoch: int) -> Receipt:
+        return self._admitted.receipts.setdefault((origin, epoch), Receipt(epoch))
 
 
 def set_aside(db: Connection, message: Message, reason: str) -> bool:
     """Put a message in quarantine. False if it is there already."""
     topic, payload, now = message
     key = fingerprint(topic.encode() + fingerprint(payload))
-    new = quarantine.add(db, key, topic, payload, reason, now)
-    if new:
+    if new := quarantine.add(db, key, topic, payload, reason, now):
         _log_quarantine(now // _LOG_SECONDS)
     return new
 
@@ -205,32 +229,27 @@ def _log_quarantine(_period: float) -> None:
     log.warning("a message went to quarantine; `wearwire status` or the dashboard says why")
 
 
-_REUSED = "frame {} is already stored with other bytes; a device that starts over needs a new epoch"
-_EXPIRED = (
-    "frame {} is older than the retention period, so the store cannot tell whether it held these "
-    "bytes; a device that starts over needs a new epoch"
-)
+def _as_waiting(spool: SpoolRow, arrival: Arrival) -> WaitingFrame:
+    content, received_at = arrival.content, arrival.message.received_at
+    kept = (content.schema.digest, arrival.frame) if isinstance(content, Batch) else (None, b"")
+    channel = arrival.origin.channel
+    return WaitingFrame(spool.id, arrival.seq, channel, *kept, arrival.fingerprint, received_at)
 
 
-def _turn(spool: SpoolRow, seq: int, arrival: Arrival, late: bool) -> AdmittedFrame:
-    decode([arrival])
-    assert arrival.origin is not None
-    assert arrival.batch is not None
-    channel, received_at = arrival.origin.channel, arrival.message.received_at
-    return AdmittedFrame(
-        spool, channel, seq, arrival.frame, arrival.fingerprint, received_at, arrival.batch, late
-    )
-
-
-def _waiting_row(spool: SpoolRow, seq: int, arrival: Arrival) -> dict[str, Any]:
-    assert arrival.origin is not None
-    valid = arrival.fault is None
-    return {
-        "spool_id": spool.id,
-        "seq": seq,
-        "channel": arrival.origin.channel,
-        "digest": arrival.digest if valid else None,
-        "payload": arrival.frame if valid else b"",
-        "fingerprint": arrival.fingerprint,
-        "received_at": arrival.message.received_at,
-    }
+def _authorization_error(spool: SpoolRow, labels: Batch) -> str | None:
+    """Why this source may not send these labels, if it may not."""
+    by_reading = ~labels.missing("device")
+    if any(
+        (labels[name][by_reading] < floor).any()
+        for name, floor in (("epoch", -1), ("seq", 0), ("row", 0))
+    ):
+        return "a label for one reading needs its device, epoch, seq and row"
+    if labels.missing("subject")[~by_reading].any():
+        return "a label names a reading or a subject"
+    devices, subjects = set(labels["device"][by_reading]), set(labels["subject"][~by_reading])
+    if any(len(name.encode()) > MAX_NAME_BYTES for name in devices | subjects):
+        return f"a name takes at most {MAX_NAME_BYTES} bytes"
+    own = devices <= {spool.device} and subjects <= {spool.binding.subject}
+    if not own and not spool.device.startswith(LABELLER):
+        return f"only a source whose name starts with {LABELLER!r} may label others' readings"
+    return None

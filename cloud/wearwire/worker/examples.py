@@ -1,7 +1,6 @@
 """Stored frames made into examples again, exactly as they were when first scored."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -37,6 +36,7 @@ class StoredExamples(NamedTuple):
     offsets: Indices
     subjects: Texts
     seconds: Floats
+    received_at: Floats
     sent: Texts
     labels: Texts
 
@@ -44,6 +44,9 @@ class StoredExamples(NamedTuple):
     def keys(self) -> list[tuple[int, int]]:
         """The frame and row of each example."""
         return list(zip(self.frame_ids.tolist(), self.rows.tolist(), strict=True))
+
+    def take(self, rows: NDArray[Any]) -> "StoredExamples":
+        return self._make(array[rows] for array in self)
 
 
 def load_examples(
@@ -69,6 +72,7 @@ def load_examples(
             offsets[owner] + rows,
             batch.texts(subject)[ends] if subject else np.full(len(ends), None),
             np.full(len(ends), np.nan) if seconds is None else seconds[ends],
+            np.array([frame.received_at for frame in run])[owner],
             sent[ends],
             current_labels(sent, ((frame.rows, frame.late_labels) for frame in run))[ends],
         )
@@ -79,9 +83,8 @@ def load_all_examples(
 ) -> StoredExamples:
     """The examples of one or more frames, in the order in which they were scored."""
     parts = zip(*load_examples(db, schemas, inputs, stored), strict=True)
-    whole: list[NDArray[Any]] = [np.concatenate(arrays) for arrays in parts]
-    order = np.argsort(StoredExamples(*whole).frame_ids, kind="stable")
-    return StoredExamples(*(array[order] for array in whole))
+    whole = StoredExamples._make(map(np.concatenate, parts))
+    return whole.take(np.argsort(whole.frame_ids, kind="stable"))
 
 
 def tail_of(
@@ -115,8 +118,7 @@ def inputs_for(group: GroupRow, batches: Sequence[Batch]) -> Inputs:
             if categories is not None:
                 words.setdefault(name, {}).update(dict.fromkeys(categories))
     merged = tuple(tuple(words[n])[:MAX_CATEGORIES] if n in words else None for n in found[0].names)
-    windows: dict[str, Any] = {name: vars(group)[name] for name in ("window", "stride", "max_gap")}
-    return replace(found[0], categories=merged, **windows)
+    return Inputs(found[0].names, merged, group.window, group.stride, group.max_gap)
 
 
 def stored_inputs(

@@ -4,7 +4,7 @@ import logging
 from collections import Counter, OrderedDict, deque
 from collections.abc import Sequence
 
-from wearwire.worker.arrivals import Message
+from wearwire.worker.ingest import Message
 
 log = logging.getLogger(__name__)
 

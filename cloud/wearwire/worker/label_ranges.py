@@ -13,11 +13,11 @@ from sqlalchemy import Connection
 from wearwire.features.inputs import Floats, Indices
 from wearwire.store import frames, label_rules
 from wearwire.store.frames import Span
-from wearwire.store.label_rules import Rule
+from wearwire.store.label_rules import RangeLabel
 from wearwire.store.schemas import Schemas
 from wearwire.wire.attribution import Binding, subject_names
 from wearwire.wire.batch import Batch
-from wearwire.worker.admitted import AdmittedFrame
+from wearwire.worker.admission import AdmittedFrame
 
 # A smaller step back is a clock being corrected.
 RESET_SECONDS = 1.0
@@ -29,21 +29,21 @@ def matches(
     stream: str,
     subject: str,
     new: list[tuple[AdmittedFrame, Span]],
-) -> Iterator[tuple[int, int, Rule]]:
+) -> Iterator[tuple[int, int, RangeLabel]]:
     """Each (rule id, frame id, rule) for a subject's new frames, which are in order of scoring."""
     start, end = min(span.start for _, span in new), max(span.end for _, span in new)
     rules = label_rules.for_subject(db, stream, subject, start, end)
     matched: dict[int, int] = {}
     clocks: dict[int, Floats] = {}
-    for turn, span in new if rules else ():
-        rows, seconds = _own_times(turn.batch, turn.spool.binding, subject)
-        device = turn.spool.device_id
+    for frame, span in new if rules else ():
+        rows, seconds = _own_times(frame.batch, frame.spool.binding, subject)
+        device = frame.spool.device_id
         if device not in clocks:
-            before = label_rules.previous_frame(db, stream, subject, device, turn.id)
+            before = label_rules.previous_frame(db, stream, subject, device, span.frame_id)
             clocks[device] = _stored_times(db, schemas, before, subject)[-1:]
         steps = np.diff(seconds, prepend=clocks[device] if len(clocks[device]) else -np.inf)
         # A frame that fills a gap is older than the one before it, whatever the clock has done.
-        resets = [] if turn.late else np.flatnonzero(steps < -RESET_SECONDS).tolist()
+        resets = [] if frame.late else np.flatnonzero(steps < -RESET_SECONDS).tolist()
         clocks[device] = np.append(clocks[device], seconds)[-1:]
         for rule_id, rule in list(rules.items()):
             inside = (rule.start <= seconds) & (seconds <= rule.end)
@@ -52,10 +52,10 @@ def matches(
             if reset is not None and rule.on_a_clock:
                 label_rules.remove(db, rule_id)
                 del rules[rule_id]
-                yield rule_id, turn.id, rule._replace(row=int(rows[reset]))
+                yield rule_id, span.frame_id, rule._replace(row=int(rows[reset]))
             elif rule.start <= span.end and span.start <= rule.end:
-                matched[rule_id] = turn.id
-                yield rule_id, turn.id, rule
+                matched[rule_id] = span.frame_id
+                yield rule_id, span.frame_id, rule
     label_rules.set_matched(db, matched)
 
 

@@ -1,8 +1,13 @@
-"""One model group's models in a worker's memory, kept in step with the store."""
+"""One model group's stream learner, kept in step with the store. The learner makes the decisions.
+
+Workers share its sums through a checkpoint. Between checkpoints each worker writes a journal of
+the labels that it has learned, so that another can learn them again if it dies.
+"""
 
 import logging
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from math import inf
 
 import numpy as np
 from sqlalchemy import Connection
@@ -11,13 +16,13 @@ from wearwire.estimators.ridge_sums import Codes
 from wearwire.features.inputs import Floats, Inputs
 from wearwire.inference.model import Model, risk_of
 from wearwire.models import model_file
-from wearwire.models.online import FeatureMap, Learner, Sums, stale
-from wearwire.models.online.learner import MOST_KEPT
+from wearwire.models.online import FeatureMap, StreamLearner, Sums
 from wearwire.store import frames, model_groups, versions
-from wearwire.store.frames import StoredFrame
 from wearwire.store.model_groups import Changes, GroupRow
 from wearwire.store.schemas import Schemas
 from wearwire.wire.attribution import as_name
+from wearwire.wire.classes import affirmed, categories, conventional_pair
+from wearwire.wire.limits import MAX_CLASSES
 from wearwire.worker.examples import (
     Texts,
     load_all_examples,
@@ -29,240 +34,167 @@ from wearwire.worker.settings import Settings
 
 log = logging.getLogger(__name__)
 
-BASIS_EXAMPLES = 20_000
-
 
 class ModelGroup:
-    """The batch model that the store says to serve, and the online learner beside it.
-
-    Both read the same inputs. A transaction that fails leaves this object ahead of the store,
-    so the worker then throws it away.
-    """
+    """A failed transaction leaves this ahead of the store, so the worker then discards it."""
 
     def __init__(self, row: GroupRow, schemas: Schemas, settings: Settings, worker: int) -> None:
         self.row = replace(row, model_version=None, map_version=0)
-        self.model: Model | None = None
-        self.learner: Learner | None = None
+        self.learner = StreamLearner((), None, settings.online, settings.seed, settings.forget)
         # Labelled examples of each class in the last checkpoint.
         self.counts: dict[str, int] = {}
         self._schemas, self._settings, self._worker = schemas, settings, worker
-        self._unsaved = False
-        self._examples = self._sums_version = 0
-        self._drift: str | None = None
+        self._sums_version = 0
 
     def sync(self, db: Connection) -> None:
-        """Take up a model, a feature map or classes that have changed in the store."""
-        old, self.row = self.row, model_groups.get(db, self.row.id)
-        version = self.row.model_version
-        if version != old.model_version and version is not None:
-            self.model = model_file.loads(versions.file(db, version))
-            log.info("serving model version %d (%s)", version, self.model.method)
-            if self.learner is not None:
-                self.learner.forget_batch_record()
-        if self.row.map_version != old.map_version:
-            sums, record = model_groups.checkpoint(db, old.id)
-            self._adopt(
-                FeatureMap.loads(model_groups.feature_map(db, old.id)), Sums.loads(sums), record
-            )
-        self._follow_classes()
-
-    @property
-    def needs_basis(self) -> bool:
-        """Before the first example, and when a new model reads other inputs."""
-        if self.learner is None:
-            return True
-        return self.model is not None and self.model.inputs != self.learner.basis.inputs
-
-    @property
-    def needs_refit(self) -> bool:
-        if self.learner is None:
-            return False
-        self._drift = self.learner.drift() or self._drift
-        return bool(self._drift) or self.needs_basis or stale(self.learner.basis, self._examples)
+        """Load the classes, the batch model or the feature map, if they have changed."""
+        old, row, learner = self.row, model_groups.get(db, self.row.id), self.learner
+        self.row, learner.drifted_at = row, row.drifted_at or -inf
+        learner.set_classes(row.classes, row.positive)
+        if row.model_version is not None and row.model_version != old.model_version:
+            learner.set_model(model := model_file.loads(versions.file(db, row.model_version)))
+            log.info("serving model version %d (%s)", row.model_version, model.method)
+        if row.map_version != old.map_version:
+            feature_map = FeatureMap.loads(model_groups.feature_map(db, row.id))
+            saved, record = model_groups.checkpoint(db, row.id)
+            learner.restore(feature_map, sums := Sums.loads(saved), record, row.since_frame)
+            self.counts, self._sums_version = sums.counts, row.sums_version
 
     def codes(self, db: Connection, labels: Texts) -> Codes:
         """Each label's class, or -1. Where classes are added as they come, this adds them."""
         texts = labels.tolist()
         met = [text for text in dict.fromkeys(texts) if text is not None]
-        if self.row.classes_with(met) != self.row.classes:
-            old, self.row = self.row, model_groups.add_classes(db, self.row.id, met)
-            if old.positive is not None and self.row.positive is None:
+        if _classes_with(old := self.row, met) != old.classes:
+            # The row's lock gives all workers the same classes in the same order.
+            classes = _classes_with(model_groups.lock(db, old.id), met)
+            positive = affirmed(classes)
+            self.row = model_groups.change(db, old.id, classes=classes, positive=positive)
+            self.learner.set_classes(classes, positive)
+            if old.positive is not None and positive is None:
                 log.warning("stream %r has a third class, so no more alerts on risk", old.stream)
-            self._follow_classes()
         known = {text: self.row.code(text) for text in (*met, None)}
         return np.array([known[text] for text in texts], dtype=np.int64)
 
     def batch_proba(self, X: Floats) -> Floats | None:
-        """The batch model's probabilities, in the order of this model group's classes."""
-        if self.model is None:
-            return None
-        proba, classes = self.model.predict_proba(X), self.row.classes
-        if list(self.model.classes) == classes:
-            return proba
-        columns = [self.row.code(as_name(name)) for name in self.model.classes]
-        return proba @ np.eye(len(classes))[columns]
-
-    def score(self, X: Floats, y: Codes) -> tuple[Floats | None, Floats, Floats]:
-        """Batch, online and served probabilities. Then the labels are learned."""
-        assert self.learner is not None
-        batch = self.batch_proba(X)
-        self._examples += len(X)
-        self._unsaved = True
-        return batch, *self.learner.step(X, y, batch)
+        model = self.learner.model
+        return None if model is None else proba_in_order(model, self.row, X)
 
     def served_risk(self, X: Floats) -> Floats:
-        assert self.learner is not None
         return risk_of(self.learner.predict(X, self.batch_proba(X)).served, self.row.positive)
 
-    def decide(self, served: Floats) -> Texts:
-        """Each example's class. With no model, a risk above the base rate means positive."""
-        names = np.array([*self.row.classes, None], dtype=object)
-        if not self.row.classes:
-            return np.full(len(served), None)
-        codes = served.argmax(axis=1)
-        if (positive := self.row.positive) is not None:
-            if self.model is not None and self.model.threshold is not None:
-                threshold = self.model.threshold
-            else:
-                cases = self.counts.get(self.row.classes[positive], 0)
-                threshold = (cases + 1) / (sum(self.counts.values()) + 2)
-            codes = np.where(served[:, positive] >= threshold, positive, 1 - positive)
-        return names[np.where(np.isnan(served[:, 0]), -1, codes)]
-
     def alert_threshold(self) -> float | None:
-        """The served risk that catches the target share of positives, if that is known yet."""
-        if self.row.positive is None or self.learner is None:
-            return None
-        if self._settings.alert_threshold is not None:
+        """The operator's threshold, or else the learner's. None if there can be no alert yet."""
+        if self.row.positive is not None and self._settings.alert_threshold is not None:
             return self._settings.alert_threshold
-        recent = self.learner.threshold_for(self._settings.sensitivity, self.row.positive)
-        if recent is None and self.model is not None and self.model.positive is not None:
-            return self.model.threshold_for(self._settings.sensitivity)
-        return recent
+        return self.learner.alert_threshold(self._settings.sensitivity)
 
-    def note(self, db: Connection, changes: Changes) -> None:
-        """Write down what has just been learned, in the transaction that brought the labels."""
+    def start(self, db: Connection, inputs: Inputs, X: Floats) -> None:
+        self.learner.start(inputs, X)
+        self._save_feature_map(db)
+
+    def refit(self, db: Connection, now: float) -> None:
+        before = self.learner.feature_map
+        if cause := self.learner.refit(_StoredHistory(db, self._schemas, self), now):
+            log.info("stream %r has drifted in its %s", self.row.stream, cause)
+            self.row = model_groups.change(db, self.row.id, drift=cause, drifted_at=now)
+        if self.learner.feature_map is not before:
+            self._save_feature_map(db)
+
+    def journal(self, db: Connection, changes: Changes) -> None:
+        """Record what has just been learned, in the transaction that brought the labels."""
         if changes:
             model_groups.add_to_journal(db, self.row.id, self._worker, changes)
 
-    def relearn(self, db: Connection, changes: Changes) -> None:
+    def replay_journal(self, db: Connection, changes: Changes) -> None:
         """Learn journal entries that are in the store but not in this learner."""
-        assert self.learner is not None
         whole = [frame for frame, rows in changes if rows is None]
         late: dict[tuple[int, int], list[tuple[str | None, str | None]]] = {}
         for frame, rows in changes:
             for row, old, new in rows or ():
                 late.setdefault((frame, row), []).append((old, new))
         stored = frames.with_ids(db, {frame for frame, _ in changes})
-        for part in load_examples(db, self._schemas, self.learner.basis.inputs, stored):
-            taught = np.isin(part.frame_ids, whole)
-            self.learner.learn(part.X[taught], self.codes(db, part.sent[taught]))
+        for part in load_examples(db, self._schemas, self.learner.feature_map.inputs, stored):
+            sent = np.isin(part.frame_ids, whole)
+            self.learner.learn(part.X[sent], self.codes(db, part.sent[sent]))
             swaps = [(at, *pair) for at, key in enumerate(part.keys) for pair in late.get(key, ())]
             if swaps:
-                at, old_labels, new_labels = np.array(swaps, dtype=object).T
-                self.swap(
-                    part.X[at.astype(int)], self.codes(db, old_labels), self.codes(db, new_labels)
-                )
-        self._unsaved = True
+                at, olds, news = np.array(swaps, dtype=object).T
+                X = part.X[at.astype(int)]
+                self.learner.learn(X, self.codes(db, news), instead_of=self.codes(db, olds))
+        self.learner.unsaved = True
 
-    def swap(self, X: Floats, old: Codes, new: Codes) -> None:
-        """Move examples from one class to another, either of which may be none."""
-        assert self.learner is not None
-        self.learner.learn(X, new)
-        self.learner.learn(X, old, sign=-1)
-        self._unsaved = True
-
-    def gather(self, db: Connection) -> None:
-        """Learn all that other workers have learned, in an exclusive transaction.
-
-        Sums from which an example is taken that they never held have no solution.
-        """
-        seized = model_groups.seize_journal(db, self.row.id, self._worker)
-        if seized:
-            self.relearn(db, seized)
+    def catch_up_with_others(self, db: Connection) -> None:
+        """Learn all that other workers have learned, in an exclusive transaction."""
+        if seized := model_groups.seize_journal(db, self.row.id, self._worker):
+            self.replay_journal(db, seized)
         self.checkpoint(db)
 
     def checkpoint(self, db: Connection) -> None:
-        """Add this worker's journal entries to the shared sums, and take up the other workers'."""
-        news = self._unsaved or self.row.sums_version > self._sums_version
-        if self.learner is not None and news:
-            total = Sums.loads(model_groups.checkpoint(db, self.row.id)[0]) + self.learner.unsaved()
-            self._settle(db, total, save=self._unsaved)
+        """Add what this worker has learned to the shared sums, and go on from the total."""
+        outdated = self.row.sums_version > self._sums_version
+        if self.learner.started and (self.learner.unsaved or outdated):
+            self._merge(db, Sums.loads(model_groups.checkpoint(db, self.row.id)[0]))
 
-    def start(self, db: Connection, inputs: Inputs, X: Floats) -> None:
-        """Give a new model group its first feature map."""
-        self._rebuild(db, inputs, X, self.row.since_frame, [])
+    def _save_feature_map(self, db: Connection) -> None:
+        learner = self.learner
+        model_groups.save_feature_map(db, self.row.id, learner.feature_map.dumps(), learner.since)
+        self._merge(db, Sums())
 
-    def refit(self, db: Connection, now: float) -> None:
-        """Fit a new feature map and learn the stored labels again."""
-        assert self.learner is not None
-        cause, self._drift = self._drift, None
-        if cause:
-            log.info("stream %r has drifted in its %s", self.row.stream, cause)
-            self.row = model_groups.change(db, self.row.id, drift=cause, drifted_at=now)
-            if not self._settings.forget:
-                return
-        row, since = self.row, self._first_kept(db, cause)
-        inputs = self.model.inputs if self.model else self.learner.basis.inputs
-        rows = rows_for(row, len(inputs.names), BASIS_EXAMPLES)
-        # Retention may have left nothing to fit on. Such a feature map soon counts as stale.
-        X: Floats = np.zeros((1, *inputs.shape))
-        if recent := frames.latest(db, row.id, rows, labelled=False, since=since):
-            inputs = inputs if self.model else stored_inputs(db, self._schemas, row, recent)
-            found = load_all_examples(db, self._schemas, inputs, recent).X
-            X = found if len(found) else X
-        self._rebuild(db, inputs, X, since, frames.labelled_since(db, row.id, since))
+    def _merge(self, db: Connection, shared: Sums) -> None:
+        unsaved, total = self.learner.unsaved, self.learner.merge(shared)
+        if unsaved:
+            state = total.dumps(), self.learner.record(), self.alert_threshold()
+            self.row = model_groups.save_checkpoint(db, self.row.id, self._worker, *state)
+        self.counts, self._sums_version = total.counts, self.row.sums_version
 
-    def _first_kept(self, db: Connection, cause: str | None) -> int:
-        """The first frame whose labels a new feature map learns."""
-        assert self.learner is not None
-        row = self.row
-        if not self._settings.forget:
-            return row.since_frame
-        examples = self.learner.rows_to_keep(cause) if cause else MOST_KEPT
-        rows = rows_for(row, len(self.learner.basis.inputs.names), examples)
-        # Counting from the last label keeps something to learn from when labels are slow.
-        kept = frames.latest(db, row.id, rows, labelled=True, since=row.since_frame)
-        full = sum(frame.rows for frame in kept) >= rows
-        return kept[0].id if kept and (cause or full) else row.since_frame
 
-    def _rebuild(
-        self,
-        db: Connection,
-        inputs: Inputs,
-        X: Floats,
-        since: int,
-        pages: Iterable[list[StoredFrame]],
-    ) -> None:
-        basis = FeatureMap.fit(inputs, X, self._settings.online, self._settings.seed)
-        learner = self._adopt(basis, Sums(), self.learner.record() if self.learner else None)
-        for page in pages:
-            for part in load_examples(db, self._schemas, inputs, page):
-                learner.learn(part.X, self.codes(db, part.labels))
-        model_groups.save_feature_map(db, self.row.id, basis.dumps(), since)
-        self._settle(db, learner.unsaved(), save=True)
+@dataclass
+class _StoredHistory:
+    """The learner's `History`, read from the store. A frame's number is its id."""
 
-    def _adopt(self, basis: FeatureMap, sums: Sums, record: dict[str, object] | None) -> Learner:
-        row = self.row
-        positive = row.positive if row.fixed else None
-        self.learner = Learner(basis, row.classes, positive, sums, record)
-        self.counts, self._examples, self._sums_version = sums.counts, basis.rows, row.sums_version
-        self._drift, self._unsaved = None, False
-        return self.learner
+    db: Connection
+    schemas: Schemas
+    group: ModelGroup
 
-    def _settle(self, db: Connection, total: Sums, *, save: bool) -> None:
-        """Go on from these sums, which hold all that this worker has learned."""
-        assert self.learner is not None
-        self.learner.rebase(total)
-        if save:
-            group_id, record = self.row.id, self.learner.record()
-            model_groups.change(db, group_id, alert_threshold=self.alert_threshold())
-            self.row = model_groups.save_checkpoint(
-                db, group_id, self._worker, total.dumps(), record
-            )
-        self.counts, self._sums_version, self._unsaved = total.counts, self.row.sums_version, False
+    def first_frame(self, examples: int, since: int) -> int:
+        row = self.group.row
+        rows = rows_for(row, len(self.group.learner.feature_map.inputs.names), examples)
+        kept = frames.latest(self.db, row.id, rows, labelled=True, since=since)
+        return kept[0].id if sum(frame.rows for frame in kept) >= rows else since
 
-    def _follow_classes(self) -> None:
-        if self.learner is not None:
-            for name in self.row.classes[len(self.learner.classes) :]:
-                self.learner.add_class(name)
+    def latest(
+        self, inputs: Inputs, examples: int, since: int, *, new_categories: bool
+    ) -> tuple[Inputs, Floats]:
+        row = self.group.row
+        rows = rows_for(row, len(inputs.names), examples)
+        if not (stored := frames.latest(self.db, row.id, rows, labelled=False, since=since)):
+            return inputs, np.empty(0)
+        if new_categories:
+            inputs = stored_inputs(self.db, self.schemas, row, stored)
+        return inputs, load_all_examples(self.db, self.schemas, inputs, stored).X
+
+    def labelled(self, inputs: Inputs, since: int) -> Iterator[tuple[Floats, Codes]]:
+        for page in frames.labelled_since(self.db, self.group.row.id, since):
+            for part in load_examples(self.db, self.schemas, inputs, page):
+                yield part.X, self.group.codes(self.db, part.labels)
+
+
+def proba_in_order(model: Model, row: GroupRow, X: Floats) -> Floats:
+    """A batch model's probabilities, in the order of a model group's classes."""
+    proba = model.predict_proba(X)
+    if list(model.classes) == row.classes:
+        return proba
+    return proba @ np.eye(len(row.classes))[[row.code(as_name(name)) for name in model.classes]]
+
+
+def _classes_with(row: GroupRow, labels: Iterable[str]) -> list[str]:
+    """A model group's classes once these labels have been met."""
+    classes = list(row.classes)
+    for label in () if row.fixed else labels:
+        classes = classes or list(conventional_pair(label) or ())
+        # A third class ends the alerts, so a pair takes one only if all three are numbers.
+        stray = affirmed(classes) is not None and not (label + classes[0]).isdecimal()
+        new = categories(tuple(classes)).find(label) is None
+        if new and not stray and len(classes) < MAX_CLASSES:
+            classes.append(label)
+    return classes

@@ -2,10 +2,10 @@
 
 import hashlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from sqlalchemy import Connection
 
@@ -22,17 +22,22 @@ from wearwire.wire.classes import affirmed
 from wearwire.wire.errors import DataError
 from wearwire.wire.limits import MAX_CLASSES
 from wearwire.wire.schema import Role, Schema
+from wearwire.worker.admission import AdmittedFrame
 from wearwire.worker.model_group import ModelGroup
 from wearwire.worker.settings import Settings
 
 log = logging.getLogger(__name__)
 
 MAX_IN_MEMORY = 64
-_MAX_PLACED = 10_000
+_MAX_JOINED = 10_000
 
 
-class NeedsExclusive(Exception):
-    """This step changes what all workers share, so it needs an exclusive transaction."""
+class Chunk(NamedTuple):
+    """Frames of one stream and schema, in the order of scoring, and their model group."""
+
+    group: ModelGroup
+    scorable: bool
+    frames: list[AdmittedFrame]
 
 
 class GivenModel:
@@ -83,29 +88,42 @@ class Registry:
             group.sync(db)
             group.checkpoint(db)
 
-    def place(self, db: Connection, stream: str, batch: Batch, exclusive: bool) -> tuple[int, bool]:
-        """The id of these readings' model group, and whether they can be scored."""
-        key = (stream, batch.schema.digest)
-        if key not in self._joined:
-            if not exclusive:
-                raise NeedsExclusive
-            if len(self._joined) >= _MAX_PLACED:
-                self._joined.clear()
-            self._joined[key] = self._join(db, stream, batch)
-        return self._joined[key]
+    def route(
+        self, db: Connection, frames: Sequence[AdmittedFrame], exclusive: bool
+    ) -> list[Chunk] | None:
+        """Frames as chunks, with each spool's still in order.
+
+        None if a schema is new to this worker, which takes an exclusive transaction.
+        """
+        chunks: list[Chunk] = []
+        open_chunk: dict[tuple[str, bytes], int] = {}
+        last_chunk: dict[int, int] = {}
+        if len(self._joined) >= _MAX_JOINED:
+            self._joined.clear()
+        for frame in frames:
+            spool = frame.spool
+            key = spool.stream, frame.batch.schema.digest
+            if key not in self._joined:
+                if not exclusive:
+                    return None
+                self._joined[key] = self._join(db, spool.stream, frame.batch)
+            if open_chunk.get(key, -1) < last_chunk.get(spool.id, 0):
+                open_chunk[key], (group_id, scorable) = len(chunks), self._joined[key]
+                chunks.append(Chunk(self.get(db, group_id), scorable, []))
+            chunks[open_chunk[key]].frames.append(frame)
+            last_chunk[spool.id] = open_chunk[key]
+        return chunks
 
     def _join(self, db: Connection, stream: str, batch: Batch) -> tuple[int, bool]:
+        """The id of these readings' model group, and whether they can be scored."""
         schema, given = self._with_target(batch.schema), self._given
         inputs = self._inputs(stream, batch)
         model = given.model if given and inputs else None
         classes, positive = (model.classes, model.positive) if model else target_classes(schema)
         names = list(map(as_name, classes))
-        wanted = {
-            "features": _features(schema),
-            "window": inputs and inputs.window,
-            "stride": inputs.stride if inputs else 1,
-            "max_gap": inputs and inputs.max_gap,
-        }
+        windows = (inputs.window, inputs.stride, inputs.max_gap) if inputs else (None, 1, None)
+        # Windows have to match only as far as the operator chose them.
+        chosen = 3 if given else 0 if self._settings.window is None else 2
 
         def shares_target(row: GroupRow) -> bool:
             columns = {s.named(Role.LABEL) for s in (schema, self._schemas.of(db, row.digest))}
@@ -118,8 +136,11 @@ class Registry:
                 and all(row.code(name) >= 0 for name in needed)
             )
 
-        candidates = self._with_features(db, stream, schema, by_kind=model is None)
-        alike = (row for row in candidates if self._reads_alike(row, wanted))
+        alike = (
+            row
+            for row in self._with_features(db, stream, schema, by_kind=model is None)
+            if (row.window, row.stride, row.max_gap)[:chosen] == windows[:chosen]
+        )
         row = next(filter(shares_target, alike) if names else alike, None) or model_groups.add(
             db,
             stream=stream,
@@ -127,7 +148,10 @@ class Registry:
             classes=names,
             positive=affirmed(names) if positive is None else positive,
             fixed=positive is not None,
-            **wanted,
+            features=_features(schema),
+            window=windows[0],
+            stride=windows[1],
+            max_gap=windows[2],
         )
         if strange := sum(row.fixed and row.code(name) < 0 for name in schema.classes):
             log.warning("stream %r: %d classes that the model lacks go unlearned", stream, strange)
@@ -165,26 +189,15 @@ class Registry:
             if self._given is None:
                 return Inputs.of(batch, self._settings.window, self._settings.stride)
             self._given.model.inputs.check(batch)
-            # A file without its label has its last column taken for one, which must not be learned.
+            # In a file with no label the last column passes for one, and must not be learned.
             if (label := batch.schema.named(Role.LABEL)) in self._given.model.inputs.names:
                 raise DataError(
                     f"its label {label!r} is an input of the model; send with --no-label"
                 )
         except DataError as error:
-            # What follows the cause may quote a reading.
-            cause = str(error).partition(", but")[0]
-            log.warning("stream %r is stored unscored: %s", stream, cause)
+            log.warning("stream %r is stored unscored: %s", stream, error)
             return None
         return self._given.model.inputs
-
-    def _reads_alike(self, row: GroupRow, wanted: dict[str, Any]) -> bool:
-        """Windows count only as far as the operator chose them."""
-        same: list[str] = []
-        if self._given is not None:
-            same += ["window", "stride", "max_gap"]
-        elif self._settings.window is not None:
-            same += ["window", "stride"]
-        return all(vars(row)[name] == wanted[name] for name in same)
 
 
 def _features(schema: Schema) -> str:

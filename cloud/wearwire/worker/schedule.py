@@ -62,7 +62,7 @@ class Schedule:
             self._lease = 0
         if not worker.settings.train or now < self._rest_until:
             return
-        for group in sorted(worker.registry, key=lambda c: self._tried_at.get(c.row.id, 0)):
+        for group in sorted(worker.registry, key=lambda g: self._tried_at.get(g.row.id, 0)):
             if reason := reason_to_train(group, worker.settings, now):
                 with worker.transaction(exclusive=True) as db:
                     claimed = worker.lease.claim_training(db)
@@ -77,7 +77,7 @@ class Schedule:
 
     def _start(self, group: ModelGroup, reason: str, now: float) -> None:
         settings = self._worker.settings
-        method = group.model.method if group.model else settings.method
+        method = model.method if (model := group.learner.model) else settings.method
         log.info("training %s for stream %r: %s", method, group.row.stream, reason)
         job = {
             "url": self._worker.store.address,

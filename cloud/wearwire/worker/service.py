@@ -13,8 +13,8 @@ from wearwire.store.leases import LeaseLost
 from wearwire.wire import topics
 from wearwire.wire.errors import WearwireError
 from wearwire.wire.fragments import Reassembler
-from wearwire.worker.arrivals import Message
 from wearwire.worker.inbox import STEP_MESSAGES, Inbox
+from wearwire.worker.ingest import Message
 from wearwire.worker.outbox import BrokerOutbox, Outbox, WebhookOutbox
 from wearwire.worker.schedule import Schedule
 from wearwire.worker.worker import Worker

@@ -14,14 +14,15 @@ from wearwire.inference.model import Model
 from wearwire.models import model_file
 from wearwire.models.dataset import Dataset
 from wearwire.models.online import Sums
+from wearwire.models.online.served_risk import errors
 from wearwire.models.training import train
 from wearwire.store import frames, model_groups, versions
 from wearwire.store.database import Store
 from wearwire.store.model_groups import GroupRow
 from wearwire.store.schemas import Schemas
-from wearwire.wire.attribution import as_name
 from wearwire.wire.errors import DataError, WearwireError
 from wearwire.worker.examples import StoredExamples, load_all_examples, rows_for, stored_inputs
+from wearwire.worker.model_group import proba_in_order
 from wearwire.worker.schedule import MOST_EXAMPLES
 
 Mask = NDArray[np.bool_]
@@ -134,11 +135,7 @@ def _dataset(row: GroupRow, inputs: Inputs, seen: StoredExamples, y: Indices, us
 
 
 def _brier(model: Model, row: GroupRow, X: Floats, y: Indices) -> float:
-    identity = np.eye(len(row.classes))
-    columns = [row.code(as_name(name)) for name in model.classes]
-    return float(
-        np.square(model.predict_proba(X) @ identity[columns] - identity[y]).sum(axis=1).mean() / 2
-    )
+    return float(np.square(errors(y, proba_in_order(model, row, X))).sum(axis=1).mean() / 2)
 
 
 def main() -> None:

@@ -1,17 +1,41 @@
-"""The worker's transactions, with no network; the caller says what time it is.
+"""The worker's transactions, with no network. The caller says what time it is.
 
-The order that loses nothing: `step` commits frames, predictions, alerts and cursors together,
-and only then returns the receipts for the caller to send.
+Theory of operation
+-------------------
+`Worker.step` passes some messages through these stages, each of which hands the next a record:
+
+    ingest    ingest.py     messages      -> Ingested   decoded frames, and faults
+    admit     admission.py  Ingested      -> Admitted   new frames in order, and receipts
+    route     registry.py   its frames    -> Chunk      one schema's frames, and their model group
+    record    recording.py  Chunk         -> Recorded   stored frames, and their examples
+    score     scoring.py    Recorded      -> Scored     risks; then the labels are learned
+    alert     alerting.py   Scored        -> alerts, stored for outbox.py to send
+    relabel   relabel.py    labels that came before their readings, or after them
+    commit
+    receipt   replies.py    Admitted, Scored -> Outcome, which the caller publishes
+
+Everything from admit to commit is one transaction. A device deletes a frame only on its receipt,
+and a receipt leaves only after the commit. So a crash at any point loses nothing: the device
+resends, and admission recognises what is already stored.
+
+Workers share a store by partitions of devices, which each holds under a lease. Every write renews
+the lease first and fails if it has been lost, so a stalled worker cannot commit. Steps of different
+workers run side by side. A step that would change what they share (a model group, a feature map,
+another device's labels) rolls back before it has learned anything, and runs again exclusively.
+
+Scoring and learning are `StreamLearner`'s, which `evaluate --stream` drives too. Its state is
+a checkpoint plus a journal (model_group.py), and memory is only a cache of those: after a failed
+transaction the worker discards its memory and loads it again, as it would after a restart.
+
+`Worker.upkeep` does what depends on time and not on a message. service.py calls both.
 """
 
-import json
 import logging
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-import numpy as np
 from sqlalchemy import Connection
 from sqlalchemy.exc import IntegrityError
 
@@ -20,17 +44,16 @@ from wearwire.store.database import Store
 from wearwire.store.gaps import Gap
 from wearwire.store.leases import Lease
 from wearwire.store.schemas import Schemas
-from wearwire.wire import topics
 from wearwire.wire.errors import WearwireError
-from wearwire.wire.receipts import Receipt
-from wearwire.worker import episodes
 from wearwire.worker.admission import Admission, set_aside
-from wearwire.worker.admitted import AdmittedFrame
-from wearwire.worker.arrivals import Arrival, Message, Reader
+from wearwire.worker.alerting import alert
 from wearwire.worker.failures import ModelFailed, blame, report
-from wearwire.worker.registry import GivenModel, NeedsExclusive, Registry
+from wearwire.worker.ingest import Ingest, Ingested, Message
+from wearwire.worker.recording import Tails, record
+from wearwire.worker.registry import GivenModel, Registry
 from wearwire.worker.relabel import Relabelling, reaches_others
-from wearwire.worker.scoring import Chunk, Scored, Tails
+from wearwire.worker.replies import Reply, receipts, risk_messages
+from wearwire.worker.scoring import score
 from wearwire.worker.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -41,11 +64,10 @@ _GAPS_LOGGED_A_MINUTE = 20
 Failed = set[tuple[str, bytes]]
 
 
-@dataclass
-class Outcome:
+class Outcome(NamedTuple):
     """What to publish now that a step has committed, and the messages that it had no room for."""
 
-    replies: list[tuple[str, bytes]] = field(default_factory=list)
+    replies: Sequence[Reply] = ()
     alerts: int = 0
     deferred: Sequence[Message] = ()
 
@@ -57,28 +79,20 @@ class Worker:
         self.partitions: list[int] = []
         self.backlog: set[int] = set()
         self._given = given
-        self._reader = Reader(store, self.schemas)
         self._checkpoint_at = 0.0
         self._readings, self._lag = 0, 0.0
-        self._lease: Lease | None = None
-        self._sound = False
         self._gaps_logged = 0.0, 0
-        self._join()
+        self._join(None)
         self._watched = self.partitions
 
     @property
-    def lease(self) -> Lease:
-        assert self._lease is not None
-        return self._lease
-
-    @property
     def needs_upkeep(self) -> bool:
-        return any(group.needs_refit for group in self.registry)
+        return any(group.learner.needs_refit for group in self.registry)
 
     def step(self, messages: Sequence[Message], now: float) -> Outcome:
         """Store, score and learn from messages, in one transaction.
 
-        After a fault that nobody foresaw it takes fewer, until it has found the one to set aside.
+        After an unexpected error it halves the messages, until it finds the one to quarantine.
         """
         try:
             return self._step(messages, now)
@@ -95,9 +109,8 @@ class Worker:
                     for message in messages:
                         set_aside(db, message, "the worker failed on this; its log says where")
                 return Outcome()
-        outcome = self.step(messages[: len(messages) // 2], now)
-        outcome.deferred = [*outcome.deferred, *messages[len(messages) // 2 :]]
-        return outcome
+        outcome = self.step(messages[: (half := len(messages) // 2)], now)
+        return outcome._replace(deferred=[*outcome.deferred, *messages[half:]])
 
     def upkeep(self, now: float, listening_since: float | None = None) -> None:
         """Call about once a second: leases, checkpoints, refits, silent devices and retention.
@@ -107,7 +120,7 @@ class Worker:
         try:
             self._upkeep(now, listening_since)
         except ModelFailed as failure:
-            report(failure, "the online learner keeps its basis")
+            report(failure, "the online learner keeps its feature map")
             self._upkeep(now, listening_since, refit=False)
 
     def _upkeep(self, now: float, listening_since: float | None, *, refit: bool = True) -> None:
@@ -116,17 +129,17 @@ class Worker:
             self.lease.rebalance(db)
             self.partitions = self.lease.renew(db)
             for group_id, changes in model_groups.adopt_journal(db, self.lease.id).items():
-                self.registry.get(db, group_id).relearn(db, changes)
+                self.registry.get(db, group_id).replay_journal(db, changes)
             self.registry.trim(db)
             due = now >= self._checkpoint_at
             self._checkpoint_at = now + CHECKPOINT_SECONDS if due else self._checkpoint_at
             for group in self.registry:
                 group.sync(db)
-                if refit and group.needs_refit:
+                if refit and group.learner.needs_refit:
                     with blame(group):
                         group.refit(db, now)
                 # A cold stream's first model waits on the counts in a checkpoint.
-                elif due or (group.model is None and group.row.trained_at is None):
+                elif due or (group.learner.model is None and group.row.trained_at is None):
                     group.checkpoint(db)
             here = (settings.stream, self.partitions)
             self.backlog = waiting.due(db, *here, now - settings.gap_wait)
@@ -154,27 +167,25 @@ class Worker:
     @contextmanager
     def transaction(self, *, exclusive: bool) -> Iterator[Connection]:
         """A write under this worker's lease. After a failure, memory is rebuilt from the store."""
-        if not self._sound:
-            self._join()
+        if self._memory_is_stale:
+            self._join(self.lease)
         try:
             with self.store.write(exclusive=exclusive) as db:
                 self.partitions = self.lease.renew(db)
                 yield db
-        except NeedsExclusive:
-            raise
         except BaseException:
-            self._sound = False
+            self._memory_is_stale = True
             raise
 
-    def _join(self) -> None:
+    def _join(self, lease: Lease | None) -> None:
         with self.store.write() as db:
             # Keeping a lease that still holds spares every worker a change of partitions.
-            lease = self._lease
             if lease is None or not lease.holds(db):
                 lease = Lease.take(db, self.settings.stream, self.settings.lease)
             model_groups.disown_journal(db, lease.id)
             self.partitions = lease.renew(db)
-        self._lease, self._sound = lease, True
+        self.lease: Lease = lease
+        self._memory_is_stale = False
         self.registry = Registry(self.schemas, self.settings, self._given, lease.id)
         self._tails = Tails()
 
@@ -182,63 +193,72 @@ class Worker:
         if self.registry.overfull:
             with self.transaction(exclusive=True) as db:
                 self.registry.trim(db)
-        arrivals, deferred = self._reader.read(messages, self.partitions, self.registry.in_memory)
-        exclusive = False
+        ingest = Ingest(self.store, self.schemas, self.registry.in_memory)
+        ingested, exclusive = ingest.read(messages, self.partitions), False
         failed: Failed = set()
         while True:
             try:
-                return replace(self._commit(arrivals, now, failed, exclusive), deferred=deferred)
+                if (outcome := self._commit(ingested, now, failed, exclusive)) is not None:
+                    return outcome
+                exclusive = True
             # Workers that run side by side may both add a subject, or quarantine one message.
-            except (NeedsExclusive, IntegrityError):
+            except IntegrityError:
                 if exclusive:
                     raise
                 exclusive = True
             except ModelFailed as failure:
                 if failure.key in failed:
                     raise
-                report(failure, "a cohort's readings in this step are stored unscored")
+                report(failure, "a model group's readings in this step are stored unscored")
                 failed.add(failure.key)
 
     def _commit(
-        self, arrivals: list[Arrival], now: float, failed: Failed, exclusive: bool
-    ) -> Outcome:
-        outcome, began = Outcome(), time.monotonic()
+        self, ingested: Ingested, now: float, failed: Failed, exclusive: bool
+    ) -> Outcome | None:
+        """Run the stages in one transaction. None, after a rollback, if it must be exclusive."""
+        settings, began = self.settings, time.monotonic()
+        risks: list[Reply] = []
+        raised = 0
         with self.transaction(exclusive=exclusive) as db:
             cursors = spools.Spools(db)
-            admission = Admission(db, cursors, self.schemas, now - self.settings.gap_wait)
-            admission.admit(arrivals, self.backlog, self.partitions)
-            labels = [turn for turn in admission.turns if turn.channel == "labels"]
-            readings = [turn for turn in admission.turns if turn.channel != "labels"]
-            # Nothing in memory may change before it is settled that this step can go through.
-            chunks = self._chunks(db, readings, now, failed, exclusive)
-            if not exclusive and any(map(reaches_others, labels)):
-                raise NeedsExclusive
+            admission = Admission(db, cursors, self.schemas, now - settings.gap_wait)
+            admitted = admission.admit(ingested, self.backlog, self.partitions)
+            labels = [frame for frame in admitted.frames if frame.channel == "labels"]
+            readings = [frame for frame in admitted.frames if frame.channel != "labels"]
+            routed = self.registry.route(db, readings, exclusive)
+            chunks = [
+                c._replace(scorable=False) if c.group.row.key in failed else c for c in routed or ()
+            ]
+            unfitted = [c.group for c in chunks if c.scorable and not c.group.learner.can_score]
+            if not exclusive and (routed is None or unfitted or any(map(reaches_others, labels))):
+                db.rollback()
+                return None
+            for group in unfitted:
+                if group.learner.needs_refit:
+                    with blame(group):
+                        group.refit(db, now)
             relabelling = Relabelling(db, cursors, self.schemas, self.registry, exclusive)
             for chunk in chunks:
                 with blame(chunk.group):
-                    if (scored := chunk.store(db, self._tails)) is not None:
-                        post = bool(self.settings.webhook)
-                        outcome.alerts += episodes.follow(db, chunk, scored, now, post)
-                subjects.save(db, chunk.subjects)
-                relabelling.catch_up(chunk)
-                outcome.replies += self._risk_messages(chunk, scored)
+                    recorded = record(db, chunk, self._tails)
+                    if (scored := score(db, recorded)) is not None:
+                        raised += alert(db, recorded, scored, now, bool(settings.webhook))
+                subjects.save(db, recorded.subjects.values())
+                relabelling.apply_early(recorded)
+                risks += risk_messages(recorded, scored, settings.publish_risks)
             if labels:
                 relabelling.receive(labels)
-            if admission.heard:
-                alerts.end_silence(db, {s.device_id for s in admission.heard if s.silent}, now)
-                spools.mark_seen(db, {spool.device_id for spool in admission.heard}, now)
+            if admitted.heard:
+                alerts.end_silence(db, {s.device_id for s in admitted.heard if s.silent}, now)
+                spools.mark_seen(db, {spool.device_id for spool in admitted.heard}, now)
             cursors.save()
-        self.backlog = admission.backlog
-        for gap in admission.gaps:
+        self.backlog = admitted.backlog
+        for gap in admitted.gaps:
             self._log_gap(gap, now)
-        self._readings += sum(len(turn.batch) for turn in readings)
+        self._readings += sum(len(frame.batch) for frame in readings)
         committed = now + time.monotonic() - began
-        self._lag = max([self._lag, *(committed - turn.received_at for turn in readings)])
-        outcome.replies[:0] = [
-            (topics.down(origin.stream, origin.device), _spell(receipt, origin.channel))
-            for (origin, _), receipt in admission.receipts.items()
-        ]
-        return outcome
+        self._lag = max([self._lag, *(committed - frame.received_at for frame in readings)])
+        return Outcome([*receipts(admitted), *risks], raised, ingested.deferred)
 
     def _log_gap(self, gap: Gap, now: float) -> None:
         """A few a minute, since a restored store has a gap for every device."""
@@ -251,57 +271,3 @@ class Worker:
                 "`wearwire status` lists all that it lacks",
                 gap,
             )
-
-    def _chunks(
-        self,
-        db: Connection,
-        turns: list[AdmittedFrame],
-        now: float,
-        failed: Failed,
-        exclusive: bool,
-    ) -> list[Chunk]:
-        """Frames that share a stream and a schema, with each spool's frames still in order."""
-        batches: list[list[AdmittedFrame]] = []
-        open_batch: dict[tuple[str, bytes], int] = {}
-        last_batch: dict[int, int] = {}
-        for turn in turns:
-            key = (turn.spool.stream, turn.batch.schema.digest)
-            if open_batch.get(key, -1) < last_batch.get(turn.spool.id, 0):
-                open_batch[key] = len(batches)
-                batches.append([])
-            batches[open_batch[key]].append(turn)
-            last_batch[turn.spool.id] = open_batch[key]
-        chunks = []
-        for some in batches:
-            group_id, scorable = self.registry.place(
-                db, some[0].spool.stream, some[0].batch, exclusive
-            )
-            group = self.registry.get(db, group_id)
-            scorable &= group.row.key not in failed
-            if scorable and group.needs_basis:
-                if not exclusive:
-                    raise NeedsExclusive
-                if group.learner is not None:
-                    with blame(group):
-                        group.refit(db, now)
-            chunks.append(Chunk(group, scorable, some))
-        return chunks
-
-    def _risk_messages(self, chunk: Chunk, scored: Scored | None) -> Iterator[tuple[str, bytes]]:
-        for index, turn in enumerate(chunk.turns):
-            if turn.channel != "json" and not self.settings.publish_risks:
-                continue
-            risks, classes = np.full((2, len(turn.batch)), None)
-            if scored is not None:
-                own = slice(*np.searchsorted(scored.turns, [index, index + 1]))
-                rows, known = scored.rows[own], ~np.isnan(scored.risks[own])
-                risks[rows[known]], classes[rows] = scored.risks[own][known], scored.predicted[own]
-            spool = turn.spool
-            version = chunk.group.row.model_version if chunk.scorable else None
-            body = {"epoch": spool.epoch, "seq": turn.seq, "risks": risks.tolist()}
-            body |= {"classes": classes.tolist(), "model": version}
-            yield topics.risk(spool.stream, spool.device), json.dumps(body).encode()
-
-
-def _spell(receipt: Receipt, channel: str) -> bytes:
-    return receipt.to_json() if channel == "json" else receipt.to_bytes()

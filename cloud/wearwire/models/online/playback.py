@@ -35,11 +35,10 @@ class _ArrayHistory:
         enough = np.flatnonzero(held[::-1].cumsum()[::-1] >= examples)
         return since + int(enough.max(initial=0))
 
-    def with_categories(self, inputs: Inputs, examples: int, since: int) -> Inputs:
-        return inputs
-
-    def latest(self, inputs: Inputs, examples: int, since: int) -> Floats:
-        return self.X[since * self.size :]
+    def latest(
+        self, inputs: Inputs, examples: int, since: int, *, new_categories: bool
+    ) -> tuple[Inputs, Floats]:
+        return inputs, self.X[since * self.size :]
 
     def labelled(self, inputs: Inputs, since: int) -> Iterator[tuple[Floats, Codes]]:
         yield self.X[since * self.size :], self.y[since * self.size :]

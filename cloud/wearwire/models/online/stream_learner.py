@@ -44,11 +44,13 @@ class History(Protocol):
     def first_frame(self, examples: int, since: int) -> int:
         """Where the latest frames that have a label hold this many examples, or else `since`."""
 
-    def with_categories(self, inputs: Inputs, examples: int, since: int) -> Inputs:
-        """The inputs, with the categories that this many of the latest examples show."""
+    def latest(
+        self, inputs: Inputs, examples: int, since: int, *, new_categories: bool
+    ) -> tuple[Inputs, Floats]:
+        """At least this many of the latest examples, or all, oldest first, and their inputs.
 
-    def latest(self, inputs: Inputs, examples: int, since: int) -> Floats:
-        """The latest examples, oldest first: at least this many, or all."""
+        With `new_categories`, the inputs take the categories that these examples show.
+        """
 
     def labelled(self, inputs: Inputs, since: int) -> Iterable[tuple[Floats, Codes]]:
         """Every example that has a label, with the label that stands now, a part at a time."""
@@ -87,7 +89,6 @@ class StreamLearner:
     """
 
     elm: OnlineELM
-    _inputs: DriftMonitor
 
     def __init__(
         self,
@@ -103,7 +104,7 @@ class StreamLearner:
         self.started = self.unsaved = False
         self.since, self.drifted_at = 0, -np.inf
         self._drift: str | None = None
-        self._examples = self._scored = self._judged = 0
+        self._examples = 0
         self._load_record({})
 
     def set_classes(self, classes: Sequence[str], positive: int | None) -> None:
@@ -121,7 +122,8 @@ class StreamLearner:
     def start(self, inputs: Inputs, X: Floats) -> None:
         """Fit a feature map on these examples, with nothing learned under it."""
         self._use(FeatureMap.fit(inputs, X, self._kind, self._seed), Sums())
-        self._inputs = DriftMonitor(INPUTS, self._inputs.block)
+        # Go on exactly as another worker will when it restores this state.
+        self._load_record(self.record())
         self.unsaved = True
 
     @one_thread
@@ -202,12 +204,10 @@ class StreamLearner:
             self.since = history.first_frame(self._examples_to_keep(cause), self.since)
         elif not self.needs_refit:
             return cause
-        recent = MAP_EXAMPLES, self.since
-        old = self.feature_map.inputs
-        inputs = self.model.inputs if self.model else history.with_categories(old, *recent)
-        X = history.latest(inputs, *recent)[-MAP_EXAMPLES:]
+        inputs = self.model.inputs if self.model else self.feature_map.inputs
+        inputs, X = history.latest(inputs, MAP_EXAMPLES, self.since, new_categories=not self.model)
         # Retention may have left nothing to fit on. Such a map soon counts as stale.
-        self.start(inputs, X if len(X) else np.zeros((1, *inputs.shape)))
+        self.start(inputs, X[-MAP_EXAMPLES:] if len(X) else np.zeros((1, *inputs.shape)))
         for X, y in history.labelled(inputs, self.since):
             self.elm.learn(X, y)
         return cause
@@ -259,6 +259,7 @@ class StreamLearner:
         self._served = ServedRisk(record.get("blend"))
         self._inputs = DriftMonitor(INPUTS, **record.get("inputs", {}))
         self._error = DriftMonitor(ERROR, **record.get("error", {}))
+        self._scored = self._judged = 0
 
     def _threshold(self) -> float | None:
         """Between two classes: the batch model's threshold, or without one the base rate."""
