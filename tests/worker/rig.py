@@ -95,7 +95,7 @@ class Rig:
         queue, replies = [Message(*message, self.now) for message in messages], []
         while queue or self.worker.backlog:
             outcome = self.worker.step(queue, self.now)
-            queue, replies = outcome.deferred, replies + outcome.replies
+            queue, replies = outcome.deferred, [*replies, *outcome.replies]
         return replies
 
     def send(self, batches, first=0, device="bed-1", stream="default", epoch=7):

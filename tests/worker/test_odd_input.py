@@ -175,3 +175,10 @@ def test_an_input_of_the_model_is_never_learned_as_its_label(start, tmp_path, ca
     found = rig.status()
     assert (found["readings"], found["unscored"], found["learned"]) == (40, 40, 0)
     assert "--no-label" in caplog.text
+
+
+def test_the_log_names_a_column_that_the_model_cannot_read_but_no_cell(start, model_path, caplog):
+    rig = start(model=model_path)
+    rig.send_json({"pulse": "123 bpm", "spo2": 97})
+    assert rig.status()["unscored"] == 1
+    assert ("'pulse' as numbers" in caplog.text, "123 bpm" in caplog.text) == (True, False)

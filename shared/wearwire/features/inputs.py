@@ -87,10 +87,11 @@ class Inputs:
         """Raise ModelMismatch unless readings like these can be scored.
 
         A word such as `error` in place of a number is a missing cell. `72 bpm` says more than that.
+        The error quotes no cell, since a worker logs it.
         """
         for name, word in self._unread(batch):
             if hides_a_value(word):
-                raise ModelMismatch(f"the model reads {name!r} as numbers, but it holds {word!r}")
+                raise ModelMismatch(f"the model reads {name!r} as numbers, but it holds text")
 
     def check_values(self, batch: Batch) -> list[str]:
         """Like `check`, for a whole file, in which a column of words cannot be one of numbers.
