@@ -230,10 +230,9 @@ def _log_quarantine(_period: float) -> None:
 
 
 def _as_waiting(spool: SpoolRow, arrival: Arrival) -> WaitingFrame:
-    content, received_at = arrival.content, arrival.message.received_at
-    kept = (content.schema.digest, arrival.frame) if isinstance(content, Batch) else (None, b"")
-    channel = arrival.origin.channel
-    return WaitingFrame(spool.id, arrival.seq, channel, *kept, arrival.fingerprint, received_at)
+    digest = arrival.content.schema.digest if isinstance(arrival.content, Batch) else None
+    sent = arrival.frame if digest else b"", arrival.fingerprint, arrival.message.received_at
+    return WaitingFrame(spool.id, arrival.seq, arrival.origin.channel, digest, *sent)
 
 
 def _authorization_error(spool: SpoolRow, labels: Batch) -> str | None:

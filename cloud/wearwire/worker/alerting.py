@@ -52,9 +52,9 @@ def alert(db: Connection, recorded: Recorded, scored: Scored, now: float, post: 
                 continue
             spool, seq = recorded.frames[frame_id][:2]
             subject.episode = key = f"risk/{spool.id}/{seq}/{row}"
-            whose = spool.stream, spool.device, subject.name
-            reading = subject.id, frame_id, row, float(examples.seconds[at])
-            opened[at] = NewAlert(key, "risk", *whose, now, *reading, risks[position], threshold)
+            about = key, "risk", spool.stream, spool.device, subject.name, now, subject.id
+            seconds = float(examples.seconds[at])
+            opened[at] = NewAlert(*about, frame_id, row, seconds, risks[position], threshold)
     if onsets := sorted(opened):
         typical, names = group.learner.feature_map.typical, examples.inputs.names
         reasons = weighed_most(group.served_risk, examples.X[onsets], typical, names)

@@ -46,7 +46,7 @@ class StoredExamples(NamedTuple):
         return list(zip(self.frame_ids.tolist(), self.rows.tolist(), strict=True))
 
     def take(self, rows: NDArray[Any]) -> "StoredExamples":
-        return self._make(array[rows] for array in self)
+        return StoredExamples._make(array[rows] for array in self)
 
 
 def load_examples(

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from wearwire.estimators.ridge_sums import Codes
 from wearwire.features.inputs import Floats, Indices, Inputs
 from wearwire.inference.model import Model
 from wearwire.models import model_file
@@ -134,7 +135,7 @@ def _dataset(row: GroupRow, inputs: Inputs, seen: StoredExamples, y: Indices, us
     return data.take(order[use[order]])
 
 
-def _brier(model: Model, row: GroupRow, X: Floats, y: Indices) -> float:
+def _brier(model: Model, row: GroupRow, X: Floats, y: Codes) -> float:
     return float(np.square(errors(y, proba_in_order(model, row, X))).sum(axis=1).mean() / 2)
 
 

@@ -73,6 +73,9 @@ class Outcome(NamedTuple):
 
 
 class Worker:
+    lease: Lease
+    _memory_is_stale: bool
+
     def __init__(self, store: Store, settings: Settings, given: GivenModel | None = None) -> None:
         self.store, self.settings = store, settings
         self.schemas = Schemas()
@@ -184,8 +187,7 @@ class Worker:
                 lease = Lease.take(db, self.settings.stream, self.settings.lease)
             model_groups.disown_journal(db, lease.id)
             self.partitions = lease.renew(db)
-        self.lease: Lease = lease
-        self._memory_is_stale = False
+        self.lease, self._memory_is_stale = lease, False
         self.registry = Registry(self.schemas, self.settings, self._given, lease.id)
         self._tails = Tails()
 
