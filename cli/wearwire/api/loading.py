@@ -108,7 +108,7 @@ def resolve(source: Source, more: Mapping[str, Any]) -> tuple[str | Path | DataF
     """What to open, and how: loaded data's options, under the spec file's, under the rest."""
     options = DataOptions()
     if isinstance(source, Data):
-        source, options = source.source, source.options
+        options, source = source.options, source.source
     given = {name: value for name, value in more.items() if value is not None}
     for fields in (read_spec(given.pop("spec")) if "spec" in given else {}, option_fields(given)):
         overruled: dict[str, Any] = {"no_label": False} if "label" in fields else {}

@@ -40,8 +40,9 @@ def api_options(function: Command) -> Callable[..., Decorator]:
 
 def variable_option(flag: str, text: str, **more: Any) -> Decorator:
     """An option that the variable WEARWIRE_NAME can set too."""
-    variable = f"WEARWIRE_{parameter_of(flag).upper()}"
-    return click.option(flag, help=text, **{"envvar": variable, "show_envvar": True} | more)
+    more.setdefault("envvar", f"WEARWIRE_{parameter_of(flag).upper()}")
+    more.setdefault("show_envvar", True)
+    return click.option(flag, help=text, **more)
 
 
 json_option = click.option(
