@@ -60,7 +60,7 @@ def test_numbers_never_become_categories_in_silence(column):
     levels = column(["0", "1", "2", "3+"] * 3)
     assert levels.schema["x"].categories == ("0", "1", "2", "3+")
     assert "'3+' (line 5)" in levels.warnings[0]
-    assert "carry a unit" in column([f"{60 + n} bpm" for n in range(9)] * 2).warnings[0]
+    assert "carry a unit" in column([f"${60 + n}" for n in range(9)] * 2).warnings[0]
 
 
 def test_stray_spaces_make_no_second_category(table):

@@ -116,7 +116,7 @@ def test_empty_objects_and_lists_are_missing_cells(table):
 
 
 def test_a_line_that_is_no_json_is_named(table):
-    with pytest.raises(DataError, match="line 3: not valid JSON at '// end'"):
+    with pytest.raises(DataError, match="line 3 is not valid JSON at '// end'"):
         table('{"a": 1}\n{"a": 2}\n// end\n', "data.jsonl")
 
 
@@ -221,6 +221,24 @@ def test_values_beyond_an_instruments_range_stay_its_extremes(table):
     mmol = table("x;n\n" + "2,2 LO 5,5 HI 22,2 >30,5 7 9 ".replace(" ", ";0\n"))
     assert mmol.read()["x"].tolist() == [2.2, 2.1, 5.5, 30.6, 22.2, 30.5, 7, 9]
     assert len(mmol.warnings) == 3
+
+
+@pytest.mark.parametrize("unit", [" bpm", "kg", " °C", " mg/dL", " Years", " m"])
+def test_numbers_that_carry_one_unit_are_numbers(table, unit):
+    records = [{"x": x, "n": 0} for x in (f"70.5{unit}", "--", f"61{unit}", "80")]
+    as_file = table(lines(*records), "data.jsonl").read()
+    for batch in (as_file, parse_json(json.dumps(records).encode()).batch):
+        np.testing.assert_array_equal(batch["x"], [70.5, np.nan, 61, 80])
+        assert batch.schema["x"].unit == unit.strip()
+
+
+def test_units_are_never_mixed_and_a_stage_is_no_measure(table):
+    weights = "".join(f"{60 + n} kg,0\n" for n in range(8))
+    with pytest.raises(DataError, match="line 10: 'x' mixes the units kg and lb"):
+        table(f"x,n\n{weights}154 lb,0\n")
+    for levels in ("1a 2a 3a", "500mg 1kg"):
+        found = table("x,n\n" + levels.replace(" ", ",0\n") + ",0\n")
+        assert found.schema["x"].kind is Kind.CATEGORY
 
 
 def test_a_count_to_date_is_a_feature():

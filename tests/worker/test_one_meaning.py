@@ -16,7 +16,7 @@ from wearwire.device import Device
 from wearwire.replay.label_file import LabelFile
 from wearwire.tables import DataOptions, open_table
 from wearwire.wire.batch import Batch
-from wearwire.wire.errors import DataError
+from wearwire.wire.errors import DataError, ModelMismatch
 from wearwire.wire.json_message import parse_json
 from wearwire.wire.schema import Role
 
@@ -125,6 +125,19 @@ def test_a_model_is_not_given_twelve_steps_for_twelve_thousand(trained):
         risks_of(model, path)
     active, idle = risks_of(model, ww.load(path, decimal=","))
     assert active < 0.1 < 0.9 < idle
+
+
+def test_a_model_takes_the_unit_that_it_learned_and_no_other(start, tmp_path):
+    rows = "".join(f"{50 + n}.5 kg,{'yes' if n > 20 else 'no'}\n" for n in range(40))
+    (tmp_path / "train.csv").write_text(f"weight,label\n{rows}")
+    ww.train(tmp_path / "train.csv", "logistic").save(model := tmp_path / "model")
+    scored = publish(start(model=model), [{"weight": w} for w in ("60 kg", 60, "132 lb")])
+    with_unit, plain, *others = scored["batch_risk"]
+    assert with_unit == plain < 0.5
+    assert np.isnan(others).all()
+    (tmp_path / "pounds.csv").write_text("weight\n132 lb\n")
+    with pytest.raises(ModelMismatch, match="in kg, but it is in lb"):
+        risks_of(model, tmp_path / "pounds.csv")
 
 
 def test_a_file_of_labels_is_read_as_a_label_column_is(tmp_path):

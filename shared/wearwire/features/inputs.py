@@ -15,7 +15,7 @@ from wearwire.wire.errors import DataError, ModelMismatch
 from wearwire.wire.limits import MAX_ROWS
 from wearwire.wire.names import find_name
 from wearwire.wire.schema import Kind, Schema
-from wearwire.wire.spelling import beyond_range, hides_a_value, is_gap, read_number
+from wearwire.wire.spelling import beyond_range, hides_a_value, is_gap, read_number, unit_key
 
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.integer[Any]]
@@ -42,6 +42,7 @@ class Inputs:
 
     `missing` holds each (column, number) that stands for a missing cell. `extremes` holds each
     numeric column's lowest and highest value in training, which `Low` and `High` are read as.
+    `units` holds each (column, unit) that training knew.
     """
 
     names: tuple[str, ...]
@@ -51,6 +52,7 @@ class Inputs:
     max_gap: float | None = None
     missing: tuple[tuple[str, float], ...] = ()
     extremes: tuple[tuple[str, float, float], ...] = field(default=(), compare=False)
+    units: tuple[tuple[str, str], ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         if not self.names:
@@ -71,12 +73,13 @@ class Inputs:
         categories = tuple(_commonest(batch, c.name) if c.kind in WORDS else None for c in features)
         numeric = (c.name for c in features if c.kind not in WORDS)
         extremes = tuple((name, *ends) for name in numeric if (ends := _extremes(batch, name)))
+        units = tuple((column.name, column.unit) for column in features if column.unit)
         if window is None:
             if stride not in (None, 1):
                 raise DataError("--stride needs --window")
-            return cls(names, categories, extremes=extremes)
+            return cls(names, categories, extremes=extremes, units=units)
         stride = max(1, window // 4) if stride is None else stride
-        return cls(names, categories, window, stride, usual_gap(batch), extremes=extremes)
+        return cls(names, categories, window, stride, usual_gap(batch), (), extremes, units)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -127,6 +130,10 @@ class Inputs:
             more = f" and {len(absent) - 5} more" * (len(absent) > 5)
             listed = ", ".join(map(repr, absent[:5]))
             raise ModelMismatch(f"the data lacks columns that the model reads: {listed}{more}")
+        for name, unit in self.units:
+            given = schema[found[name] or name].unit
+            if given and unit_key(given) != unit_key(unit):
+                raise ModelMismatch(f"the model reads {name!r} in {unit}, but it is in {given}")
         return [name for name in found.values() if name is not None]
 
     def examples(self, batch: Batch, position: int = 0, skip: int = 0) -> Examples:

@@ -58,8 +58,8 @@ class TableBuilder:
         if time is not None and time in self._named("keep"):
             self._copy_time(time)
         columns = tuple(
-            Column(self.names[n], typed.kind, self.roles.get(n, Role.FEATURE), typed.categories)
-            for n, typed in self.typed.items()
+            Column(self.names[n], t.kind, self.roles.get(n, Role.FEATURE), t.categories, t.unit)
+            for n, t in self.typed.items()
         )
         return StoredTable(
             self.engine,

@@ -7,12 +7,13 @@ from collections import Counter
 from wearwire.tables.files import natural
 from wearwire.tables.formats.part import Declared
 from wearwire.tables.formulas import unguard
+from wearwire.tables.numbers import MIN_MEASURES
 from wearwire.wire.classes import conventional, meanings, names_no_class
 from wearwire.wire.schema import Role
 from wearwire.wire.spelling import BLANKS, MISSING, MISSING_NAMES, is_gap
 
-MEASURE = re.compile(r"[$€£]\s?[-\d.,]+|[-+]?[\d.,]+\s?[^\d.,+-]{1,8}")
-MIN_MEASURES = 8
+# Money, and numbers with a unit that `wire.spelling` does not know.
+AMOUNT = re.compile(r"[$€£]\s?[-\d.,]+|[-+]?[\d.,]+\s?[^\d.,+-]{1,8}")
 
 
 def missing_words(declared: Declared | None, verbatim: bool) -> tuple[str, ...]:
@@ -41,7 +42,7 @@ def categorize(
     values = {raw: value for raw, value in values.items() if value not in missing}
     if not declared and not verbatim:
         values = _merged(name, values, spellings, notes)
-        if len(others) >= MIN_MEASURES and all(map(MEASURE.fullmatch, others)):
+        if len(others) >= MIN_MEASURES and all(map(AMOUNT.fullmatch, others)):
             notes.append(
                 f"{name!r} is read as categories, since its numbers carry a unit, as in "
                 f"{others[0]!r}; move the unit to the header"

@@ -1,5 +1,6 @@
 """Columns of numbers: which mark is the decimal one, and what the words among them stand for."""
 
+import re
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -15,15 +16,19 @@ from wearwire.wire.spelling import (
     BLANKS,
     GAPS,
     LIMIT_SIGN,
+    MEASURE,
     NUMBERS,
     SURELY_COMMA,
     SURELY_POINT,
     Shape,
     is_gap,
+    unit_key,
 )
 
 EITHER = (Shape.POINT_OR_GROUPED, Shape.COMMA_OR_GROUPED)
 MAX_CHOICE_SPELLINGS = 300
+# Fewer different amounts, such as 500 mg and 1 g, serve as categories.
+MIN_MEASURES = 8
 
 
 def decimal_marks(profiles: list[ColumnProfile]) -> set[str]:
@@ -54,6 +59,32 @@ def lists_choices(grid: TextRows, n: int, profile: ColumnProfile) -> bool:
     met = later.intersection(codes[0] for codes in lists)
     # Halves, as in 1,5 and 2,5, rise too.
     return rising and later != {"5"} and 2 * len(met) >= len(later)
+
+
+def shared_unit(cells: Cells, grid: TextRows, n: int, profile: ColumnProfile) -> str | None:
+    """The unit that most of a column's words carry, as in `60 bpm`. Several units are an error."""
+    words = profile.get(Shape.WORD)
+    if not words or (words.spellings < MIN_MEASURES and not re.search(r"\d", words.example)):
+        return None
+    text, pattern = trimmed(grid.cells[n]), literal(f"^{MEASURE}$")
+    found = grid.engine.run(f"""
+        SELECT regexp_replace(text, {pattern}, '\\2\\3') AS unit, sum(n), count(*), min(pos)
+        FROM (SELECT {text} AS text, count(*) AS n, min(pos) AS pos FROM {grid.relation} GROUP BY 1)
+        WHERE regexp_full_match(text, {pattern}) GROUP BY unit ORDER BY min(pos)""")
+    if 2 * sum(row[1] for row in found) <= words.cells:
+        return None
+    unit: str = found[0][0]
+    other = next((row for row in found if unit_key(row[0]) != unit_key(unit)), None)
+    if other and sum(row[2] for row in found) >= MIN_MEASURES:
+        raise DataError(
+            f"{cells.name}, {cells.place(other[3])}: {cells.names[n]!r} mixes the units {unit} and "
+            f"{other[0]}; convert them to one, or name the column in --drop or --category"
+        )
+    return None if other else unit
+
+
+def without_unit(cell: str) -> str:
+    return f"regexp_replace({trimmed(cell)}, {literal(f'^{MEASURE}$')}, '\\1')"
 
 
 @dataclass(frozen=True)

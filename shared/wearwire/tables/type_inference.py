@@ -1,13 +1,19 @@
 """From a column's text to its kind, and to the SQL that converts it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from wearwire.tables.categories import categorize, missing_words
 from wearwire.tables.dates import has_dotted_dates, read_dates
 from wearwire.tables.engine import literals
 from wearwire.tables.formulas import unguarded
 from wearwire.tables.loading import Cells
-from wearwire.tables.numbers import NumberColumn, decimal_marks, lists_choices
+from wearwire.tables.numbers import (
+    NumberColumn,
+    decimal_marks,
+    lists_choices,
+    shared_unit,
+    without_unit,
+)
 from wearwire.tables.options import DataOptions
 from wearwire.tables.profile import (
     DATE_SHAPES,
@@ -36,6 +42,7 @@ class TypedColumn:
     distinct: int
     categories: tuple[str, ...] = ()
     clock: bool = False
+    unit: str | None = None
 
 
 class TypeInference:
@@ -57,19 +64,32 @@ class TypeInference:
 
     def decide(self, columns: list[int]) -> dict[int, TypedColumn]:
         profiles = self.grid.profiles(columns)
+        units = self._take_off_units(profiles)
         if not self.options.decimal:
             self._choices |= {n for n in columns if lists_choices(self.grid, n, profiles[n])}
         self._marks |= decimal_marks([profiles[n] for n in columns if n not in self._choices])
         self._european |= any(map(has_dotted_dates, profiles.values()))
         decided = {n: self._scalar(n, profiles[n]) for n in columns}
         spellings = self.grid.spellings([n for n in columns if decided[n] is None])
-        return {n: decided[n] or self._category(n, spellings[n]) for n in columns}
+        typed = {n: decided[n] or self._category(n, spellings[n]) for n in columns}
+        return typed | {n: replace(typed[n], unit=unit) for n, unit in units.items()}
 
     def reconsider(self, n: int) -> TypedColumn:
         """A column that was read as the label has turned out to be none."""
         del self.roles[n]
         self.notes = [note for note in self.notes if not note.startswith(repr(self.cells.names[n]))]
         return self.decide([n])[n]
+
+    def _take_off_units(self, profiles: dict[int, ColumnProfile]) -> dict[int, str]:
+        """The columns that hold numbers once their unit is off, which from now on it is."""
+        units = {}
+        for n in sorted(profiles.keys() - self.roles.keys() - self._verbatim):
+            if unit := shared_unit(self.cells, self.grid, n, profiles[n]):
+                cells = {**self.grid.cells, n: without_unit(self.grid.cells[n])}
+                bare = replace(self.grid, cells=cells)
+                if self._holds_numbers(n, profile := bare.profiles([n])[n]):
+                    self.grid, profiles[n], units[n] = bare, profile, unit
+        return units
 
     def _scalar(self, n: int, profile: ColumnProfile) -> TypedColumn | None:
         """The column as numbers, dates or free text; None if it holds categories."""

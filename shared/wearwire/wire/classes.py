@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from wearwire.wire.names import words
-from wearwire.wire.spelling import NAMED_GAPS, is_gap, read_measurement, read_number
+from wearwire.wire.spelling import NAMED_GAPS, is_gap, read_measurement, read_number, split_unit
 
 # The (negative, positive) classes that a stream is taken to have once it has sent one of them.
 PAIRS = (("0", "1"), ("no", "yes"), ("false", "true"), ("negative", "positive"))
@@ -90,6 +90,10 @@ class Categories:
     def __init__(self, known: Sequence[str]) -> None:
         self._exact = {text: code for code, text in enumerate(known)}
         self._codes = {_key(text): code for text, code in reversed(self._exact.items())}
+        # `5 mg` in a message is stored as the number 5.
+        amounts = [(str(m[0]), code) for code, text in enumerate(known) if (m := split_unit(text))]
+        if len(dict(amounts)) == len(amounts):
+            self._codes = {_key(amount): code for amount, code in amounts} | self._codes
         truths = [truth(text) for text in known]
         if truths in ([False, True], [True, False]):
             self._codes |= dict.fromkeys(TRUE, truths.index(True))

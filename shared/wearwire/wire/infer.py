@@ -24,7 +24,9 @@ from wearwire.wire.spelling import (
     is_gap,
     read_number,
     shape_of,
+    split_unit,
     stands_for_a_number,
+    unit_key,
 )
 from wearwire.wire.time_units import TIME_UNITS, unit_since_1970
 from wearwire.wire.times import read_moment
@@ -123,6 +125,9 @@ def _infer_column(key: str, cells: list[Any], before: Column | None, measured: b
     role, was = key_role(key), before.kind if before else None
     if not present:
         return before or Column(key, Kind.NUMBER, role)
+    if role is Role.FEATURE and (unit := _unit(present)):
+        same = before and before.unit and unit_key(before.unit) == unit_key(unit)
+        return before if before and same else Column(key, Kind.NUMBER, role, unit=unit)
     kind, dated = _infer_kind(present, role, was, measured)
     # As in a file, dates are stored but are no features.
     if (dated and role is Role.FEATURE) or (role is Role.TIME and kind is Kind.TEXT):
@@ -130,6 +135,19 @@ def _infer_column(key: str, cells: list[Any], before: Column | None, measured: b
     elif before is not None and kind is was and role is not Role.TIME:
         return before
     return before if before and kind is was and role is before.role else Column(key, kind, role)
+
+
+def _unit(cells: list[Any]) -> str | None:
+    """The one unit that these cells carry, if they hold nothing but numbers and gaps."""
+    units = {}
+    for text in cells:
+        if not isinstance(text, str):
+            continue
+        if measure := split_unit(text):
+            units[unit_key(measure[1])] = measure[1]
+        elif not is_gap(text) and read_number(text) is None:
+            return None
+    return units.popitem()[1] if len(units) == 1 else None
 
 
 def _infer_kind(

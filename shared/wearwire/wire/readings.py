@@ -25,6 +25,8 @@ from wearwire.wire.spelling import (
     is_gap,
     read_number,
     shape_of,
+    split_unit,
+    unit_key,
 )
 from wearwire.wire.times import read_clock, read_moment
 
@@ -103,6 +105,8 @@ def _convert(cell: Any, column: Column, strict: bool) -> Any:
     if isinstance(cell, str) and kind not in (Kind.TEXT, Kind.CATEGORY):
         if kind is Kind.TIMESTAMP:
             cell = read_moment(cell) if len(cell) <= MAX_VALUE_CHARACTERS else None
+        elif column.unit and (measure := split_unit(cell)):
+            cell = measure[0] if unit_key(measure[1]) == unit_key(column.unit) else None
         else:
             cell = read_seconds(cell) if column.role is Role.TIME else as_number(cell)
         if cell is None and (strict or column.role is Role.TIME) and not is_gap(given):

@@ -34,6 +34,12 @@ BELOW_RANGE = "(?i:lo|low|below range|under range)"
 ABOVE_RANGE = "(?i:hi|high|above range|over range)"
 # Two numbers in one cell, as a blood pressure is written. The first is too large for a day.
 PAIR = r"([4-9]\d|[1-3]\d\d) ?/ ?(\d{2,3})(?: ?mm ?Hg)?"
+# A number and its unit. A lone letter needs a space before it, since `2b` is a stage.
+MEASURE = (
+    r"([-+]?\d[\d.,]*)(?: ?([°º] ?[CF]?|[a-zA-Zµμ]*/[a-zA-Zµμ]+[\d²]?|(?i:bpm|brpm|rpm|mm ?Hg"
+    r"|kPa|[kmµμ]g|mcg|lbs?|oz|[kcm]m|mi|ft|m[LVs]|k?cal|k?Hz|dB|IU|secs?|mins?|minutes?|hrs?"
+    r"|hours?|days?|weeks?|months?|years?|yrs?|steps))| ([CFghLmsVW]))"
+)
 
 
 class Shape(StrEnum):
@@ -130,6 +136,25 @@ def read_measurement(text: str) -> int | float | None:
     """Like `read_number`, for a column known to hold numbers: there `<40` is its limit, 40."""
     number = read_number(text)
     return read_number(re.sub(LIMIT_SIGN, "", text)) if number is None else number
+
+
+@lru_cache(4096)
+def split_unit(text: str) -> tuple[int | float, str] | None:
+    """The number in trimmed text that ends in a unit, and that unit.
+
+    >>> split_unit("70,5 kg"), split_unit("2b")
+    ((70.5, 'kg'), None)
+    """
+    found = len(text) <= MAX_VALUE_CHARACTERS and re.fullmatch(MEASURE, text, re.ASCII)
+    if not found or (number := read_number(found[1])) is None:
+        return None
+    return number, found[2] or found[3]
+
+
+def unit_key(unit: str) -> str:
+    """Equal for the spellings of one unit, such as `Years` and `year`."""
+    key = unit.lower().replace(" ", "")
+    return key.removesuffix("s") if len(key) > 2 else key
 
 
 def beyond_range(text: str) -> int:

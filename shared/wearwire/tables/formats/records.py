@@ -163,8 +163,11 @@ def _check_syntax(file: InputFile, text: str) -> None:
         while start := visible.search(text, end):
             end = decoder.raw_decode(text, start.start())[1]
     except json.JSONDecodeError as error:
-        found = error.doc[error.pos : error.pos + 20].partition("\n")[0]
-        raise DataError(f"{file.name}, line {error.lineno}: not valid JSON at {found!r}") from error
+        found = error.doc[error.pos : error.pos + 20].strip().partition("\n")[0]
+        fault = (
+            f"line {error.lineno} is not valid JSON at {found!r}" if found else "it is cut short"
+        )
+        raise DataError(f"{file.name} cannot be read: {fault}") from error
 
 
 def _opened(path: Keys, shape: Any) -> Iterator[tuple[Keys, Any]]:
