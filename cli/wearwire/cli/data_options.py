@@ -13,7 +13,6 @@ from wearwire.cli.output import cell, note
 Options = dict[str, Any]
 
 MANY: dict[str, Any] = {"multiple": True}
-COUNT: dict[str, Any] = {"type": click.IntRange(min=1)}
 OPTIONS: dict[str, tuple[str | None, str, dict[str, Any]]] = {
     "--label": ("COL", "The classes. Default: the last column, if it looks like classes.", {}),
     "--no-label": (None, "The table has no label.", {"is_flag": True, "default": None}),
@@ -27,8 +26,14 @@ OPTIONS: dict[str, tuple[str | None, str, dict[str, Any]]] = {
     "--category": ("COL", "Read a column as categories, just as spelled. Repeatable.", MANY),
     "--missing": ("COL=VALUE", "A code for a missing cell; * is every feature. Repeatable.", MANY),
     "--where": ("EXPR", "Keep the rows for which this SQL condition holds.", {}),
-    "--window": ("N", "Models read windows of N consecutive rows.", COUNT),
-    "--stride": ("N", "Rows from one window to the next.", COUNT),
+    "--window": ("SPAN", "Models read windows of so many rows, or of a time such as 4s.", {}),
+    "--stride": ("SPAN", "Rows, or a time such as 500ms, from one window to the next.", {}),
+    "--horizon": ("SPAN", "Predict an episode that begins within this time, such as 6h.", {}),
+    "--history/--no-history": (
+        None,
+        "Whether models read a subject's earlier rows. Default: if there are subjects over time.",
+        {"default": None},
+    ),
     "--skip": ("N", "Lines above the header. Default: found from the file.", {"type": int}),
     "--header/--no-header": (None, "Whether the first row holds names.", {"default": None}),
     "--delimiter": ("CHAR", "The separator, or the word tab, if it is not found.", {}),

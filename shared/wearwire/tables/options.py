@@ -7,7 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from wearwire.wire.errors import DataError
-from wearwire.wire.time_units import TIME_UNITS
+from wearwire.wire.time_units import TIME_UNITS, duration
+
+# Options that take a count of rows or a duration.
+SPANS = ("window", "stride", "horizon")
 
 
 @dataclass(frozen=True)
@@ -26,8 +29,10 @@ class DataOptions:
     category: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
     where: str | None = None
-    window: int | None = None
-    stride: int | None = None
+    window: int | str | None = None
+    stride: int | str | None = None
+    horizon: int | str | None = None
+    history: bool | None = None
     header: bool | None = None
     delimiter: str | None = None
     decimal: str | None = None
@@ -52,12 +57,24 @@ class DataOptions:
         for rule in self.missing:
             if "=" not in rule:
                 raise DataError(f"--missing takes COL=VALUE, as in Glucose=0, not {rule!r}")
-        if any(rows is not None and rows < 1 for rows in (self.window, self.stride)):
-            raise DataError("--window and --stride count rows, so they are at least 1")
+        for name in SPANS:
+            object.__setattr__(self, name, rows_or_duration(name, getattr(self, name)))
         if self.skip is not None and self.skip < 0:
             raise DataError("--skip counts lines, so it is at least 0")
         if self.stride is not None and self.window is None:
             raise DataError("--stride needs --window")
+
+
+def rows_or_duration(option: str, value: int | str | None) -> int | str | None:
+    """A count of rows as a number, or a duration as it was written. Raises DataError otherwise."""
+    text = str(value).strip()
+    if value is None or duration(text):
+        return value and text
+    if not (text.isdecimal() and len(text) < 20 and int(text)):
+        raise DataError(
+            f"--{option} takes at least 1 row, or a duration such as 500ms, 4s or 6h, not {value!r}"
+        )
+    return int(text)
 
 
 def read_spec(path: str | Path) -> dict[str, Any]:
@@ -82,8 +99,8 @@ def option_fields(given: Mapping[str, Any], origin: str = "") -> dict[str, Any]:
             value = [f"{c}={_word(v)}" for c, values in value.items() for v in _listed(values)]
         if defaults[name] == ():
             found[name] = tuple(map(_word, _listed(value)))
-        elif name in ("window", "stride", "skip", "header", "no_label"):
-            kind, example = (bool, "true") if name in ("header", "no_label") else (int, "64")
+        elif name in ("skip", "header", "history", "no_label"):
+            kind, example = (int, "2") if name == "skip" else (bool, "true")
             value = value.item() if hasattr(value, "item") else value  # numpy's own numbers
             if type(value) is not kind:
                 raise DataError(f"{origin}{key} takes a value such as {example}, not {value!r}")

@@ -1,4 +1,6 @@
-"""The units of a numeric time."""
+"""The units of a numeric time, and durations as users write them."""
+
+import re
 
 TIME_UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
 
@@ -6,3 +8,9 @@ TIME_UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 36
 def unit_since_1970(time: float) -> str | None:
     """The fraction of a second in which this is a date between 2001 and 2096, if there is one."""
     return next((unit for unit in ("ms", "us", "ns") if 1e9 < time * TIME_UNITS[unit] < 4e9), None)
+
+
+def duration(text: str) -> float | None:
+    """The seconds in a number with a unit, such as `500ms` or `6h`. None for anything else."""
+    found = re.fullmatch(r"\s*(\d{1,15}\.?\d*|\.\d+)\s*(ns|us|ms|s|m|min|h|d)\s*", text.lower())
+    return found and float(found[1]) * TIME_UNITS["min" if found[2] == "m" else found[2]]
