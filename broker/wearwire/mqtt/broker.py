@@ -115,7 +115,7 @@ def local_broker(
 
 
 def _engines(engine: str, secured: bool) -> list[str]:
-    """Those to try, in order."""
+    """The broker programs to try, in order."""
     if engine not in ENGINES:
         raise DataError(f"the broker's engine is one of {', '.join(ENGINES)}, not {engine!r}")
     usable = {
@@ -144,7 +144,7 @@ def _settings(
         "acl_file": passwords and passwords.with_name("acl"),
         "allow_anonymous": "false" if passwords else "true",
         "use_username_as_clientid": "true" if passwords else "false",
-        # Only root heeds this. It would become another user, who cannot read its private files.
+        # Run as root, Mosquitto would switch to a user who cannot read its private files.
         "user": "root",
     }
     packaged = files("wearwire.mqtt").joinpath("mosquitto.conf").read_text("utf-8").splitlines()

@@ -26,7 +26,7 @@ CLOSED = "the connection was closed"
 
 
 class Connection:
-    """Lives from one connect to its loss. Handlers run on the loop, outside paho's locks."""
+    """Used once, until it is lost. Handlers run on the loop, outside paho's locks."""
 
     def __init__(
         self,

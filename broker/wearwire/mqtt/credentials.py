@@ -21,7 +21,7 @@ from wearwire.wire.errors import DataError
 from wearwire.wire.topics import level
 
 ROLES = ("worker", "labeller", "observer")
-# Mosquitto's own count. The passwords are 192 random bits, so more rounds would add nothing.
+# Mosquitto's default rounds. The passwords are 192 random bits, so more rounds would add nothing.
 _ROUNDS = 101
 _SECRET_BYTES = 24
 
@@ -108,7 +108,7 @@ def revoke(folder: Path, names: Iterable[str]) -> None:
 def _editing(folder: Path) -> Iterator[dict[str, str]]:
     """The hashes by user, written back with the access rules afterwards."""
     path = password_file(folder)
-    # A lock that works on every system, so that an issue cannot undo a revocation beside it.
+    # A lock that works on every system, so that `issue` cannot undo a concurrent `revoke`.
     with closing(sqlite3.connect(folder / "lock", timeout=600)) as lock:
         lock.execute("BEGIN EXCLUSIVE")
         lines = path.read_text("utf-8").splitlines() if path.exists() else []

@@ -57,7 +57,7 @@ class Link:
             reason = await self._connection.run()
             if self._connection.was_ready:
                 self.on_close()
-            # Two clients that share a name evict each other, so a brief success resets nothing.
+            # Two clients with one name evict each other, so a brief connection keeps the backoff.
             if not self._waiting and time.monotonic() - began > LONGEST_RETRY_SECONDS:
                 pause = FIRST_RETRY_SECONDS
             if not self._waiting and not self._quiet:

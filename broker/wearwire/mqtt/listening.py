@@ -1,4 +1,4 @@
-"""Servers listen on loopback unless they can tell who connects."""
+"""Servers listen only on loopback unless they authenticate their clients."""
 
 import ipaddress
 import socket

@@ -1,4 +1,4 @@
-"""Each connection is an open file, and the usual allowance is 1,024."""
+"""Each connection is an open file, and the usual limit is 1,024."""
 
 import sys
 from contextlib import suppress
@@ -7,12 +7,12 @@ from wearwire.wire.errors import DataError
 
 # For everything in a process that is not a connection.
 SPARE_FILES = 64
-# Mosquitto sizes a table by the allowance, so an unlimited one is not asked for.
+# Mosquitto sizes a table by the limit, so an unlimited one is not asked for.
 MOST_FILES = 200_000
 
 
 def allow_connections(count: int) -> None:
-    """Raise the allowance of this process and its children as far as the system permits."""
+    """Raise the open-file limit of this process and its children as far as the system permits."""
     if sys.platform == "win32":
         return
     import resource

@@ -99,7 +99,9 @@ def _against_the_rest(seen: Mapping[str, Array], judged: Array, code: int) -> di
 
 def _arrays(columns: Mapping[str, tuple[Any, ...]], group: GroupRow) -> dict[str, Array]:
     """Classes become codes, with -1 for none."""
-    arrays = {name: np.array(columns[name], np.int64) for name in ("order", "subject_id")}
+    arrays: dict[str, Array] = {}
+    for name in ("order", "subject_id"):
+        arrays[name] = np.array(columns[name], np.int64)
     for name in ("seconds", "risk", "batch_risk", "online_risk"):
         arrays[name] = np.array(columns[name], float)
     if group.positive is None:

@@ -53,7 +53,7 @@ class Batcher:
 
     @contextmanager
     def restored_on_error(self) -> Iterator[None]:
-        """For a caller whose spool may refuse the batches, as on a full disk."""
+        """Undo `add` and `flush` if the block raises, as the spool does on a full disk."""
         parts, length, rest = self._parts, len(self._parts), (self._count, self.deadline)
         try:
             yield

@@ -15,7 +15,7 @@ STEPS = (128_000, 32_000, 8_000, 2_000)
 CLOSURES_TO_LOWER = 3
 # A connection that closes this soon after a large packet may have been closed because of it.
 SUSPECT_SECONDS = 5.0
-# One that lasted this long begins the count again.
+# A connection that lasted this long resets the count.
 HEALTHY_SECONDS = 30.0
 # MQTT's fixed header, and the topic's length.
 _HEADER_BYTES = 7

@@ -5,9 +5,9 @@ its own, and still unanswered, was lost, and those go again at once. Silence sho
 a worker may be slow or away: after it the sender repeats only its newest frame, ever more
 rarely, and that frame's receipt shows which of the rest were lost.
 
-A frame that cannot be delivered must not hold up the others. So a long silence tries each frame of
-the window in turn, and a frame that is lost again and again is set aside as stuck: it leaves the
-window, and one stuck frame is tried at a time, until one gets through.
+A frame that cannot be delivered must not hold up the others. So after a long silence each frame of
+the window is tried in turn. A frame that keeps getting lost is set aside as stuck and leaves the
+window. Stuck frames are retried one at a time, and all of them once one gets through.
 
 Frames are named here by their serials, also in the receipts that the caller brings.
 """
@@ -26,7 +26,7 @@ WINDOW_BYTES = 4 << 20
 SHORTEST_TIMEOUT = 0.5
 LONGEST_BACKOFF = 4.0
 STUCK_AFTER_LOSSES = 6
-# How often the newest frame is repeated in a silence, before the others get their turn.
+# How often the newest frame is repeated in a silence, before the others are tried.
 _FIRST_PROBES = 2
 
 
@@ -52,7 +52,7 @@ class Settled(NamedTuple):
 class Sender:
     """The window of one outbox: its oldest frames that have no receipt.
 
-    `patience` is added to every timeout, for a device that queues behind many others.
+    `patience` is added to every timeout, since a worker answers later in a large fleet.
     """
 
     def __init__(
@@ -95,7 +95,7 @@ class Sender:
     def due(self, now: float) -> list[tuple[Spooled, bool]]:
         """The frames to publish now, each with whether this is its first time.
 
-        Until a worker has answered, one frame goes alone.
+        Until a worker has answered, only one frame is in flight.
         """
         going = []
         if now >= self._retry_at:
@@ -107,7 +107,7 @@ class Sender:
         serials = sorted(self._unsent)[:room]
         if now >= self._probe_at:
             if probe := self._flying.get(serial := self._next_probe()):
-                # Its receipt could now answer either copy, so it cannot time the round trip.
+                # A receipt could be for either copy, so it is not used to time the round trip.
                 probe.published = None
                 going.append((probe.spooled, False))
             elif serial not in serials:
@@ -158,7 +158,7 @@ class Sender:
         self._heard(now)
 
     def start_again(self) -> None:
-        """Take all that is in flight as lost: the link is new."""
+        """After a reconnect, treat every frame in flight as lost."""
         self._unsent |= self._flying
         self._flying = {}
         self._answered, self._backoff, self._probe_at = False, SHORTEST_TIMEOUT, math.inf

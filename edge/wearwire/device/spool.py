@@ -1,4 +1,4 @@
-"""Frames on disk, from their making until their receipt."""
+"""Keeps frames on disk until a worker has sent their receipt."""
 
 import secrets
 import sqlite3
@@ -133,7 +133,7 @@ class Spool:
         return list(self._outboxes.values())
 
     def outbox(self, stream: str, name: str, channel: str) -> Outbox:
-        """Found, or made with a random epoch and saved by the next commit."""
+        """A new outbox gets a random epoch, and is saved by the next commit."""
         if (stream, name, channel) not in self._outboxes:
             last = next(reversed(self._outboxes.values()), None)
             self._outboxes[stream, name, channel] = Outbox(
@@ -219,7 +219,7 @@ class Spool:
             _hold(db, schema, readings)
 
     def held(self) -> list[tuple[bytes, str]]:
-        """Each saved reading, after its schema's digest."""
+        """The readings that `hold` saved, as (schema digest, JSON)."""
         with self._file.errors():
             return self._file.db.execute("SELECT digest, reading FROM unbatched").fetchall()
 
@@ -299,7 +299,7 @@ class Spool:
 
 
 def _seq_of(frame: bytes, key: int) -> int:
-    """The serial stands in where the frame is too damaged to say."""
+    """The frame's seq, or its serial if the header is too damaged to read."""
     try:
         return read_header(frame, verify=False).seq
     except BadFrame:

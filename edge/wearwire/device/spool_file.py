@@ -71,7 +71,7 @@ class SpoolFile:
 
     @contextmanager
     def transaction(self, sync: bool) -> Iterator[sqlite3.Connection]:
-        """With `sync` it is on the disk when it ends; otherwise, with the next that is."""
+        """With `sync` the commit is flushed to disk; without, the next flush covers it."""
         with self.errors():
             if self._durable and sync != self._syncing:
                 self.db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")

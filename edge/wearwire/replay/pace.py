@@ -29,7 +29,7 @@ class RecordedPace:
         self._speed, self._period = speed, schema.period or 1.0
         self._run = schema.named(Role.RUN)
         self._by_subject = schema.named(Role.SUBJECT) is not None
-        # Of each clock's last row: its recorded time, its run, and when it was due.
+        # For each clock, its last row: its recorded time, its run, and when it was due.
         self._last: dict[int, tuple[float, object, float]] = {}
         self._reached = 0.0
 
