@@ -105,10 +105,10 @@ def test_a_failed_write_refuses_that_reading_and_keeps_those_before(mosquitto, t
     async def run():
         async with AsyncDevice("ann", mosquitto.url, spool=tmp_path, batch_rows=2) as device:
             await device.send({"n": 0})
-            device._courier.spool._file.db.execute("PRAGMA query_only = 1")
+            device._publisher.spool._file.db.execute("PRAGMA query_only = 1")
             with pytest.raises(WearwireError, match="cannot be used"):
                 await device.send({"n": 1})
-            device._courier.spool._file.db.execute("PRAGMA query_only = 0")
+            device._publisher.spool._file.db.execute("PRAGMA query_only = 0")
             await device.send({"n": 2})
 
     worker = Receipter()

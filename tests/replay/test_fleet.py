@@ -6,7 +6,7 @@ import pytest
 
 from tests.receipting import Receipter, numbered
 from tests.support import free_port
-from wearwire.device import courier, sender
+from wearwire.device import publisher, sender
 from wearwire.device.spool import Spool
 from wearwire.mqtt.broker import local_broker
 from wearwire.mqtt.link import Endpoint
@@ -20,7 +20,7 @@ from wearwire.wire.errors import DataError
 def _impatient(monkeypatch):
     monkeypatch.setattr(sender, "SHORTEST_TIMEOUT", 0.1)
     monkeypatch.setattr(sender, "LONGEST_BACKOFF", 0.2)
-    monkeypatch.setattr(courier, "NOTICE_SECONDS", 0.25)
+    monkeypatch.setattr(publisher, "NOTICE_SECONDS", 0.25)
 
 
 def play(table, broker, plan):

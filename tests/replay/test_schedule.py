@@ -5,8 +5,8 @@ import pytest
 
 from tests.receipting import numbered
 from wearwire.replay.plan import Plan
-from wearwire.replay.schedule import Schedule
-from wearwire.replay.source import Source
+from wearwire.replay.schedule import ReplaySchedule
+from wearwire.replay.source import ChunkSource
 from wearwire.replay.tally import CsvMeter
 from wearwire.tables import open_table
 from wearwire.wire.csv_size import csv_bytes
@@ -16,7 +16,7 @@ from wearwire.wire.errors import DataError
 def frames(table, until=np.inf, **options):
     """Each device's frames as (seconds, batch), on a clock that sleeps for nothing."""
     plan, now, found = Plan(**options), 0, defaultdict(list)
-    schedule = Schedule(Source(table, plan), plan, {})
+    schedule = ReplaySchedule(ChunkSource(table, plan), plan, {})
     schedule.start([0] * len(schedule.names))
     while not schedule.finished and now <= until:
         for device, batch in schedule.step(now):

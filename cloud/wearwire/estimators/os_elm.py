@@ -15,9 +15,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from wearwire.estimators import ridge_sums
 from wearwire.estimators.base import LARGEST_INPUT, Classifier, is_moderate
 from wearwire.estimators.hidden_layers import ONE_LAYER, draw_layers, usual_sizes
-from wearwire.estimators.ridge_sums import ALPHA
+from wearwire.estimators.ridge_sums import ALPHA, Codes
 from wearwire.estimators.trials import Folds, make_folds
-from wearwire.features.inputs import Floats, Indices
+from wearwire.features.inputs import Floats
 from wearwire.inference.elm import BLOCK_ROWS, ELM, activations, probabilities, width
 from wearwire.inference.steps import Step
 from wearwire.inference.threads import one_thread
@@ -93,6 +93,32 @@ class OSELMClassifier(Classifier):
             self._solve()
         return self
 
+    def _start(self, X: Floats, y: NDArray[Any], weights: Floats | None) -> None:
+        check_scalar(self.alpha, "alpha", Real, min_val=0, include_boundaries="neither")
+        check_scalar(
+            self.forgetting, "forgetting", Real, min_val=0, max_val=1, include_boundaries="right"
+        )
+        if isinstance(self.class_weight, Mapping):
+            check_scalar(
+                min(self.class_weight.values(), default=1), "class_weight", Real, min_val=0
+            )
+        elif self.class_weight not in (None, "balanced"):
+            raise ValueError("class_weight must be None, 'balanced' or a weight for each class")
+        sizes = usual_sizes(X.shape[1], self._usual_layers)
+        if self.n_hidden is not None:
+            sizes = np.ravel(self.n_hidden).tolist()
+        if not sizes or not all(isinstance(size, int) and size > 0 for size in sizes):
+            raise ValueError(f"n_hidden must give each layer a unit or more, not {self.n_hidden}")
+        self.layers_ = draw_layers(X.shape[1], sizes, check_random_state(self.random_state))
+        self.classes_: NDArray[Any] = unique_labels(y)
+        classes, units = len(self.classes_), width(self.layers_)
+        self.sums_: Floats = np.zeros((classes, units, units))
+        self.coef_: Floats = np.zeros((units, classes))
+        # The inverse that one-row updates keep, and the alpha and class weights that it holds for.
+        self._inverse: Floats | None = None
+        self._inverse_settings: tuple[float, ...] = ()
+        self._updates = 0
+
     @one_thread
     def unlearn(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Take back rows that were learned earlier, with the same labels and weights."""
@@ -140,33 +166,7 @@ class OSELMClassifier(Classifier):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")
 
-    def _start(self, X: Floats, y: NDArray[Any], weights: Floats | None) -> None:
-        check_scalar(self.alpha, "alpha", Real, min_val=0, include_boundaries="neither")
-        check_scalar(
-            self.forgetting, "forgetting", Real, min_val=0, max_val=1, include_boundaries="right"
-        )
-        if isinstance(self.class_weight, Mapping):
-            check_scalar(
-                min(self.class_weight.values(), default=1), "class_weight", Real, min_val=0
-            )
-        elif self.class_weight not in (None, "balanced"):
-            raise ValueError("class_weight must be None, 'balanced' or a weight for each class")
-        sizes = usual_sizes(X.shape[1], self._usual_layers)
-        if self.n_hidden is not None:
-            sizes = np.ravel(self.n_hidden).tolist()
-        if not sizes or not all(isinstance(size, int) and size > 0 for size in sizes):
-            raise ValueError(f"n_hidden must give each layer a unit or more, not {self.n_hidden}")
-        self.layers_ = draw_layers(X.shape[1], sizes, check_random_state(self.random_state))
-        self.classes_: NDArray[Any] = unique_labels(y)
-        classes, units = len(self.classes_), width(self.layers_)
-        self.sums_: Floats = np.zeros((classes, units, units))
-        self.coef_: Floats = np.zeros((units, classes))
-        # The inverse that one-row updates keep, and the alpha and class weights that it holds for.
-        self._inverse: Floats | None = None
-        self._inverse_settings: tuple[float, ...] = ()
-        self._updates = 0
-
-    def _encode(self, y: NDArray[Any]) -> Indices:
+    def _encode(self, y: NDArray[Any]) -> Codes:
         """The labels' places in `classes_`, which grows if one is new."""
         places = {label: place for place, label in enumerate(self.classes_.tolist())}
         codes = [places.get(label, -1) for label in y.tolist()]
@@ -191,14 +191,14 @@ class OSELMClassifier(Classifier):
             yield block, self._activations(X[block])
 
     def _summed(
-        self, X: Floats, codes: Indices, weights: Floats | None, sums: Floats, sign: float = 1.0
+        self, X: Floats, codes: Codes, weights: Floats | None, sums: Floats, sign: float = 1.0
     ) -> Floats:
         for block, H in self._blocks(X):
             part = None if weights is None else weights[block]
             ridge_sums.add_rows(sums, H, codes[block], part, sign)
         return sums
 
-    def _add(self, X: Floats, codes: Indices, weights: Floats | None) -> None:
+    def _add(self, X: Floats, codes: Codes, weights: Floats | None) -> None:
         # BLAS writes in place, and would do so even to a model that was loaded read-only.
         self.sums_ = np.require(self.sums_, requirements=["C", "W"])
         if self.forgetting != 1:
@@ -214,7 +214,7 @@ class OSELMClassifier(Classifier):
         self.coef_, _ = ridge_sums.solve(self.sums_, self.alpha, self._class_weights(self.sums_))
         self._inverse, self._updates = None, 0
 
-    def _update(self, X: Floats, codes: Indices, weights: Floats | None) -> None:
+    def _update(self, X: Floats, codes: Codes, weights: Floats | None) -> None:
         class_weights = self._class_weights(self.sums_)
         settings = (self.alpha, *class_weights.tolist())
         if (

@@ -42,7 +42,7 @@ class Estimate(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scores:
+class BootstrapScores:
     """One method's measures, and how far each moved in each resample of so many `units`.
 
     With no positive class, `by_class` has the `CLASS_MEASURES` of each class that was tested.
@@ -51,12 +51,12 @@ class Scores:
     values: dict[str, float]
     shifts: dict[str, Floats]
     units: int
-    by_class: dict[int, "Scores"] = field(default_factory=dict)
+    by_class: dict[int, "BootstrapScores"] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Estimate:
         return self._interval(self.values[name], self.shifts[name], BOUNDS.get(name, (0, 1)))
 
-    def auc_minus(self, other: "Scores") -> Estimate:
+    def auc_minus(self, other: "BootstrapScores") -> Estimate:
         """Paired: both methods were scored on the same resamples."""
         difference = self.values["auc"] - other.values["auc"]
         return self._interval(difference, self.shifts["auc"] - other.shifts["auc"], (-1, 1))
@@ -87,7 +87,7 @@ class Bootstrap:
         # The first row is the sample itself, from which the resamples' shifts are taken.
         self.weights = np.vstack([np.ones(count), weights])
 
-    def score(self, predictions: Predictions) -> Scores:
+    def score(self, predictions: Predictions) -> BootstrapScores:
         y, decided, classes = predictions.y, predictions.decided, predictions.proba.shape[1]
         true, predicted = self._counts(y, classes), self._counts(decided, classes)
         right = self._counts(np.where(y == decided, y, classes), classes + 1)[:, :classes]
@@ -109,9 +109,9 @@ class Bootstrap:
                 )
         return replace(self._scores(measure(predictions), draws), by_class=by_class)
 
-    def _scores(self, values: dict[str, float], draws: dict[str, Floats]) -> Scores:
+    def _scores(self, values: dict[str, float], draws: dict[str, Floats]) -> BootstrapScores:
         shifts = {name: draw[1:] - draw[0] for name, draw in draws.items()}
-        return Scores(values, shifts, self.weights.shape[1])
+        return BootstrapScores(values, shifts, self.weights.shape[1])
 
     def _ranking(
         self, truth: NDArray[np.bool_], risk: Floats, folds: list[Index]

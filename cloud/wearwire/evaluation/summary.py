@@ -10,8 +10,8 @@ from wearwire.evaluation.bootstrap import (
     CLASS_MEASURES,
     RESAMPLES,
     Bootstrap,
+    BootstrapScores,
     Estimate,
-    Scores,
     stretches,
 )
 from wearwire.evaluation.metrics import TITLES, Index, mean_defined
@@ -27,13 +27,13 @@ class Subgroup(NamedTuple):
     column: str
     name: str
     rows: int
-    scores: dict[str, Scores]
+    scores: dict[str, BootstrapScores]
 
 
 @dataclass(frozen=True)
 class Summary:
     comparison: Comparison
-    scores: dict[str, Scores]
+    scores: dict[str, BootstrapScores]
     fold_aucs: dict[str, list[float]]
     subgroups: list[Subgroup]
 
@@ -47,7 +47,7 @@ class Summary:
         """`by` holds, for each column, its groups' names and the group of each batch row."""
         results = comparison.results
 
-        def score(rows: Index | slice) -> dict[str, Scores]:
+        def score(rows: Index | slice) -> dict[str, BootstrapScores]:
             units = comparison.units[rows]
             bootstrap = Bootstrap(units if np.ptp(units) else stretches(len(units)), seed)
             return {name: bootstrap.score(r.predictions.take(rows)) for name, r in results.items()}
@@ -205,5 +205,5 @@ class Summary:
         return ResultTable("folds", "AUC by fold", header, rows)
 
 
-def _measures(scores: Scores) -> dict[str, Any]:
+def _measures(scores: BootstrapScores) -> dict[str, Any]:
     return scores.values | {"intervals": {name: scores[name][1:] for name in scores.values}}

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from wearwire.device.batcher import DEFAULT_AGE, DEFAULT_ROWS, Batcher
 from wearwire.device.columns import Columns
-from wearwire.device.courier import Courier
+from wearwire.device.publisher import Publisher
 from wearwire.device.restores import stamp, was_restored
 from wearwire.device.spool import DEFAULT_BYTES, Rejected, Spool
 from wearwire.mqtt.credentials import sign_in
@@ -70,7 +70,7 @@ class AsyncDevice:
         self._fixed, self._columns = schema, Columns(positive, schema)
         self._rejected_at_flush = 0
         self._batcher = Batcher(batch_rows, batch_age)
-        self._opened: Courier | None = None
+        self._opened: Publisher | None = None
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
@@ -86,10 +86,10 @@ class AsyncDevice:
             self._recover(spool)
             stamp(spool)
             stack.callback(stamp, spool)
-            courier = await stack.enter_async_context(Courier(spool, self._max_packet_bytes))
-            courier.connect([self._outbox], self._endpoint, on_risk=self._on_risk and self._risk)
-            self._opened, self._batch_opened = courier, asyncio.Event()
-            courier.start(self._close_old_batches())
+            publisher = await stack.enter_async_context(Publisher(spool, self._max_packet_bytes))
+            publisher.connect([self._outbox], self._endpoint, on_risk=self._on_risk and self._risk)
+            self._opened, self._batch_opened = publisher, asyncio.Event()
+            publisher.start(self._close_old_batches())
             self._stack = stack.pop_all()
         return self
 
@@ -105,7 +105,7 @@ class AsyncDevice:
         flat = [flatten(reading) for reading in readings]
         # A caller's tight loop would otherwise starve the connection.
         await asyncio.sleep(0)
-        await self._courier.wait_for_room()
+        await self._publisher.wait_for_room()
         if not flat:
             return
         schema = self._fixed or self._columns.schema_for(flat)
@@ -119,13 +119,13 @@ class AsyncDevice:
             )
         if schema is not self._columns.schema and schema != self._columns.schema:
             self._close_batch()
-            self._courier.spool.note({"columns": schema.to_json()})
+            self._publisher.spool.note({"columns": schema.to_json()})
         self._columns.adopt(schema, flat)
         with self._batcher.restored_on_error():
             if full := self._batcher.add(batch, time.monotonic()):
                 self._post(full, unbatched=texts[len(texts) - len(self._batcher) :])
             else:
-                self._courier.spool.hold(schema, texts)
+                self._publisher.spool.hold(schema, texts)
         self._batch_opened.set()
 
     async def flush(self, timeout: float | None = None) -> bool:
@@ -137,7 +137,7 @@ class AsyncDevice:
         self._close_batch()
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
-                await self._courier.wait_for_receipts()
+                await self._publisher.wait_for_receipts()
                 before, self._rejected_at_flush = self._rejected_at_flush, self.status().rejected
                 return before == self._rejected_at_flush
         return False
@@ -152,22 +152,22 @@ class AsyncDevice:
                 await self._stack.aclose()
 
     def status(self) -> Status:
-        traffic, uplink = self._courier.traffic["up"], self._courier.uplinks[self._name]
+        traffic, uplink = self._publisher.traffic["up"], self._publisher.uplinks[self._name]
         waiting = self._outbox.waiting_rows + len(self._batcher)
         return Status(uplink.link.connected, traffic.receipted, traffic.rejected, waiting)
 
     def rejected(self) -> list[Rejected]:
         """The frames that a worker could not decode, each with its reason."""
-        return self._courier.spool.rejected()
+        return self._publisher.spool.rejected()
 
     @property
-    def _courier(self) -> Courier:
+    def _publisher(self) -> Publisher:
         if self._opened is None:
             raise WearwireError(f"the device {self._name!r} is not open")
         return self._opened
 
     def _post(self, batches: list[Batch], unbatched: list[str]) -> None:
-        self._courier.post([(self._outbox, batch) for batch in batches], unbatched=unbatched)
+        self._publisher.post([(self._outbox, batch) for batch in batches], unbatched=unbatched)
 
     def _close_batch(self) -> None:
         with self._batcher.restored_on_error():

@@ -12,7 +12,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from wearwire.device.courier import Courier
+from wearwire.device.publisher import Publisher
 from wearwire.device.sender import DEFAULT_WINDOW
 from wearwire.device.spool import Outbox, Spool
 from wearwire.mqtt.credentials import sign_in
@@ -21,8 +21,8 @@ from wearwire.mqtt.open_files import allow_connections
 from wearwire.replay.late_labels import labels_of, without_labels
 from wearwire.replay.plan import Plan
 from wearwire.replay.poor_link import PoorLink
-from wearwire.replay.schedule import Schedule
-from wearwire.replay.source import Source
+from wearwire.replay.schedule import ReplaySchedule
+from wearwire.replay.source import ChunkSource
 from wearwire.replay.tally import Tally
 from wearwire.tables import Table
 from wearwire.wire.batch import Batch
@@ -51,7 +51,7 @@ async def replay(
     Without `plan.spool` the spool is temporary. It is kept, and named in the log, if the run
     ends with frames that were rejected, or stops after it has published some and not all.
     """
-    source = Source(table, plan)
+    source = ChunkSource(table, plan)
     if source.schema.named(Role.LABEL) is None and (plan.label_delay or plan.unlabelled):
         raise DataError("--label-delay and --unlabelled need a label; name it with --label")
     allow_connections(len(source.subjects) or plan.devices or 1)
@@ -59,8 +59,8 @@ async def replay(
     keep = plan.spool is not None
     try:
         with closing(Spool(folder, plan.spool_bytes, durable=keep)) as spool:
-            async with Courier(spool, plan.max_packet_bytes) as courier:
-                fleet = Fleet(source, endpoint, plan, courier)
+            async with Publisher(spool, plan.max_packet_bytes) as publisher:
+                fleet = Fleet(source, endpoint, plan, publisher)
                 try:
                     await fleet.run(on_progress)
                 finally:
@@ -91,16 +91,18 @@ def _report_remains(tally: Tally, rows: int | None, spool: Spool) -> bool:
 
 
 class Fleet:
-    """Feeds a schedule's batches to a courier. A device connects when it has its first frame."""
+    """Feeds a schedule's batches to a publisher. A device connects when it has its first frame."""
 
-    def __init__(self, source: Source, endpoint: Endpoint, plan: Plan, courier: Courier) -> None:
-        self._plan, self._courier = plan, courier
-        self._schedule = Schedule(source, plan, courier.spool.notes)
+    def __init__(
+        self, source: ChunkSource, endpoint: Endpoint, plan: Plan, publisher: Publisher
+    ) -> None:
+        self._plan, self._publisher = plan, publisher
+        self._schedule = ReplaySchedule(source, plan, publisher.spool.notes)
         self._late_label = source.schema.named(Role.LABEL) if plan.label_delay else None
         channels = ["up", "labels"] if self._late_label else ["up"]
         names = self._schedule.names
         self._outboxes = [
-            [courier.spool.outbox(plan.stream, name, channel) for channel in channels]
+            [publisher.spool.outbox(plan.stream, name, channel) for channel in channels]
             for name in names
         ]
         self._endpoints = {name: sign_in(endpoint, name, plan.credentials) for name in names}
@@ -109,35 +111,35 @@ class Fleet:
         self._began = time.monotonic()
 
     async def run(self, on_progress: Callable[[Tally], None] | None) -> None:
-        schedule, courier = self._schedule, self._courier
+        schedule, publisher = self._schedule, self._publisher
         for outboxes in self._outboxes:
             if any(outbox.waiting_frames for outbox in outboxes):
                 self._connect(outboxes)
         schedule.start([outbox.position for outbox in self._readings])
         if on_progress is not None:
-            courier.start(self._report(on_progress))
+            publisher.start(self._report(on_progress))
         while not schedule.finished:
-            if courier.spool.full:
+            if publisher.spool.full:
                 await self._release_held_labels()
-            await courier.wait_for_room()
+            await publisher.wait_for_room()
             if closed := schedule.step(time.monotonic()):
                 self._post(closed)
             await asyncio.sleep(min(schedule.pause(time.monotonic()), PROGRESS_SECONDS))
         await self._release_held_labels()
-        await courier.wait_for_receipts()
+        await publisher.wait_for_receipts()
 
     async def _release_held_labels(self) -> None:
         """With an endless delay, labels go once no reading is left that they could influence."""
         if self._plan.label_delay == math.inf:
-            await self._courier.wait_until(
+            await self._publisher.wait_until(
                 lambda: not any(o.waiting_frames for o in self._readings)
             )
-            for uplink in self._courier.uplinks.values():
+            for uplink in self._publisher.uplinks.values():
                 uplink.release_labels()
 
     def tally(self) -> Tally:
-        up, labels = self._courier.traffic["up"], self._courier.traffic["labels"]
-        uplinks = self._courier.uplinks.values()
+        up, labels = self._publisher.traffic["up"], self._publisher.traffic["labels"]
+        uplinks = self._publisher.uplinks.values()
         return Tally(
             sent=up.sent,
             receipted=up.receipted,
@@ -163,7 +165,7 @@ class Fleet:
         made: Counter[int] = Counter()
         for device, batch in closed:
             readings, *labels = self._outboxes[device]
-            if readings.name not in self._courier.uplinks:
+            if readings.name not in self._publisher.uplinks:
                 self._connect(self._outboxes[device])
             if self._late_label is not None:
                 seq = readings.next_seq + made[device]
@@ -172,18 +174,18 @@ class Fleet:
                 frames.append((labels[0], late))
                 batch = without_labels(batch, self._late_label, slice(None))
             frames.append((readings, batch))
-        self._courier.post(frames, self._schedule.notes)
+        self._publisher.post(frames, self._schedule.notes)
 
     def _connect(self, outboxes: list[Outbox]) -> None:
         plan, name = self._plan, outboxes[0].name
         poor = plan.loss or plan.delay or plan.outage
         link = partial(PoorLink, plan=plan, name=name) if poor else partial(Link)
-        self._courier.connect(
+        self._publisher.connect(
             outboxes,
             self._endpoints[name],
             window=min(max(FLEET_WINDOW // len(self._outboxes), 4), DEFAULT_WINDOW),
             patience=SECONDS_PER_DEVICE * len(self._outboxes),
-            make_link=partial(link, quiet=bool(self._courier.uplinks)),
+            make_link=partial(link, quiet=bool(self._publisher.uplinks)),
             label_delay=plan.label_delay,
         )
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wearwire.device.courier import Courier
+from wearwire.device.publisher import Publisher
 from wearwire.device.spool import Spool
 from wearwire.device.traffic import Traffic
 from wearwire.mqtt.link import Endpoint
@@ -117,11 +117,11 @@ async def send_labels(labels: LabelFile, endpoint: Endpoint, name: str) -> Traff
         tempfile.TemporaryDirectory(prefix="wearwire-spool-") as folder,
         closing(Spool(Path(folder), durable=False)) as spool,
     ):
-        async with Courier(spool) as courier:
+        async with Publisher(spool) as publisher:
             outbox = spool.outbox(labels.stream, name, "labels")
             # One frame at a time, so that a correction cannot overtake what it corrects.
-            courier.connect([outbox], endpoint, window=1)
+            publisher.connect([outbox], endpoint, window=1)
             for batch in filter(len, labels.batches()):
-                courier.post([(outbox, batch)])
-                await courier.wait_for_receipts()
-            return courier.traffic["labels"]
+                publisher.post([(outbox, batch)])
+                await publisher.wait_for_receipts()
+            return publisher.traffic["labels"]

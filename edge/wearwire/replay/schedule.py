@@ -15,7 +15,7 @@ from wearwire.replay.assignment import Dealer, device_names, groups
 from wearwire.replay.late_labels import without_labels
 from wearwire.replay.pace import RecordedPace, SteadyPace
 from wearwire.replay.plan import Plan
-from wearwire.replay.source import Source
+from wearwire.replay.source import ChunkSource
 from wearwire.replay.tally import CsvMeter
 from wearwire.wire.batch import Batch
 from wearwire.wire.frame import most_rows
@@ -26,13 +26,13 @@ STEP_FRAMES = 64
 SHORTEST_PAUSE = 0.004
 
 
-class Chunk(NamedTuple):
+class SourceChunk(NamedTuple):
     rows: Batch
     owners: NDArray[np.intp]
     due: NDArray[np.float64]
 
 
-class Schedule:
+class ReplaySchedule:
     """The caller keeps the clock: `step(now)` hands over what is due.
 
     Batches are cut by when their rows are due, never by the clock, and flat out that time is
@@ -40,7 +40,7 @@ class Schedule:
     and the store knows them for duplicates.
     """
 
-    def __init__(self, source: Source, plan: Plan, notes: Mapping[str, str]) -> None:
+    def __init__(self, source: ChunkSource, plan: Plan, notes: Mapping[str, str]) -> None:
         self.names = device_names(source.subjects, plan.devices)
         self.meter = CsvMeter()
         self.finished = False
@@ -71,7 +71,7 @@ class Schedule:
         self._batchers = [Batcher(rows, age) for _ in self.names]
         self._deadlines: list[tuple[float, int]] = []
         self._step_rows = max(min(STEP_FRAMES * rows, 16_384), rows, 16 * len(source.subjects))
-        self._chunk: Chunk | None = None
+        self._chunk: SourceChunk | None = None
         self._next = 0
         self._origin = math.nan
         self._behind = False
@@ -144,7 +144,7 @@ class Schedule:
         self._chunk, self._next, self._behind = chunk if len(chunk.rows) else None, 0, True
         return []
 
-    def _deal(self, skip: NDArray[np.intp]) -> Iterator[Chunk]:
+    def _deal(self, skip: NDArray[np.intp]) -> Iterator[SourceChunk]:
         dealer = Dealer(self._source.schema, self.names, self._block)
         label = self._source.schema.named(Role.LABEL)
         rng = np.random.default_rng(self._plan.seed)
@@ -165,4 +165,4 @@ class Schedule:
             if (np.diff(due) < 0).any():
                 order = np.argsort(due, kind="stable")
                 rows, owners, due = rows.take(order), owners[order], due[order]
-            yield Chunk(rows, owners, due)
+            yield SourceChunk(rows, owners, due)

@@ -18,7 +18,7 @@ from wearwire.wire.schema import Role
 _PINNED = ("stream", "batch_rows", "repeat", "unlabelled", "seed")
 
 
-class Source:
+class ChunkSource:
     """Keeps a running checksum of the chunks read, for the spool to save with each commit."""
 
     def __init__(self, table: Table | Batch, plan: Plan) -> None:

@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from wearwire.replay.sweep_binary import FixedWidth
-from wearwire.replay.sweep_codecs import OURS, Codec, Format
+from wearwire.replay.sweep_codecs import OURS, Codec, SweepCodec
 from wearwire.wire import topics
 from wearwire.wire.batch import Batch
 from wearwire.wire.csv_size import csv_bytes, to_csv
@@ -108,7 +108,9 @@ def wire_bytes(seq: int, frame_bytes: int) -> int:
     return sum(1 + len(varint(length)) + length for length in lengths)
 
 
-def _round_trip(form: Format, batches: dict[int, Batch]) -> tuple[list[list[bytes]], float, float]:
+def _round_trip(
+    form: SweepCodec, batches: dict[int, Batch]
+) -> tuple[list[list[bytes]], float, float]:
     first = next(iter(batches.values()))
     # One row beforehand takes the imports and the caches out of the timing.
     form.read(form.write(first.take(slice(1)), 0), first.schema)

@@ -38,7 +38,7 @@ class Compressor:
 
 
 @dataclass(frozen=True)
-class Format:
+class SweepCodec:
     """`write` takes a batch and its seq. The parts that it returns are one message, except ours."""
 
     name: str
@@ -48,7 +48,7 @@ class Format:
 
 @dataclass(frozen=True)
 class Codec:
-    format: Format
+    format: SweepCodec
     compressor: Compressor = Compressor(bytes, bytes)
 
 
@@ -61,14 +61,17 @@ def codecs(data: Batch) -> dict[str, Codec]:
         "zlib": Compressor(partial(zlib.compress, level=9), zlib.decompress),
         "zstd": Compressor(partial(packer.compress, mode=packer.FLUSH_FRAME), zstd.decompress),
     }
-    found = {OURS: Codec(Format(OURS, _write_frames, _read_frames))}
+    found = {OURS: Codec(SweepCodec(OURS, _write_frames, _read_frames))}
     binary = FixedWidth(data)
-    found[BINARY] = Codec(Format(BINARY, binary.write, binary.read))
-    for text in (Format("csv", _write_csv, _read_csv), Format("json", _write_json, _read_json)):
+    found[BINARY] = Codec(SweepCodec(BINARY, binary.write, binary.read))
+    for text in (
+        SweepCodec("csv", _write_csv, _read_csv),
+        SweepCodec("json", _write_json, _read_json),
+    ):
         found[text.name] = Codec(text)
         found |= {f"{name}-{text.name}": Codec(text, it) for name, it in compressors.items()}
     if find_spec("pcodec"):
-        found["pcodec"] = Codec(Format("pcodec", _write_pcodec, _read_pcodec))
+        found["pcodec"] = Codec(SweepCodec("pcodec", _write_pcodec, _read_pcodec))
     return found
 
 

@@ -17,7 +17,7 @@ from wearwire.wire.schema import Kind, Schema
 _END_OF_TEXT = b"\xff"
 
 
-class Cells:
+class CellConverter:
     """Converts the batches of one schema. A category or a text is its index, or -1 if missing."""
 
     def __init__(self, schema: Schema) -> None:

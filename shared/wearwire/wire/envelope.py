@@ -17,7 +17,7 @@ _SMALLEST_DICTIONARY, _LARGEST_DICTIONARY = 1 << 12, 1 << 20
 _SHORT_BODY, _LONG_BODY = 128, 1 << 15
 
 
-class Message(IntEnum):
+class MessageKind(IntEnum):
     """A message's first byte. Its high four bits are the format's version."""
 
     PLAIN_FRAME = 0x10
@@ -41,7 +41,7 @@ def looks_compressible(body: bytes) -> bool:
     return 256 * equal_pairs > 1.15 + 200 / size
 
 
-def seal(message: Message, head: bytes, body: bytes, try_lzma: bool) -> bytes:
+def seal(message: MessageKind, head: bytes, body: bytes, try_lzma: bool) -> bytes:
     first = int(message)
     if try_lzma:
         # Setting up costs in proportion to the dictionary, and no byte here predicts the next.
@@ -59,7 +59,7 @@ def with_checksum(sealed: bytes) -> bytes:
     return sealed + zlib.crc32(sealed).to_bytes(CRC_BYTES, "little")
 
 
-def verify(sealed: bytes, *expected: Message) -> None:
+def verify(sealed: bytes, *expected: MessageKind) -> None:
     if len(sealed) > MAX_FRAME_BYTES:
         raise BadFrame(f"a message of {len(sealed):,} bytes; the limit is {MAX_FRAME_BYTES:,}")
     if len(sealed) <= CRC_BYTES:

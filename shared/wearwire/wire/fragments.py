@@ -6,7 +6,7 @@ If a fragment is lost the message gets no receipt, and is sent again like any ot
 
 from wearwire.wire import envelope
 from wearwire.wire.cursor import varint
-from wearwire.wire.envelope import CRC_BYTES, Message
+from wearwire.wire.envelope import CRC_BYTES, MessageKind
 from wearwire.wire.errors import BadFrame
 from wearwire.wire.limits import MAX_FRAME_BYTES
 
@@ -24,7 +24,7 @@ def split(message: bytes, limit: int) -> list[bytes]:
         return [message]
     head, step = message[-CRC_BYTES:] + varint(len(message)), limit - _FRAGMENT_OVERHEAD
     return [
-        envelope.seal(Message.FRAGMENT, head + varint(at), message[at : at + step], False)
+        envelope.seal(MessageKind.FRAGMENT, head + varint(at), message[at : at + step], False)
         for at in range(0, len(message), step)
     ]
 
@@ -38,10 +38,10 @@ class Reassembler:
 
     def add(self, topic: str, payload: bytes) -> bytes | None:
         """The whole message, or None while it is unfinished. Any other payload passes through."""
-        if not payload or payload[0] != Message.FRAGMENT:
+        if not payload or payload[0] != MessageKind.FRAGMENT:
             return payload
         try:
-            envelope.verify(payload, Message.FRAGMENT)
+            envelope.verify(payload, MessageKind.FRAGMENT)
             cursor = envelope.contents(payload)
             checksum, size, offset = cursor.take(CRC_BYTES), cursor.varint(), cursor.varint()
         except BadFrame:

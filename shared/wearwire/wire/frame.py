@@ -12,9 +12,9 @@ import numpy as np
 
 from wearwire.wire import envelope
 from wearwire.wire.batch import Batch
-from wearwire.wire.cells import Cells
+from wearwire.wire.cells import CellConverter
 from wearwire.wire.cursor import Cursor, varint
-from wearwire.wire.envelope import COMPRESSED, CRC_BYTES, Message
+from wearwire.wire.envelope import COMPRESSED, CRC_BYTES, MessageKind
 from wearwire.wire.errors import BadFrame, DataError
 from wearwire.wire.limits import MAX_FRAME_BYTES, MAX_ROWS, MAX_UNPACKED_BYTES
 from wearwire.wire.packing.codes import Integers
@@ -39,7 +39,7 @@ class Header(NamedTuple):
     digest: bytes
 
 
-_converter = lru_cache(maxsize=16)(Cells)
+_converter = lru_cache(maxsize=16)(CellConverter)
 
 
 def header_bytes(seq: int) -> int:
@@ -118,7 +118,7 @@ def decode_many(
     pieces = [np.empty((columns, 0), np.int64)] * (len(frames) + 1)
     packed = []
     for index, frame in enumerate(frames):
-        if frame[0] & ~COMPRESSED == Message.PACKED_FRAME and rows[index]:
+        if frame[0] & ~COMPRESSED == MessageKind.PACKED_FRAME and rows[index]:
             packed.append(index)
         else:
             pieces[index] = _read_plain(bodies[index], rows[index], columns)
@@ -135,15 +135,15 @@ def encode_schema(schema: Schema) -> bytes:
     body = schema.to_json().encode()
     if len(body) > MAX_FRAME_BYTES:
         raise DataError(f"a schema of {len(body):,} bytes; the limit is {MAX_FRAME_BYTES:,}")
-    return envelope.seal(Message.SCHEMA, b"", body, try_lzma=True)
+    return envelope.seal(MessageKind.SCHEMA, b"", body, try_lzma=True)
 
 
 def is_schema(message: bytes) -> bool:
-    return bool(message) and message[0] & ~COMPRESSED == Message.SCHEMA
+    return bool(message) and message[0] & ~COMPRESSED == MessageKind.SCHEMA
 
 
 def decode_schema(message: bytes) -> Schema:
-    envelope.verify(message, Message.SCHEMA)
+    envelope.verify(message, MessageKind.SCHEMA)
     body = envelope.open_body(envelope.contents(message), MAX_FRAME_BYTES)
     text = body.take(body.left)
     schema = Schema.from_json(text)
@@ -155,9 +155,9 @@ def decode_schema(message: bytes) -> Schema:
 
 def _seal(head: bytes, texts: bytes, packed: bytes, cells: Integers) -> bytes:
     if len(packed) < cells.nbytes:
-        message, body = Message.PACKED_FRAME, texts + packed
+        message, body = MessageKind.PACKED_FRAME, texts + packed
     else:
-        message, body = Message.PLAIN_FRAME, texts + cells.T.tobytes()
+        message, body = MessageKind.PLAIN_FRAME, texts + cells.T.tobytes()
     if len(body) > MAX_UNPACKED_BYTES:
         raise DataError(f"a body of {len(body):,} bytes; the limit is {MAX_UNPACKED_BYTES:,}")
     try_lzma = len(texts) >= _LZMA_TEXT_BYTES or envelope.looks_compressible(body)
@@ -172,7 +172,7 @@ def _spell(header: Header) -> bytes:
 
 def _open(frame: bytes, verify: bool) -> tuple[Header, Cursor]:
     if verify:
-        envelope.verify(frame, Message.PACKED_FRAME, Message.PLAIN_FRAME)
+        envelope.verify(frame, MessageKind.PACKED_FRAME, MessageKind.PLAIN_FRAME)
     cursor = envelope.contents(frame)
     epoch, seq = int.from_bytes(cursor.take(EPOCH_BYTES), "little"), cursor.varint()
     if seq >> SEQ_BITS:

@@ -6,7 +6,7 @@ from typing import Self
 
 from wearwire.wire import envelope
 from wearwire.wire.cursor import varint
-from wearwire.wire.envelope import Message
+from wearwire.wire.envelope import MessageKind
 from wearwire.wire.errors import BadFrame
 from wearwire.wire.frame import EPOCH_BYTES
 from wearwire.wire.limits import MAX_FRAME_BYTES
@@ -64,11 +64,11 @@ class Receipt:
             parts += [varint(seq << 2 | _REJECTED), varint(len(text)), text]
         for digest in self.unknown_schemas:
             parts += [varint(_UNKNOWN_SCHEMA), digest]
-        return envelope.seal(Message.RECEIPT, b"", b"".join(parts), try_lzma=False)
+        return envelope.seal(MessageKind.RECEIPT, b"", b"".join(parts), try_lzma=False)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        envelope.verify(data, Message.RECEIPT)
+        envelope.verify(data, MessageKind.RECEIPT)
         cursor = envelope.open_body(envelope.contents(data), MAX_FRAME_BYTES)
         receipt = cls(int.from_bytes(cursor.take(EPOCH_BYTES), "little"))
         while cursor.left:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from wearwire.evaluation.cross_validation import MethodSpec
 from wearwire.evaluation.papers import sources
 from wearwire.evaluation.papers.protocols import Protocol
-from wearwire.evaluation.papers.sources import Source
+from wearwire.evaluation.papers.sources import PaperData
 
 Claims = tuple[float | None, ...]
 
@@ -29,7 +29,7 @@ class Paper:
     citation: str
     protocol: Protocol
     measures: tuple[str, ...]
-    experiments: list[tuple[Source, list[Entry]]]
+    experiments: list[tuple[PaperData, list[Entry]]]
     sizes: dict[str, tuple[int, int]] = field(default_factory=dict)
     balanced: dict[str, int] = field(default_factory=dict)
 

@@ -15,7 +15,7 @@ from wearwire.evaluation.metrics import TITLES
 from wearwire.evaluation.papers.claims import PAPERS, Claims, Entry, Paper
 from wearwire.evaluation.papers.protocols import oversampled
 from wearwire.evaluation.papers.run_cache import RunCache
-from wearwire.evaluation.papers.sources import Source
+from wearwire.evaluation.papers.sources import PaperData
 from wearwire.evaluation.provenance import data_hash
 from wearwire.evaluation.result_tables import Cell, ResultTable
 from wearwire.models.dataset import Dataset
@@ -156,13 +156,13 @@ class Reproduction:
         scores = Bootstrap(comparison.units, self.seed).score(predictions)
         return {name: scores[name] for name in TITLES}
 
-    def _count(self, source: Source, data: Dataset, claimed: int) -> None:
+    def _count(self, source: PaperData, data: Dataset, claimed: int) -> None:
         after, before = np.bincount(oversampled(data, self.seed).y), np.bincount(data.y)
         for code, name in enumerate(("negative", "positive")):
             self.balance.append([source.name, name, claimed, int(after[code]), int(before[code])])
 
     def _compress(
-        self, source: Source, table: Table, claimed_plain: int, claimed_packed: int
+        self, source: PaperData, table: Table, claimed_plain: int, claimed_packed: int
     ) -> None:
         plain = (self.folder / source.file).read_bytes()
         batches = table.batches(FRAME_ROWS)

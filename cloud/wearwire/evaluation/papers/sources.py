@@ -10,7 +10,7 @@ from wearwire.tables import DataOptions, Table, open_table
 
 
 @dataclass(frozen=True)
-class Source:
+class PaperData:
     """`counts` is how many negative and positive rows to draw, where not all are used."""
 
     name: str
@@ -33,20 +33,20 @@ class Source:
         return data.take(np.sort(np.concatenate(drawn)))
 
 
-PIMA = Source(
+PIMA = PaperData(
     "Pima",
     "diabetes.arff",
     "NIDDK (Smith et al. 1988), as in Weka's data folder; its publishers have withdrawn it, "
     "so use a copy that you already have",
     DataOptions(label="class", positive="tested_positive"),
 )
-DEBRECEN = Source(
+DEBRECEN = PaperData(
     "Debrecen",
     "messidor_features.arff",
     "Antal and Hajdu 2014, https://archive.ics.uci.edu/dataset/329",
     DataOptions(label="Class", positive="1"),
 )
-EEG = Source(
+EEG = PaperData(
     "EEG",
     "eeg_eye_state.arff",
     "Roesler 2013, https://archive.ics.uci.edu/dataset/264",
@@ -55,7 +55,7 @@ EEG = Source(
     "The paper's counts imply 7,849 of the 14,980 rows, without saying which. To bound the time, "
     "3,000 are drawn at random in its class mix, and keep their order.",
 )
-MEXICO = Source(
+MEXICO = PaperData(
     "Mexico",
     "mexico_covid.csv.gz",
     "Secretaria de Salud, the open COVID-19 file of 2020-05-19; the paper cites "
@@ -64,7 +64,7 @@ MEXICO = Source(
     (5000, 5000),
     "5,000 rows of each class are drawn at random; pending results are left out.",
 )
-EINSTEIN = Source(
+EINSTEIN = PaperData(
     "Einstein",
     "einstein_covid19.xlsx",
     "Hospital Israelita Albert Einstein 2020, https://www.kaggle.com/einsteindata4u/covid19",
@@ -80,7 +80,7 @@ EINSTEIN = Source(
     remark="Stand-in: the paper does not identify its data. These are the rows with a blood "
     "count, without the admission columns.",
 )
-ISRAEL = Source(
+ISRAEL = PaperData(
     "Israel",
     "israel_symptoms.csv.gz",
     "Israeli Ministry of Health (Zoabi et al. 2021), https://github.com/nshomron/covidpred",
@@ -89,7 +89,7 @@ ISRAEL = Source(
     "Stand-in: the paper's 547 records of symptoms are private. As many are drawn at random, "
     "in the paper's class mix.",
 )
-CARDIO = Source(
+CARDIO = PaperData(
     "cardio",
     "cardio_train.csv",
     "https://www.kaggle.com/sulianova/cardiovascular-disease-dataset (origin undocumented)",
@@ -98,7 +98,7 @@ CARDIO = Source(
     "Stand-in, for size alone: the paper's census data has no stated label. 5,000 rows of each "
     "class are drawn at random.",
 )
-CKD = Source(
+CKD = PaperData(
     "CKD",
     "chronic_kidney_disease_full.arff",
     "Rubini, Soundarapandian and Eswaran 2015, https://archive.ics.uci.edu/dataset/336",

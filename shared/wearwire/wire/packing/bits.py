@@ -58,7 +58,7 @@ def _lay_out(sizes: Integers, counts: Integers) -> tuple[Integers, list[int], li
     return ends, frame_ends, [0, *[end + 7 >> 3 for end in frame_ends]]
 
 
-class Reader:
+class BitReader:
     """Reads the streams of many frames in step, so that numpy is called once for them all."""
 
     def __init__(self, bodies: Sequence[Cursor], most_values: int) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from wearwire.wire.errors import BadFrame
 from wearwire.wire.packing.codes import Integers, Mask, unzigzag, zigzag
-from wearwire.wire.packing.plan import Part, Plan, spread
+from wearwire.wire.packing.plan import ListKind, PackingPlan, spread
 
 # Powers of ten are exact floats up to 1e22, so the division that rebuilds a value rounds once.
 _POWERS = np.array([float(10**places) for places in range(23)])
@@ -20,7 +20,7 @@ _SINGLE, _SINGLE_SHIFT = len(_POWERS), 29
 _LARGEST, _LARGEST_SINGLE = 2.0**50, 2.0**22
 
 
-def to_whole(cells: Integers, floats: Integers, kept: Mask, plan: Plan) -> None:
+def to_whole(cells: Integers, floats: Integers, kept: Mask, plan: PackingPlan) -> None:
     """Turn the columns numbered in `floats`, which are finite, into whole numbers, in place.
 
     The unit is the finest that fits; `coarsen` drops the spare zeros later.
@@ -36,11 +36,11 @@ def to_whole(cells: Integers, floats: Integers, kept: Mask, plan: Plan) -> None:
         scale[single] += _SINGLE
         corrections = np.zeros_like(cells)
         corrections[floats] = exact - _rebuild(whole, scale) >> single[:, None] * _SINGLE_SHIFT
-        plan.lists[Part.CORRECTIONS] = zigzag(corrections[kept])
+        plan.lists[ListKind.CORRECTIONS] = zigzag(corrections[kept])
     cells[floats], plan.scale[floats] = whole, scale
 
 
-def coarsen(plan: Plan, step: Integers) -> None:
+def coarsen(plan: PackingPlan, step: Integers) -> None:
     """Take the powers of ten that the base and the step share out of both, and out of the scale."""
     places = plan.scale % _SINGLE
     shared = np.gcd(plan.base, step)
@@ -51,12 +51,12 @@ def coarsen(plan: Plan, step: Integers) -> None:
     plan.step[:] = step // unit - (step != 0)
 
 
-def from_whole(cells: Integers, floats: Mask, kept: Mask, plan: Plan) -> None:
+def from_whole(cells: Integers, floats: Mask, kept: Mask, plan: PackingPlan) -> None:
     scale = plan.scale[floats]
     if scale.view(np.uint64).max(initial=0) >= 2 * _SINGLE:
         raise BadFrame("a column has an unknown scale")
     cells[floats] = _rebuild(cells[floats], scale)
-    corrections = plan.lists[Part.CORRECTIONS]
+    corrections = plan.lists[ListKind.CORRECTIONS]
     if corrections.any():
         shift = (plan.scale >= _SINGLE) * _SINGLE_SHIFT
         cells += spread(unzigzag(corrections), kept) << shift[:, None]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from wearwire.wire.errors import BadFrame
 from wearwire.wire.packing.codes import Integers, Mask
-from wearwire.wire.packing.plan import Part, Plan
+from wearwire.wire.packing.plan import ListKind, PackingPlan
 
 # Rough costs, in bits, beyond the logarithms of the numbers sent.
 _DICTIONARY_BITS, _PITCHES_BITS, _REMAINDER_BITS, _SLOPE = 24, 1.2, 0.9, 1.15
@@ -24,7 +24,7 @@ class Levels(NamedTuple):
     step: Integers
 
 
-def to_levels(whole: Integers, plan: Plan) -> Levels:
+def to_levels(whole: Integers, plan: PackingPlan) -> Levels:
     """Sets the base to the lowest value. The step is 0 for a constant column."""
     width = whole.shape[1]
     order = whole.argsort(axis=1)
@@ -54,13 +54,13 @@ def to_levels(whole: Integers, plan: Plan) -> Levels:
     if ranked.any():
         fresh &= ranked[:, None]
         plan.entries[:], plan.pitch[:] = entries * ranked, (pitch.view(np.int64) - 1) * ranked
-        plan.lists[Part.PITCHES] = pitches[fresh].view(np.int64) - 1
-        plan.lists[Part.REMAINDERS] = remainders[fresh].view(np.int64)
+        plan.lists[ListKind.PITCHES] = pitches[fresh].view(np.int64) - 1
+        plan.lists[ListKind.REMAINDERS] = remainders[fresh].view(np.int64)
         levels[ranked] = ranks[ranked]
     return Levels(levels, levels.take(order[:, width // 2]), step.view(np.int64))
 
 
-def from_levels(levels: Integers, kept: Mask, plan: Plan) -> Integers:
+def from_levels(levels: Integers, kept: Mask, plan: PackingPlan) -> Integers:
     ranked = plan.entries.nonzero()[0]
     if len(ranked):
         entries = plan.entries[ranked]
@@ -68,7 +68,7 @@ def from_levels(levels: Integers, kept: Mask, plan: Plan) -> Integers:
         if (ranks.view(np.uint64) > entries.view(np.uint64)[:, None]).any():
             raise BadFrame("a rank lies outside its column's dictionary")
         pitch = (plan.pitch[ranked] + 1).repeat(entries)
-        gaps = (plan.lists[Part.PITCHES] + 1) * pitch + plan.lists[Part.REMAINDERS]
+        gaps = (plan.lists[ListKind.PITCHES] + 1) * pitch + plan.lists[ListKind.REMAINDERS]
         values = np.concatenate([[0], gaps.cumsum()])
         first = (entries.cumsum() - entries)[:, None]
         levels[ranked] = values.take(ranks + first) - values[first]

@@ -20,7 +20,7 @@ from wearwire.wire.packing.codes import (
 )
 
 
-class Part(IntEnum):
+class ListKind(IntEnum):
     """A column's lists, in the order in which they are sent."""
 
     HOLE_GAPS = 0
@@ -39,14 +39,14 @@ ORDER = np.array([0, 0, 1, 1, 2, 0, 1])
 SIGNED = np.array([0, 1, 1, 0, 1, 1, 1], bool)
 LEANS = np.array([0, 0, 0, 0, 0, 1, 1], bool)
 
-_FIELDS = 11 + len(Part)
+_FIELDS = 11 + len(ListKind)
 _SIGNED_FIELDS = slice(0, 3)
 _CODE_OF_CODES = 2
 # Patches and corrections together are no longer than the column, nor are zero gaps and residuals.
 _VALUES_A_CELL = 6
 
 
-class Plan:
+class PackingPlan:
     """The columns of one frame, or of several frames one after another.
 
     Each field is an array with one integer a column, and zero means that a step is not used.
@@ -57,7 +57,7 @@ class Plan:
         self.base, self.anchor, self.drift, self.step, self.scale, self.holes = fields[:6]
         self.entries, self.pitch, self.predictor, self.palette, self.zeros = fields[6:11]
         self._codes = fields[11:]
-        self.lists: dict[Part, Integers] = {}
+        self.lists: dict[ListKind, Integers] = {}
 
     @classmethod
     def blank(cls, columns: int, rows: int) -> Self:
@@ -108,7 +108,7 @@ class Plan:
     def read(cls, bodies: Sequence[Cursor], rows: Integers, columns: int) -> Self:
         frames = len(bodies)
         most = _FIELDS * (columns + 1) * frames + _VALUES_A_CELL * columns * int(rows.sum())
-        reader = bits.Reader(bodies, most)
+        reader = bits.BitReader(bodies, most)
         field_codes = reader.read(np.full(frames, _CODE_OF_CODES), np.full(frames, _FIELDS))
         fields = reader.read(field_codes, np.full(frames * _FIELDS, columns))
         fields = fields.reshape(frames, _FIELDS, columns).swapaxes(0, 1).reshape(_FIELDS, -1)
@@ -120,7 +120,7 @@ class Plan:
         # Seen as unsigned, a negative length is too long as well.
         if (lengths.view(np.uint64) > plan.rows.view(np.uint64)).any():
             raise BadFrame("a list is longer than its column")
-        for part in Part:
+        for part in ListKind:
             plan.lists[part] = reader.read(plan._codes[part], lengths[part])
         reader.finish()
         return plan

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from wearwire.wire.errors import BadFrame
 from wearwire.wire.packing import codes, marks
 from wearwire.wire.packing.codes import Integers, Mask, unzigzag
-from wearwire.wire.packing.plan import LEANS, ORDER, SIGNED, Part, Plan, leading, spread
+from wearwire.wire.packing.plan import LEANS, ORDER, SIGNED, ListKind, PackingPlan, leading, spread
 
 # A palette repays its own size only in a long column.
 _PALETTE_ROWS = 512
@@ -18,7 +18,7 @@ _SPARSE_BITS = 16
 
 
 def to_residuals(
-    levels: Integers, medians: Integers, kept: Mask, plan: Plan, columns: int
+    levels: Integers, medians: Integers, kept: Mask, plan: PackingPlan, columns: int
 ) -> Integers:
     """Fills in the predictors and their lists. Returns the level that each series counts from."""
     width = levels.shape[1]
@@ -46,24 +46,24 @@ def to_residuals(
         lengths = plan.predicted
         packed = leading(lengths, width)
         packed[packed] = zero[sent]
-        plan.lists[Part.ZERO_GAPS] = marks.to_gaps(packed, plan.zeros, lengths)
+        plan.lists[ListKind.ZERO_GAPS] = marks.to_gaps(packed, plan.zeros, lengths)
         residuals -= (plan.zeros > 0)[:, None]
         sent ^= zero
-    plan.lists[Part.RESIDUALS] = residuals[sent]
+    plan.lists[ListKind.RESIDUALS] = residuals[sent]
     return _add_leaned_on(origins[best], LEANS[predictor])
 
 
-def from_residuals(kept: Mask, plan: Plan, columns: int) -> Integers:
+def from_residuals(kept: Mask, plan: PackingPlan, columns: int) -> Integers:
     """The series of levels, counted from each column's anchor."""
     order, leans = ORDER[plan.predictor], LEANS[plan.predictor]
     if leans[::columns].any() or (leans[1:] & (plan.holes[1:] != plan.holes[:-1])).any():
         raise BadFrame("a column leans on one that is absent, or of another length")
     sent = kept.copy()
     sent[:, 0] &= order == 0
-    values = plan.lists[Part.RESIDUALS]
+    values = plan.lists[ListKind.RESIDUALS]
     if plan.zeros.any():
         lengths, width = plan.predicted, kept.shape[1]
-        zero = marks.from_gaps(plan.lists[Part.ZERO_GAPS], plan.zeros, lengths, width)
+        zero = marks.from_gaps(plan.lists[ListKind.ZERO_GAPS], plan.zeros, lengths, width)
         values = values + (plan.zeros > 0).repeat(lengths - plan.zeros)
         values = spread(values, ~zero[leading(lengths, width)])
     series = spread(values, sent)
@@ -131,7 +131,7 @@ def _both_costs(size: int) -> NDArray[np.float32]:
 
 
 def _use_palettes(
-    residuals: Integers, sent: Mask, thinned: Mask, costs: NDArray[np.float32], plan: Plan
+    residuals: Integers, sent: Mask, thinned: Mask, costs: NDArray[np.float32], plan: PackingPlan
 ) -> None:
     """Where a few scattered residuals prevail, send each one's place in order of frequency."""
     palettes = [plan.rows[:0]]
@@ -148,16 +148,16 @@ def _use_palettes(
             residuals[column, sent[column]] = places[values.searchsorted(row)]
             plan.palette[column], thinned[column] = len(values), sparse[0] < dense[0]
             palettes.append(values[order])
-    plan.lists[Part.PALETTE] = np.concatenate(palettes)
+    plan.lists[ListKind.PALETTE] = np.concatenate(palettes)
 
 
-def _apply_palettes(series: Integers, sent: Mask, plan: Plan) -> None:
+def _apply_palettes(series: Integers, sent: Mask, plan: PackingPlan) -> None:
     painted = plan.palette.nonzero()[0]
     sizes, places = plan.palette[painted], series[painted]
     if (places.view(np.uint64) >= sizes.view(np.uint64)[:, None]).any():
         raise BadFrame("a residual lies outside its column's palette")
     first = (sizes.cumsum() - sizes)[:, None]
-    series[painted] = plan.lists[Part.PALETTE].take(places + first) * sent[painted]
+    series[painted] = plan.lists[ListKind.PALETTE].take(places + first) * sent[painted]
 
 
 def _add_leaned_on(series: Integers, leans: Mask) -> Integers:

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any, Self
 
-from wearwire.device.lane import Lane
+from wearwire.device.channel import Channel
 from wearwire.device.packet_limit import OPTION, STEPS, PacketLimit
 from wearwire.device.sender import DEFAULT_WINDOW, Sender
 from wearwire.device.spool import Outbox, Spool
@@ -21,7 +21,7 @@ SWEEP_SECONDS = 0.25
 NOTICE_SECONDS = 3.0
 
 
-class Courier:
+class Publisher:
     """An async context manager. A failure in the background is raised by the next `wait`."""
 
     def __init__(self, spool: Spool, max_packet_bytes: int | None = None) -> None:
@@ -53,11 +53,11 @@ class Courier:
         **options: Any,
     ) -> None:
         """Open one connection for one name's outboxes. The options are `Uplink`'s."""
-        lanes = [
-            Lane(self.spool, o, self.traffic[o.channel], Sender(window, patience), self._limit)
+        channels = [
+            Channel(self.spool, o, self.traffic[o.channel], Sender(window, patience), self._limit)
             for o in outboxes
         ]
-        uplink = Uplink(lanes, endpoint, self._limit, self._changed.set, **options)
+        uplink = Uplink(channels, endpoint, self._limit, self._changed.set, **options)
         self.uplinks[outboxes[0].name] = uplink
         self.start(uplink.link.run())
         self.start(uplink.publish())
@@ -83,7 +83,7 @@ class Courier:
         await self.wait_until(lambda: not self.spool.waiting_frames)
 
     def start(self, work: Coroutine[Any, Any, None]) -> None:
-        """Run this in the background until the courier ends."""
+        """Run this in the background until the publisher ends."""
         self._tasks.append(asyncio.create_task(work))
         self._tasks[-1].add_done_callback(self._ended)
 

@@ -15,7 +15,7 @@ from wearwire.wire.receipts import Receipt
 log = logging.getLogger(__name__)
 
 
-class Lane:
+class Channel:
     """Frames from the serial `gate` on stay in the spool; None lets all of them go."""
 
     def __init__(
