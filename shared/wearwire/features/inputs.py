@@ -107,7 +107,13 @@ class Inputs:
         for name, known, codes in zip(
             self.found(batch.schema), self.categories, self._codes, strict=True
         ):
-            words = [] if codes is None else batch.levels(name)[0]
+            words = batch.levels(name)[0] if codes or batch.schema[name].kind in WORDS else []
+            # With no number beside them, `low` and `high` may be grades, and not off the scale.
+            grades = [] if codes else [word for word in words if beyond_range(word)]
+            if grades and all(read_number(word) is None for word in words):
+                raise ModelMismatch(
+                    f"the model reads {name!r} as numbers, but it holds {grades[0]!r}"
+                )
             unseen = [w for w in words if codes and codes.find(w) is None and not is_gap(w)]
             if (
                 known
