@@ -91,8 +91,8 @@ def load(source: Source, **options: Any) -> Data:
             Data that is loaded already is read again if there are further options.
         **options: The command line's data options, with `_` for `-`.
             The usual ones are `label`, `positive`, `subject`, `time`, `window` and `stride`.
-            `drop`, `keep` and `category` take a column or a list of them, `missing` takes
-            `{column: code or codes}`, and `spec` is a TOML file of options.
+            `positive`, `channels`, `drop`, `keep` and `category` take one or a list, `missing`
+            takes `{column: code or codes}`, and `spec` is a TOML file of options.
 
     >>> data = load("breast-cancer", positive="benign", drop="mean_radius")
     >>> data.table.rows, data.table.schema.positive, len(data.table.schema.features)
@@ -110,6 +110,8 @@ def resolve(source: Source, more: Mapping[str, Any]) -> tuple[str | Path | DataF
     if isinstance(source, Data):
         options, source = source.options, source.source
     given = {name: value for name, value in more.items() if value is not None}
+    if "channels" in given:
+        given["channel"] = given.pop("channels")
     for fields in (read_spec(given.pop("spec")) if "spec" in given else {}, option_fields(given)):
         overruled: dict[str, Any] = {"no_label": False} if "label" in fields else {}
         if fields.get("no_label"):

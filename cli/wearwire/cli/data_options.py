@@ -16,7 +16,13 @@ MANY: dict[str, Any] = {"multiple": True}
 OPTIONS: dict[str, tuple[str | None, str, dict[str, Any]]] = {
     "--label": ("COL", "The classes. Default: the last column, if it looks like classes.", {}),
     "--no-label": (None, "The table has no label.", {"is_flag": True, "default": None}),
-    "--positive": ("VALUE", "The class whose probability is the risk.", {}),
+    "--positive": (
+        "VALUE",
+        "The class whose probability is the risk. Repeat for any of several.",
+        MANY,
+    ),
+    "--labels": ("FILE", "Labels from a file with subject, start, end and label.", {}),
+    "--channel": ("NAME", "Read only this signal. Repeatable.", MANY),
     "--subject": ("COL", "Whose reading each row is.", {}),
     "--run": ("COL", "A recording of a subject; time is ordered within it.", {}),
     "--time": ("COL", "When each reading was taken: numbers, dates or times of day.", {}),

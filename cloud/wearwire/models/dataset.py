@@ -12,6 +12,7 @@ from wearwire.features.inputs import Floats, Indices, Inputs
 from wearwire.models.subjects import implied_subject
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError
+from wearwire.wire.positive import positive_classes
 from wearwire.wire.schema import Role, Schema
 
 # Overlapping windows repeat each reading many times. Past 512 MB they are thinned.
@@ -131,7 +132,7 @@ def target_classes(schema: Schema) -> tuple[tuple[str, ...], int | None]:
     """A model's classes and its positive one: ((negative, positive), 1), or (all, None)."""
     if schema.positive is None:
         return schema.classes, None
-    others = [name for name in schema.classes if name != schema.positive]
+    others = [name for name in schema.classes if name not in positive_classes(schema.positive)]
     return (others[0] if len(others) == 1 else f"not {schema.positive}", schema.positive), 1
 
 
@@ -140,6 +141,8 @@ def label_codes(
 ) -> NDArray[np.int64]:
     """Each label's class, or -1 where it is missing or, with no positive class, unknown."""
     codes: dict[str | None, int] = {name: code for code, name in enumerate(classes)}
+    if positive is not None:
+        codes = dict.fromkeys(positive_classes(classes[positive]), positive) | codes
     codes[None] = -1
     unknown = -1 if positive is None else 1 - positive
     return np.array([codes.get(text, unknown) for text in texts.tolist()], dtype=np.int64)

@@ -35,20 +35,26 @@ class Files:
     left_out: Sequence[str] = ()
 
 
-def find_files(data: str | Path, suffixes: Collection[str]) -> Files:
-    """`suffixes` are those of the known formats."""
+def list_files(data: str | Path) -> list[InputFile]:
+    """Every file that a path, a folder or a pattern stands for, those in zips included."""
     path = Path(data).expanduser()
     if path.is_file():
-        files = _unpack(path)
-        found = Files(str(data), files) if len(files) == 1 else _tables(files, suffixes, data)
-        return found if len(found.files) > 1 else replace(found, subjects=())
+        return _unpack(path)
     if path.is_dir():
         paths = [p for p in path.rglob("*") if not _hidden(p.relative_to(path))]
     else:
         paths = [Path(p) for p in glob.glob(str(path), recursive=True)]  # noqa: PTH207 - absolute
         if not paths:
             raise DataError(f"{data}: no such file, folder or data set")
-    return _tables([file for p in paths if p.is_file() for file in _unpack(p)], suffixes, data)
+    return [file for p in paths if p.is_file() for file in _unpack(p)]
+
+
+def find_tables(data: str | Path, files: list[InputFile], suffixes: Collection[str]) -> Files:
+    """Those of the files that hold the table. `suffixes` are those of the known formats."""
+    if not Path(data).expanduser().is_file():
+        return _tables(files, suffixes, data)
+    found = Files(str(data), files) if len(files) == 1 else _tables(files, suffixes, data)
+    return found if len(found.files) > 1 else replace(found, subjects=())
 
 
 def _unpack(path: Path) -> list[InputFile]:
@@ -108,7 +114,8 @@ def _tables(files: list[InputFile], known: Collection[str], within: str | Path) 
     others = [file for members in kinds.values() for file in members]
     left_out = {file.name: None for file in others if _first_line(file) != header}
     tables = [file for file in files if file.name not in left_out]
-    return Files(str(within), tables, _subjects(tables), list(left_out))
+    subjects = subject_names([file.stem for file in tables], [file.name for file in tables])
+    return Files(str(within), tables, subjects, list(left_out))
 
 
 def _first_line(file: InputFile) -> bytes:
@@ -116,13 +123,12 @@ def _first_line(file: InputFile) -> bytes:
         return raw.readline(1 << 16).strip()
 
 
-def _subjects(files: list[InputFile]) -> list[str]:
+def subject_names(stems: list[str], paths: list[str]) -> list[str]:
     """A name for each file's subject: the file's, with its folders where that is not enough."""
-    stems = [file.stem for file in files]
     if len(set(stems)) == len(stems):
         return stems
-    root = commonpath([file.name for file in files])
-    folders = [PurePath(file.name).relative_to(root).parts[:-1] for file in files]
+    root = commonpath(paths)
+    folders = [PurePath(path).relative_to(root).parts[:-1] for path in paths]
     alike = len(set(stems)) == 1 and all(folders)
     return ["-".join(f if alike else (*f, stem)) for f, stem in zip(folders, stems, strict=True)]
 

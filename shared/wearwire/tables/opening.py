@@ -11,7 +11,7 @@ from typing import Protocol
 from wearwire.tables import frames
 from wearwire.tables.builder import TableBuilder
 from wearwire.tables.engine import Engine
-from wearwire.tables.files import Files, find_files
+from wearwire.tables.files import Files, find_tables, list_files
 from wearwire.tables.formats.arff import read_arff
 from wearwire.tables.formats.delimited import read_delimited
 from wearwire.tables.formats.part import InputFile, Part
@@ -21,6 +21,8 @@ from wearwire.tables.formats.workbook import read_workbook
 from wearwire.tables.loading import Cells
 from wearwire.tables.named import DATA_SETS, data_set_file
 from wearwire.tables.options import DataOptions
+from wearwire.tables.recordings.builder import RecordingBuilder
+from wearwire.tables.recordings.finding import find_records, named_record
 from wearwire.tables.table import Table
 from wearwire.tables.ward import Ward
 from wearwire.wire.errors import DataError
@@ -89,8 +91,11 @@ def _open(source: str | Path | frames.DataFrame, options: DataOptions) -> Table:
     if source == "ward":
         return Ward(options)
     known = DATA_SETS.get(source) if isinstance(source, str) else None
-    found = find_files(data_set_file(str(source)) if known else source, FORMATS)
-    found = replace(found, name=str(source))
+    path = data_set_file(str(source)) if known else named_record(source)
+    files = list_files(path)
+    if records := find_records(files):
+        return RecordingBuilder(str(source), records, options).read()
+    found = replace(find_tables(path, files, FORMATS), name=str(source))
     table = FORMATS.get(found.files[0].suffix, DELIMITED).open(found, options)
     if found.left_out:
         table.choices.append(

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from wearwire.wire.errors import DataError
+from wearwire.wire.positive import any_of
 from wearwire.wire.time_units import TIME_UNITS, duration
 
 # Options that take a count of rows or a duration.
@@ -15,7 +16,10 @@ SPANS = ("window", "stride", "horizon")
 
 @dataclass(frozen=True)
 class DataOptions:
-    """Each field is the command-line option of the same name. `missing` holds `COL=VALUE`."""
+    """Each field is the command-line option of the same name. `missing` holds `COL=VALUE`.
+
+    Several positive classes are held as one name, which `any_of` makes.
+    """
 
     label: str | None = None
     no_label: bool = False
@@ -40,6 +44,8 @@ class DataOptions:
     encoding: str | None = None
     sheet: str | None = None
     skip: int | None = None
+    channel: tuple[str, ...] = ()
+    labels: str | None = None
 
     def __post_init__(self) -> None:
         if self.no_label and (self.label is not None or self.positive is not None):
@@ -97,7 +103,9 @@ def option_fields(given: Mapping[str, Any], origin: str = "") -> dict[str, Any]:
             raise DataError(f"{origin}{key!r} is not a data option; they are {known}")
         if name == "missing" and isinstance(value, dict):
             value = [f"{c}={_word(v)}" for c, values in value.items() for v in _listed(values)]
-        if defaults[name] == ():
+        if name == "positive":
+            found[name] = any_of(map(_word, _listed(value))) or None
+        elif defaults[name] == ():
             found[name] = tuple(map(_word, _listed(value)))
         elif name in ("skip", "header", "history", "no_label"):
             kind, example = (int, "2") if name == "skip" else (bool, "true")

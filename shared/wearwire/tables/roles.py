@@ -15,6 +15,7 @@ from wearwire.wire.names import (
     names_time,
     words,
 )
+from wearwire.wire.positive import any_of, positive_classes
 from wearwire.wire.schema import Kind, Role
 
 MAX_GUESSED_CLASSES = 20
@@ -92,10 +93,7 @@ def choose_positive(
     """The positive class, and a note that says what was chosen and why."""
     classes = list(counts)
     if asked is not None:
-        if (found := Categories(classes).find(asked.strip())) is None:
-            raise DataError(f"--positive: {label!r} has no class {asked!r}; it has {classes[:20]}")
-        rest = ", against all the others" * (len(classes) > 2)
-        return classes[found], f"label {label!r}; the positive class is {classes[found]!r}{rest}"
+        return _asked_positive(label, classes, asked)
     if len(classes) != 2:
         return None, f"label {label!r}, with {len(classes)} class(es) and no positive one"
     positive, why = conventional(classes, label), "by convention"
@@ -105,3 +103,20 @@ def choose_positive(
     elif positive != conventional(classes):
         why = "the bad outcome, going by the column's name"
     return positive, f"label {label!r}; the positive class is {positive!r} ({why})"
+
+
+def _asked_positive(label: str, classes: list[str], asked: str) -> tuple[str, str]:
+    """Of several, some may not occur: a model of them still knows them in other patients."""
+    known = Categories(classes)
+    names = [asked] if known.find(asked.strip()) is not None else positive_classes(asked)[1:]
+    codes = {name: known.find(name.strip()) for name in names}
+    absent = [name for name, code in codes.items() if code is None]
+    if len(absent) == len(codes):
+        raise DataError(f"--positive: {label!r} has no class {asked!r}; it has {classes[:20]}")
+    found = {classes[code] for code in codes.values() if code is not None}
+    if len(found) == len(classes) > 1:
+        raise DataError(f"--positive names every class of {label!r}, so none is left as negative")
+    positive = any_of([*found, *absent])
+    note = f"label {label!r}; the positive class is {positive!r}"
+    note += ", against all the others" * (len(classes) > len(found) + 1)
+    return positive, note + "".join(f"; {name!r} does not occur" for name in absent)

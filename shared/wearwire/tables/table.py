@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from wearwire.tables.engine import Engine
 from wearwire.tables.ordering import Order
 from wearwire.wire.batch import DTYPES, MISSING, Batch
-from wearwire.wire.schema import Kind, Schema
+from wearwire.wire.schema import Kind, Role, Schema
 
 CELLS_PER_FETCH = 1 << 20
 
@@ -38,7 +38,7 @@ class Table(ABC):
     def batches(self, size: int = 8192) -> Iterator[Batch]:
         """The rows as a live ward would send them, in flat memory and the same each time.
 
-        Oldest first, a subject's runs one after another, and subjects side by side.
+        Each subject's oldest first, its runs one after another, and subjects side by side.
         """
 
     @abstractmethod
@@ -48,6 +48,13 @@ class Table(ABC):
     def read(self) -> Batch:
         """All rows: each subject's together, runs apart, oldest first."""
         return self.read_with_positions()[0]
+
+    def subject_batches(self) -> Iterator[Batch]:
+        """What `read` gives, one subject at a time. A recording holds only that one in memory."""
+        rows, subject = self.read(), self.schema.named(Role.SUBJECT)
+        names = np.zeros(1) if subject is None else rows[subject]
+        cuts = (np.flatnonzero(names[1:] != names[:-1]) + 1).tolist()
+        return map(rows.take, map(slice, [0, *cuts], [*cuts, len(rows)]))
 
 
 class StoredTable(Table):

@@ -29,13 +29,17 @@ class Kind(StrEnum):
 
 
 class Role(StrEnum):
-    """What a column is for. Only features reach a model."""
+    """What a column is for. Only features reach a model.
+
+    An `EVENT` column has a value only in the rows that a device has marked, such as heartbeats.
+    """
 
     FEATURE = "feature"
     LABEL = "label"
     SUBJECT = "subject"
     RUN = "run"
     TIME = "time"
+    EVENT = "event"
     OTHER = "other"
 
 
@@ -90,7 +94,7 @@ class Schema:
         for name, count in Counter(self.names).items():
             if count > 1:
                 raise DataError(f"{count} columns are named {name!r}")
-        for role in (Role.LABEL, Role.SUBJECT, Role.RUN, Role.TIME):
+        for role in (Role.LABEL, Role.SUBJECT, Role.RUN, Role.TIME, Role.EVENT):
             if sum(column.role is role for column in self.columns) > 1:
                 raise DataError(f"more than one column has the role {role}")
         time = self.named(Role.TIME)

@@ -1,0 +1,200 @@
+"""WFDB records, as PhysioNet publishes them: a header, files of samples, and annotations."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import wfdb
+
+from wearwire.tables.formats.part import tidy_names
+from wearwire.tables.recordings.record import (
+    Annotations,
+    Floats,
+    Record,
+    RegularClock,
+    Request,
+    Signal,
+    exact,
+)
+from wearwire.wire.errors import DataError
+
+# The classes of ANSI/AAMI EC57, and the annotation codes in each.
+AAMI = {"N": "NLRej", "S": "AaJS", "V": "VE", "F": "F", "Q": "/fQ"}
+BEAT_CLASSES = {code: name for name, codes in AAMI.items() for code in codes}
+# Beats that MIT-BIH does not have: other bundle branch and escape beats, R-on-T, unclassified.
+BEAT_CLASSES |= {"B": "N", "n": "S", "r": "V", "?": "Q"}
+# Files of annotations. The first that has beats gives them, and likewise rhythms.
+ANNOTATORS = ("atr", "qrsc", "ecg", "qrs")
+BITS = {"8": 8, "80": 8, "16": 16, "61": 16, "160": 16, "212": 12, "24": 24, "32": 32}
+SAMPLE_BYTES = {fmt: Fraction(bits, 8) for fmt, bits in BITS.items()}
+SAMPLE_BYTES |= dict.fromkeys(("310", "311"), Fraction(4, 3))
+FLAC = ("508", "516", "524")
+DIFFERENCES = "8"
+GAP = "~"
+
+
+def read_wfdb(headers: Sequence[Path]) -> list[Record]:
+    """A record for each header, except those that are segments of another."""
+    parsed = {path: _header(path) for path in headers}
+    segments = {
+        path.with_name(f"{name}.hea")
+        for path, header in parsed.items()
+        for name in getattr(header, "seg_name", None) or ()
+    }
+    return [_record(path, header) for path, header in parsed.items() if path not in segments]
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise DataError(f"{error.filename or path} is missing, and its record needs it") from error
+    except MemoryError:
+        raise
+    except Exception as error:  # wfdb raises many kinds, the plain Exception among them.
+        raise DataError(f"{path} is damaged, cut short or not WFDB: {error}") from error
+
+
+def _base(header: Path) -> str:
+    """What wfdb calls a record. An absolute path is never taken for a URL."""
+    return str(header.absolute().with_suffix(""))
+
+
+def _header(path: Path) -> Any:
+    with _reading(path):
+        header = wfdb.rdheader(_base(path))
+    if not 1e-6 < header.fs < 1e9:
+        raise DataError(f"{path} gives a sampling rate of {header.fs}")
+    return header
+
+
+def _record(path: Path, header: Any) -> Record:
+    record = Record(str(path), path.stem, [])
+    if isinstance(header, wfdb.MultiRecord):
+        record.signals = _segments(path, header)
+    else:
+        record.signals = _signals(path, header, Fraction(0))
+    if header.base_date is not None and header.base_time is not None:
+        start = datetime.combine(header.base_date, header.base_time, UTC)
+        record.start = round(start.timestamp() * 10**6)
+    for annotator in reversed(ANNOTATORS):
+        file = path.with_suffix(f".{annotator}")
+        if file.is_file() and file.name not in (getattr(header, "file_name", None) or ()):
+            record.annotations |= _annotations(file, header.fs)
+    return record
+
+
+def _segments(path: Path, header: Any) -> list[Signal]:
+    signals, frames = [], 0
+    if header.sig_len not in (None, sum(header.seg_len)):
+        raise DataError(
+            f"{path} claims {header.sig_len:,} frames, and its segments have "
+            f"{sum(header.seg_len):,}"
+        )
+    for name, length in zip(header.seg_name, header.seg_len, strict=True):
+        if name != GAP and length:
+            own = path.with_name(f"{name}.hea")
+            segment = _header(own)
+            if isinstance(segment, wfdb.MultiRecord) or segment.sig_len != length:
+                raise DataError(f"{own} is not the segment of {length:,} frames that {path} lists")
+            if segment.fs != header.fs:
+                raise DataError(f"{own} has another sampling rate than {path}")
+            signals += _signals(own, segment, frames / exact(header.fs))
+        frames += length
+    return signals
+
+
+def _signals(path: Path, header: Any, origin: Fraction) -> list[Signal]:
+    described = len(header.file_name or ())
+    if described != header.n_sig:
+        raise DataError(f"{path} claims {header.n_sig} signals, and describes {described}")
+    if not described:
+        return []
+    frames, rate = _frames(path, header), exact(header.fs)
+    fetch = _Samples(path, header.samps_per_frame, DIFFERENCES in header.fmt or not header.sig_len)
+    names = tidy_names([name or "" for name in header.sig_name], [])
+    return [
+        Signal(name, unit, RegularClock(rate * each, frames * each, origin), fetch, n)
+        for n, (name, unit, each) in enumerate(
+            zip(names, header.units, header.samps_per_frame, strict=True)
+        )
+    ]
+
+
+def _frames(path: Path, header: Any) -> int:
+    """The record's length, once the size of each file of samples bears it out."""
+    signals = defaultdict(list)
+    for n, name in enumerate(header.file_name):
+        signals[name].append(n)
+    held = []
+    for name, numbers in signals.items():
+        file, fmt = path.with_name(name), header.fmt[numbers[0]]
+        each = [header.samps_per_frame[n] for n in numbers]
+        if fmt not in (*SAMPLE_BYTES, *FLAC):
+            raise DataError(f"{path}: the WFDB storage format {fmt} is not supported")
+        if min(each) < 1:
+            raise DataError(f"{path} gives a signal no samples in a frame")
+        with _reading(file):
+            size = max(file.stat().st_size - (header.byte_offset[numbers[0]] or 0), 0)
+            if fmt in FLAC:
+                import soundfile
+
+                held.append(soundfile.info(file).frames // each[0])
+            else:
+                held.append(math.floor(size / (SAMPLE_BYTES[fmt] * sum(each))))
+        if held[-1] < (header.sig_len or 0):
+            raise DataError(
+                f"{file} is cut short: it holds {held[-1]:,} samples of each signal, and "
+                f"{path.name} claims {header.sig_len:,}"
+            )
+    return int(header.sig_len or min(held))
+
+
+@dataclass(frozen=True, eq=False)
+class _Samples:
+    """wfdb can start anywhere in a record, unless it holds differences or has no stated length."""
+
+    header: Path
+    per_frame: list[int]
+    whole: bool
+
+    def __call__(self, requests: Sequence[Request]) -> list[Floats]:
+        each = [self.per_frame[request.key] for request in requests]
+        pairs = list(zip(requests, each, strict=True))
+        first = 0 if self.whole else min(request.first // n for request, n in pairs)
+        stop = None if self.whole else max(-(-request.stop // n) for request, n in pairs)
+        channels = [request.key for request in requests]
+        with _reading(self.header):
+            read = wfdb.rdrecord(_base(self.header), first, stop, channels, smooth_frames=False)
+        return [
+            values[request.first - first * n : request.stop - first * n]
+            for values, (request, n) in zip(read.e_p_signal, pairs, strict=True)
+        ]
+
+
+def _annotations(file: Path, rate: float) -> dict[str, Annotations]:
+    with _reading(file):
+        if file.read_bytes()[-2:] != bytes(2):
+            raise EOFError("it lacks the mark that ends a file of annotations")
+        read = wfdb.rdann(_base(file), file.suffix[1:])
+    seconds = read.sample / (read.fs or rate)
+    found = {}
+    classes = np.array([BEAT_CLASSES.get(code, "") for code in read.symbol], object)
+    if (beats := classes != "").any():
+        found["beat"] = Annotations.points(seconds[beats], classes[beats], tuple(AAMI))
+    changes = [n for n, note in enumerate(read.aux_note) if note.startswith("(")]
+    if changes:
+        rhythms = np.array(
+            [read.aux_note[n][1:].partition("\0")[0].strip() for n in changes], object
+        )
+        onsets = seconds[changes]
+        found["rhythm"] = Annotations(onsets, np.append(onsets[1:], np.inf), rhythms)
+    return found

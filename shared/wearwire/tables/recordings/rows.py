@@ -1,0 +1,137 @@
+"""A record as rows: one for each moment at which any of its signals has a sample."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wearwire.tables.recordings.record import Annotations, Clock, Floats, Record, Request, Signal
+from wearwire.wire.batch import DTYPES, MISSING, Batch
+from wearwire.wire.schema import Kind, Role, Schema
+
+COUNTED_AT_ONCE = 1 << 18
+# Two units in the last place more than a million, so that half a microsecond always rounds up.
+MICROSECONDS = 1e6 * (1 + 2**-51)
+
+
+class RecordRows:
+    """`keys` hold the record's subject and run, as codes, by their columns' names."""
+
+    def __init__(self, record: Record, schema: Schema, keys: Mapping[str, int]) -> None:
+        self.record, self._schema, self._keys = record, schema, keys
+        self._clocks = list(dict.fromkeys(signal.clock for signal in record.signals))
+        self.duration = math.floor(max(clock.end for clock in self._clocks)) + 1
+        self._labels = {
+            name: _Labels(annotations, schema[name].categories, self._clocks)
+            for name, annotations in record.annotations.items()
+        }
+
+    @property
+    def unplaced(self) -> int:
+        """How many annotations of a moment fall where no signal was recorded."""
+        return max((labels.unplaced for labels in self._labels.values()), default=0)
+
+    @cached_property
+    def count(self) -> int:
+        counts = [clock.count for clock in self._clocks]
+        if len(counts) == 1:
+            return counts[0]
+        step = math.ceil(self.duration * COUNTED_AT_ONCE / sum(counts))
+        return sum(len(self._times(n, n + step)[0]) for n in range(0, self.duration, step))
+
+    def read(self, start: int, stop: int) -> tuple[Batch, Floats]:
+        """The rows from one second of the record up to another, and each one's seconds."""
+        seconds, places = self._times(start, stop)
+        cells: dict[str, NDArray[Any]] = {}
+        together = defaultdict(list)
+        for signal in self.record.signals:
+            if signal.clock in places:
+                together[signal.fetch].append(signal)
+        for fetch, signals in together.items():
+            requests = [Request(signal.key, *places[signal.clock][0]) for signal in signals]
+            for signal, values in zip(signals, fetch(requests), strict=True):
+                self._place(cells, signal, values, places[signal.clock][1], len(seconds))
+        for name, labels in self._labels.items():
+            cells[name] = labels.codes(seconds)
+        arrays = []
+        for column in self._schema.columns:
+            if column.role is Role.TIME:
+                arrays.append(seconds if column.kind is Kind.NUMBER else self._stamps(seconds))
+            elif column.name in cells:
+                arrays.append(cells[column.name])
+            else:
+                value = self._keys.get(column.name, MISSING[column.kind])
+                arrays.append(np.full(len(seconds), value, DTYPES[column.kind]))
+        return Batch(self._schema, tuple(arrays)), seconds
+
+    def _times(self, start: int, stop: int) -> tuple[Floats, dict[Clock, Any]]:
+        """The rows' seconds, and for each running clock its range of samples and their rows."""
+        ranges = {c: (c.samples_before(start), c.samples_before(stop)) for c in self._clocks}
+        times = {c: c.seconds(*ends) for c, ends in ranges.items() if ends[0] < ends[1]}
+        union = max(times.values(), key=len, default=np.empty(0))
+        rows = {
+            c: None if own is union else np.searchsorted(union, own) for c, own in times.items()
+        }
+        if any(
+            found is not None and (union.take(found, mode="clip") != times[c]).any()
+            for c, found in rows.items()
+        ):
+            union = np.sort(np.concatenate(list(times.values())), kind="stable")
+            union = union[np.diff(union, prepend=-np.inf) > 0]
+            rows = {c: np.searchsorted(union, own) for c, own in times.items()}
+        return union, {c: (ranges[c], rows[c]) for c in times}
+
+    def _place(
+        self, cells: dict[str, Any], signal: Signal, values: Floats, rows: Any, length: int
+    ) -> None:
+        column = self._schema[signal.name]
+        if rows is None:
+            cells[signal.name] = np.ascontiguousarray(values, DTYPES[column.kind])
+            return
+        if signal.name not in cells:
+            cells[signal.name] = np.full(length, MISSING[column.kind], DTYPES[column.kind])
+        cells[signal.name][rows] = values
+
+    def _stamps(self, seconds: Floats) -> NDArray[np.datetime64]:
+        stamps = (seconds * MICROSECONDS + 0.5).astype(np.int64)
+        stamps += self.record.start or 0
+        return stamps.view(DTYPES[Kind.TIMESTAMP])
+
+
+class _Labels:
+    """Annotations as a column. A point goes on the nearest row, and of two that overlap, the later
+    in the list wins."""
+
+    def __init__(self, given: Annotations, classes: tuple[str, ...], clocks: list[Clock]) -> None:
+        numbers = {text: code for code, text in enumerate(classes)}
+        codes = np.array([numbers.get(text, -1) for text in given.texts.tolist()], np.int32)
+        point = np.isnan(given.ends)
+        self._intervals = given.onsets[~point], given.ends[~point], codes[~point]
+        wanted = given.onsets[point]
+        placed = np.full(len(wanted), np.inf)
+        for clock in clocks if len(wanted) else ():
+            near = clock.nearest(wanted)
+            placed = np.where(np.abs(near - wanted) < np.abs(placed - wanted), near, placed)
+        order = np.argsort(placed, kind="stable")
+        self._points = placed[order], codes[point][order]
+        self.unplaced = int(np.isinf(placed).sum())
+
+    def codes(self, seconds: Floats) -> NDArray[np.int32]:
+        column = np.full(len(seconds), -1, np.int32)
+        if not len(seconds):
+            return column
+        onsets, ends, codes = self._intervals
+        near = (onsets <= seconds[-1]) & (ends > seconds[0])
+        firsts, stops = np.searchsorted(seconds, (onsets[near], ends[near])).tolist()
+        for first, stop, code in zip(firsts, stops, codes[near].tolist(), strict=True):
+            column[first:stop] = code
+        times, codes = self._points
+        inside = slice(
+            np.searchsorted(times, seconds[0]), np.searchsorted(times, seconds[-1], "right")
+        )
+        column[np.searchsorted(seconds, times[inside])] = codes[inside]
+        return column
