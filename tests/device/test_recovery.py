@@ -15,7 +15,7 @@ import pytest
 from tests.receipting import Receipter, numbered
 from tests.support import free_port, need, wait_for
 from tests.worker.rig import exported
-from wearwire.device import DataError, Device, Endpoint, asynchronous, channel, sender
+from wearwire.device import DataError, Device, Endpoint, asynchronous, delivery, sender
 from wearwire.device.spool import Spool
 from wearwire.mqtt.broker import find_mosquitto
 from wearwire.processes.commands import child
@@ -268,7 +268,7 @@ def test_a_frame_whose_schema_is_never_taken_blocks_no_other(
 ):
     monkeypatch.setattr(sender, "SHORTEST_TIMEOUT", 0.02)
     monkeypatch.setattr(sender, "LONGEST_BACKOFF", 0.1)
-    monkeypatch.setattr(channel, "SHORTEST_TIMEOUT", 0.02)
+    monkeypatch.setattr(delivery, "SHORTEST_TIMEOUT", 0.02)
 
     class OnlyWide(dict):
         def __contains__(self, digest):

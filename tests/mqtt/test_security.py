@@ -10,7 +10,7 @@ from tests.receipting import Receipter, client
 from tests.support import free_port, invoke, invoke_json, need, wait_for
 from wearwire.device import Device
 from wearwire.mqtt import credentials
-from wearwire.mqtt.broker import Running, find_mosquitto, local_broker
+from wearwire.mqtt.broker import RunningBroker, find_mosquitto, local_broker
 from wearwire.mqtt.link import Endpoint, Link
 from wearwire.wire import topics
 from wearwire.wire.errors import DataError, WearwireError
@@ -167,7 +167,10 @@ def test_the_packaged_settings_serve_a_fleet_named_by_a_file(folder, tmp_path):
     command = [find_mosquitto(), "-c", tmp_path / "conf"]
     with subprocess.Popen(command, cwd=folder / "broker") as process:
         try:
-            broker, worker = Running(f"mqtt://127.0.0.1:{port}", "", port, process), Receipter()
+            broker, worker = (
+                RunningBroker(f"mqtt://127.0.0.1:{port}", "", port, process),
+                Receipter(),
+            )
             connect(broker.url, *login(folder, "worker-1"))
             with worker.at(broker, login=login(folder, "worker-1")):
                 invoke_json("replay", *fleet, "--broker", broker.url, "--credentials", folder)

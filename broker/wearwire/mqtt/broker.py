@@ -35,7 +35,7 @@ APPARMOR_PROFILES = Path("/etc/apparmor.d")
 
 
 @dataclass(frozen=True)
-class Running:
+class RunningBroker:
     """A broker that is accepting connections."""
 
     url: str
@@ -63,7 +63,7 @@ def local_broker(
     certificate: Path | None = None,
     key: Path | None = None,
     client_ca: Path | None = None,
-) -> Iterator[Running]:
+) -> Iterator[RunningBroker]:
     """A broker in a child process that ends with this one. Port 0 picks a free port.
 
     `credentials` is a folder that `wearwire.mqtt.credentials` made; changes to it take effect
@@ -111,7 +111,9 @@ def local_broker(
             log.warning("%s. Going on with amqtt", _why_not(engine, folder))
         if credentials is not None:
             stack.enter_context(_reloading(process, password_file(credentials), loaded))
-        yield Running(str(Endpoint(host, port, tls=certificate is not None)), engine, port, process)
+        yield RunningBroker(
+            str(Endpoint(host, port, tls=certificate is not None)), engine, port, process
+        )
 
 
 def _engines(engine: str, secured: bool) -> list[str]:

@@ -21,7 +21,7 @@ from wearwire.api.results import Library, Part, Progress, Result, Section, cell
 from wearwire.api.status import describe
 from wearwire.evaluation.live import status
 from wearwire.models.methods import DEFAULT_METHOD
-from wearwire.mqtt.broker import Running, local_broker
+from wearwire.mqtt.broker import RunningBroker, local_broker
 from wearwire.mqtt.endpoint import Endpoint
 from wearwire.mqtt.listening import listen
 from wearwire.processes.commands import Child, standby
@@ -245,7 +245,7 @@ class _Monitor:
 
     store: Store
     children: list[Child]
-    broker: Running
+    broker: RunningBroker
     on_note: Callable[[str], None]
     tally: Tally = Tally()  # noqa: RUF009 - it is frozen
     next_line: float = 0.0

@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 # The limits that are tried, in turn. The first is just under the 128 kB of hosted brokers.
 STEPS = (128_000, 32_000, 8_000, 2_000)
-CLOSURES_TO_LOWER = 3
+DISCONNECTS_TO_LOWER = 3
 # A connection that closes this soon after a large packet may have been closed because of it.
 SUSPECT_SECONDS = 5.0
 # A connection that lasted this long resets the count.
@@ -45,7 +45,7 @@ class PacketLimit:
             )
 
 
-class Closures:
+class DisconnectCounter:
     """Watches one link for connections that close, one after another, on a large packet."""
 
     def __init__(self, limit: PacketLimit) -> None:
@@ -64,7 +64,7 @@ class Closures:
         suspect = self._size > STEPS[-1] and now - self._published_at <= SUSPECT_SECONDS
         in_a_row = self._count if now - self._connected_at <= HEALTHY_SECONDS else 0
         self._count = in_a_row + 1 if suspect else 0
-        if self._count == CLOSURES_TO_LOWER:
+        if self._count == DISCONNECTS_TO_LOWER:
             self._count = 0
             self._limit.lower(self._size)
 

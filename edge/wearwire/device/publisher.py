@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any, Self
 
-from wearwire.device.channel import Channel
+from wearwire.device.delivery import Delivery
 from wearwire.device.packet_limit import OPTION, STEPS, PacketLimit
 from wearwire.device.sender import DEFAULT_WINDOW, Sender
 from wearwire.device.spool import Outbox, Spool
@@ -17,7 +17,7 @@ from wearwire.wire.errors import WearwireError
 
 log = logging.getLogger(__name__)
 
-SWEEP_SECONDS = 0.25
+CHECK_SECONDS = 0.25
 NOTICE_SECONDS = 3.0
 
 
@@ -49,15 +49,17 @@ class Publisher:
         outboxes: Sequence[Outbox],
         endpoint: Endpoint,
         window: int = DEFAULT_WINDOW,
-        patience: float = 0,
+        extra_timeout: float = 0,
         **options: Any,
     ) -> None:
         """Open one connection for one name's outboxes. The options are `Uplink`'s."""
-        channels = [
-            Channel(self.spool, o, self.traffic[o.channel], Sender(window, patience), self._limit)
+        deliveries = [
+            Delivery(
+                self.spool, o, self.traffic[o.channel], Sender(window, extra_timeout), self._limit
+            )
             for o in outboxes
         ]
-        uplink = Uplink(channels, endpoint, self._limit, self._changed.set, **options)
+        uplink = Uplink(deliveries, endpoint, self._limit, self._changed.set, **options)
         self.uplinks[outboxes[0].name] = uplink
         self.start(uplink.link.run())
         self.start(uplink.publish())
@@ -100,11 +102,11 @@ class Publisher:
             raise self._failure
 
     async def _watch(self) -> None:
-        """Commit deletions, and say when no worker answers."""
+        """Commit deletions, and warn when no worker answers."""
         answered, silence = 0, 0.0
         while True:
-            await asyncio.sleep(SWEEP_SECONDS)
-            self.spool.sweep()
+            await asyncio.sleep(CHECK_SECONDS)
+            self.spool.commit_deletions()
             before = answered
             answered = sum(
                 t.receipted + t.rejected + t.schema_requests for t in self.traffic.values()
@@ -114,7 +116,7 @@ class Publisher:
                     log.info("a worker is answering")
                 silence = 0.0
             elif any(uplink.largest_awaited for uplink in self.uplinks.values()):
-                silence += SWEEP_SECONDS
+                silence += CHECK_SECONDS
                 if silence == NOTICE_SECONDS:
                     self._report_silence()
 

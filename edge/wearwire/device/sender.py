@@ -31,7 +31,7 @@ _FIRST_PROBES = 2
 
 
 @dataclass
-class _Flight:
+class _Pending:
     spooled: Spooled
     first_published: float | None = None
     published: float | None = None
@@ -52,18 +52,21 @@ class Settled(NamedTuple):
 class Sender:
     """The window of one outbox: its oldest frames that have no receipt.
 
-    `patience` is added to every timeout, since a worker answers later in a large fleet.
+    `extra_timeout` is added to every timeout, since a worker answers later in a large fleet.
     """
 
     def __init__(
-        self, window: int = DEFAULT_WINDOW, patience: float = 0, rng: random.Random | None = None
+        self,
+        window: int = DEFAULT_WINDOW,
+        extra_timeout: float = 0,
+        rng: random.Random | None = None,
     ) -> None:
         self._probe_at = self._retry_at = math.inf
         self._window, self._uniform = window, (rng or random).uniform
-        self._patience = patience
-        self._unsent: dict[int, _Flight] = {}
-        self._flying: dict[int, _Flight] = {}
-        self.stuck: dict[int, _Flight] = {}
+        self._extra_timeout = extra_timeout
+        self._unsent: dict[int, _Pending] = {}
+        self._in_flight: dict[int, _Pending] = {}
+        self.stuck: dict[int, _Pending] = {}
         self._bytes = self._probes = 0
         self._answered = False
         self._round_trip = SHORTEST_TIMEOUT / 2
@@ -77,19 +80,19 @@ class Sender:
     @property
     def awaited(self) -> list[Spooled]:
         """The frames in flight, apart from those that are known to be stuck."""
-        return [f.spooled for f in self._flying.values() if f.losses < STUCK_AFTER_LOSSES]
+        return [f.spooled for f in self._in_flight.values() if f.losses < STUCK_AFTER_LOSSES]
 
     @property
     def room(self) -> tuple[int, int]:
         """How many more frames the window takes, and how many more bytes."""
-        return self._window - len(self._unsent) - len(self._flying), WINDOW_BYTES - self._bytes
+        return self._window - len(self._unsent) - len(self._in_flight), WINDOW_BYTES - self._bytes
 
     @property
     def oldest(self) -> int | None:
-        return min([*self._unsent, *self._flying, *self.stuck], default=None)
+        return min([*self._unsent, *self._in_flight, *self.stuck], default=None)
 
     def add(self, spooled: Spooled) -> None:
-        self._unsent[spooled.serial] = _Flight(spooled)
+        self._unsent[spooled.serial] = _Pending(spooled)
         self._bytes += len(spooled.frame)
 
     def due(self, now: float) -> list[tuple[Spooled, bool]]:
@@ -100,13 +103,13 @@ class Sender:
         going = []
         if now >= self._retry_at:
             # One at a time, or the window would fill with stuck frames again.
-            if len(self.awaited) == len(self._flying):
+            if len(self.awaited) == len(self._in_flight):
                 self._retry(next(iter(self.stuck)))
             self._retry_at = math.inf
-        room = len(self._unsent) if self._answered else max(1 - len(self._flying), 0)
+        room = len(self._unsent) if self._answered else max(1 - len(self._in_flight), 0)
         serials = sorted(self._unsent)[:room]
         if now >= self._probe_at:
-            if probe := self._flying.get(serial := self._next_probe()):
+            if probe := self._in_flight.get(serial := self._next_probe()):
                 # A receipt could be for either copy, so it is not used to time the round trip.
                 probe.published = None
                 going.append((probe.spooled, False))
@@ -115,11 +118,11 @@ class Sender:
             self._backoff = min(2 * self._backoff, LONGEST_BACKOFF)
             self._probe_at = math.inf
         for serial in serials:
-            flight = self._flying[serial] = self._unsent.pop(serial)
-            going.append((flight.spooled, flight.first_published is None))
-            flight.published = now
-            if flight.first_published is None:
-                flight.first_published = now
+            pending = self._in_flight[serial] = self._unsent.pop(serial)
+            going.append((pending.spooled, pending.first_published is None))
+            pending.published = now
+            if pending.first_published is None:
+                pending.first_published = now
         if self._probe_at == math.inf:
             self._restart_timer(now)
         if self.stuck and self._retry_at == math.inf:
@@ -131,58 +134,58 @@ class Sender:
         answers: dict[int, str | None] = {**dict.fromkeys(receipt.stored), **receipt.rejected}
         for serial in self.stuck.keys() & answers:
             self._retry(serial)
-        flights = [self._unsent.pop(serial) for serial in answers if serial in self._unsent]
-        unseen = sum(serial in self._flying for serial in answers)
+        answered = [self._unsent.pop(serial) for serial in answers if serial in self._unsent]
+        unseen = sum(serial in self._in_flight for serial in answers)
         while unseen:
-            if (serial := next(iter(self._flying))) in answers:
+            if (serial := next(iter(self._in_flight))) in answers:
                 unseen -= 1
-                flights.append(self._flying.pop(serial))
+                answered.append(self._in_flight.pop(serial))
             else:
                 self._lose(serial)
-        if not flights:
+        if not answered:
             return []
-        if any(flight.losses >= STUCK_AFTER_LOSSES for flight in flights):
+        if any(pending.losses >= STUCK_AFTER_LOSSES for pending in answered):
             self._retry(*self.stuck)
         if not self.stuck:
             self._retry_at = math.inf
-        if (published := flights[-1].published) is not None:
+        if (published := answered[-1].published) is not None:
             self._round_trip += (now - published - self._round_trip) / 4
-        self._bytes -= sum(len(flight.spooled.frame) for flight in flights)
+        self._bytes -= sum(len(pending.spooled.frame) for pending in answered)
         self._heard(now)
-        return [Settled(f.spooled, answers[f.spooled.serial], f.first_published) for f in flights]
+        return [Settled(f.spooled, answers[f.spooled.serial], f.first_published) for f in answered]
 
     def on_unknown_schema(self, serials: Iterable[int], now: float) -> None:
         """A worker lacked the schema of these frames, so those in flight must go again."""
-        for serial in self._flying.keys() & serials:
+        for serial in self._in_flight.keys() & serials:
             self._lose(serial)
         self._heard(now)
 
     def start_again(self) -> None:
         """After a reconnect, treat every frame in flight as lost."""
-        self._unsent |= self._flying
-        self._flying = {}
+        self._unsent |= self._in_flight
+        self._in_flight = {}
         self._answered, self._backoff, self._probe_at = False, SHORTEST_TIMEOUT, math.inf
 
     def _next_probe(self) -> int:
         self._probes += 1
         if self._probes <= _FIRST_PROBES:
-            return next(reversed(self._flying))
-        serials = sorted([*self._flying, *self._unsent])
+            return next(reversed(self._in_flight))
+        serials = sorted([*self._in_flight, *self._unsent])
         return serials[(self._probes - _FIRST_PROBES) % len(serials)]
 
     def _lose(self, serial: int) -> None:
-        flight = self._flying.pop(serial)
-        flight.losses += 1
-        if flight.losses < STUCK_AFTER_LOSSES:
-            self._unsent[serial] = flight
+        pending = self._in_flight.pop(serial)
+        pending.losses += 1
+        if pending.losses < STUCK_AFTER_LOSSES:
+            self._unsent[serial] = pending
         else:
-            self.stuck[serial] = flight
-            self._bytes -= len(flight.spooled.frame)
+            self.stuck[serial] = pending
+            self._bytes -= len(pending.spooled.frame)
 
     def _retry(self, *serials: int) -> None:
         for serial in serials:
-            flight = self._unsent[serial] = self.stuck.pop(serial)
-            self._bytes += len(flight.spooled.frame)
+            pending = self._unsent[serial] = self.stuck.pop(serial)
+            self._bytes += len(pending.spooled.frame)
 
     def _heard(self, now: float) -> None:
         self._answered, self._backoff, self._probes = True, SHORTEST_TIMEOUT, 0
@@ -190,5 +193,5 @@ class Sender:
 
     def _restart_timer(self, now: float) -> None:
         # The jitter keeps a fleet from returning in step after an outage.
-        timeout = (self._backoff + self._patience) * self._uniform(1, 1.5) + 2 * self._round_trip
-        self._probe_at = now + timeout if self._flying else math.inf
+        timeout = (self._backoff + self._extra_timeout) * self._uniform(1, 1.5)
+        self._probe_at = now + timeout + 2 * self._round_trip if self._in_flight else math.inf

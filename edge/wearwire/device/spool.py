@@ -257,14 +257,14 @@ class Spool:
         self.waiting_frames -= 1
         self._bytes -= len(spooled.frame)
 
-    def sweep(self) -> None:
+    def commit_deletions(self) -> None:
         """Commit the deletions that are waiting."""
         if self._settled:
             with self._commit([], sync=False):
                 pass
 
     def rejected(self) -> list[Rejected]:
-        self.sweep()
+        self.commit_deletions()
         names = {outbox.id: outbox.name for outbox in self.outboxes}
         with self._file.errors():
             return [
@@ -274,7 +274,7 @@ class Spool:
 
     def close(self) -> None:
         try:
-            self.sweep()
+            self.commit_deletions()
         finally:
             self._file.db.close()
 

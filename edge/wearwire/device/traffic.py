@@ -13,7 +13,7 @@ class Traffic:
     """`sent`, `receipted` and `rejected` count rows, each once.
 
     `frame_bytes` counts each frame once; `wire_bytes` adds resends and schemas. `announced` holds
-    the digests of the schemas that were sent unasked, and `warned` the subjects already logged.
+    the digests of the schemas that were sent unasked, and `warned` the kinds of warning logged.
     """
 
     sent: int = 0

@@ -22,14 +22,14 @@ def device_names(subjects: tuple[str, ...], devices: int | None) -> tuple[str, .
     return subjects
 
 
-class Dealer:
-    """Deals by subject; otherwise whole runs in turn; otherwise `block` rows at a time in turn."""
+class Assignment:
+    """Rows go to their subject's device, or else round robin: by whole runs, or by `block` rows."""
 
     def __init__(self, schema: Schema, names: tuple[str, ...], block: int) -> None:
         self._subject, self._run = schema.named(Role.SUBJECT), schema.named(Role.RUN)
         self._count, self._block = len(names), block
         self._numbers = {name: number for number, name in enumerate(names) if self._subject}
-        self._dealt = 0
+        self._assigned = 0
 
     def owners(self, chunk: Batch) -> NDArray[np.intp]:
         """The number of each row's device. Chunks must come in order."""
@@ -43,11 +43,11 @@ class Dealer:
             runs, codes = chunk.levels(self._run)
             turns = [self._numbers.setdefault(run, len(self._numbers)) for run in runs]
             return np.asarray(np.array([*turns, 0], np.intp)[codes] % self._count)
-        self._dealt += len(chunk)
-        return np.arange(self._dealt - len(chunk), self._dealt) // self._block % self._count
+        self._assigned += len(chunk)
+        return np.arange(self._assigned - len(chunk), self._assigned) // self._block % self._count
 
 
-def groups(owners: NDArray[np.intp]) -> Iterator[tuple[int, NDArray[np.intp]]]:
+def rows_by_owner(owners: NDArray[np.intp]) -> Iterator[tuple[int, NDArray[np.intp]]]:
     """Each owner with the positions of its rows, in order."""
     if not len(owners):
         return

@@ -184,7 +184,7 @@ class Fleet:
             outboxes,
             self._endpoints[name],
             window=min(max(FLEET_WINDOW // len(self._outboxes), 4), DEFAULT_WINDOW),
-            patience=SECONDS_PER_DEVICE * len(self._outboxes),
+            extra_timeout=SECONDS_PER_DEVICE * len(self._outboxes),
             make_link=partial(link, quiet=bool(self._publisher.uplinks)),
             label_delay=plan.label_delay,
         )

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from wearwire.replay.assignment import groups
+from wearwire.replay.assignment import rows_by_owner
 from wearwire.wire.batch import Batch
 from wearwire.wire.schema import Role, Schema
 
@@ -39,7 +39,7 @@ class RecordedPace:
             seconds = np.full(len(chunk), np.nan)
         runs = np.zeros(len(chunk)) if self._run is None else chunk.texts(self._run)
         due = np.empty(len(chunk))
-        for clock, rows in groups(owners if self._by_subject else np.zeros_like(owners)):
+        for clock, rows in rows_by_owner(owners if self._by_subject else np.zeros_like(owners)):
             times, run = seconds[rows], runs[rows]
             time_before, run_before, start = self._last.get(clock, (times[0], run[0], 0.0))
             with np.errstate(invalid="ignore"):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wearwire.device.batcher import Batcher
-from wearwire.replay.assignment import Dealer, device_names, groups
+from wearwire.replay.assignment import Assignment, device_names, rows_by_owner
 from wearwire.replay.late_labels import without_labels
 from wearwire.replay.pace import RecordedPace, SteadyPace
 from wearwire.replay.plan import Plan
@@ -21,7 +21,7 @@ from wearwire.wire.batch import Batch
 from wearwire.wire.frame import most_rows
 from wearwire.wire.schema import Role
 
-# Flat out, the most frames made between two turns of the network, and so in one commit.
+# With no pace, the most frames that one step makes and commits before the network is served.
 STEP_FRAMES = 64
 SHORTEST_PAUSE = 0.004
 
@@ -37,7 +37,7 @@ class ReplaySchedule:
 
     Batches are cut by when their rows are due, never by the clock, and flat out that time is
     counted in rows. So a run on a restored spool makes the same frames under the same numbers,
-    and the store knows them for duplicates.
+    and the store recognises them as duplicates.
     """
 
     def __init__(self, source: ChunkSource, plan: Plan, notes: Mapping[str, str]) -> None:
@@ -78,7 +78,7 @@ class ReplaySchedule:
 
     def start(self, spooled: Sequence[int]) -> None:
         """Leave out the rows of each device that the spool has already taken."""
-        self._chunks = self._deal(np.array(spooled))
+        self._chunks = self._assign(np.array(spooled))
 
     @property
     def notes(self) -> dict[str, str]:
@@ -94,7 +94,7 @@ class ReplaySchedule:
         return float(max(due - (now - self._origin), SHORTEST_PAUSE))
 
     def step(self, now: float) -> list[tuple[int, Batch]]:
-        """The batches that have closed by `now`, each with its device's number; a bounded lot."""
+        """The batches that have closed by `now`, up to a step's worth, with their devices."""
         if self._chunk is None:
             return self._read_on()
         rows, owners, due = self._chunk
@@ -110,7 +110,7 @@ class ReplaySchedule:
         now = min(now, math.nextafter(due[min(stop, len(rows) - 1)], -math.inf))
 
         closed = []
-        for owner, positions in groups(owners[taken]):
+        for owner, positions in rows_by_owner(owners[taken]):
             positions += taken.start
             together = positions[-1] - positions[0] + 1 == len(positions)
             own = slice(positions[0], positions[-1] + 1) if together else positions
@@ -144,21 +144,21 @@ class ReplaySchedule:
         self._chunk, self._next, self._behind = chunk if len(chunk.rows) else None, 0, True
         return []
 
-    def _deal(self, skip: NDArray[np.intp]) -> Iterator[SourceChunk]:
-        dealer = Dealer(self._source.schema, self.names, self._block)
+    def _assign(self, skip: NDArray[np.intp]) -> Iterator[SourceChunk]:
+        assignment = Assignment(self._source.schema, self.names, self._block)
         label = self._source.schema.named(Role.LABEL)
         rng = np.random.default_rng(self._plan.seed)
         for rows in self._source.chunks():
             if not len(rows):
                 continue
-            owners = dealer.owners(rows)
+            owners = assignment.owners(rows)
             if label is not None and self._plan.unlabelled:
                 rows = without_labels(rows, label, rng.random(len(rows)) < self._plan.unlabelled)
             self.meter.measure(rows)
             due = self._pace.due(rows, owners)
             if skip.any():
                 keep = np.ones(len(rows), bool)
-                for owner, positions in groups(owners):
+                for owner, positions in rows_by_owner(owners):
                     keep[positions[: skip[owner]]] = False
                     skip[owner] -= min(skip[owner], len(positions))
                 rows, owners, due = rows.take(keep), owners[keep], due[keep]

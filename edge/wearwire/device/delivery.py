@@ -1,4 +1,4 @@
-"""One outbox on its way out: from the spool, through a sender's window, to messages."""
+"""Delivers one outbox: reads its frames into a sender's window, and applies their receipts."""
 
 import logging
 import math
@@ -15,8 +15,8 @@ from wearwire.wire.receipts import Receipt
 log = logging.getLogger(__name__)
 
 
-class Channel:
-    """Frames from the serial `gate` on stay in the spool; None lets all of them go."""
+class Delivery:
+    """Frames with a serial of `held_from` or more are not sent yet. None holds none back."""
 
     def __init__(
         self, spool: Spool, outbox: Outbox, traffic: Traffic, sender: Sender, limit: PacketLimit
@@ -25,7 +25,7 @@ class Channel:
         self.topic = {"up": topics.up, "labels": topics.labels}[outbox.channel](
             outbox.stream, outbox.name
         )
-        self.gate: int | None = None
+        self.held_from: int | None = None
         self._spool, self._traffic, self._limit = spool, traffic, limit
         self._unread = 0
         # Of the frames that the sender holds: each serial's header, and each number's serial.
@@ -79,7 +79,7 @@ class Channel:
             else:
                 self._traffic.record_latency(now - published)
             if spooled.recovered and seq in reused:
-                # After the backup that batch grew, and was stored under this very number.
+                # The batch was open at the backup, and was later stored whole under this number.
                 self._settle(spooled, None)
             elif reason is not None and (seq in reused or seq in expired):
                 misnumbered.append(spooled)
@@ -139,10 +139,10 @@ class Channel:
             "stuck", f"frame {header.seq} of {self.outbox.name!r} stays in the spool: {cause}"
         )
 
-    def _warn_once(self, subject: str, text: str) -> None:
-        """Once for a whole fleet."""
-        if subject not in self._traffic.warned:
-            self._traffic.warned.add(subject)
+    def _warn_once(self, kind: str, text: str) -> None:
+        """Log each kind of warning once for a whole fleet."""
+        if kind not in self._traffic.warned:
+            self._traffic.warned.add(kind)
             log.warning("%s", text)
 
     def _count_sent(self, spooled: Spooled, times: int) -> None:
@@ -161,7 +161,7 @@ class Channel:
         self.sender.add(spooled)
 
     def _fill_window(self) -> None:
-        stop = self.outbox.next_serial if self.gate is None else self.gate
+        stop = self.outbox.next_serial if self.held_from is None else self.held_from
         while self._unread < stop and min(room := self.sender.room) > 0:
             found = self._spool.read(self.outbox, range(self._unread, stop), *room)
             self._unread = found[-1].serial + 1 if found else stop
