@@ -109,6 +109,8 @@ services:
     restart: on-failure:3
     environment:
       WEARWIRE_BROKER: mqtt://broker:1883
+      WEARWIRE_CODEC:
+      WEARWIRE_MAX_ERROR:
       WEARWIRE_CREDENTIALS: /secrets
       WEARWIRE_SPOOL: /spool/${WEARWIRE_DATA:-ward}
     volumes: ["secrets:/secrets:ro", "spool:/spool", *data]

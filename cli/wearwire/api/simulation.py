@@ -56,7 +56,7 @@ class Simulation(Result):
         return self._found
 
     def _parts(self) -> list[Part]:
-        found = self._found
+        found, share = self._found, self._found["lzma_share"]
         ratio, median, slow = (
             found[k] for k in ("compression_ratio", "latency_p50", "latency_p99")
         )
@@ -69,6 +69,7 @@ class Simulation(Result):
             ("bytes in frames", found["frame_bytes"]),
             ("bytes published, with schemas", found["wire_bytes"]),
             ("frames smaller than CSV by", ratio and f"{ratio:.1f}x"),
+            ("frames through LZMA", share if share is None else f"{share:.0%}"),
             ("latency, median", median and f"{median * 1000:.1f} ms"),
             ("latency, 99th percentile", slow and f"{slow * 1000:.1f} ms"),
         ]

@@ -95,3 +95,14 @@ class Duration(click.ParamType[float]):
         if not self._least <= seconds < math.inf:
             self.fail(f"give at least {self._least:g} seconds", param, ctx)
         return seconds
+
+
+max_error_option = click.option(
+    "--max-error",
+    metavar="[COL=]E",
+    multiple=True,
+    envvar="WEARWIRE_MAX_ERROR",
+    show_envvar=True,
+    help="Round the features, or this one, so that no value moves by more than E in its own unit; "
+    "repeatable.  [default: lossless]",
+)

@@ -13,12 +13,20 @@ from wearwire.api.checks import parameter_of
 from wearwire.cli.data_options import Options, data_options, load
 from wearwire.cli.link_options import credentials_option, link_options
 from wearwire.cli.main import INTERRUPTED
-from wearwire.cli.options import NEW_FOLDER, Command, json_option, seed_option, stream_option
+from wearwire.cli.options import (
+    NEW_FOLDER,
+    Command,
+    json_option,
+    max_error_option,
+    seed_option,
+    stream_option,
+)
 from wearwire.cli.output import emit, log_to_stderr, note
 from wearwire.cli.signals import run_until_signalled
 from wearwire.mqtt.endpoint import Endpoint
 from wearwire.replay.plan import Plan
 from wearwire.replay.tally import Tally
+from wearwire.wire.frame import Codec
 from wearwire.wire.schema import Role
 
 PROGRESS_SECONDS = 2.0
@@ -40,6 +48,15 @@ _PLAN_OPTIONS = (
     _option("--devices", "N", int, "Devices to deal rows to. Default: one, or one a subject."),
     _option("--batch-rows", "N", int, "Readings in a full batch."),
     _option("--batch-age", "S", float, "Seconds after which a batch goes even if it is not full."),
+    click.option(
+        "--codec",
+        type=click.Choice([codec.value for codec in Codec]),
+        default=Codec.AUTO.value,
+        envvar="WEARWIRE_CODEC",
+        show_envvar=True,
+        help="Send every frame through LZMA, or none; auto takes whichever coding is smallest.",
+    ),
+    max_error_option,
     _option("--speed", "X|max", str, "A multiple of recorded time, or flat out.", callback=_speed),
     _option("--rate", "N", float, "Readings a second, over the whole fleet."),
     _option("--repeat", "N", int, "Go through the data this many times."),

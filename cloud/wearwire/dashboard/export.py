@@ -16,7 +16,6 @@ from wearwire.store.schemas import Schemas
 from wearwire.wire.attribution import current_labels, sent_labels
 from wearwire.wire.batch import DTYPES, MISSING_INTEGER, Batch
 from wearwire.wire.conform import conform, union
-from wearwire.wire.frame import decode_many
 from wearwire.wire.schema import Column, Kind, Role, Schema
 
 _CELLS_AT_ONCE = 1 << 20
@@ -43,7 +42,7 @@ def readings_of(db: Connection, stream: str | None) -> Iterator[Batch]:
     yield _empty(schema)
     ordered = export.all_frames(stream).execution_options(yield_per=256)
     for digest, part in _parts(db.execute(ordered), len(data)):
-        batch, sizes = decode_many([row.payload for row in part], schemas[digest])
+        batch, sizes = schemas.decode(db, digest, [row.payload for row in part])
         cells = dict(zip((column.name for column in data), conform(batch, data), strict=True))
         if digest in labels:
             late = [(size, row.late_labels) for size, row in zip(sizes, part, strict=True)]

@@ -32,7 +32,10 @@ def timeline(db: Connection, subject_id: int) -> View | None:
     parts, stamped = [np.empty((0, 5 + len(names[:SIGNALS])))], True
     for digest, chunk in groupby(stored, lambda frame: frame.digest):
         run, schema = list(chunk), schemas.of(db, digest)
-        batch, owner = frames.unpack(run, schema), np.repeat(range(len(run)), [f.rows for f in run])
+        batch, owner = (
+            frames.unpack(db, schemas, run),
+            np.repeat(range(len(run)), [f.rows for f in run]),
+        )
         labels = current_labels(sent_labels(batch), ((f.rows, f.late_labels) for f in run)).tolist()
         own = [made.get((frame.id, row)) for frame in run for row in range(frame.rows)]
         columns = [

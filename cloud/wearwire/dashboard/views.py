@@ -52,7 +52,7 @@ def _compression_ratio(db: Connection) -> float | None:
     for frame in listings.newest_frames(db, _SAMPLED_FRAMES):
         if frame.group_id and packed < _SAMPLED_BYTES:
             packed += len(frame.payload)
-            plain += csv_bytes(frames.unpack([frame], schemas.of(db, frame.digest)))
+            plain += csv_bytes(frames.unpack(db, schemas, [frame]))
     return plain / packed if packed else None
 
 

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Select, bindparam, func, insert, select, true, union_all, update
 
 from wearwire.store.rows import in_parts
+from wearwire.store.schemas import Schemas
 from wearwire.store.tables import frames, pruned_frames, spans, waiting
 from wearwire.wire.attribution import Binding
 from wearwire.wire.batch import Batch
-from wearwire.wire.frame import decode_many
-from wearwire.wire.schema import Schema
 
 
 class StoredFrame(NamedTuple):
@@ -160,8 +159,9 @@ def newest_first(
         return list(_enough((StoredFrame(*row) for row in found), rows))
 
 
-def unpack(stored: Sequence[StoredFrame], schema: Schema) -> Batch:
-    return decode_many([frame.payload for frame in stored], schema)[0]
+def unpack(db: Connection, schemas: Schemas, stored: Sequence[StoredFrame]) -> Batch:
+    """One or more frames of the same `digest`, end to end."""
+    return schemas.decode(db, stored[0].digest, [frame.payload for frame in stored])[0]
 
 
 def _enough(newest_first: Iterator[StoredFrame], rows: int | None) -> Iterator[StoredFrame]:

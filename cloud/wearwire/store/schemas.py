@@ -1,8 +1,13 @@
 """The schemas that devices have announced."""
 
+from collections.abc import Sequence
+from functools import partial
+
 from sqlalchemy import Connection, func, insert, select
 
 from wearwire.store.tables import schemas
+from wearwire.wire.batch import Batch
+from wearwire.wire.frame import decode_many
 from wearwire.wire.limits import MAX_SCHEMAS_PER_DAY
 from wearwire.wire.schema import Schema
 from wearwire.wire.topics import Origin
@@ -29,6 +34,12 @@ class Schemas(dict[bytes, Schema]):
         """The schema of a stored frame."""
         self.find(db, digest)
         return self[digest]
+
+    def decode(
+        self, db: Connection, digest: bytes, frames: Sequence[bytes]
+    ) -> tuple[Batch, list[int]]:
+        """Stored frames of one schema, whatever their codebooks, and each one's rows."""
+        return decode_many(frames, self.of(db, digest), find=partial(self.find, db))
 
     def keep(self, schema: Schema) -> None:
         self[schema.digest] = schema

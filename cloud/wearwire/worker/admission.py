@@ -170,8 +170,7 @@ class Admission:
             spool.next_seq = max(spool.next_seq, seq + 1)
             if row.digest is not None:
                 if seq not in new or not isinstance(batch := new[seq].content, Batch):
-                    schema = self._schemas.of(self._db, row.digest)
-                    batch = frame.decode_many([row.payload], schema)[0]
+                    batch = self._schemas.decode(self._db, row.digest, [row.payload])[0]
                 sent = row.channel, row.payload, row.fingerprint, row.received_at
                 admitted.append(AdmittedFrame(spool, seq, *sent, batch, late))
         if taken and len(held) < spool.waiting:

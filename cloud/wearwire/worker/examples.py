@@ -55,8 +55,10 @@ def load_examples(
     """The examples of these frames, a part at a time. No frame is split between parts."""
     for run in _runs(inputs, stored):
         schema, first = schemas.of(db, run[0].digest), run[0]
-        batch = frames.unpack(run, schema)
-        tail = tail_of(db, schema, first.spool_id, first.offset, first.position, inputs.window)
+        batch = frames.unpack(db, schemas, run)
+        tail = tail_of(
+            db, schemas, schema, first.spool_id, first.offset, first.position, inputs.window
+        )
         X, ends, _ = examples_after(inputs, tail, first.position, batch)
         ids, spools, offsets, sizes = np.array(
             [(frame.id, frame.spool_id, frame.offset, frame.rows) for frame in run]
@@ -88,12 +90,18 @@ def load_all_examples(
 
 
 def tail_of(
-    db: Connection, schema: Schema, spool_id: int, offset: int, position: int, window: int | None
+    db: Connection,
+    schemas: Schemas,
+    schema: Schema,
+    spool_id: int,
+    offset: int,
+    position: int,
+    window: int | None,
 ) -> Batch | None:
     """The readings before `offset` that a window ending after it may need."""
     rows = min(position, window or 0)
     earlier = frames.before(db, spool_id, schema.digest, offset, rows) if rows else None
-    return frames.unpack(earlier, schema).take(slice(-rows, None)) if earlier else None
+    return frames.unpack(db, schemas, earlier).take(slice(-rows, None)) if earlier else None
 
 
 def examples_after(
@@ -125,7 +133,7 @@ def stored_inputs(
     db: Connection, schemas: Schemas, group: GroupRow, stored: Sequence[StoredFrame]
 ) -> Inputs:
     chunks = groupby(sorted(stored, key=lambda frame: frame.digest), lambda frame: frame.digest)
-    batches = [frames.unpack(list(chunk), schemas.of(db, digest)) for digest, chunk in chunks]
+    batches = [frames.unpack(db, schemas, list(chunk)) for _, chunk in chunks]
     return inputs_for(group, batches)
 
 

@@ -177,6 +177,9 @@ class Ingest:
         return self._schemas.get(digest)
 
     def _register(self, schema: Schema, origin: Origin, message: Message) -> None:
+        if schema.codebook:
+            # The store files a frame under its readings' schema, whichever codebook it names.
+            self._register(schema.without_codebook, origin, message)
         if schema.digest not in self._schemas:
             with self._store.write() as db:
                 registered = schemas.register(db, schema, origin, message.received_at)
@@ -187,8 +190,8 @@ class Ingest:
     def _reserve(self, origin: Origin, encoded: bytes, schema: Schema) -> None:
         """Count a frame against the step's memory."""
         self._room -= frame.unpacked_bytes(encoded, schema)
-        if not self._in_memory(origin.stream, schema.digest):
-            self._unloaded.add((origin.stream, schema.digest))
+        if not self._in_memory(origin.stream, digest := schema.without_codebook.digest):
+            self._unloaded.add((origin.stream, digest))
 
 
 def fingerprint(payload: bytes) -> bytes:

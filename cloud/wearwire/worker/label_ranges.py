@@ -73,5 +73,5 @@ def _stored_times(db: Connection, schemas: Schemas, frame_id: int | None, subjec
     if frame_id is None:
         return np.empty(0)
     (frame,) = frames.with_ids(db, [frame_id])
-    batch = frames.unpack([frame], schemas.of(db, frame.digest))
+    batch = frames.unpack(db, schemas, [frame])
     return _own_times(batch, frame.binding, subject)[1]

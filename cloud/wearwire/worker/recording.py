@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 from wearwire.features.inputs import Examples, Floats, Indices, Inputs
 from wearwire.store import frames, subjects
 from wearwire.store.frames import Span
+from wearwire.store.schemas import Schemas
 from wearwire.store.subjects import Subject
 from wearwire.wire.attribution import reading_times, sent_labels, subject_names
 from wearwire.wire.batch import Batch
@@ -48,6 +49,9 @@ class Recorded(NamedTuple):
 class Tails(dict[int, tuple[int, Batch]]):
     """Each spool's last readings, with the offset that they run up to. Windows begin in them."""
 
+    def __init__(self, schemas: Schemas) -> None:
+        self._schemas = schemas
+
     def windows(self, db: Connection, inputs: Inputs, frame: AdmittedFrame) -> Examples:
         """The windows that end in a frame, with the position at which the frame starts.
 
@@ -56,7 +60,15 @@ class Tails(dict[int, tuple[int, Batch]]):
         spool, batch = frame.spool, frame.batch
         offset, tail = self.pop(spool.id, (None, None))
         if offset != spool.offset or not spool.position:
-            tail = tail_of(db, batch.schema, spool.id, spool.offset, spool.position, inputs.window)
+            tail = tail_of(
+                db,
+                self._schemas,
+                batch.schema,
+                spool.id,
+                spool.offset,
+                spool.position,
+                inputs.window,
+            )
         position = 0 if tail is None else spool.position
         X, ends, spool.position = examples_after(inputs, tail, position, batch)
         if tail is not None and spool.position != position + len(batch):

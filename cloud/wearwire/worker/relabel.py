@@ -143,7 +143,7 @@ class Relabelling:
         spools: dict[int, SpoolRow],
     ) -> dict[int, Texts]:
         """Store the labels of each frame that these rules change, and return them by its id."""
-        batch = frames.unpack(stored, self.schemas.of(self.db, stored[0].digest))
+        batch = frames.unpack(self.db, self.schemas, stored)
         standing = current_labels(sent_labels(batch), ((f.rows, f.late_labels) for f in stored))
         labels, start = {}, 0
         for frame in stored:

@@ -189,7 +189,7 @@ class Worker:
             self.partitions = lease.renew(db)
         self.lease, self._memory_is_stale = lease, False
         self.registry = Registry(self.schemas, self.settings, self._given, lease.id)
-        self._tails = Tails()
+        self._tails = Tails(self.schemas)
 
     def _step(self, messages: Sequence[Message], now: float) -> Outcome:
         if self.registry.overfull:

@@ -5,8 +5,9 @@ import json
 import time
 from collections.abc import Callable, Iterable
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,8 +21,10 @@ from wearwire.mqtt.endpoint import DEFAULT_URL, Endpoint
 from wearwire.wire import topics
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError, WearwireError
+from wearwire.wire.frame import Codec
 from wearwire.wire.limits import MAX_FRAME_BYTES
 from wearwire.wire.readings import Reading, flatten, to_batch
+from wearwire.wire.rounding import MaxError, bounded, parse_bounds, rounded
 from wearwire.wire.schema import Schema
 
 CLOSE_SECONDS = 5.0
@@ -35,6 +38,7 @@ class Status:
     receipted: int
     rejected: int
     waiting: int
+    lzma_share: float | None = field(default=None, compare=False)
 
 
 class AsyncDevice:
@@ -44,6 +48,8 @@ class AsyncDevice:
     the keys sent so far, and `positive` may name the label whose probability is the risk.
     `on_risk` is called with each message of predictions that a worker publishes for this device.
     `max_packet_bytes` is the broker's limit, if it has one; a larger frame goes in fragments.
+    `codec` is "auto", "lzma" (every frame through LZMA) or "plain" (none). `max_error` lets
+    numeric features move by up to that much: one bound for all, or a mapping from their names.
     """
 
     def __init__(
@@ -59,6 +65,8 @@ class AsyncDevice:
         batch_age: float = DEFAULT_AGE,
         spool_bytes: int = DEFAULT_BYTES,
         max_packet_bytes: int | None = None,
+        codec: str = Codec.AUTO,
+        max_error: MaxError = None,
         on_risk: Callable[[dict[str, Any]], None] | None = None,
     ) -> None:
         self._topic = topics.up(stream, name)
@@ -66,15 +74,18 @@ class AsyncDevice:
         endpoint = Endpoint.parse(broker) if isinstance(broker, str) else broker
         self._endpoint = sign_in(endpoint, name)
         self._folder, self._spool_bytes = Path(spool), spool_bytes
-        self._max_packet_bytes = max_packet_bytes
+        self._max_packet_bytes, self._codec = max_packet_bytes, Codec(codec)
         self._fixed, self._columns = schema, Columns(positive, schema)
+        self._bounds = parse_bounds(max_error)
+        # Without a schema, a column that is named may not have been sent yet.
+        self._bounded = lru_cache(1)(partial(bounded, max_error=self._bounds, strict=bool(schema)))
         self._rejected_at_flush = 0
         self._batcher = Batcher(batch_rows, batch_age)
         self._opened: Publisher | None = None
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
-            spool = Spool(self._folder, self._spool_bytes)
+            spool = Spool(self._folder, self._spool_bytes, codec=self._codec)
             stack.callback(spool.close)
             # Readings must never go out under another device's name, and so another patient's.
             if spool.notes and spool.notes.get("owner") != self._topic:
@@ -109,7 +120,7 @@ class AsyncDevice:
         if not flat:
             return
         schema = self._fixed or self._columns.schema_for(flat)
-        batch = to_batch(flat, schema, strict=self._fixed is not None)
+        batch = self._rounded(to_batch(flat, schema, strict=self._fixed is not None))
         texts = [json.dumps(reading, default=datetime.isoformat) for reading in flat]
         size = max(8 * len(schema.columns), *map(len, texts))
         if size * self._batcher.rows > MAX_FRAME_BYTES // 2:
@@ -154,7 +165,9 @@ class AsyncDevice:
     def status(self) -> Status:
         traffic, uplink = self._publisher.traffic["up"], self._publisher.uplinks[self._name]
         waiting = self._outbox.waiting_rows + len(self._batcher)
-        return Status(uplink.link.connected, traffic.receipted, traffic.rejected, waiting)
+        return Status(
+            uplink.link.connected, traffic.receipted, traffic.rejected, waiting, traffic.lzma_share
+        )
 
     def rejected(self) -> list[Rejected]:
         """The frames that a worker could not decode, each with its reason."""
@@ -165,6 +178,9 @@ class AsyncDevice:
         if self._opened is None:
             raise WearwireError(f"the device {self._name!r} is not open")
         return self._opened
+
+    def _rounded(self, batch: Batch) -> Batch:
+        return rounded(batch, self._bounded(batch.schema)) if self._bounds else batch
 
     def _post(self, batches: list[Batch], unbatched: list[str]) -> None:
         self._publisher.post([(self._outbox, batch) for batch in batches], unbatched=unbatched)
@@ -189,7 +205,7 @@ class AsyncDevice:
         if (held := spool.held()) and (schema := spool.schema(held[0][0])):
             batch = to_batch([json.loads(text) for _, text in held], schema, strict=False)
             # It takes the old epoch's next number, so that the store can say if it has them.
-            spool.append([(self._outbox, batch)], unbatched=[], recovered=restored)
+            spool.append([(self._outbox, self._rounded(batch))], unbatched=[], recovered=restored)
         if restored:
             spool.start_epoch(self._outbox)
 

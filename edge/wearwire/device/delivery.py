@@ -9,7 +9,7 @@ from wearwire.device.spool import Outbox, Spool, Spooled
 from wearwire.device.traffic import Traffic
 from wearwire.wire import topics
 from wearwire.wire.errors import BadFrame
-from wearwire.wire.frame import Header, read_header
+from wearwire.wire.frame import Header, is_signal, read_header, uses_lzma
 from wearwire.wire.receipts import Receipt
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,9 @@ class Delivery:
             frames.append(spooled.frame)
             if first:
                 self._count_sent(spooled, 1)
-                if (header := self._headers[spooled.serial]).seq == 0:
+                header = self._headers[spooled.serial]
+                # A codebook is this device's own, so no worker can have it yet.
+                if header.seq == 0 or is_signal(spooled.frame):
                     self._announce(header.digest)
             else:
                 self._traffic.resent_frames += 1
@@ -148,6 +150,8 @@ class Delivery:
     def _count_sent(self, spooled: Spooled, times: int) -> None:
         self._traffic.sent += times * spooled.rows
         self._traffic.frame_bytes += times * len(spooled.frame)
+        self._traffic.frames += times
+        self._traffic.lzma_frames += times * uses_lzma(spooled.frame)
 
     def _announce(self, digest: bytes) -> None:
         """One device of a fleet sends the schema unasked. After that, a worker asks for it."""

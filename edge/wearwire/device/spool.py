@@ -11,11 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wearwire.device import codebooks
 from wearwire.device.spool_file import SpoolFile
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import BadFrame, WearwireError
 from wearwire.wire.frame import (
     EPOCH_BITS,
+    Codec,
     decode,
     encode,
     encode_many,
@@ -24,6 +26,7 @@ from wearwire.wire.frame import (
     renumber,
 )
 from wearwire.wire.labels import LABELS
+from wearwire.wire.learning import Learned
 from wearwire.wire.schema import Schema
 
 DEFAULT_BYTES = 256 << 20
@@ -60,6 +63,7 @@ class Outbox:
     next_serial: int = 0
     waiting_frames: int = 0
     waiting_rows: int = 0
+    learned: Learned = Learned()  # noqa: RUF009 - it is frozen
     spare_numbers: Iterator[tuple[int, int]] = field(default_factory=_spare_numbers)
 
     def key(self, serial: int) -> int:
@@ -96,8 +100,14 @@ class Spool:
     Deletions wait for the next commit: losing one costs a resend and nothing else.
     """
 
-    def __init__(self, folder: Path, max_bytes: int = DEFAULT_BYTES, durable: bool = True) -> None:
-        self.folder, self.max_bytes = folder, max_bytes
+    def __init__(
+        self,
+        folder: Path,
+        max_bytes: int = DEFAULT_BYTES,
+        durable: bool = True,
+        codec: Codec = Codec.AUTO,
+    ) -> None:
+        self.folder, self.max_bytes, self._codec = folder, max_bytes, Codec(codec)
         self._file = SpoolFile(folder, durable)
         self._settled: list[tuple[int]] = []
         self._schema_messages: dict[bytes, bytes] = {}
@@ -111,7 +121,9 @@ class Spool:
             self._schemas: dict[bytes, str] = dict(db.execute("SELECT * FROM schemas"))
             self.notes: dict[str, str] = dict(db.execute("SELECT * FROM notes"))
             self._bytes = self.waiting_frames = 0
+            learned = codebooks.load(db, self.schema)
             for outbox in self.outboxes:
+                outbox.learned = learned.get(outbox.id, outbox.learned)
                 outbox.waiting_frames, outbox.waiting_rows, size = db.execute(
                     "SELECT count(*), coalesce(sum(rows), 0), coalesce(sum(length(frame)), 0)"
                     " FROM frames WHERE key >= ? AND key < ?",
@@ -156,27 +168,35 @@ class Spool:
         if self._rejected_bytes >= self.max_bytes:
             raise WearwireError(f"the spool {self._file.path} is full of frames that were rejected")
         added: dict[Outbox, tuple[int, int]] = {}
-        numbers, keys = [], []
+        learned: dict[Outbox, Learned] = {}
+        numbers, keys, contents = [], [], []
         for outbox, batch in batches:
             made, rows = added.get(outbox, (0, 0))
             numbers.append((outbox.epoch, outbox.next_seq + made))
             keys.append(outbox.key(outbox.next_serial + made))
             added[outbox] = made + 1, rows + len(batch)
-        contents = [batch for _, batch in batches]
-        encoded = encode_many(contents, numbers)
+            known = learned.get(outbox, outbox.learned)
+            if self._codec is Codec.AUTO and outbox.channel == "up":
+                known = learned[outbox] = known.after(batch, outbox.position + rows)
+            contents.append(known.coded(batch))
+        encoded = encode_many(contents, numbers, self._codec)
+        changes = {o.id: (o.learned, new) for o, new in learned.items() if new is not o.learned}
+        schemas = [batch.schema for _, batch in batches] + [batch.schema for batch in contents]
         frames = [
             (key, len(batch), frame, recovered)
             for key, batch, frame in zip(keys, contents, encoded, strict=True)
         ]
-        with self._commit([batch.schema for batch in contents], sync=True) as db:
+        with self._commit(schemas, sync=True) as db:
+            codebooks.save(db, changes)
             db.executemany("INSERT INTO frames VALUES (?, ?, ?, ?)", frames)
             db.executemany(_SAVE_OUTBOX, [o.row(*more) for o, more in added.items()])
             db.executemany("REPLACE INTO notes VALUES (?, ?)", (notes or {}).items())
             if unbatched is not None:
                 db.execute("DELETE FROM unbatched")
-                _hold(db, contents[-1].schema, unbatched)
+                _hold(db, batches[-1][1].schema, unbatched)
         self.notes.update(notes or {})
         for outbox, (made, rows) in added.items():
+            outbox.learned = learned.get(outbox, outbox.learned)
             outbox.next_seq += made
             outbox.next_serial += made
             outbox.waiting_frames += made

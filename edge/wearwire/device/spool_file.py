@@ -26,6 +26,8 @@ PRAGMA application_id = {APPLICATION_ID};
 ALTER TABLE outboxes ADD COLUMN next_serial INTEGER;
 UPDATE outboxes SET next_serial = next_seq;
 ALTER TABLE frames ADD COLUMN recovered INTEGER DEFAULT 0;
+CREATE TABLE codebooks (outbox INTEGER PRIMARY KEY, digest BLOB);
+CREATE TABLE history (outbox INTEGER, number INTEGER, frame BLOB, PRIMARY KEY (outbox, number));
 """,
 )
 VERSION = len(_MIGRATIONS)

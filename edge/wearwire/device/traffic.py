@@ -19,6 +19,8 @@ class Traffic:
     sent: int = 0
     receipted: int = 0
     rejected: int = 0
+    frames: int = 0
+    lzma_frames: int = 0
     resent_frames: int = 0
     frame_bytes: int = 0
     wire_bytes: int = 0
@@ -26,6 +28,11 @@ class Traffic:
     announced: set[bytes] = field(default_factory=set)
     warned: set[str] = field(default_factory=set)
     _latencies: Counter[int] = field(default_factory=Counter, repr=False)
+
+    @property
+    def lzma_share(self) -> float | None:
+        """The share of the frames sent that went through LZMA."""
+        return self.lzma_frames / self.frames if self.frames else None
 
     def record_latency(self, seconds: float) -> None:
         self._latencies[round(math.log(max(seconds, 1e-6)) / _STEP)] += 1

@@ -58,7 +58,7 @@ async def replay(
     folder = plan.spool or Path(tempfile.mkdtemp(prefix="wearwire-spool-"))
     keep = plan.spool is not None
     try:
-        with closing(Spool(folder, plan.spool_bytes, durable=keep)) as spool:
+        with closing(Spool(folder, plan.spool_bytes, keep, plan.codec)) as spool:
             async with Publisher(spool, plan.max_packet_bytes) as publisher:
                 fleet = Fleet(source, endpoint, plan, publisher)
                 try:
@@ -153,6 +153,7 @@ class Fleet:
             connected=sum(uplink.link.connected for uplink in uplinks),
             wire_bytes=up.wire_bytes + labels.wire_bytes,
             frame_bytes=up.frame_bytes + labels.frame_bytes,
+            lzma_share=up.lzma_share,
             csv_bytes=self._schedule.meter.bytes_of(up.sent),
             csv_sampled=self._schedule.meter.sampled,
             seconds=time.monotonic() - self._began,

@@ -7,7 +7,9 @@ from pathlib import Path
 from wearwire.device.batcher import DEFAULT_AGE, DEFAULT_ROWS
 from wearwire.device.spool import DEFAULT_BYTES
 from wearwire.wire.errors import DataError
+from wearwire.wire.frame import Codec
 from wearwire.wire.limits import MAX_ROWS
+from wearwire.wire.rounding import MaxError, parse_bounds
 from wearwire.wire.topics import DEFAULT_STREAM, level
 
 
@@ -18,6 +20,8 @@ class Plan:
     devices: int | None = None
     batch_rows: int = DEFAULT_ROWS
     batch_age: float = DEFAULT_AGE
+    codec: Codec = Codec.AUTO
+    max_error: MaxError = None
     speed: float | None = None
     rate: float | None = None
     repeat: int = 1
@@ -36,6 +40,8 @@ class Plan:
 
     def __post_init__(self) -> None:
         level(self.stream)
+        Codec(self.codec)
+        parse_bounds(self.max_error)
         if self.speed is not None and self.rate is not None:
             raise DataError("--speed and --rate both set the pace; give one of them")
         for name in ("devices", "speed", "rate", "repeat", "outage_every", "spool_bytes"):

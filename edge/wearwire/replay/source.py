@@ -12,6 +12,8 @@ from wearwire.replay.plan import Plan
 from wearwire.tables import Table
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError
+from wearwire.wire.frame import Codec
+from wearwire.wire.rounding import bounded, rounded
 from wearwire.wire.schema import Role
 
 # The options that decide which device sends which row with which label.
@@ -22,7 +24,7 @@ class ChunkSource:
     """Keeps a running checksum of the chunks read, for the spool to save with each commit."""
 
     def __init__(self, table: Table | Batch, plan: Plan) -> None:
-        self.schema = table.schema
+        self.schema = bounded(table.schema, plan.max_error)
         self._table, self._plan = table, plan
         rows = len(table) if isinstance(table, Batch) else table.rows
         self.rows = None if rows is None else rows * plan.repeat
@@ -37,21 +39,23 @@ class ChunkSource:
 
     def chunks(self) -> Iterator[Batch]:
         read = checksum = 0
-        table = self._table
+        table, plan = self._table, self._plan
         # Among many subjects, a chunk should still hold several rows of each.
         size = min(max(8192, 16 * len(self.subjects)), 65_536)
-        for _ in range(self._plan.repeat):
+        for _ in range(plan.repeat):
             for chunk in [table] if isinstance(table, Batch) else table.batches(size):
                 for array in chunk.arrays:
                     cells = json.dumps(array.tolist()).encode() if array.dtype == object else None
                     checksum = zlib.crc32(cells or array.tobytes(), checksum)
                 read += 1
                 self.position = max(self.position, (read, checksum))
-                yield chunk
+                yield rounded(chunk, self.schema) if plan.max_error else chunk
 
     def identity(self, names: tuple[str, ...]) -> dict[str, Any]:
         return {
-            "data or data options": [self.schema.digest.hex(), self.rows],
+            "data or data options": [self._table.schema.digest.hex(), self.rows],
+            "--codec": None if self._plan.codec == Codec.AUTO else self._plan.codec,
+            "--max-error": self.schema.digest.hex() if self._plan.max_error else None,
             "devices": zlib.crc32(json.dumps(names).encode()),
             "--label-delay": self._plan.label_delay > 0,
             **{f"--{name.replace('_', '-')}": getattr(self._plan, name) for name in _PINNED},

@@ -33,6 +33,7 @@ class Tally:
     connected: int = 0
     wire_bytes: int = 0
     frame_bytes: int = 0
+    lzma_share: float | None = None
     csv_bytes: int = 0
     csv_sampled: bool = False
     seconds: float = 0.0

@@ -25,6 +25,7 @@ class MessageKind(IntEnum):
     SCHEMA = 0x14
     RECEIPT = 0x16
     FRAGMENT = 0x18
+    SIGNAL_FRAME = 0x1A
 
 
 def looks_compressible(body: bytes) -> bool:
@@ -41,14 +42,17 @@ def looks_compressible(body: bytes) -> bool:
     return 256 * equal_pairs > 1.15 + 200 / size
 
 
-def seal(message: MessageKind, head: bytes, body: bytes, try_lzma: bool) -> bytes:
+def seal(
+    message: MessageKind, head: bytes, body: bytes, try_lzma: bool, force: bool = False
+) -> bytes:
+    """With `try_lzma`, LZMA is kept if it is smaller; with `force`, whatever its size."""
     first = int(message)
-    if try_lzma:
+    if try_lzma or force:
         # Setting up costs in proportion to the dictionary, and no byte here predicts the next.
         size = min(max(len(body), _SMALLEST_DICTIONARY), _LARGEST_DICTIONARY)
         settings = {"id": lzma.FILTER_LZMA2, "dict_size": size, "lc": 0, "pb": 0}
         smaller = varint(len(body)) + lzma.compress(body, lzma.FORMAT_RAW, filters=[settings])
-        if len(smaller) < len(body):
+        if force or len(smaller) < len(body):
             first, body = first | COMPRESSED, smaller
     return with_checksum(b"".join([bytes([first]), head, body]))
 

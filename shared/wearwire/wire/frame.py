@@ -4,9 +4,10 @@ A frame decodes alone, given its schema, to exactly the values that were encoded
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from enum import StrEnum
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from wearwire.wire.limits import MAX_FRAME_BYTES, MAX_ROWS, MAX_UNPACKED_BYTES
 from wearwire.wire.packing.codes import Integers
 from wearwire.wire.packing.columns import pack, unpack
 from wearwire.wire.schema import DIGEST_BYTES, Schema
+from wearwire.wire.signals import reading, writing
 
 EPOCH_BYTES = 4
 EPOCH_BITS = 8 * EPOCH_BYTES
@@ -29,6 +31,23 @@ _LZMA_TEXT_BYTES = 48
 # Frames are worked on together up to this many cells. With more, the allocator hands the
 # temporaries back to the system each time, and the page faults cost more than numpy's calls.
 _GROUP_CELLS = 1 << 14
+# Below this, the signal layout saves too few bytes for the time that it takes.
+SIGNAL_ROWS = 16
+
+
+class Codec(StrEnum):
+    """How frames are coded. `LZMA` and `PLAIN` pack the columns, then always or never compress.
+
+    `AUTO` takes the smaller of those, or the signal layout where that is smaller still.
+    """
+
+    AUTO = "auto"
+    LZMA = "lzma"
+    PLAIN = "plain"
+
+    @classmethod
+    def _missing_(cls, value: object) -> NoReturn:
+        raise DataError(f"the codec is one of {', '.join(cls)}, not {value!r}")
 
 
 class Header(NamedTuple):
@@ -52,16 +71,21 @@ def most_rows(schema: Schema) -> int:
     return min(MAX_ROWS, (MAX_FRAME_BYTES - 64) // (_CELL_BYTES * len(schema.columns)))
 
 
-def encode(batch: Batch, epoch: int, seq: int) -> bytes:
+def encode(batch: Batch, epoch: int, seq: int, codec: Codec = Codec.AUTO) -> bytes:
     """Raises DataError past a limit, or for a batch that does not fit its schema."""
-    return encode_many([batch], [(epoch, seq)])[0]
+    return encode_many([batch], [(epoch, seq)], codec)[0]
 
 
-def encode_many(batches: Sequence[Batch], numbers: Sequence[tuple[int, int]]) -> list[bytes]:
-    """A frame for each batch and its (epoch, seq). Batches of one size are packed together."""
-    alike = defaultdict(list)
+def encode_many(
+    batches: Sequence[Batch], numbers: Sequence[tuple[int, int]], codec: Codec = Codec.AUTO
+) -> list[bytes]:
+    """A frame for each batch and its (epoch, seq). Batches of one size are packed together.
+
+    Only a frame in the signal layout names a schema that has a codebook.
+    """
+    alike, codec = defaultdict(list), Codec(codec)
     for index, batch in enumerate(batches):
-        alike[batch.schema, len(batch)].append(index)
+        alike[batch.schema.without_codebook, len(batch)].append(index)
     frames = [b""] * len(batches)
     for (schema, rows), similar in alike.items():
         if fault := _too_many(rows, schema, MAX_UNPACKED_BYTES):
@@ -71,9 +95,30 @@ def encode_many(batches: Sequence[Batch], numbers: Sequence[tuple[int, int]]) ->
             cells, texts = zip(*[converter.of(batches[index]) for index in group], strict=True)
             packed = pack(np.array(cells), converter.floats) if rows else [b""] * len(group)
             for at, index in enumerate(group):
+                coded, signal = batches[index].schema, None
+                if codec is Codec.AUTO and rows >= SIGNAL_ROWS and coded.holds_signals:
+                    signal = writing.write(cells[at], coded)
                 head = _spell(Header(*numbers[index], schema.digest)) + varint(rows)
-                frames[index] = _seal(head, texts[at], packed[at], cells[at])
+                frames[index] = _seal(head, texts[at], packed[at], cells[at], codec)
+                if signal is not None and len(signal) < len(packed[at]):
+                    head = _spell(Header(*numbers[index], coded.digest)) + varint(rows)
+                    wordy = len(texts[at]) >= _LZMA_TEXT_BYTES
+                    other = envelope.seal(MessageKind.SIGNAL_FRAME, head, texts[at] + signal, wordy)
+                    frames[index] = min(frames[index], other, key=len)
     return frames
+
+
+def is_signal(frame: bytes) -> bool:
+    return frame[0] & ~COMPRESSED == MessageKind.SIGNAL_FRAME
+
+
+def uses_lzma(frame: bytes) -> bool:
+    return bool(frame[0] & COMPRESSED)
+
+
+def cells_of(batch: Batch) -> Integers:
+    """The 64-bit patterns that a frame would hold, by column and row."""
+    return _converter(batch.schema.without_codebook).of(batch)[0]
 
 
 def read_header(frame: bytes, verify: bool = True) -> Header:
@@ -100,15 +145,26 @@ def decode(frame: bytes, schema: Schema, max_bytes: int = MAX_UNPACKED_BYTES) ->
 
 
 def decode_many(
-    frames: Sequence[bytes], schema: Schema, max_bytes: int = MAX_UNPACKED_BYTES
+    frames: Sequence[bytes],
+    schema: Schema,
+    max_bytes: int = MAX_UNPACKED_BYTES,
+    find: Callable[[bytes], Schema | None] | None = None,
 ) -> tuple[Batch, list[int]]:
-    """The frames end to end, and each one's rows. Much quicker than one at a time."""
+    """The frames end to end, and each one's rows. Much quicker than one at a time.
+
+    `find` gives a schema by its digest, for frames that name this one with another codebook.
+    """
+    given, schema = schema, schema.without_codebook
     converter, columns = _converter(schema), len(schema.columns)
-    rows, texts, bodies = [], [], []
+    rows, texts, bodies, named = [], [], [], []
     for frame in frames:
         header, cursor = _open(frame, verify=True)
+        own: Schema | None = schema
         if header.digest != schema.digest:
+            own = given if header.digest == given.digest else find and find(header.digest)
+        if own is None or (own is not schema and own.without_codebook.digest != schema.digest):
             raise BadFrame("the frame was encoded with another schema")
+        named.append(own)
         rows.append(cursor.varint())
         if fault := _too_many(rows[-1], schema, max_bytes):
             raise BadFrame(fault)
@@ -118,8 +174,11 @@ def decode_many(
     pieces = [np.empty((columns, 0), np.int64)] * (len(frames) + 1)
     packed = []
     for index, frame in enumerate(frames):
-        if frame[0] & ~COMPRESSED == MessageKind.PACKED_FRAME and rows[index]:
+        layout = frame[0] & ~COMPRESSED if rows[index] else MessageKind.PLAIN_FRAME
+        if layout == MessageKind.PACKED_FRAME:
             packed.append(index)
+        elif layout == MessageKind.SIGNAL_FRAME:
+            pieces[index] = reading.read(bodies[index], rows[index], named[index])
         else:
             pieces[index] = _read_plain(bodies[index], rows[index], columns)
     for group in _alike(packed, rows, columns):
@@ -153,13 +212,15 @@ def decode_schema(message: bytes) -> Schema:
     return schema
 
 
-def _seal(head: bytes, texts: bytes, packed: bytes, cells: Integers) -> bytes:
+def _seal(head: bytes, texts: bytes, packed: bytes, cells: Integers, codec: Codec) -> bytes:
     if len(packed) < cells.nbytes:
         message, body = MessageKind.PACKED_FRAME, texts + packed
     else:
         message, body = MessageKind.PLAIN_FRAME, texts + cells.T.tobytes()
     if len(body) > MAX_UNPACKED_BYTES:
         raise DataError(f"a body of {len(body):,} bytes; the limit is {MAX_UNPACKED_BYTES:,}")
+    if codec is not Codec.AUTO:
+        return envelope.seal(message, head, body, try_lzma=False, force=codec is Codec.LZMA)
     try_lzma = len(texts) >= _LZMA_TEXT_BYTES or envelope.looks_compressible(body)
     return envelope.seal(message, head, body, try_lzma)
 
@@ -172,7 +233,9 @@ def _spell(header: Header) -> bytes:
 
 def _open(frame: bytes, verify: bool) -> tuple[Header, Cursor]:
     if verify:
-        envelope.verify(frame, MessageKind.PACKED_FRAME, MessageKind.PLAIN_FRAME)
+        envelope.verify(
+            frame, MessageKind.PACKED_FRAME, MessageKind.PLAIN_FRAME, MessageKind.SIGNAL_FRAME
+        )
     cursor = envelope.contents(frame)
     epoch, seq = int.from_bytes(cursor.take(EPOCH_BYTES), "little"), cursor.varint()
     if seq >> SEQ_BITS:

@@ -5,7 +5,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, Self
@@ -75,6 +75,9 @@ class Schema:
     `time_unit` is the seconds in one unit of a numeric time column, and `period` the usual
     seconds between readings, where they are known.
 
+    `codebook` is what the signal codec has learned about one device's readings. Only frames name
+    such a schema: the readings that they decode to have the same one `without_codebook`.
+
     `read_as` holds the data options that a table was opened with, so that training on its rows
     honours them. It stays in this process: it is neither compared, hashed, sent nor stored.
     """
@@ -86,6 +89,7 @@ class Schema:
     period: float | None = None
     synthetic: bool = False
     unknown: UnknownFields = ()
+    codebook: str = field(default="", repr=False)
     read_as: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -121,6 +125,19 @@ class Schema:
         """The short hash by which a frame names this schema."""
         return hashlib.sha256(self.to_json().encode()).digest()[:DIGEST_BYTES]
 
+    @cached_property
+    def holds_signals(self) -> bool:
+        """Whether a column states its rate, or a codebook has been learned."""
+        return bool(self.codebook) or any(column.rate for column in self.columns)
+
+    @property
+    def without_codebook(self) -> Self:
+        return self._without_codebook if self.codebook else self
+
+    @cached_property
+    def _without_codebook(self) -> Self:
+        return replace(self, codebook="")
+
     def __hash__(self) -> int:
         """The digest is cached, where the default would visit every column on every call."""
         return hash(self.digest)
@@ -136,15 +153,17 @@ class Schema:
         """The one spelling of this schema that is hashed, sent and stored."""
         period = self.period and float(self.period)
         rest = [self.classes, self.positive, float(self.time_unit), period, self.synthetic]
-        named = [dict(self.unknown)] if self.unknown else []
-        items = [list(map(_column_to_json, self.columns)), *rest, *named]
+        named = dict(self.unknown) | ({"codebook": self.codebook} if self.codebook else {})
+        items = [list(map(_column_to_json, self.columns)), *rest, *([named] if named else [])]
         return json.dumps(items, separators=(",", ":"), sort_keys=True)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         try:
             columns, classes, positive, time_unit, period, synthetic, *named = json.loads(text)
-            _check_text(*classes, "" if positive is None else positive)
+            fields = dict(*named)
+            codebook = fields.pop("codebook", "")
+            _check_text(*classes, codebook, "" if positive is None else positive)
             return cls(
                 tuple(map(_column_from_json, columns)),
                 tuple(classes),
@@ -152,7 +171,8 @@ class Schema:
                 float(time_unit),
                 None if period is None else float(period),
                 bool(synthetic),
-                _unknown(dict(*named)),
+                _unknown(fields),
+                codebook,
             )
         except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
             raise BadFrame(f"not a valid schema: {error}") from error

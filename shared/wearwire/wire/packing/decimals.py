@@ -12,10 +12,10 @@ from wearwire.wire.packing.codes import Integers, Mask, unzigzag, zigzag
 from wearwire.wire.packing.plan import ListKind, PackingPlan, spread
 
 # Powers of ten are exact floats up to 1e22, so the division that rebuilds a value rounds once.
-_POWERS = np.array([float(10**places) for places in range(23)])
+POWERS = np.array([float(10**places) for places in range(23)])
 _WHOLE_POWERS = 10 ** np.arange(19)
 # Scales from here on round to a 32-bit float, whose last bit is bit 29 of a 64-bit one.
-_SINGLE, _SINGLE_SHIFT = len(_POWERS), 29
+_SINGLE, _SINGLE_SHIFT = len(POWERS), 29
 # Up to these sizes a float's own rounding error is under half a unit, so a decimal is found again.
 _LARGEST, _LARGEST_SINGLE = 2.0**50, 2.0**22
 
@@ -64,15 +64,15 @@ def from_whole(cells: Integers, floats: Mask, kept: Mask, plan: PackingPlan) -> 
 
 def _round(values: NDArray[np.float64], largest: float) -> tuple[Integers, Integers]:
     peaks = np.abs(values).max(axis=1)
-    places = (-largest / _POWERS[1:]).searchsorted(-peaks)
-    scaled = values * _POWERS[places, None]
+    places = (-largest / POWERS[1:]).searchsorted(-peaks)
+    scaled = values * POWERS[places, None]
     if peaks.max(initial=0) > largest:
         scaled = scaled.clip(-_LARGEST, _LARGEST)
     return places, np.rint(scaled).astype(np.int64)
 
 
 def _rebuild(whole: Integers, scale: Integers) -> Integers:
-    values: NDArray[np.float64] = whole / _POWERS.take(scale, mode="wrap")[:, None]
+    values: NDArray[np.float64] = whole / POWERS.take(scale, mode="wrap")[:, None]
     single = scale >= _SINGLE
     if single.any():
         values[single] = values[single].astype(np.float32)
