@@ -179,6 +179,25 @@ def test_an_input_of_the_model_is_never_learned_as_its_label(start, tmp_path, ca
 
 def test_the_log_names_a_column_that_the_model_cannot_read_but_no_cell(start, model_path, caplog):
     rig = start(model=model_path)
-    rig.send_json({"pulse": "123 bpm", "spo2": 97})
+    rig.send_json({"pulse": "123+", "spo2": 97})
     assert rig.status()["unscored"] == 1
-    assert ("'pulse' as numbers" in caplog.text, "123 bpm" in caplog.text) == (True, False)
+    assert ("'pulse' as numbers" in caplog.text, "123+" in caplog.text) == (True, False)
+
+
+def test_a_meter_that_says_low_is_scored_as_its_lowest_number(rig):
+    rig.send_json([{"glucose": n, "label": "ill" if n < 70 else "well"} for n in range(40, 140)])
+
+    def risk(glucose):
+        return rig.send_json({"glucose": glucose})["risk"]["risks"][0]
+
+    assert risk("Low") == risk(40) > 0.5 > risk(120)
+    rig.send_json([{"glucose": 100}] * 400)
+    rig.upkeep()
+    assert risk("Low") == risk(40) > 0.5
+
+
+def test_with_no_positive_class_a_device_gets_probabilities_and_no_risks(rig):
+    rig.send_json([{"pulse": n % 3, "label": "abc"[n % 3]} for n in range(90)])
+    reply = rig.send_json({"pulse": 2})["risk"]
+    assert (reply["risks"], reply["classes"]) == ([None], ["c"])
+    assert reply["probabilities"][0] > 0.5

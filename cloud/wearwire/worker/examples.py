@@ -1,6 +1,7 @@
 """Stored frames made into examples again, exactly as they were when first scored."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from wearwire.store.schemas import Schemas
 from wearwire.wire.attribution import current_labels, sent_labels
 from wearwire.wire.batch import Batch
 from wearwire.wire.schema import Role, Schema
+from wearwire.wire.spelling import beyond_range
 
 Texts = NDArray[np.object_]
 # The most cells of examples that are held at once, to fit a feature map or to train.
@@ -121,12 +123,19 @@ def inputs_for(group: GroupRow, batches: Sequence[Batch]) -> Inputs:
     """A model group's features and windows, with the categories that these readings show."""
     found = [Inputs.of(batch) for batch in batches]
     words: dict[str, dict[str, None]] = {}
+    ranges: dict[str, list[float]] = {}
     for inputs in found:
-        for name, categories in zip(inputs.names, inputs.categories, strict=True):
-            if categories is not None:
-                words.setdefault(name, {}).update(dict.fromkeys(categories))
+        for name, *ends in inputs.extremes:
+            ranges.setdefault(name, []).extend(ends)
+    for inputs in found:
+        for name, known in zip(inputs.names, inputs.categories, strict=True):
+            # `Low` and `High` among numbers are readings, and not categories.
+            if known is not None and not (name in ranges and all(map(beyond_range, known))):
+                words.setdefault(name, {}).update(dict.fromkeys(known))
     merged = tuple(tuple(words[n])[:MAX_CATEGORIES] if n in words else None for n in found[0].names)
-    return Inputs(found[0].names, merged, group.window, group.stride, group.max_gap)
+    extremes = tuple((name, min(ends), max(ends)) for name, ends in ranges.items())
+    inputs = replace(found[0], categories=merged, extremes=extremes)
+    return replace(inputs, window=group.window, stride=group.stride, max_gap=group.max_gap)
 
 
 def stored_inputs(

@@ -21,8 +21,9 @@ from wearwire.store import frames, model_groups, versions
 from wearwire.store.model_groups import Changes, GroupRow
 from wearwire.store.schemas import Schemas
 from wearwire.wire.attribution import as_name
-from wearwire.wire.classes import affirmed, categories, conventional_pair
+from wearwire.wire.classes import affirmed, categories, conventional, conventional_pair
 from wearwire.wire.limits import MAX_CLASSES
+from wearwire.wire.schema import Role
 from wearwire.worker.examples import (
     Texts,
     load_all_examples,
@@ -67,7 +68,9 @@ class ModelGroup:
         if _classes_with(old := self.row, met) != old.classes:
             # The row's lock gives all workers the same classes in the same order.
             classes = _classes_with(model_groups.lock(db, old.id), met)
-            positive = affirmed(classes)
+            column = self._schemas.of(db, old.digest).named(Role.LABEL)
+            harmful = conventional(classes, column or "")
+            positive = affirmed(classes) if harmful is None else classes.index(harmful)
             self.row = model_groups.change(db, old.id, classes=classes, positive=positive)
             self.learner.set_classes(classes, positive)
             if old.positive is not None and positive is None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +22,7 @@ from wearwire.wire.classes import affirmed
 from wearwire.wire.errors import DataError
 from wearwire.wire.limits import MAX_CLASSES
 from wearwire.wire.schema import Role, Schema
+from wearwire.wire.spelling import beyond_range
 from wearwire.worker.admission import AdmittedFrame
 from wearwire.worker.model_group import ModelGroup
 from wearwire.worker.settings import Settings
@@ -138,7 +139,7 @@ class Registry:
 
         alike = (
             row
-            for row in self._with_features(db, stream, schema, by_kind=model is None)
+            for row in self._with_features(db, stream, batch, by_kind=model is None)
             if (row.window, row.stride, row.max_gap)[:chosen] == windows[:chosen]
         )
         row = next(filter(shares_target, alike) if names else alike, None) or model_groups.add(
@@ -161,7 +162,7 @@ class Registry:
         return row.id, inputs is not None
 
     def _with_features(
-        self, db: Connection, stream: str, schema: Schema, *, by_kind: bool
+        self, db: Connection, stream: str, batch: Batch, *, by_kind: bool
     ) -> Iterator[GroupRow]:
         """Model groups with these features, and then those in which only letter case differs.
 
@@ -171,6 +172,13 @@ class Registry:
         def folded(schema: Schema) -> set[tuple[str, bool]]:
             return {(c.name.casefold(), by_kind and c.kind in WORDS) for c in schema.features}
 
+        schema = batch.schema
+        words = {c.name: batch.levels(c.name)[0] for c in schema.features if c.kind in WORDS}
+        # A meter that says `Low` or `High` in place of a number stays with its numbers.
+        if numeric := {
+            name for name, some in words.items() if some and all(map(beyond_range, some))
+        }:
+            yield from model_groups.of_stream(db, stream, _features(schema, numeric))
         yield from model_groups.of_stream(db, stream, _features(schema))
         wanted = folded(schema)
         for row in model_groups.of_stream(db, stream)[:MAX_IN_MEMORY]:
@@ -200,7 +208,7 @@ class Registry:
         return self._given.model.inputs
 
 
-def _features(schema: Schema) -> str:
+def _features(schema: Schema, numeric: Collection[str] = ()) -> str:
     """The same for schemas that any one model reads alike, whatever their order of columns."""
-    features = sorted((column.name, column.kind in WORDS) for column in schema.features)
+    features = sorted((c.name, c.kind in WORDS and c.name not in numeric) for c in schema.features)
     return hashlib.sha256(ascii(features).encode()).hexdigest()

@@ -21,7 +21,10 @@ def receipts(admitted: Admitted) -> Iterator[Reply]:
 
 
 def risk_messages(recorded: Recorded, scored: Scored | None, every_frame: bool) -> Iterator[Reply]:
-    """The risks of each plain JSON message's readings, or of every frame's."""
+    """The risks of each plain JSON message's readings, or of every frame's.
+
+    With no positive class there are no risks, and each class comes with its probability.
+    """
     for frame_id, frame in recorded.frames.items():
         if frame.channel != "json" and not every_frame:
             continue
@@ -33,4 +36,6 @@ def risk_messages(recorded: Recorded, scored: Scored | None, every_frame: bool) 
         spool = frame.spool
         body = {"epoch": spool.epoch, "seq": frame.seq, "risks": risks.tolist()}
         body |= {"classes": classes.tolist(), "model": recorded.model_version}
+        if recorded.group.row.positive is None:
+            body |= {"risks": [None] * len(risks), "probabilities": risks.tolist()}
         yield topics.risk(spool.stream, spool.device), json.dumps(body).encode()
