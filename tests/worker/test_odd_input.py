@@ -201,3 +201,10 @@ def test_with_no_positive_class_a_device_gets_probabilities_and_no_risks(rig):
     reply = rig.send_json({"pulse": 2})["risk"]
     assert (reply["risks"], reply["classes"]) == ([None], ["c"])
     assert reply["probabilities"][0] > 0.5
+
+
+def test_each_of_several_positive_classes_is_learned_as_positive(rig):
+    names = ("N", "AF", "VF", "VT")
+    rig.send([with_labels([*names, "VF"], classes=names, positive="VF | VT")])
+    rig.upkeep()
+    assert rig.sums() == [{"VF | VT": 3, "not VF | VT": 2}]

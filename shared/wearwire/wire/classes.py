@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from wearwire.wire.names import words
+from wearwire.wire.positive import positive_classes
 from wearwire.wire.spelling import NAMED_GAPS, is_gap, read_measurement, read_number, split_unit
 
 # The (negative, positive) classes that a stream is taken to have once it has sent one of them.
@@ -126,7 +127,11 @@ def class_code(label: str | None, classes: tuple[str, ...], positive: int | None
         return -1
     if (code := categories(classes).find(label)) is not None:
         return code
-    rest = None if positive is None else f"not {classes[positive]}"
+    if positive is None:
+        return -1
+    if categories(positive_classes(classes[positive])).find(label) is not None:
+        return positive
+    rest = f"not {classes[positive]}"
     return classes.index(rest) if rest in classes and not names_no_class(label) else -1
 
 
