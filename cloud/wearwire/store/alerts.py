@@ -14,7 +14,7 @@ PUBLIC = alerts.c[
     "id", "kind", "stream", "subject", "device", "raised_at", "time", "risk", "threshold", "reasons"
 ]
 # In the order in which they are sent.
-KINDS = ("risk", "offline")
+KINDS = ("limit", "risk", "out of range", "no signal", "offline", "unscored")
 # An alert that the webhook has failed this often goes after all the others.
 PATIENCE = 3
 # Fifteen digits, which JavaScript and spreadsheets hold exactly.

@@ -19,7 +19,8 @@ Changes = list[tuple[int, list[tuple[int, str | None, str | None]] | None]]
 class GroupRow:
     """`fixed` says that a positive class was declared; otherwise classes are added as they come.
 
-    `since_frame` is the first frame whose labels the sums cover.
+    `since_frame` is the first frame whose labels the sums cover. `strays` counts the labels that
+    are of no class.
     """
 
     id: int
@@ -42,6 +43,7 @@ class GroupRow:
     drifted_at: float | None
     trained_at: float | None
     trained_rows: int
+    strays: dict[str, int] | None
 
     @property
     def key(self) -> tuple[str, bytes]:

@@ -2,11 +2,13 @@
 
 from sqlalchemy import Connection, Row, func, select
 
+from wearwire.inference.states import State
 from wearwire.store.leases import Now
 from wearwire.store.recent import PROBABILITY, as_risk
 from wearwire.store.tables import (
     alerts,
     devices,
+    model_groups,
     predictions,
     quarantine,
     spools,
@@ -51,6 +53,21 @@ def latest_prediction(db: Connection) -> Row[str, float | None, float | None, st
 
 def living_workers(db: Connection) -> int:
     return db.execute(select(func.count()).where(workers.c.expires_at > Now())).scalar_one()
+
+
+def monitored_streams(db: Connection) -> set[str]:
+    """Those of the store's streams that a living worker serves. On any other no state is true."""
+    served = set(db.scalars(select(workers.c.stream).where(workers.c.expires_at > Now())))
+    return {s for s in streams_heard(db) if None in served or s in served}
+
+
+def states(db: Connection, stream: str | None = None) -> dict[str, int]:
+    """How many subjects are in each state."""
+    counted = select(subjects.c.state, func.count()).group_by(subjects.c.state)
+    if stream is not None:
+        own = select(model_groups.c.id).where(model_groups.c.stream == stream)
+        counted = counted.where(subjects.c.group_id.in_(own))
+    return {state.value: 0 for state in State} | dict(db.execute(counted).tuples().all())
 
 
 def last_heard(db: Connection) -> dict[int, float]:

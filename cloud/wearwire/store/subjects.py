@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from sqlalchemy import Connection, bindparam, insert, select
 
@@ -22,8 +23,20 @@ class Subject:
     episode: str | None
     calm: int
     has_rules: bool
+    device_id: int | None
+    heard_at: float | None
+    state: str
+    reason: str | None
+    state_at: float | None
+    state_alert: str | None
+    since_example: int
+    signal: bytes | None
+    limits: dict[str, Any] | None
 
 
+_CHANGING = tuple(
+    c.name for c in subjects.c if c.name not in ("id", "group_id", "name", "has_rules")
+)
 # Devices in different partitions may share a subject, hence the lock.
 _SELECT = (
     select(subjects)
@@ -46,9 +59,9 @@ def load(db: Connection, stream: str, group_id: int, names: Collection[str]) -> 
             ruled = set(db.scalars(rules.where(label_rules.c.subject.in_(new))))
             fresh = [{"group_id": group_id, "name": n, "has_rules": n in ruled} for n in new]
             got = [*got, *db.execute(insert(subjects).returning(subjects), fresh)]
-        found |= {row.name: Subject(*row) for row in got}
+        found |= {row.name: Subject(**row._asdict()) for row in got}
     return found
 
 
 def save(db: Connection, changed: Iterable[Subject]) -> None:
-    rows.save(db, subjects, changed, ("risk", "seen_at", "readings", "episode", "calm"))
+    rows.save(db, subjects, changed, _CHANGING)

@@ -132,6 +132,8 @@ frames = _table(
     Column("model_version", BigInteger),
     Column("last_label", Text),
     Column("late_labels", Json),
+    # A byte of `Flag`s for each reading, or null if no reading has one.
+    Column("flags", LargeBinary),
     _required("payload", LargeBinary),
     UniqueConstraint("spool_id", "seq"),
     Index("frames_by_offset", "spool_id", "offset"),
@@ -178,6 +180,8 @@ predictions = Table(
     sqlite_with_rowid=False,
 )
 
+# `state` is a `State`, which began at `state_at` and raised the alert with the key `state_alert`.
+# `seen_at` is when a reading last came, and `heard_at` when one last held an input of the model.
 subjects = _table(
     "subjects",
     _required("group_id", BigInteger),
@@ -188,6 +192,15 @@ subjects = _table(
     Column("episode", Text),
     _count("calm"),
     _required("has_rules", Boolean, False),
+    Column("device_id", BigInteger),
+    Column("heard_at", Double),
+    _required("state", Text, "unscored"),
+    Column("reason", Text),
+    Column("state_at", Double),
+    Column("state_alert", Text),
+    _count("since_example"),
+    Column("signal", LargeBinary),
+    Column("limits", Json),
     UniqueConstraint("group_id", "name"),
 )
 
@@ -213,6 +226,7 @@ model_groups = _table(
     Column("drifted_at", Double),
     Column("trained_at", Double),
     _count("trained_rows"),
+    Column("strays", Json),
     Index("model_groups_by_features", "features"),
 )
 

@@ -39,6 +39,9 @@ def upgrade() -> None:
     _retry_alerts_one_by_one()
     _record_what_ranges_have_matched()
     _keep_probabilities_of_classes()
+    _give_subjects_a_state()
+    op.add_column("frames", sa.Column("flags", sa.LargeBinary()))
+    op.add_column("model_groups", sa.Column("strays", sa.JSON()))
     op.create_index("model_groups_by_features", "model_groups", ["features"])
     op.create_index("quarantine_by_time", "quarantine", ["received_at"])
 
@@ -121,6 +124,40 @@ def _keep_probabilities_of_classes() -> None:
         " frames JOIN model_groups ON model_groups.id = frames.group_id WHERE positive IS NULL)"
     )
     op.execute(mark.bindparams(empty=b""))
+
+
+def _give_subjects_a_state() -> None:
+    """A silent device's open alert becomes that of its subjects."""
+    for name, kind in (
+        ("device_id", sa.BigInteger()),
+        ("heard_at", sa.Double()),
+        ("reason", sa.Text()),
+        ("state_at", sa.Double()),
+        ("state_alert", sa.Text()),
+        ("signal", sa.LargeBinary()),
+        ("limits", sa.JSON()),
+    ):
+        op.add_column("subjects", sa.Column(name, kind))
+    op.add_column("subjects", sa.Column("state", sa.Text(), nullable=False, server_default="ok"))
+    _add("subjects", "since_example", sa.BigInteger())
+    op.execute(
+        "UPDATE subjects SET heard_at = seen_at, state_at = seen_at, device_id = coalesce("
+        " (SELECT spools.device_id FROM frames JOIN spools ON spools.id = frames.spool_id"
+        "  WHERE frames.id = (SELECT max(frame_id) FROM spans WHERE subject_id = subjects.id)),"
+        " (SELECT max(devices.id) FROM devices"
+        "  JOIN model_groups ON model_groups.stream = devices.stream"
+        "  WHERE model_groups.id = subjects.group_id"
+        "  AND coalesce(devices.subject, devices.name) = subjects.name))"
+    )
+    op.execute("UPDATE subjects SET state = 'unscored' WHERE risk IS NULL")
+    op.execute("UPDATE subjects SET state = 'alert' WHERE episode IS NOT NULL")
+    op.execute(
+        "UPDATE subjects SET state = 'offline', risk = NULL, state_alert ="
+        " (SELECT max(alerts.key) FROM alerts JOIN devices"
+        "  ON devices.stream = alerts.stream AND devices.name = alerts.device"
+        "  WHERE devices.id = subjects.device_id AND kind = 'offline' AND ended_at IS NULL)"
+        " WHERE device_id IS NULL OR device_id IN (SELECT id FROM devices WHERE silent)"
+    )
 
 
 def _add(table: str, name: str, kind: sa.types.TypeEngine[Any]) -> None:
