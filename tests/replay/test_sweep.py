@@ -9,7 +9,7 @@ from hypothesis import given, settings
 
 from tests.support import invoke, invoke_json, real_data
 from tests.wire.samples import batch_of, batches, signals
-from wearwire.replay.sweep import sample, sweep, wire_bytes
+from wearwire.replay.sweep import Stream, sample, sweep, wire_bytes
 from wearwire.replay.sweep_codecs import Codec, Compressor, codecs
 from wearwire.wire import topics
 from wearwire.wire.csv_size import to_csv
@@ -18,6 +18,10 @@ from wearwire.wire.frame import encode
 from wearwire.wire.limits import MAX_ROWS
 
 CODECS = codecs(signals(64))
+
+
+def measure(batch, size, names, **options):
+    return list(sweep([Stream(batch)], [size], list(names), **options))
 
 
 @pytest.fixture
@@ -30,7 +34,7 @@ def vitals(tmp_path):
 
 def test_every_codec_is_charged_the_same_header():
     batch = signals(64)
-    found = {result.codec: result for result in sweep(batch, [64], CODECS, period=0.5)}
+    found = {result.codec: result for result in measure(batch, 64, CODECS, period=0.5)}
     text, frame = to_csv(batch), encode(batch, 0, 0)
     assert found["wearwire"].bytes_per_row == len(frame) / 64
     assert found["wearwire"].ratio == len(text) / len(frame)
@@ -47,16 +51,18 @@ def test_mqtt_overhead_is_two_publish_packets():
 @settings(max_examples=30)
 @given(batches().filter(len))
 def test_every_format_makes_its_round_trip_on_any_batch(batch):
-    plain = {name: codec for name, codec in codecs(batch).items() if "-" not in name}
-    assert len(list(sweep(batch, [len(batch)], plain))) == len(plain)
+    plain = [name for name in codecs(batch) if "-" not in name]
+    assert len(measure(batch, len(batch), plain)) == len(plain)
 
 
 def test_a_codec_that_loses_anything_gives_no_figure():
     csv = CODECS["csv"].format
     rounding = replace(csv, write=lambda b, seq: [to_csv(batch_of(x=b["x"].round()))])
     for lossy in (Codec(rounding), Codec(csv, Compressor(lambda text: text[1:], bytes))):
+        stream = Stream(batch_of(x=np.array([0.5, 1.25])))
+        stream.codecs["lossy"] = lossy
         with pytest.raises(WearwireError, match="did not return"):
-            list(sweep(batch_of(x=np.array([0.5, 1.25])), [2], {"lossy": lossy}))
+            list(sweep([stream], [2], ["lossy"]))
 
 
 def test_binary_is_as_small_as_a_recorders_own_file():
@@ -65,8 +71,7 @@ def test_binary_is_as_small_as_a_recorders_own_file():
     batch = batch_of(
         clock=(np.arange(4096) / 360).round(5), a=counts[0] / 204.8, b=counts[1] * 0.005 - 5
     )
-    chosen = {name: codecs(batch)[name] for name in ("wearwire", "binary", "csv")}
-    ours, binary, text = sweep(batch, [4096], chosen)
+    ours, binary, text = measure(batch, 4096, ("wearwire", "binary", "csv"))
     assert binary.bytes_per_row == pytest.approx(22 / 8, abs=0.01)
     assert ours.binary_ratio == pytest.approx(binary.bytes_per_row / ours.bytes_per_row, 0.01)
     assert ours.binary_ratio < 1 < ours.ratio
@@ -81,7 +86,7 @@ def test_samples_are_full_batches_from_end_to_end():
 
 def test_a_file_longer_than_a_frame_goes_as_several():
     rows = MAX_ROWS + 2
-    (result,) = sweep(batch_of(x=np.zeros(rows)), [rows], {"wearwire": CODECS["wearwire"]})
+    (result,) = measure(batch_of(x=np.zeros(rows)), rows, ["wearwire"])
     half = encode(batch_of(x=np.zeros(rows // 2)), 0, 0)
     assert result.bytes_per_row == 2 * len(half) / rows
 
@@ -90,7 +95,7 @@ def test_the_command_sweeps_sizes_and_codecs(vitals):
     result = invoke_json("compress", vitals, "--no-label", "--time", "seconds", "--batches", 2)
     assert (result["rows"], result["whole_file"], result["rate"]) == (100, True, 4)
     found = {(line["batch_rows"], line["codec"]) for line in result["results"]}
-    assert found == {(size, codec) for size in (1, 16, 64, 100) for codec in CODECS}
+    assert found == {(size, codec) for size in (1, 16, 64, 100) for codec in [*CODECS, "flac"]}
 
 
 def test_the_command_prints_a_table_draws_a_plot_and_says_what_it_left_out(vitals, tmp_path):

@@ -6,7 +6,7 @@ import click
 
 import wearwire.api as ww
 from wearwire.cli.data_options import Options, data_options, load
-from wearwire.cli.options import NEW_FILE, api_options, json_option
+from wearwire.cli.options import FILE, NEW_FILE, api_options, json_option
 from wearwire.cli.output import progress_bar, show
 
 option = api_options(ww.compress)
@@ -16,6 +16,8 @@ option = api_options(ww.compress)
 @data_options()
 @option("--batch-rows", "N|all", lambda text: int(text) if text.isdecimal() else text)
 @option("--codec", "NAME")
+@option("--max-error", "[COL=]E", multiple=True)
+@option("--model", "FILE", FILE)
 @option("--batches", "N", int)
 @option("--max-rows", "N", int)
 @option("--rate", "HZ", float)

@@ -1,12 +1,15 @@
 """`wearwire export`."""
 
+from itertools import chain
 from pathlib import Path
 
 import click
 
+from wearwire.api.results import cell
 from wearwire.cli.options import any_stream_option, db_option, json_option
 from wearwire.cli.output import emit
 from wearwire.cli.status import note_if_unheard
+from wearwire.wire.rounding import bounds_of
 
 
 @click.command()
@@ -28,5 +31,13 @@ def command(what: str, db: str, out: Path, stream: str | None, as_json: bool) ->
 
     with Store(db) as store, store.read() as view:
         note_if_unheard(view, stream)
-        rows = write_table(out, EXPORTS[what](view, stream))
-    emit({"rows": rows, "out": str(out)}, as_json, f"wrote {rows:,} {what} to {out}")
+        batches = EXPORTS[what](view, stream)
+        columns = (empty := next(batches)).schema.columns
+        rows = write_table(out, chain([empty], batches))
+    lines = [f"wrote {rows:,} {what} to {out}"] + [
+        cell(f"{c.name} was rounded on the device, by at most {c.max_error} {c.unit or ''}".strip())
+        for c in columns
+        if c.max_error
+    ]
+    found = {"rows": rows, "out": str(out), "max_error": bounds_of(columns)}
+    emit(found, as_json, "\n".join(lines))

@@ -16,6 +16,7 @@ from wearwire.store.schemas import Schemas
 from wearwire.wire.attribution import current_labels, sent_labels
 from wearwire.wire.batch import DTYPES, MISSING_INTEGER, Batch
 from wearwire.wire.conform import conform, union
+from wearwire.wire.rounding import bounds_of
 from wearwire.wire.schema import Column, Kind, Role, Schema
 
 _CELLS_AT_ONCE = 1 << 20
@@ -30,6 +31,7 @@ _ID = {"stream": Kind.TEXT, "device": Kind.TEXT} | dict.fromkeys(
 def readings_of(db: Connection, stream: str | None) -> Iterator[Batch]:
     """Every cell as it was sent, with late labels in place. Each reading's name comes first.
 
+    A column that any device rounded has a `NAME_max_error` too, which is 0 for an exact value.
     Where a column of the readings has the same name, ours gets an underscore before it.
     """
     schemas, found = Schemas(), export.digests(db, stream)
@@ -38,7 +40,9 @@ def readings_of(db: Connection, stream: str | None) -> Iterator[Batch]:
     data = union([*columns, *(Column(name, Kind.TEXT) for name in labels.values())])
     taken = {column.name for column in data}
     ids = [Column(_unused(name, taken), kind, Role.OTHER) for name, kind in _ID.items()]
-    schema = Schema((*ids, *data))
+    bounded = list(bounds_of(data))
+    stated = [Column(_unused(f"{name}_max_error", taken), role=Role.OTHER) for name in bounded]
+    schema = Schema((*ids, *data, *stated))
     yield _empty(schema)
     ordered = export.all_frames(stream).execution_options(yield_per=256)
     for digest, part in _parts(db.execute(ordered), len(data)):
@@ -54,7 +58,9 @@ def readings_of(db: Connection, stream: str | None) -> Iterator[Batch]:
             for name, kind in list(_ID.items())[:-1]
         ]
         rows = np.arange(len(batch)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-        yield Batch(schema, (*names, rows, *cells.values()))
+        own = bounds_of(batch.schema.columns)
+        bounds = [np.full(len(batch), own.get(name, 0.0)) for name in bounded]
+        yield Batch(schema, (*names, rows, *cells.values(), *bounds))
 
 
 def _label_column(schema: Schema) -> str:

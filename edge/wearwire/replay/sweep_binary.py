@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wearwire.wire.batch import Batch
-from wearwire.wire.schema import Kind, Schema
+from wearwire.wire.schema import Kind
 
 Counts = NDArray[np.uint64]
 # How far from its grid, in steps, a float that was computed or rounded for printing may lie.
@@ -72,8 +72,8 @@ class FixedWidth:
         packed = np.packbits(np.concatenate([*bits, [1]]).astype(np.uint8)).tobytes()
         return [packed, *(json.dumps(t, separators=(",", ":")).encode() for t in texts)]
 
-    def read(self, parts: list[bytes], schema: Schema) -> Batch:
-        bits = np.unpackbits(np.frombuffer(parts[0], np.uint8))
+    def read(self, parts: list[bytes], like: Batch) -> Batch:
+        schema, bits = like.schema, np.unpackbits(np.frombuffer(parts[0], np.uint8))
         clocks = sum(column.bits for column in self._columns.values() if column.is_clock)
         rows = (int(np.flatnonzero(bits)[-1]) - clocks) // (self._row_bits or 1)
         at, texts, arrays = 0 if self._row_bits else rows, iter(parts[1:]), []

@@ -6,7 +6,7 @@ import json
 import lzma
 import sys
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
@@ -16,11 +16,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wearwire.replay.sweep_binary import FixedWidth
+from wearwire.replay.sweep_channels import Channels, Flac, Pcodec, Sz3
+from wearwire.replay.sweep_frames import Frames
 from wearwire.wire import frame
 from wearwire.wire.batch import DTYPES, MISSING_INTEGER, Batch
 from wearwire.wire.csv_size import to_csv
-from wearwire.wire.errors import DataError
 from wearwire.wire.limits import MAX_UNPACKED_BYTES
+from wearwire.wire.rounding import bounds_of
 from wearwire.wire.schema import Column, Kind, Schema
 
 if sys.version_info >= (3, 14):
@@ -29,6 +31,8 @@ else:
     from backports import zstd
 
 OURS, BINARY = "wearwire", "binary"
+# The package that each optional peer needs.
+OPTIONAL = {"flac": "soundfile", "pcodec": "pcodec", "sz3": "pysz"}
 
 
 @dataclass(frozen=True)
@@ -39,11 +43,19 @@ class Compressor:
 
 @dataclass(frozen=True)
 class SweepCodec:
-    """`write` takes a batch and its seq. The parts that it returns are one message, except ours."""
+    """`write` takes a batch and its seq, and returns the parts of one message; ours are frames.
+
+    `read` also gets the batch, for its schema and for whatever the codec is not asked to carry.
+    `size` is the bytes charged for the parts. `learn` is given the batch size and the seqs to be
+    measured, and returns the messages that are sent once. A `lossy` codec is handed exact values.
+    """
 
     name: str
     write: Callable[[Batch, int], list[bytes]]
-    read: Callable[[list[bytes], Schema], Batch]
+    read: Callable[[list[bytes], Batch], Batch]
+    size: Callable[[list[bytes]], int] = lambda parts: sum(map(len, parts))
+    learn: Callable[[int, Collection[int]], list[bytes]] | None = None
+    lossy: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,8 +64,17 @@ class Codec:
     compressor: Compressor = Compressor(bytes, bytes)
 
 
-def codecs(data: Batch) -> dict[str, Codec]:
-    """By name, for these rows. The peers have their strongest usual settings."""
+def codecs(data: Batch, exact: Batch | None = None) -> dict[str, Codec]:
+    """By name, those that can take these rows. `exact` is the rows before they were rounded.
+
+    The peers have their strongest usual settings.
+    """
+    found = {}
+    for codec in frame.Codec:
+        name, ours = OURS if codec is frame.Codec.AUTO else codec.value, Frames(data, codec)
+        found[name] = Codec(SweepCodec(name, ours.write, ours.read, learn=ours.learn))
+    binary = FixedWidth(data)
+    found[BINARY] = Codec(SweepCodec(BINARY, binary.write, binary.read))
     # One compressor serves every batch, since making one costs more than a short batch does.
     packer = zstd.ZstdCompressor(level=19)
     compressors = {
@@ -61,44 +82,40 @@ def codecs(data: Batch) -> dict[str, Codec]:
         "zlib": Compressor(partial(zlib.compress, level=9), zlib.decompress),
         "zstd": Compressor(partial(packer.compress, mode=packer.FLUSH_FRAME), zstd.decompress),
     }
-    found = {OURS: Codec(SweepCodec(OURS, _write_frames, _read_frames))}
-    binary = FixedWidth(data)
-    found[BINARY] = Codec(SweepCodec(BINARY, binary.write, binary.read))
     for text in (
         SweepCodec("csv", _write_csv, _read_csv),
         SweepCodec("json", _write_json, _read_json),
     ):
         found[text.name] = Codec(text)
         found |= {f"{name}-{text.name}": Codec(text, it) for name, it in compressors.items()}
-    if find_spec("pcodec"):
-        found["pcodec"] = Codec(SweepCodec("pcodec", _write_pcodec, _read_pcodec))
-    return found
+    peers = (peer for peer in _numeric_peers(data, exact) if find_spec(OPTIONAL[peer.name]))
+    return found | {peer.name: Codec(peer) for peer in peers}
 
 
-def _write_frames(batch: Batch, seq: int) -> list[bytes]:
-    """A batch that is past a frame's limits goes as two halves."""
-    try:
-        return [frame.encode(batch, 0, seq)]
-    except DataError:
-        if len(batch) == 1:
-            raise
-    middle = len(batch) // 2
-    first = _write_frames(batch.take(slice(middle)), seq)
-    return first + _write_frames(batch.take(slice(middle, None)), seq + len(first))
-
-
-def _read_frames(frames: list[bytes], schema: Schema) -> Batch:
-    return frame.decode_many(frames, schema)[0]
+def _numeric_peers(data: Batch, exact: Batch | None) -> Iterator[SweepCodec]:
+    channels = Channels(data)
+    if Flac.takes(channels):
+        flac = Flac(channels)
+        yield SweepCodec("flac", flac.write, flac.read, flac.size)
+    if channels.bits and data.schema.holds_signals:
+        pcodec = Pcodec(channels)
+        yield SweepCodec("pcodec", pcodec.write, pcodec.read)
+    else:
+        yield SweepCodec("pcodec", _write_pcodec, _read_pcodec)
+    bounds = bounds_of(data.schema.columns)
+    if channels.bits and exact is not None and bounds:
+        sz3 = Sz3(Channels(exact), bounds, exact)
+        yield SweepCodec("sz3", sz3.write, sz3.read, lossy=True)
 
 
 def _write_csv(batch: Batch, seq: int) -> list[bytes]:
     return [to_csv(batch)]
 
 
-def _read_csv(parts: list[bytes], schema: Schema) -> Batch:
+def _read_csv(parts: list[bytes], like: Batch) -> Batch:
     csv.field_size_limit(MAX_UNPACKED_BYTES)
     lines = csv.reader(io.StringIO(parts[0].decode(), newline=""))
-    return _from_rows([[field or None for field in line or [""]] for line in lines], schema)
+    return _from_rows([[field or None for field in line or [""]] for line in lines], like.schema)
 
 
 def _write_json(batch: Batch, seq: int) -> list[bytes]:
@@ -107,8 +124,8 @@ def _write_json(batch: Batch, seq: int) -> list[bytes]:
     return [_compact([dict(zip(names, row, strict=True)) for row in rows])]
 
 
-def _read_json(parts: list[bytes], schema: Schema) -> Batch:
-    return _from_rows([list(reading.values()) for reading in json.loads(parts[0])], schema)
+def _read_json(parts: list[bytes], like: Batch) -> Batch:
+    return _from_rows([list(reading.values()) for reading in json.loads(parts[0])], like.schema)
 
 
 def _write_pcodec(batch: Batch, seq: int) -> list[bytes]:
@@ -123,16 +140,16 @@ def _write_pcodec(batch: Batch, seq: int) -> list[bytes]:
     ]
 
 
-def _read_pcodec(parts: list[bytes], schema: Schema) -> Batch:
+def _read_pcodec(parts: list[bytes], like: Batch) -> Batch:
     from pcodec import standalone
 
     arrays = [
         _array(json.loads(zlib.decompress(part)), column)
         if column.kind is Kind.TEXT
         else np.asarray(standalone.simple_decompress(part)).astype(DTYPES[column.kind])
-        for part, column in zip(parts, schema.columns, strict=True)
+        for part, column in zip(parts, like.schema.columns, strict=True)
     ]
-    return Batch(schema, tuple(arrays))
+    return Batch(like.schema, tuple(arrays))
 
 
 def _for_pcodec(array: NDArray[Any]) -> NDArray[Any]:

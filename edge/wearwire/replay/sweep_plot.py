@@ -14,6 +14,7 @@ _PANELS = {
 }
 # A colour for each compressor; JSON's lines are dashed.
 _COLOURS = {OURS: "black", "xz": "C0", "zlib": "C1", "zstd": "C2", "pcodec": "C4", "binary": "C3"}
+_COLOURS |= {"lzma": "C5", "plain": "C6", "flac": "C8", "sz3": "C9"}
 
 
 def draw(results: Sequence[Measurement], title: str) -> Figure:

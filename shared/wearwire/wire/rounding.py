@@ -60,6 +60,11 @@ def bounded(schema: Schema, max_error: MaxError, strict: bool = True) -> Schema:
     return replace(schema, columns=tuple(map(recorded, schema.columns)))
 
 
+def bounds_of(columns: Iterable[Column]) -> dict[str, float]:
+    """The bounds that are recorded, by column."""
+    return {column.name: column.max_error for column in columns if column.max_error}
+
+
 def rounded(batch: Batch, schema: Schema) -> Batch:
     """The batch under `bounded` of its schema. No value moves by more than its column's bound."""
     arrays = list(batch.arrays)
