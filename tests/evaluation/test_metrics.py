@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 from sklearn import metrics
+from sklearn.linear_model import LogisticRegression
 
 from wearwire.evaluation.bootstrap import Bootstrap
 from wearwire.evaluation.figures import net_benefit
@@ -119,3 +120,22 @@ def test_differences_are_paired():
 def test_net_benefit():
     truth, risk = np.array([True, True, False, False]), np.array([0.9, 0.3, 0.6, 0.1])
     assert net_benefit(truth, risk, np.array([0.2, 0.5])) == pytest.approx([(2 - 0.25) / 4, 0])
+
+
+def test_the_calibration_slope_has_an_intercept_for_each_fold():
+    rng, folds = np.random.default_rng(0), np.repeat([0, 1, 2], 2000)
+    odds, shift = rng.normal(size=6000), np.array([-2.0, 0.0, 2.0])[folds]
+    y = (rng.logistic(size=6000) < odds + shift).astype(np.intp)
+
+    def slope(said):
+        risk = 1 / (1 + np.exp(-said))
+        return measure(Predictions(y, np.c_[1 - risk, risk], y, 1, folds))["calibration_slope"]
+
+    said = 2 * odds - shift
+    oracle = LogisticRegression(C=np.inf, solver="newton-cholesky", fit_intercept=False, tol=1e-8)
+    assert slope(said) == pytest.approx(
+        oracle.fit(np.c_[said, np.eye(3)[folds]], y).coef_[0, 0], 1e-3
+    )
+    assert slope(said) == pytest.approx(0.5, abs=0.05)
+    # A constant that was learned from the other folds is lowest where positives are commonest.
+    assert np.isnan(slope(-shift / 2))

@@ -99,6 +99,7 @@ def evaluate(
     methods: str | Iterable[str] = (),
     *,
     folds: int = 5,
+    score: str | Iterable[str] = (),
     budget: int | None = None,
     settings: Mapping[str, Any] | None = None,
     sensitivity: float | None = None,
@@ -123,6 +124,7 @@ def evaluate(
         data: What `load` takes or returns.
         methods: One name or several. Default: "bfo-cnn-gru", or "os-elm" on a stream.
         folds: Outer folds. Each is tuned on inner folds of its own.
+        score: A column that holds a score you already have, to measure as a baseline.
         budget: How many settings each search may try. Each method has its own default.
         settings: Settings of the methods to fix, which are then not searched.
         sensitivity: Set each threshold to catch this share of positive training rows. Default:
@@ -148,13 +150,16 @@ def evaluate(
     from wearwire.evaluation import cross_validation as cv
     from wearwire.evaluation.diagnostics import diagnose
     from wearwire.evaluation.provenance import data_hash, versions
+    from wearwire.evaluation.scores import score_baselines, set_aside
     from wearwire.evaluation.stream import run_stream
     from wearwire.evaluation.subgroups import subgroups
     from wearwire.evaluation.summary import Summary
 
     named = listed(methods) or ["os-elm" if stream else DEFAULT_METHOD]
+    scored = listed(score)
     if stream:
         idle = {"--folds": folds != 5, "--sensitivity": sensitivity, "--sample": sample}
+        idle["--score"] = bool(scored)
     else:
         idle = {"--label-delay": label_delay, "--rate": rate != 1, "--batch-rows": batch_rows != 64}
         idle["--method no-change"] = "no-change" in named
@@ -164,7 +169,7 @@ def evaluate(
         raise DataError(f"no method is named {method!r}; there are {', '.join(METHODS)}")
 
     data = load(data, **options)
-    rows = data.labelled()
+    rows = set_aside(data.labelled(), [name for name in scored if name not in data.options.keep])
     groups = {column: subgroups(rows, column) for column in listed(by)}
     examples = Dataset.of(rows)
     if sensitivity and examples.positive is None:
@@ -175,7 +180,8 @@ def evaluate(
         comparison = run_stream(examples, specs, **pace, seed=seed, progress=progress)
         summary = Summary.of(comparison, seed, groups)
     else:
-        specs, studied = cv.with_baselines(specs), [m for m in named if m != "majority"]
+        specs = cv.with_baselines(specs, score_baselines([rows], scored, examples))
+        studied = [method for method in named if method != "majority"]
         examples, split = cv.outer_split(examples, folds, seed, sample)
 
         def measure(explained: list[str]) -> Summary:
@@ -193,6 +199,7 @@ def evaluate(
 
     chosen = vars(data.options) | (pace if stream else {"folds": folds, "sample": sample})
     chosen |= {"stream": stream, "budget": budget, "settings": settings, "sensitivity": sensitivity}
+    chosen |= {"score": scored}
     call = (f"{name}={value!r}" for name, value in chosen.items() if value)
     provenance = {
         "data": data.title,

@@ -33,6 +33,7 @@ tables_option = click.option(
     f"added. One of {', '.join(METHODS)}.",
 )
 @folds_option
+@option("--score", "COL")
 @budget_option
 @settings_option
 @option("--sensitivity", "SHARE", float)

@@ -11,15 +11,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.special import expit, ndtri, stdtrit
+from scipy.special import ndtri, stdtrit
 
 from wearwire.evaluation.metrics import (
     Floats,
     Index,
     Predictions,
-    calibration_line,
+    calibration_slope,
     count_measures,
-    log_odds,
     mean_defined,
     measure,
 )
@@ -94,7 +93,9 @@ class Bootstrap:
         draws = count_measures(true, predicted, right, predictions.targets)
         draws["brier"] = self._sums(predictions.squared_errors()) / true.sum(axis=1)
         pairs, folds = predictions.against_rest(), predictions.fold_rows()
-        ranked = np.array([(*self._ranking(*pair, folds), self._slopes(*pair)) for pair in pairs])
+        ranked = np.array(
+            [(*self._ranking(*pair, folds), self._slopes(*pair, folds)) for pair in pairs]
+        )
         means = mean_defined(ranked.reshape(-1, 3, RESAMPLES + 1).transpose(1, 2, 0))
         draws |= zip(("auc", "average_precision", "calibration_slope"), means, strict=True)
         by_class = {}
@@ -134,14 +135,10 @@ class Bootstrap:
             mean_auc = (weights * aucs).sum(axis=1) / weights.sum(axis=1)
             return mean_auc, precisions / ill.sum(axis=(1, 2))
 
-    def _slopes(self, truth: NDArray[np.bool_], risk: Floats) -> Floats:
-        """One Newton step from the sample's calibration line, in place of a fit per resample."""
-        intercept, slope = calibration_line(truth, risk)
-        odds = log_odds(risk)
-        fitted = expit(intercept + slope * odds)
-        variance = fitted * (1 - fitted)
-        odds -= variance @ odds / variance.sum()
-        return np.asarray(slope + self._sums((truth - fitted) * odds) / (variance @ odds**2))
+    def _slopes(self, truth: NDArray[np.bool_], risk: Floats, folds: list[Index]) -> Floats:
+        """One Newton step from the sample's calibration slope, in place of a fit per resample."""
+        slope, influence = calibration_slope(truth, risk, folds)
+        return slope + self._sums(influence)
 
     def _sums(self, values: Floats) -> Floats:
         return np.asarray(self.weights @ np.bincount(self.units, values))

@@ -13,6 +13,8 @@ from wearwire.evaluation.bootstrap import stretches
 from wearwire.evaluation.importance import permutation_importance
 from wearwire.evaluation.metrics import Floats, Index, Predictions
 from wearwire.evaluation.results import Comparison, MethodResult, require_two_classes
+from wearwire.evaluation.scores import Score
+from wearwire.features.inputs import Inputs
 from wearwire.inference.model import Model, decide
 from wearwire.models.dataset import Dataset
 from wearwire.models.leaks import copy_groups
@@ -28,12 +30,16 @@ PROCESSES_BYTES = 1 << 29
 
 @dataclass(frozen=True)
 class MethodSpec:
-    """One way to train. `sensitivity` moves the threshold to catch that share of positives."""
+    """One way to train. `sensitivity` moves the threshold to catch that share of positives.
+
+    With a `score`, `method` is only a name: a logistic regression makes a risk of the score alone.
+    """
 
     method: str
     budget: int | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     sensitivity: float | None = None
+    score: Score | None = None
 
 
 class FoldResult(NamedTuple):
@@ -47,11 +53,12 @@ class FoldResult(NamedTuple):
     importance: Floats | None
 
 
-def with_baselines(specs: Sequence[MethodSpec]) -> list[MethodSpec]:
+def with_baselines(specs: Sequence[MethodSpec], scores: Sequence[Score] = ()) -> list[MethodSpec]:
     """The methods, then each baseline that is not among them. Those keep their default budget."""
     named = {spec.method: spec for spec in specs}
     sensitivity = specs[0].sensitivity if specs else None
     added = [MethodSpec(name, sensitivity=sensitivity) for name in BASELINES if name not in named]
+    added += [MethodSpec(own.name, sensitivity=sensitivity, score=own) for own in scores]
     return [*named.values(), *added]
 
 
@@ -122,6 +129,7 @@ def cross_validate(
             list(dict.fromkeys(note for fold in folds for note in fold.notes)),
             [fold.losses for fold in folds],
             np.array(importance) if importance else None,
+            is_score=spec.score is not None,
         )
     units, resampled = _units(data, split, rows)
     trained = [len(training) for training, _ in split.folds]
@@ -145,7 +153,12 @@ def fit_and_test(
 ) -> FoldResult:
     """The one place where a model meets outer test rows, after it is finished."""
     start = time.perf_counter()
-    model = fit(data, fold[0], spec, seed)
+    if (score := spec.score) is None:
+        model = fit(data, fold[0], spec, seed)
+    else:
+        data = replace(data, inputs=Inputs((score.name,), (None,)), X=score.values[data.rows, None])
+        model = fit(data, fold[0], MethodSpec("logistic", settings={"C": 1.0}), seed)
+        model = replace(model, notes=list(score.notes))
     X = data.X[fold[1]]
     proba, seconds = model.predict_proba(X), time.perf_counter() - start
     return FoldResult(

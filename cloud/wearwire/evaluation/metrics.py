@@ -5,14 +5,13 @@ class is the mean over the classes, each against the rest; the Brier score is th
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logit
+from scipy.special import expit, logit
 from sklearn import metrics
 
-from wearwire.estimators.calibration import fit_logistic
 from wearwire.inference.auc import auc
 from wearwire.inference.model import decide
 
@@ -103,13 +102,13 @@ class Predictions:
 
 def measure(predictions: Predictions) -> dict[str, float]:
     """Each measure in `TITLES`; NaN where it is undefined."""
-    ranked = predictions.against_rest()
+    ranked, folds = predictions.against_rest(), predictions.fold_rows()
     values = {
         "auc": predictions.auc(),
         "average_precision": predictions.average_precision(),
         **decision_measures(predictions.confusion(), predictions.targets),
         "brier": predictions.squared_errors().mean(),
-        "calibration_slope": _mean([calibration_line(*pair)[1] for pair in ranked]),
+        "calibration_slope": _mean([calibration_slope(*pair, folds).value for pair in ranked]),
     }
     return {name: float(values[name]) for name in TITLES}
 
@@ -157,17 +156,52 @@ def log_odds(risk: Floats) -> Floats:
     return np.asarray(logit(np.clip(risk, 1e-6, 1 - 1e-6)))
 
 
-def calibration_line(truth: NDArray[np.bool_], risk: Floats) -> tuple[float, float]:
-    """Intercept and slope of the outcome on the risk's log odds; ideal risks give 0 and 1.
+class CalibrationSlope(NamedTuple):
+    """`influence` is how far each row pulls the slope, to first order."""
 
-    There is no such line where the risks barely vary, or where they separate the classes.
+    value: float
+    influence: Floats
+
+
+def calibration_slope(
+    truth: NDArray[np.bool_], risk: Floats, folds: list[Index]
+) -> CalibrationSlope:
+    """The slope of the outcome on the risk's log odds, which is 1 for ideal risks.
+
+    Each fold has its own intercept. A fold that was trained on fewer positives is tested on more,
+    so one line through all folds would give even a constant a steep negative slope. There is no
+    slope where the risks barely vary within the folds, or where they separate the classes.
     """
-    odds = log_odds(risk)
-    overlap = odds[truth].min() < odds[~truth].max() and odds[~truth].min() < odds[truth].max()
-    if not overlap or odds.std() < 0.02:
-        return np.nan, np.nan
-    slope, intercept = fit_logistic(odds[None, None], np.array([~truth, truth], float)).weights
-    return float(intercept), float(slope)
+    folds = [rows for rows in folds if 0 < truth[rows].sum() < len(rows)]
+    odds, influence = log_odds(risk), np.zeros(len(risk))
+    sides = [(odds[rows[truth[rows]]], odds[rows[~truth[rows]]]) for rows in folds]
+    overlaps = [(ill.min() < well.max(), well.min() < ill.max()) for ill, well in sides]
+    if not folds or not np.any(overlaps, axis=0).all():
+        return CalibrationSlope(np.nan, influence)
+    rows, fold = np.concatenate(folds), np.repeat(np.arange(len(folds)), list(map(len, folds)))
+    y, x = truth[rows], np.concatenate([odds[own] - odds[own].mean() for own in folds])
+    if x.std() < 0.02:
+        return CalibrationSlope(np.nan, influence)
+
+    def loss(fitted_odds: Floats) -> float:
+        return float(np.logaddexp(0, fitted_odds).sum() - fitted_odds[y].sum())
+
+    # Newton's method. With x centred within each fold, the slope and the intercepts move apart.
+    slope, fitted_odds = 0.0, logit(np.bincount(fold, y) / np.bincount(fold))[fold]
+    for _ in range(100):
+        fitted = expit(fitted_odds)
+        variance = np.maximum(fitted * (1 - fitted), 1e-12)
+        totals = np.bincount(fold, variance)
+        x -= (np.bincount(fold, variance * x) / totals)[fold]
+        influence[rows] = (y - fitted) * x / (variance @ x**2)
+        turn, shifts = influence.sum(), np.bincount(fold, y - fitted) / totals
+        if max(abs(turn), *abs(shifts)) < 1e-5:
+            break
+        step, length, before = turn * x + shifts[fold], 1.0, loss(fitted_odds)
+        while loss(fitted_odds + length * step) > before:
+            length /= 2
+        slope, fitted_odds = slope + length * turn, fitted_odds + length * step
+    return CalibrationSlope(float(slope), influence)
 
 
 def mean_defined(values: Floats) -> Floats:

@@ -17,6 +17,7 @@ class MethodResult:
     notes: list[str] = field(default_factory=list)
     losses: list[list[float | None]] = field(default_factory=list)
     importance: Floats | None = None
+    is_score: bool = False
 
 
 @dataclass(frozen=True)

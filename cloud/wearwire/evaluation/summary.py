@@ -67,7 +67,8 @@ class Summary:
 
     @property
     def baselines(self) -> list[str]:
-        return [name for name in self.scores if name in (*BASELINES, *STREAM_BASELINES)]
+        results, usual = self.comparison.results, (*BASELINES, *STREAM_BASELINES)
+        return [name for name in results if name in usual or results[name].is_score]
 
     def notes(self) -> list[str]:
         comparison = self.comparison

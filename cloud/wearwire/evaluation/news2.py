@@ -1,0 +1,169 @@
+"""NEWS2, the bedside score that a model of deteriorating patients has to beat.
+
+Royal College of Physicians, "National Early Warning Score (NEWS) 2: standardising the assessment
+of acute-illness severity in the NHS", London, 2017. Oxygen saturation is scored on its scale 1.
+"""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from wearwire.evaluation.metrics import Floats
+from wearwire.wire.batch import Batch
+from wearwire.wire.classes import as_number, truth
+from wearwire.wire.schema import Kind, Role
+
+# One or two vital signs occur in many tables that are not about acute illness.
+FEWEST_VITALS = 3
+
+
+class Vital(NamedTuple):
+    """A value up to an entry of `tops` earns that entry of `points`, and a higher one the last.
+
+    `names` matches a column's name, without its unit and punctuation. A column counts if one of
+    `conversions` puts its median in the `usual` range, which tells a waveform named RESP from a
+    rate, and Fahrenheit from Celsius. A value outside `possible` is a sensor's fault.
+    """
+
+    names: str
+    tops: tuple[float, ...]
+    points: tuple[int, ...]
+    usual: tuple[float, float]
+    possible: tuple[float, float]
+    decimals: int = 0
+    conversions: tuple[Callable[[Floats], Floats], ...] = ()
+
+
+VITALS = {
+    "respiration rate": Vital(
+        r"(rr|resp|(resp|respiration|respiratory|breathing)rate|respirations?)(bpm|brpm|rpm)?",
+        tops=(8, 11, 20, 24),
+        points=(3, 1, 0, 2, 3),
+        usual=(6, 45),
+        possible=(1, 100),
+    ),
+    "oxygen saturation": Vital(
+        r"(spo2|o2sats?|(o2|oxygen)saturation|sats|bloodoxygen|sao2)(pct|percent)?",
+        tops=(91, 93, 95),
+        points=(3, 2, 1, 0),
+        usual=(80, 100),
+        possible=(20, 100),
+        conversions=(lambda share: share * 100,),
+    ),
+    "systolic pressure": Vital(
+        r"(sbp|(ni|a)?bpsys(tolic)?|sys(tolic)?(bp|(blood)?pressure)?|bloodpressuresystolic|aphi)"
+        r"(mmhg|kpa)?",
+        tops=(90, 100, 110, 219),
+        points=(3, 2, 1, 0, 3),
+        usual=(70, 190),
+        possible=(20, 350),
+        conversions=(lambda kilopascals: kilopascals * 7.50062,),
+    ),
+    "pulse": Vital(
+        r"(hr|heartrate|pulse(rate)?)(bpm)?",
+        tops=(40, 50, 90, 110, 130),
+        points=(3, 1, 0, 1, 2, 3),
+        usual=(35, 170),
+        possible=(10, 350),
+    ),
+    "temperature": Vital(
+        r"(body|core)?temp(erature)?(deg)?(c|f|celsius|fahrenheit)?",
+        tops=(35.0, 36.0, 38.0, 39.0),
+        points=(3, 1, 0, 1, 2),
+        usual=(35, 40),
+        possible=(24, 45),
+        decimals=1,
+        conversions=(lambda fahrenheit: (fahrenheit - 32) / 1.8,),
+    ),
+}
+
+
+def _on_oxygen(value: str) -> bool | None:
+    """From yes or no, a flow in litres, or the name of a device."""
+    if (number := as_number(value)) is not None:
+        return number > 0
+    said = truth(value)
+    return value.casefold() not in ("air", "room air", "ra", "none") if said is None else said
+
+
+def _above_air(fio2: str) -> bool | None:
+    number = as_number(fio2)
+    return None if number is None else (number / 100 if number > 1 else number) > 0.215
+
+
+def _not_alert(acvpu: str) -> bool | None:
+    letter = acvpu[:1].upper()
+    return letter != "A" if letter.isalpha() and letter in "ACVPU" else None
+
+
+def _below_full_coma_score(gcs: str) -> bool | None:
+    number = as_number(gcs)
+    return None if number is None or not 3 <= number <= 15 else number < 15
+
+
+# What earns points or none: the points, and for each usual name how its cells are read.
+FINDINGS: dict[str, tuple[int, dict[str, Callable[[str], bool | None]]]] = {
+    "supplemental oxygen": (
+        2,
+        {
+            r"(on|supp|supplemental)(o2|oxygen)|(o2|oxygen)(therapy|flow|flowrate|device)"
+            r"|airoroxygen": _on_oxygen,
+            r"fio2": _above_air,
+        },
+    ),
+    "consciousness": (
+        3,
+        {
+            r"ac?vpu|(levelof)?consciousness": _not_alert,
+            r"gcs(total)?|glasgowcoma(scale|score)": _below_full_coma_score,
+        },
+    ),
+}
+PARAMETERS = (*VITALS, *FINDINGS)
+
+
+def news2_points(batch: Batch) -> dict[str, tuple[str, Floats]]:
+    """For each parameter that the rows hold: its column, and each row's points (NaN if unmeasured).
+
+    Empty where they hold too few vital signs.
+    """
+    columns = [c for c in batch.schema.columns if c.role in (Role.FEATURE, Role.OTHER)]
+
+    def named(pattern: str) -> list[str]:
+        names = [c.name for c in columns if re.fullmatch(pattern, _bare(c.name))]
+        return sorted(names, key=lambda name: np.count_nonzero(batch.missing(name)))
+
+    found = {}
+    for parameter, vital in VITALS.items():
+        for name in named(vital.names):
+            numeric = batch.schema[name].kind in (Kind.NUMBER, Kind.INTEGER)
+            if numeric and (points := _vital_points(vital, batch.numbers(name))) is not None:
+                found[parameter] = name, points
+                break
+    if len(found) < FEWEST_VITALS:
+        return {}
+    for parameter, (earned, readers) in FINDINGS.items():
+        for name, read in ((name, read) for key, read in readers.items() for name in named(key)):
+            values, index = batch.levels(name)
+            points = earned * np.array([*map(read, values), None], dtype=float)[index]
+            if not np.isnan(points).all():
+                found.setdefault(parameter, (name, points))
+    return found
+
+
+def _vital_points(vital: Vital, numbers: Floats) -> Floats | None:
+    positive = numbers[numbers > 0]
+    for convert in (np.asarray, *vital.conversions) if len(positive) else ():
+        if vital.usual[0] <= convert(np.median(positive)) <= vital.usual[1]:
+            values = np.round(convert(numbers), vital.decimals)
+            possible = (values >= vital.possible[0]) & (values <= vital.possible[1])
+            points = np.array(vital.points)[np.searchsorted(vital.tops, values)]
+            return np.where(possible, points, np.nan)
+    return None
+
+
+def _bare(name: str) -> str:
+    """`Heart Rate (bpm)` gives `heartrate`."""
+    return re.sub(r"[(\[].*|[^a-z0-9]", "", name.casefold().replace("₂", "2"))
