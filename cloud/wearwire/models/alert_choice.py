@@ -1,0 +1,181 @@
+"""Choose a model's alert policy by replaying its out-of-fold risks through many.
+
+Nothing here is in fixed units. Durations are shares of the usual episode's length, and false alerts
+are counted for each quiet stretch: the time before an episode, or the rest of a subject's record.
+So one rule serves freezes of gait that last seconds, and sepsis that is charted by the hour.
+"""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from wearwire.features.inputs import Floats, Indices
+from wearwire.inference.alerts import AlertOption, AlertPolicy, Runs, Timeline, first_rows
+from wearwire.models.dataset import Dataset
+from wearwire.models.episodes import Alerts, Episodes
+from wearwire.models.leaks import neighbour_correlation
+from wearwire.wire.errors import DataError
+
+# The durations that are tried, as shares of the usual episode's length.
+SMOOTHINGS, ONSETS, HOLDS = (0, 1 / 16, 1 / 4), (0, 1 / 8), (1 / 8, 1 / 2, 2)
+THRESHOLDS = 24
+# A false alert in every quiet stretch costs as much as missing this share of the episodes.
+FALSE_ALERT_COST = 0.5
+# An alert that comes a whole usual length late is worth this much less.
+DELAY_COST = 0.25
+# Under a budget false alerts still count a little, so that none is raised for nothing.
+COST_WITHIN_BUDGET = 0.05
+# A model is too weak if it catches less than this share, beyond what chance would.
+USEFUL = 0.25
+FEW_EPISODES = 10
+
+
+class Choice(NamedTuple):
+    """The policy, the best one for each budget of false alerts, and what users should know."""
+
+    policy: AlertPolicy | None
+    options: tuple[AlertOption, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+class Trial(NamedTuple):
+    """`benefit` is the share caught, less delay and the share of quiet time under alert.
+    `needless` counts false and repeated alerts for each quiet stretch.
+    """
+
+    policy: AlertPolicy
+    caught: float
+    false_alerts: int
+    benefit: float
+    needless: float
+
+
+def has_timeline(data: Dataset) -> bool:
+    """Whether examples follow each other in time, or else each is a case of its own."""
+    if data.positive is None:
+        return False
+    if data.inputs.window:
+        return True
+    if data.seconds is None:
+        return bool(neighbour_correlation(data.X, data.y))
+    # A date on each patient's row is shared by many, which a subject's own readings are not.
+    follows = np.diff(data.seconds) > 0
+    return bool(
+        follows.mean() > 0.5
+        if data.subjects is None
+        else (follows & (np.diff(data.subjects) == 0)).mean() > 0.25
+    )
+
+
+def episodes_of(data: Dataset, rows: Indices, parts: Indices) -> tuple[Episodes, Indices]:
+    """The episodes among these examples, and where each row of their timeline is in `rows`.
+
+    Each subject has a timeline of its own in each of `parts`, such as folds.
+    """
+    subjects = parts if data.subjects is None else data.subjects[rows] * (parts.max() + 1) + parts
+    order = np.argsort(subjects, kind="stable")
+    seconds = None if data.seconds is None else data.seconds[rows[order]]
+    timeline = Timeline(len(rows), seconds, first_rows(subjects[order]))
+    return Episodes(timeline, (data.y[rows[order]] == data.positive).astype(int)), order
+
+
+def check_budget(data: Dataset, false_alerts: float | None) -> None:
+    if false_alerts is not None and (data.seconds is None or not has_timeline(data)):
+        raise DataError(
+            "--false-alerts needs a positive class and readings over time: "
+            "see --positive, --subject and --time"
+        )
+
+
+def choose(
+    data: Dataset, rows: Indices, folds: Indices, risks: Floats, false_alerts: float | None = None
+) -> Choice:
+    """From the out-of-fold `risks` of these examples, and the fold that tested each.
+
+    `false_alerts` is the most for a subject in an hour. Without it the best balance is chosen.
+    """
+    episodes, order = episodes_of(data, rows, folds)
+    if not len(episodes) or not episodes.step:
+        return Choice(None, notes=("No episode could be held out, so alerts are not tuned.",))
+    timed, hours = data.seconds is not None, episodes.watched.sum() / 3600
+    trials = list(_trials(episodes, risks[order], data.y[rows[order]] == data.positive, timed))
+    front = _front(trials)
+    if false_alerts is None:
+        # Silence would be the cheapest policy for a weak model, and would pass for calm.
+        catching = [trial for trial in trials if trial.caught] or trials
+        best = max(catching, key=lambda trial: trial.benefit - FALSE_ALERT_COST * trial.needless)
+    else:
+        best = [front[0], *(t for t in front if t.false_alerts <= false_alerts * hours)][-1]
+    options = [AlertOption(t.policy, t.caught, t.false_alerts / hours) for t in front if timed]
+    return Choice(best.policy, tuple(options), tuple(_notes(episodes, best, hours * timed)))
+
+
+def _trials(episodes: Episodes, risks: Floats, ill: Indices, timed: bool) -> Iterator[Trial]:
+    timeline, length = episodes.timeline, episodes.length
+
+    def durations(shares: tuple[float, ...]) -> list[float]:
+        seconds = (share * length for share in shares)
+        return sorted({float(f"{s:.2g}") if s > episodes.step / 2 else 0.0 for s in seconds})
+
+    quiet = np.append(0, np.cumsum(~episodes.timely))
+    stretches = len(episodes) + len(timeline.starts)
+    for smoothing in durations(SMOOTHINGS):
+        levels = timeline.smooth(risks, smoothing)[0]
+        for threshold in _thresholds(levels, ill):
+            runs = Runs(timeline, levels, threshold)
+            for onset, hold in product(durations(ONSETS), durations(HOLDS)):
+                alerts = Alerts.of(timeline, *runs.changes(onset, hold))
+                delays, false, repeated = episodes.judge(alerts)
+                # With a horizon, an alert is on time only if it gives that much warning.
+                late = (delays[~np.isnan(delays)] + (episodes.horizon or 0)) / episodes.early
+                worth = (1 - DELAY_COST * late.clip(0, 1)).sum() / len(episodes)
+                under_alert = (quiet[alerts.ended] - quiet[alerts.raised]).sum() / max(quiet[-1], 1)
+                yield Trial(
+                    AlertPolicy(threshold, smoothing, onset, hold, timed),
+                    len(late) / len(episodes),
+                    int(false.sum()),
+                    float(worth - under_alert),
+                    np.count_nonzero(false | repeated) / stretches,
+                )
+
+
+def _thresholds(levels: Floats, ill: Indices) -> list[float]:
+    """Evenly spaced in log odds, from the usual quiet level to a high one in an episode.
+
+    The last is above every quiet level, so that any budget can be met.
+    """
+    levels = levels.clip(1e-12, 1 - 1e-9)
+    well = levels if ill.all() else levels[~ill]
+    ends = np.array([np.median(well), np.quantile(levels[ill], 0.95)])
+    odds = np.linspace(*np.log(ends / (1 - ends)), THRESHOLDS + 1)[1:]
+    return sorted({*(1 / (1 + np.exp(-odds))).tolist(), min(float(well.max()) * 1.0001, 1.0)})
+
+
+def _front(trials: list[Trial]) -> list[Trial]:
+    """From the fewest false alerts up, each trial that is better than all before it."""
+
+    def merit(trial: Trial) -> float:
+        return trial.benefit - COST_WITHIN_BUDGET * trial.needless
+
+    front: list[Trial] = []
+    for trial in sorted(trials, key=lambda trial: (trial.false_alerts, -merit(trial))):
+        if not front or merit(trial) > merit(front[-1]):
+            front.append(trial)
+    return front
+
+
+def _notes(episodes: Episodes, best: Trial, hours: float) -> Iterator[str]:
+    false = f"{best.false_alerts:,} false alerts"
+    if hours:
+        false = f"{best.false_alerts / hours:.2g} false alerts a subject-hour"
+    result = f"caught {best.caught:.0%} of {len(episodes):,} episodes out of fold, with {false}"
+    # What alerts at random moments would catch, were they as frequent as the false ones.
+    timely = episodes.watched[episodes.timely].sum()
+    rate = best.false_alerts / max(episodes.watched.sum() - timely, episodes.step)
+    if best.caught + np.expm1(-rate * timely / len(episodes)) < USEFUL:
+        yield f"This model is too weak to alert usefully: its alerts {result}."
+    else:
+        few = " So few make that a rough guide." * (len(episodes) < FEW_EPISODES)
+        yield f"Its alerts {result}.{few}"

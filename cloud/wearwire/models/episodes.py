@@ -1,0 +1,160 @@
+"""Which episodes alerts caught, and which alerts were false.
+
+These are the only definitions: the choice of a policy, `evaluate` and `status` all use them.
+
+An episode is a run of positive labels. It is caught by an alert that is raised during it or shortly
+before: within the horizon, or else within the usual length of an episode. Every other alert is
+false, on labelled rows or not.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wearwire.features.inputs import Floats, Indices
+from wearwire.inference.alerts import TICKS_A_SECOND, Mask, Timeline
+
+# A longer pause, in usual steps, is time that was not watched. No episode spans one.
+GAP_STEPS = 10
+
+
+class Alerts(NamedTuple):
+    """The rows at which alerts were raised, rising, and the rows from which they were over.
+
+    `earlier` marks those that were already open at their subject's first row.
+    """
+
+    raised: Indices
+    ended: Indices
+    earlier: Mask | None = None
+
+    @classmethod
+    def of(cls, timeline: Timeline, rows: Indices, raised: Mask) -> "Alerts":
+        """From a policy's changes, on a timeline that began with no alert open."""
+        starts, following = rows[raised], np.append(rows[1:], len(timeline.clock))[raised]
+        return cls(starts, np.minimum(following, timeline.stops[timeline.subject[starts]]))
+
+
+class Outcome(NamedTuple):
+    """For each episode its delay in seconds: negative if warned of ahead, and NaN if missed.
+    For each alert, whether it was false, and whether it only repeated an earlier one.
+    """
+
+    delays: Floats
+    false: Mask
+    repeated: Mask
+
+
+class Episodes:
+    """The episodes on a timeline. `labels` has 1 for positive, 0 for negative and -1 for none."""
+
+    def __init__(self, timeline: Timeline, labels: Indices, horizon: float | None = None) -> None:
+        self.timeline, self.horizon = timeline, horizon
+        clock, subject, steps = timeline.clock / TICKS_A_SECOND, timeline.subject, timeline.steps
+        self.clock, self.step = clock, _usual(steps)
+        # The seconds that each row stands for, which end at it.
+        self.watched = np.where(steps <= GAP_STEPS * self.step, steps, 0)
+
+        known = np.flatnonzero(labels >= 0)
+        ill, pauses = labels[known] == 1, np.diff(clock[known])
+        together = np.diff(subject[known]) == 0
+        joined = ill[1:] & ill[:-1] & together & (pauses <= GAP_STEPS * _usual(pauses[together]))
+        self.firsts = known[ill & ~np.append(False, joined)[: len(ill)]]
+        self.lasts = known[ill & ~np.append(joined, False)[: len(ill)]]
+        self.length = _usual(clock[self.lasts] - clock[self.firsts] + self.step)
+        self.early = self.length if horizon is None else horizon
+
+        # An alert at a subject's first row has warned of nothing that begins later.
+        admitted = timeline.starts[subject[self.firsts]]
+        soonest = timeline.clock[self.firsts] - round(self.early * TICKS_A_SECOND)
+        soonest = np.maximum(timeline.clock.searchsorted(soonest), admitted + 1)
+        self._soonest = np.minimum(soonest, self.firsts)
+        self._previous = np.append(-1, self.lasts)[:-1]
+        self.affected = np.bincount(subject[self.firsts], minlength=len(timeline.starts)) > 0
+        # The rows at which an alert is not false.
+        self.timely = _covered(self._soonest, self.lasts + 1, len(clock))
+
+    def __len__(self) -> int:
+        return len(self.firsts)
+
+    def judge(self, alerts: Alerts) -> Outcome:
+        raised, count = alerts.raised, len(alerts.raised)
+        # An alert for one episode serves the next only if it is still open by then.
+        spent = np.minimum(
+            raised.searchsorted(self._previous, "right"),
+            alerts.ended.searchsorted(self.firsts, "right"),
+        )
+        first = np.maximum(raised.searchsorted(self._soonest), spent)
+        at = np.append(raised, len(self.clock))[first]
+        caught = at <= self.lasts
+        delays = np.full(len(self), np.nan)
+        delays[caught] = self.clock[at[caught]] - self.clock[self.firsts[caught]]
+        timely, repeated = self.timely[raised], np.ones(count, bool)
+        repeated[first[caught]] = False
+        false = ~timely if alerts.earlier is None else ~timely & ~alerts.earlier
+        return Outcome(delays, false, repeated & timely)
+
+    def counts(self, alerts: Alerts, outcome: Outcome, units: Indices) -> dict[str, Floats]:
+        """The sums that `ratios` takes, for each unit. `units` numbers each row's."""
+        subjects, affected = self.timeline.starts, self.affected
+        alerted = np.bincount(self.timeline.subject[alerts.raised], minlength=len(subjects)) > 0
+        under_alert = _covered(alerts.raised, alerts.ended, len(units))
+        rows = {
+            "episodes": self.firsts,
+            "caught": self.firsts[~np.isnan(outcome.delays)],
+            "false_alerts": alerts.raised[outcome.false],
+            "affected": subjects[affected],
+            "unaffected": subjects[~affected],
+            "alerted_affected": subjects[alerted & affected],
+            "alerted_unaffected": subjects[alerted & ~affected],
+            "rows_under_alert": under_alert,
+            "rows": slice(None),
+        }
+        size = int(units.max()) + 1
+        sums = {k: np.bincount(units[at], minlength=size).astype(float) for k, at in rows.items()}
+        return sums | {"subject_hours": np.bincount(units, self.watched) / 3600}
+
+    def measure(self, alerts: Alerts) -> dict[str, Any]:
+        """The figures that `evaluate` and `status` print. What is not defined is None."""
+        outcome = self.judge(alerts)
+        sums = self.counts(alerts, outcome, np.zeros(len(self.clock), np.intp))
+        delays = outcome.delays[~np.isnan(outcome.delays)]
+        delay = float(np.median(delays)) if len(delays) else None
+        whole = ("episodes", "caught", "false_alerts", "affected", "unaffected")
+        return {
+            **{name: int(sums[name][0]) for name in whole},
+            **{name: None if np.isnan(r[0]) else float(r[0]) for name, r in ratios(sums).items()},
+            "alerts": len(alerts.raised),
+            "repeated_alerts": int(outcome.repeated.sum()),
+            "subject_hours": float(sums["subject_hours"][0]),
+            "median_delay_seconds": None if delay is None else max(0.0, delay),
+            "median_lead_seconds": None if delay is None else max(0.0, -delay),
+            "early_seconds": self.early,
+            "horizon_seconds": self.horizon,
+        }
+
+
+def ratios(sums: dict[str, Floats]) -> dict[str, Floats]:
+    """Shares and rates from `Episodes.counts`, or from resamples of them."""
+    parts = {
+        "share_caught": ("caught", "episodes"),
+        "false_alerts_per_subject_hour": ("false_alerts", "subject_hours"),
+        "share_under_alert": ("rows_under_alert", "rows"),
+        "affected_alerted": ("alerted_affected", "affected"),
+        "unaffected_alerted": ("alerted_unaffected", "unaffected"),
+    }
+    return {
+        name: sums[part] / np.where(sums[whole] > 0, sums[whole], np.nan)
+        for name, (part, whole) in parts.items()
+    }
+
+
+def _usual(seconds: Floats) -> float:
+    seconds = seconds[seconds > 0]
+    return float(np.median(seconds)) if len(seconds) else 0.0
+
+
+def _covered(starts: Indices, stops: Indices, rows: int) -> Mask:
+    """The rows that lie in any of these ranges."""
+    edges = np.bincount(starts, minlength=rows + 1) - np.bincount(stops, minlength=rows + 1)
+    return np.asarray(edges.cumsum()[:-1] > 0)

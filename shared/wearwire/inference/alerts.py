@@ -1,0 +1,192 @@
+"""When risks become alerts. Training, `evaluate`, the worker and a device all run this code.
+
+Risks are smoothed into a level. An alert is raised once the level has stayed at or above a
+threshold for `onset` seconds, and ends once it has stayed below for `hold` seconds. The arrays may
+hold many subjects end to end. All that is carried from one call to the next is a `STATE` record
+for each subject, so the alerts are the same however the risks are cut into calls.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wearwire.features.inputs import Floats, Indices
+
+Mask = NDArray[np.bool_]
+States = NDArray[np.void]
+
+# The last risk's time; the fading sum of risks and of their weights (0 before the first risk); the
+# side of the threshold that the level is on, and for how many ticks; and whether an alert is open.
+STATE = np.dtype(
+    [(name, "<f8") for name in ("seconds", "total", "weight", "ticks")]
+    + [("above", "?"), ("open", "?")]
+)
+# Time is counted in whole microseconds, whose sums do not depend on the order of adding.
+TICKS_A_SECOND = 1e6
+LONGEST_STEP = 1e8
+# A steady risk that equals the threshold must reach it, whatever the smoothing has rounded.
+TOLERANCE = 1 - 1e-9
+NEGLIGIBLE = 1e-18
+
+
+class Changes(NamedTuple):
+    """The rows at which an alert is raised or ends, rising, and each subject's state after."""
+
+    rows: Indices
+    raised: Mask
+    states: States
+
+
+class Timeline:
+    """Subjects' risks end to end, each subject's in the order in which they were scored.
+
+    `starts` has each subject's first row, and no subject is empty. With `seconds` None, each row
+    takes one second. A clock that steps back, as at a new run, counts as no time.
+    """
+
+    def __init__(
+        self, rows: int, seconds: Floats | None, starts: Indices, states: States | None = None
+    ) -> None:
+        self.starts, self.stops = starts, np.append(starts[1:], rows)
+        self.states = np.zeros(len(starts), STATE) if states is None else states
+        self.subject = np.repeat(np.arange(len(starts)), self.stops - starts)
+        self.steps, self._last = np.ones(rows), self.states["seconds"]
+        if seconds is not None:
+            before = np.concatenate([seconds[:1], seconds[:-1]])
+            before[starts], self._last = self._last, seconds[self.stops - 1]
+            with np.errstate(over="ignore", invalid="ignore"):
+                self.steps = np.fmin(np.fmax(seconds - before, 0), LONGEST_STEP)
+        self.steps[starts[self.states["weight"] == 0]] = 0
+        self.clock = np.rint(self.steps * TICKS_A_SECOND).cumsum()
+
+    def smooth(self, risks: Floats, seconds: float) -> tuple[Floats, States]:
+        """The mean of each subject's risks so far, with weights that fade by e in `seconds`."""
+        total, weight = sums = np.stack([risks, np.ones(len(risks))])
+        if seconds:
+            fading = np.exp(self.steps / -seconds)
+            total[self.starts] += fading[self.starts] * self.states["total"]
+            weight[self.starts] += fading[self.starts] * self.states["weight"]
+            fading[self.starts], reach = 0, 1
+            # A prefix scan: each pass doubles the number of earlier rows that a sum includes.
+            while fading.max() > NEGLIGIBLE:
+                sums[:, reach:] += fading[reach:] * sums[:, :-reach]
+                fading[reach:] = fading[reach:] * fading[:-reach]
+                reach *= 2
+        states = self.states.copy()
+        states["seconds"], (states["total"], states["weight"]) = self._last, sums[:, self.stops - 1]
+        return total / weight, states
+
+
+class Runs:
+    """The stretches of a timeline over which a level stays on one side of a threshold."""
+
+    def __init__(self, timeline: Timeline, levels: Floats, threshold: float) -> None:
+        above, before = levels >= threshold * TOLERANCE, timeline.states
+        begins = np.empty(len(above), bool)
+        begins[1:], begins[timeline.starts] = above[1:] != above[:-1], True
+        self.timeline, self.starts = timeline, np.flatnonzero(begins)
+        self.stops, self.above = np.append(self.starts[1:], len(above)), above[self.starts]
+        self.began = timeline.clock[self.starts]
+        self._firsts = firsts = self.starts.searchsorted(timeline.starts)
+        goes_on = (before["weight"] > 0) & (before["above"] == self.above[firsts])
+        earlier = before["ticks"] + np.rint(timeline.steps[timeline.starts] * TICKS_A_SECOND)
+        self.began[firsts] -= goes_on * earlier
+        self._lasted = timeline.clock[self.stops - 1] - self.began
+
+    def changes(self, onset: float, hold: float) -> tuple[Indices, Mask]:
+        """The rows at which an alert is raised or ends, and which of the two."""
+        timeline = self.timeline
+        needed = np.where(self.above, round(onset * TICKS_A_SECOND), round(hold * TICKS_A_SECOND))
+        runs = np.flatnonzero(self._lasted >= needed)
+        side, subject = self.above[runs], timeline.subject[self.starts[runs]]
+        was_open = timeline.states["open"][subject]
+        np.copyto(was_open[1:], side[:-1], where=subject[1:] == subject[:-1])
+        runs = runs[side != was_open]
+        due = timeline.clock.searchsorted(self.began[runs] + needed[runs])
+        return np.maximum(due, self.starts[runs]), self.above[runs]
+
+    def at_the_end(self) -> tuple[Mask, Floats]:
+        """Each subject's last side, and the ticks that it has been there."""
+        lasts = np.append(self._firsts[1:], len(self.starts)) - 1
+        return self.above[lasts], self._lasted[lasts]
+
+
+@dataclass(frozen=True)
+class AlertPolicy:
+    """A threshold, and three durations in seconds.
+
+    `timed` is False for a policy chosen on readings with no time: its durations count risks.
+    With `cases`, rows are unrelated, and each one that reaches the threshold is an alert.
+
+    >>> policy = AlertPolicy(0.5, onset=1, hold=2)
+    >>> changes = policy.run(np.arange(9.0), np.array([1, 0, 1, 1, 0, 1, 0, 0, 0]))
+    >>> changes.rows.tolist(), changes.raised.tolist()
+    ([3, 8], [True, False])
+    """
+
+    threshold: float
+    smoothing: float = 0.0
+    onset: float = 0.0
+    hold: float = 0.0
+    timed: bool = True
+    cases: bool = False
+
+    def __post_init__(self) -> None:
+        numbers = self.threshold, self.smoothing, self.onset, self.hold
+        if not all(0 <= number < np.inf for number in numbers):
+            raise ValueError("an alert policy's threshold and durations are finite, and at least 0")
+
+    def at(self, threshold: float) -> Self:
+        """The policy that alerts as soon as a risk reaches this threshold, and holds as long."""
+        return replace(self, threshold=threshold, smoothing=0.0, onset=0.0)
+
+    def run(
+        self,
+        seconds: Floats | None,
+        risks: Floats,
+        subjects: Indices | None = None,
+        states: States | None = None,
+    ) -> Changes:
+        """Follow some more risks. A risk that is NaN changes nothing, so an open alert stays open.
+
+        Args:
+            seconds: Each risk's time.
+            risks: Each subject's in the order of scoring. Subjects may be interleaved.
+            subjects: Each risk's place in `states`. Default: one subject.
+            states: What the last call returned, or `np.zeros(n, STATE)` for new subjects.
+
+        A case is raised and never open, so it has no row at which it ends.
+        """
+        subjects = np.zeros(len(risks), np.intp) if subjects is None else subjects
+        states = np.zeros(subjects.max(initial=0) + 1, STATE) if states is None else states.copy()
+        order = np.flatnonzero(risks >= (self.threshold * TOLERANCE if self.cases else 0))
+        if self.cases or not len(order):
+            return Changes(order, np.ones(len(order), bool), states)
+        order = order[np.argsort(subjects[order], kind="stable")]
+        starts = first_rows(subjects := subjects[order])
+        times = seconds[order] if self.timed and seconds is not None else None
+        timeline = Timeline(len(order), times, starts, states[subjects[starts]])
+        levels, after = timeline.smooth(risks[order], self.smoothing)
+        runs = Runs(timeline, levels, self.threshold)
+        rows, raised = runs.changes(self.onset, self.hold)
+        after["above"], after["ticks"] = runs.at_the_end()
+        after["open"] ^= np.bincount(timeline.subject[rows], minlength=len(starts)) % 2 == 1
+        states[subjects[starts]] = after
+        rising = np.argsort(rows := order[rows], kind="stable")
+        return Changes(rows[rising], raised[rising], states)
+
+
+@dataclass(frozen=True)
+class AlertOption:
+    """A policy, with the share of episodes that it caught out of fold, and at what cost."""
+
+    policy: AlertPolicy
+    caught: float
+    false_alerts_an_hour: float
+
+
+def first_rows(subjects: Indices) -> Indices:
+    """Where each stretch of one subject begins."""
+    return np.flatnonzero(np.concatenate([[True], subjects[1:] != subjects[:-1]]))
