@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 from wearwire.wire.errors import DataError
+from wearwire.wire.time_units import hourly
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -84,6 +85,13 @@ def check_range(name: str, value: Any) -> None:
         return
     wanted = f"a whole number from {low} to {high:,}" if whole else f"from {low:g} to {high:g}"
     raise DataError(f"--{name.replace('_', '-')} is {wanted}, not {value!r}")
+
+
+def false_alerts_an_hour(budget: str | float | None) -> float | None:
+    rate = None if budget is None else hourly(str(budget))
+    if budget is not None and rate is None:
+        raise DataError(f"--false-alerts takes a rate such as 1/h, 2/d or 1/8h, not {budget!r}")
+    return rate
 
 
 def check_out(out: str | Path, *sources: object, option: str = "--out") -> None:

@@ -1,6 +1,6 @@
 """A trained model as its users hold it, and `load_model`."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -84,6 +84,7 @@ class Model(Result):
             "model": self.path and str(self.path),
             "positive": None if model.positive is None else model.classes[model.positive],
             "threshold": model.threshold,
+            "alert_policy": model.alerts and asdict(model.alerts),
             "classes": model.classes,
             "history": model.history,
             "notes": model.notes,

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from wearwire.api.checks import check_out, listed, public
+from wearwire.api.checks import check_out, false_alerts_an_hour, listed, public
 from wearwire.api.loading import Source, load
 from wearwire.api.model import Model
 from wearwire.api.results import Progress, cell
@@ -30,6 +30,7 @@ def train(
     *,
     budget: int | None = None,
     settings: Mapping[str, Any] | None = None,
+    false_alerts: str | float | None = None,
     scheduler: str | None = None,
     require: str | Iterable[str] = (),
     tries: int = 3,
@@ -45,6 +46,8 @@ def train(
         method: Such as "bfo-cnn-gru", "auto" or "logistic". A wrong name lists them all.
         budget: How many settings the search may try. Each method has its own default.
         settings: Settings of the method to fix, which are then not searched.
+        false_alerts: The most false alerts for a subject, such as "1/h" or "2/d". Default: the
+            best balance of episodes caught and false alerts.
         scheduler: The address of a Dask scheduler to spread the work over.
         require: Rules such as "sensitivity>=0.9". A quarter of the data is then held out, and
             `RequirementMissed` is raised unless it meets every rule.
@@ -57,7 +60,7 @@ def train(
     >>> train("breast-cancer", "logistic", settings={"C": 1}).to_dict()["rows"]
     569
     """
-    started = time.perf_counter()
+    started, allowed = time.perf_counter(), false_alerts_an_hour(false_alerts)
     if rules := listed(require):
         from wearwire.evaluation.acceptance import Requirement, accept
 
@@ -69,7 +72,7 @@ def train(
 
     def attempt(rows: Dataset, seed: int) -> training.TrainingResult:
         rest = {"progress": progress, "scheduler": scheduler, "settings": dict(settings or {})}
-        return training.run(training.plan(rows, method, seed, budget, **rest))
+        return training.run(training.plan(rows, method, seed, budget, false_alerts=allowed, **rest))
 
     verdict = accept(examples, requirements, attempt, tries, seed) if rules else None
     model = Model((verdict or attempt(examples, seed)).model)

@@ -31,6 +31,7 @@ def _parse_settings(
 option = api_options(ww.train)
 method_option = option("--method", kind=click.Choice(list(METHODS)), help="What to train.")
 budget_option = option("--budget", "N", int)
+false_alerts_option = option("--false-alerts", "RATE")
 settings_option = option(
     "--set",
     "NAME=VALUE",
@@ -46,6 +47,7 @@ settings_option = option(
 @method_option
 @budget_option
 @settings_option
+@false_alerts_option
 @option("--scheduler", "ADDRESS")
 @option(
     "--require",

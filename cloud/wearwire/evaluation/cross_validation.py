@@ -16,6 +16,7 @@ from wearwire.evaluation.results import Comparison, MethodResult, require_two_cl
 from wearwire.evaluation.scores import Score
 from wearwire.features.inputs import Inputs
 from wearwire.inference.model import Model, decide
+from wearwire.models.alert_choice import NOTE
 from wearwire.models.dataset import Dataset
 from wearwire.models.leaks import copy_groups
 from wearwire.models.methods import BASELINES
@@ -145,7 +146,7 @@ def fit(data: Dataset, rows: Index, spec: MethodSpec, seed: int) -> Model:
         model = train(training, spec.method, spec.budget, seed, settings=spec.settings)
     except DataError as error:
         raise DataError(f"{spec.method}, on {len(training):,} training rows: {error}") from error
-    return replace(model, notes=[n for n in model.notes if not n.startswith("Inner folds")])
+    return replace(model, notes=[n for n in model.notes if not n.startswith(("Inner folds", NOTE))])
 
 
 def fit_and_test(

@@ -12,10 +12,19 @@ from typing import NamedTuple
 import numpy as np
 
 from wearwire.features.inputs import Floats, Indices
-from wearwire.inference.alerts import AlertOption, AlertPolicy, Runs, Timeline, first_rows
+from wearwire.inference.alerts import (
+    AlertOption,
+    AlertPolicy,
+    Mask,
+    Runs,
+    Timeline,
+    first_rows,
+    within,
+)
 from wearwire.models.dataset import Dataset
 from wearwire.models.episodes import Alerts, Episodes
 from wearwire.models.leaks import neighbour_correlation
+from wearwire.models.methods import TrainingTask
 from wearwire.wire.errors import DataError
 
 # The durations that are tried, as shares of the usual episode's length.
@@ -30,6 +39,8 @@ COST_WITHIN_BUDGET = 0.05
 # A model is too weak if it catches less than this share, beyond what chance would.
 USEFUL = 0.25
 FEW_EPISODES = 10
+NOTE = "Alerts: "
+WEAK = f"{NOTE}this model is too weak to alert usefully."
 
 
 class Choice(NamedTuple):
@@ -89,30 +100,33 @@ def check_budget(data: Dataset, false_alerts: float | None) -> None:
         )
 
 
-def choose(
-    data: Dataset, rows: Indices, folds: Indices, risks: Floats, false_alerts: float | None = None
-) -> Choice:
-    """From the out-of-fold `risks` of these examples, and the fold that tested each.
-
-    `false_alerts` is the most for a subject in an hour. Without it the best balance is chosen.
-    """
-    episodes, order = episodes_of(data, rows, folds)
-    if not len(episodes) or not episodes.step:
-        return Choice(None, notes=("No episode could be held out, so alerts are not tuned.",))
-    timed, hours = data.seconds is not None, episodes.watched.sum() / 3600
+def choose(task: TrainingTask, scored: Mask, risks: Floats, threshold: float) -> Choice:
+    """From the out-of-fold `risks` of the `scored` examples. A case alerts at `threshold`."""
+    data, rows = task.data, np.flatnonzero(scored)
+    if not has_timeline(data):
+        notes = _notes_on_cases(risks >= threshold, data.y[rows] == data.positive)
+        return Choice(AlertPolicy(threshold, cases=True), notes=tuple(notes))
+    if not (data.y[rows] == data.positive).any():
+        return Choice(None, notes=(f"{NOTE}no episode could be held out, so they are not tuned.",))
+    folds = np.zeros(len(data), np.intp)
+    for fold, (_, test) in enumerate(task.folds):
+        folds[test] = fold
+    episodes, order = episodes_of(data, rows, folds[rows])
+    if not episodes.step:
+        return Choice(None)
+    timed, hours = data.seconds is not None, float(episodes.watched.sum()) / 3600
     trials = list(_trials(episodes, risks[order], data.y[rows[order]] == data.positive, timed))
-    front = _front(trials)
-    if false_alerts is None:
+    options = {AlertOption(t.policy, t.caught, t.false_alerts / hours): t for t in _front(trials)}
+    if task.false_alerts is None:
         # Silence would be the cheapest policy for a weak model, and would pass for calm.
         catching = [trial for trial in trials if trial.caught] or trials
         best = max(catching, key=lambda trial: trial.benefit - FALSE_ALERT_COST * trial.needless)
     else:
-        best = [front[0], *(t for t in front if t.false_alerts <= false_alerts * hours)][-1]
-    options = [AlertOption(t.policy, t.caught, t.false_alerts / hours) for t in front if timed]
-    return Choice(best.policy, tuple(options), tuple(_notes(episodes, best, hours * timed)))
+        best = options[within([*options], task.false_alerts)]
+    return Choice(best.policy, tuple(options) * timed, (_note(episodes, best, hours * timed),))
 
 
-def _trials(episodes: Episodes, risks: Floats, ill: Indices, timed: bool) -> Iterator[Trial]:
+def _trials(episodes: Episodes, risks: Floats, ill: Mask, timed: bool) -> Iterator[Trial]:
     timeline, length = episodes.timeline, episodes.length
 
     def durations(shares: tuple[float, ...]) -> list[float]:
@@ -141,7 +155,7 @@ def _trials(episodes: Episodes, risks: Floats, ill: Indices, timed: bool) -> Ite
                 )
 
 
-def _thresholds(levels: Floats, ill: Indices) -> list[float]:
+def _thresholds(levels: Floats, ill: Mask) -> list[float]:
     """Evenly spaced in log odds, from the usual quiet level to a high one in an episode.
 
     The last is above every quiet level, so that any budget can be met.
@@ -166,16 +180,21 @@ def _front(trials: list[Trial]) -> list[Trial]:
     return front
 
 
-def _notes(episodes: Episodes, best: Trial, hours: float) -> Iterator[str]:
+def _note(episodes: Episodes, best: Trial, hours: float) -> str:
     false = f"{best.false_alerts:,} false alerts"
     if hours:
-        false = f"{best.false_alerts / hours:.2g} false alerts a subject-hour"
+        false = f"{float(f'{best.false_alerts / hours:.2g}'):g} false alerts a subject-hour"
     result = f"caught {best.caught:.0%} of {len(episodes):,} episodes out of fold, with {false}"
     # What alerts at random moments would catch, were they as frequent as the false ones.
     timely = episodes.watched[episodes.timely].sum()
     rate = best.false_alerts / max(episodes.watched.sum() - timely, episodes.step)
     if best.caught + np.expm1(-rate * timely / len(episodes)) < USEFUL:
-        yield f"This model is too weak to alert usefully: its alerts {result}."
-    else:
-        few = " So few make that a rough guide." * (len(episodes) < FEW_EPISODES)
-        yield f"Its alerts {result}.{few}"
+        return f"{WEAK} It {result}."
+    return f"{NOTE}{result}." + " So few are a rough guide." * (len(episodes) < FEW_EPISODES)
+
+
+def _notes_on_cases(alerted: Mask, ill: Mask) -> Iterator[str]:
+    if ill.any() and not ill.all():
+        found, false = alerted[ill].mean(), alerted[~ill].mean()
+        if found - false < USEFUL:
+            yield f"{WEAK} It flags {found:.0%} of positive cases and {false:.0%} of the others."

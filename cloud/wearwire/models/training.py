@@ -1,4 +1,4 @@
-"""Tune and fit a method, then calibrate it and choose its threshold on out-of-fold rows."""
+"""Tune and fit a method, then choose its calibration, threshold and alerts on out-of-fold rows."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,7 +11,7 @@ from wearwire.features.inputs import Floats, Indices
 from wearwire.inference.calibration import youden_threshold
 from wearwire.inference.model import Model
 from wearwire.inference.steps import widened
-from wearwire.models import methods
+from wearwire.models import alert_choice, methods
 from wearwire.models.dataset import Dataset
 from wearwire.models.methods import DEFAULT_METHOD, Fitted, TrainingTask
 from wearwire.models.splits import choose_split
@@ -37,8 +37,9 @@ def train(
     progress: Callable[[int, int], None] | None = None,
     scheduler: str | None = None,
     settings: dict[str, Any] | None = None,
+    false_alerts: float | None = None,
 ) -> Model:
-    """Tune and fit a method, calibrate its risks and choose its threshold.
+    """Tune and fit a method, calibrate its risks and choose its threshold and alert policy.
 
     Parameters
     ----------
@@ -49,6 +50,7 @@ def train(
     progress : called with (done, total) as the work goes on.
     scheduler : a Dask scheduler's address, to spread the search over.
     settings : the method's settings that are fixed, as by `--set`.
+    false_alerts : the most false alerts for a subject in an hour; by default the best balance.
 
     Examples
     --------
@@ -57,7 +59,7 @@ def train(
     569
     """
     rest = {"progress": progress, "scheduler": scheduler, "settings": dict(settings or {})}
-    return run(plan(data, method, seed, budget, **rest)).model
+    return run(plan(data, method, seed, budget, false_alerts=false_alerts, **rest)).model
 
 
 def plan(
@@ -70,6 +72,8 @@ def plan(
         raise DataError(f"training needs two classes or more, and {held}")
     if budget is not None and budget < 1:
         raise DataError(f"--budget is at least 1, not {budget}")
+    alert_choice.check_budget(data, rest.get("false_alerts"))
+    rest["score_every_row"] = alert_choice.has_timeline(data)
     split = choose_split(data, INNER_FOLDS, seed)
     independent = split.kind == "stratified"
     notes = [*data.notes] if independent else [*data.notes, f"Inner folds: {split.reason}"]
@@ -94,10 +98,11 @@ def run(task: TrainingTask) -> TrainingResult:
     if len(np.unique(y)) < 2:
         notes.append("Too few rows of a class could be held out, so risks are not calibrated.")
 
-    threshold, risks = None, np.empty(0)
+    threshold, risks, alerts = None, np.empty(0), alert_choice.Choice(None)
     if data.positive is not None:
         truth = y == data.positive
         threshold = youden_threshold(proba[:, data.positive], truth)
+        alerts = alert_choice.choose(task, scored, proba[:, data.positive], threshold)
         risks = np.sort(proba[truth, data.positive])
         if len(risks) > KEPT_RISKS:
             risks = risks[np.arange(KEPT_RISKS) * len(risks) // KEPT_RISKS]
@@ -114,8 +119,11 @@ def run(task: TrainingTask) -> TrainingResult:
         settings=task.settings,
         budget=task.budget,
         history=list(history),
-        notes=list(dict.fromkeys(notes)),
+        notes=list(dict.fromkeys([*notes, *alerts.notes])),
         read_as=data.read_as,
+        alerts=alerts.policy,
+        alert_options=alerts.options,
+        false_alerts=task.false_alerts,
     )
     return TrainingResult(model, proba, y)
 

@@ -6,6 +6,7 @@ hold many subjects end to end. All that is carried from one call to the next is 
 for each subject, so the alerts are the same however the risks are cut into calls.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -185,6 +186,11 @@ class AlertOption:
     policy: AlertPolicy
     caught: float
     false_alerts_an_hour: float
+
+
+def within(options: Sequence[AlertOption], false_alerts: float) -> AlertOption:
+    """The last of the options that keeps to a budget, or else the first, which raises fewest."""
+    return [options[0], *(o for o in options if o.false_alerts_an_hour <= false_alerts)][-1]
 
 
 def first_rows(subjects: Indices) -> Indices:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wearwire.features.inputs import CHUNK_CELLS, Floats, Inputs
+from wearwire.inference.alerts import AlertOption, AlertPolicy, within
 from wearwire.inference.calibration import Calibration
 from wearwire.inference.steps import Step
 from wearwire.wire.batch import Batch
@@ -26,6 +27,9 @@ class Model:
     `history` lists the settings that were tried. `positive_risks` are out-of-fold risks of
     positive training rows, in rising order. `read_as` holds the data options of training that a
     file to be scored is read with too.
+
+    `alerts` is the policy that training chose, within the budget `false_alerts` if there was one.
+    `alert_options` are the best ones for other budgets, from the fewest false alerts up.
     """
 
     method: str
@@ -42,6 +46,9 @@ class Model:
     read_as: dict[str, Any] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
     budget: int | None = None
+    alerts: AlertPolicy | None = None
+    alert_options: tuple[AlertOption, ...] = ()
+    false_alerts: float | None = None
 
     def predict_proba(self, X: Floats) -> NDArray[np.float64]:
         """Calibrated probabilities for `Examples.X`, one column for each of `classes`."""
@@ -72,6 +79,15 @@ class Model:
             return 0.5
         missed = int((1 - sensitivity) * count + 1e-9)
         return float(self.positive_risks[min(max(missed, 0), count - 1)])
+
+    def alerts_within(self, false_alerts: float | None) -> AlertPolicy | None:
+        """The best policy with at most so many false alerts a subject-hour, out of fold.
+
+        It is the model's own where there is no budget, or nothing to choose from.
+        """
+        if false_alerts is None or not self.alert_options:
+            return self.alerts
+        return within(self.alert_options, false_alerts).policy
 
     @cached_property
     def _chunk(self) -> int:

@@ -14,7 +14,17 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from wearwire.features import encoding, imputation, inputs, window_features
-from wearwire.inference import calibration, cnn_gru, elm, kernels, model, steps, trees, version1
+from wearwire.inference import (
+    alerts,
+    calibration,
+    cnn_gru,
+    elm,
+    kernels,
+    model,
+    steps,
+    trees,
+    version1,
+)
 from wearwire.wire.errors import DataError
 
 VERSION = 2
@@ -25,6 +35,8 @@ TYPES: dict[str, type] = {
     "model": model.Model,
     "inputs": inputs.Inputs,
     "calibration": calibration.Calibration,
+    "alert-policy": alerts.AlertPolicy,
+    "alert-option": alerts.AlertOption,
     "window-features": window_features.WindowFeatures,
     "subwindow-features": window_features.SubwindowFeatures,
     "one-hot": encoding.OneHot,

@@ -14,6 +14,7 @@ from wearwire.features.imputation import ConstantFill, RegressionFill
 from wearwire.features.inputs import Inputs
 from wearwire.features.window_features import SubwindowFeatures, WindowFeatures
 from wearwire.inference import steps
+from wearwire.inference.alerts import AlertPolicy
 from wearwire.inference.calibration import Calibration
 from wearwire.inference.cnn_gru import CNNGRU, NetworkInput
 from wearwire.inference.elm import ELM
@@ -45,6 +46,10 @@ def upgrade(old: Any) -> Any:
         case "Model":
             estimator = fields.pop("estimator")
             predictor = steps.widened(_step(estimator), estimator.classes_, len(old.classes))
+            # Training noted its inner folds unless the rows were independent.
+            related = any(note.startswith("Inner folds") for note in old.notes)
+            if not (related or old.inputs.window or old.threshold is None):
+                fields["alerts"] = AlertPolicy(old.threshold, cases=True)
             return Model(predictor=predictor, **fields)
         case "Basis":
             return fields | {"prepare": _step(old.prepare)}

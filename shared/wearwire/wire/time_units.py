@@ -10,6 +10,16 @@ def unit_since_1970(time: float) -> str | None:
     return next((unit for unit in ("ms", "us", "ns") if 1e9 < time * TIME_UNITS[unit] < 4e9), None)
 
 
+def hourly(text: str) -> float | None:
+    """How many an hour in a rate such as `1/h`, `2/d` or `1/8h`. A bare number is hourly."""
+    count, _, time = text.partition("/")
+    time = time.strip() if "/" in text else "h"
+    seconds = duration(f"1{time}" if time.isalpha() else time)
+    if not (seconds and re.fullmatch(r"\s*(\d{1,15}\.?\d*|\.\d+)(e-\d+)?\s*", count)):
+        return None
+    return float(count) * TIME_UNITS["h"] / seconds
+
+
 def duration(text: str) -> float | None:
     """The seconds in a number with a unit, such as `500ms` or `6h`. None for anything else."""
     found = re.fullmatch(r"\s*(\d{1,15}\.?\d*|\.\d+)\s*(ns|us|ms|s|m|min|h|d)\s*", text.lower())

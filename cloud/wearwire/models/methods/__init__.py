@@ -50,6 +50,8 @@ class TrainingTask:
     rows. `budget` counts the settings that a search may try, and None is the method's own default.
     `settings` come from `train --set`. What a method adds to `notes` is shown to the user. With
     `score_every_row`, a method that searched on a sample still scores all of the folds' test rows.
+    Alerts are tuned by replaying those in order, so a random sample of them will not do.
+    `false_alerts` is the alerts' budget, for a subject in an hour.
     """
 
     data: "Dataset"
@@ -63,6 +65,7 @@ class TrainingTask:
     method: str = DEFAULT_METHOD
     notes: list[str] = field(default_factory=list)
     score_every_row: bool = False
+    false_alerts: float | None = None
 
 
 class Fitted(NamedTuple):

@@ -1,0 +1,23 @@
+"""The alert policy as the manual states it, one risk at a time, to check the product's against."""
+
+import math
+
+
+def changes_one_by_one(policy, seconds, risks, subjects):
+    """Each (row, whether an alert is raised there, or else ends)."""
+    changes, known = [], {}
+    for row, (time, risk, subject) in enumerate(zip(seconds, risks, subjects, strict=True)):
+        if math.isnan(risk):
+            continue
+        last, total, weight, side, lasted, is_open = known.get(
+            subject, (time, 0, 0, None, 0, False)
+        )
+        step = max(time - last, 0) if policy.timed else 1
+        kept = math.exp(-step / policy.smoothing) if policy.smoothing else 0
+        total, weight = total * kept + risk, weight * kept + 1
+        above = total / weight >= policy.threshold * (1 - 1e-9)
+        lasted = lasted + round(step * 1e6) if above == side else 0
+        if above != is_open and lasted >= round((policy.onset if above else policy.hold) * 1e6):
+            changes.append((row, is_open := bool(above)))
+        known[subject] = time, total, weight, above, lasted, is_open
+    return changes
