@@ -6,6 +6,7 @@ Once a release has gone out its files are never written again. A new saved form 
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -44,10 +45,13 @@ def probe():
 
 
 def write(name):
-    """NAME is a method, and then `.windows` or `.three` for other data than two classes of rows."""
+    """NAME is a method, and then `.windows`, `.alerts` or `.three` for other data than rows."""
     method, _, shape = name.partition(".")
     if shape == "windows":
         data = Dataset.of(tremors(3, 160), 16, 8)
+    elif shape == "alerts":
+        data = Dataset.of(tremors(3, 160), 16, 8)
+        data = replace(data, seconds=data.rows / 4)
     else:
         data = patients(48, 3 if shape == "three" else 2)
     model = train(data, method, budget=3, settings=SMALL.get(method))

@@ -23,7 +23,7 @@ from wearwire.inference.alerts import (
 )
 from wearwire.models.dataset import Dataset
 from wearwire.models.episodes import Alerts, Episodes
-from wearwire.models.leaks import neighbour_correlation
+from wearwire.models.leaks import in_runs, neighbour_correlation
 from wearwire.models.methods import TrainingTask
 from wearwire.wire.errors import DataError
 
@@ -71,13 +71,13 @@ def has_timeline(data: Dataset) -> bool:
         return True
     if data.seconds is None:
         return bool(neighbour_correlation(data.X, data.y))
-    # A date on each patient's row is shared by many, which a subject's own readings are not.
-    follows = np.diff(data.seconds) > 0
-    return bool(
-        follows.mean() > 0.5
-        if data.subjects is None
-        else (follows & (np.diff(data.subjects) == 0)).mean() > 0.25
-    )
+    steps = np.diff(data.seconds)
+    if data.subjects is not None:
+        return bool(np.mean((steps > 0) & (np.diff(data.subjects) == 0)) > 0.25)
+    # Unrelated patients may each have a time too. They come at random, or many to a date.
+    usual = np.median(steps)
+    steady = np.mean(np.abs(steps - usual) < usual / 4) > 0.5
+    return bool(steady or (usual > 0 and in_runs(data.y)))
 
 
 def episodes_of(data: Dataset, rows: Indices, parts: Indices) -> tuple[Episodes, Indices]:
@@ -103,9 +103,10 @@ def check_budget(data: Dataset, false_alerts: float | None) -> None:
 def choose(task: TrainingTask, scored: Mask, risks: Floats, threshold: float) -> Choice:
     """From the out-of-fold `risks` of the `scored` examples. A case alerts at `threshold`."""
     data, rows = task.data, np.flatnonzero(scored)
+    timed = data.seconds is not None
     if not has_timeline(data):
         notes = _notes_on_cases(risks >= threshold, data.y[rows] == data.positive)
-        return Choice(AlertPolicy(threshold, cases=True), notes=tuple(notes))
+        return Choice(AlertPolicy(threshold, timed=timed, cases=True), notes=tuple(notes))
     if not (data.y[rows] == data.positive).any():
         return Choice(None, notes=(f"{NOTE}no episode could be held out, so they are not tuned.",))
     folds = np.zeros(len(data), np.intp)
@@ -114,7 +115,7 @@ def choose(task: TrainingTask, scored: Mask, risks: Floats, threshold: float) ->
     episodes, order = episodes_of(data, rows, folds[rows])
     if not episodes.step:
         return Choice(None)
-    timed, hours = data.seconds is not None, float(episodes.watched.sum()) / 3600
+    hours = float(episodes.watched.sum()) / 3600
     trials = list(_trials(episodes, risks[order], data.y[rows[order]] == data.positive, timed))
     options = {AlertOption(t.policy, t.caught, t.false_alerts / hours): t for t in _front(trials)}
     if task.false_alerts is None:

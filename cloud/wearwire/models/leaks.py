@@ -42,12 +42,16 @@ def neighbour_correlation(X: NDArray[np.floating], y: NDArray[np.integer]) -> fl
     correlation = (a * b).sum(axis=0)[varies] / spread[varies]
     significant = correlation > 4 / np.sqrt(both.sum(axis=0)[varies])
     strong, moderate = (significant & (correlation > least) for least in (STRONG, MODERATE))
-    changes = 1 - len(same) / (len(y) - 1)
-    by_chance = 1 - np.square(np.bincount(y) / len(y)).sum()
-    in_runs, half = changes < by_chance / 2, max(2, len(correlation) / 2)
-    if strong.sum() >= (1 if in_runs else half):
+    runs, half = in_runs(y), max(2, len(correlation) / 2)
+    if strong.sum() >= (1 if runs else half):
         return float(np.median(correlation[strong]))
-    return float(np.median(correlation[moderate])) if in_runs and moderate.sum() >= half else None
+    return float(np.median(correlation[moderate])) if runs and moderate.sum() >= half else None
+
+
+def in_runs(y: NDArray[np.integer]) -> bool:
+    """Whether the label changes less than half as often as it would in shuffled rows."""
+    by_chance = 1 - np.square(np.bincount(y) / len(y)).sum()
+    return bool(np.mean(y[1:] != y[:-1]) < by_chance / 2)
 
 
 def copy_groups(X: NDArray[np.floating]) -> NDArray[np.intp] | None:

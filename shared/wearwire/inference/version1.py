@@ -49,7 +49,7 @@ def upgrade(old: Any) -> Any:
             # Training noted its inner folds unless the rows were independent.
             related = any(note.startswith("Inner folds") for note in old.notes)
             if not (related or old.inputs.window or old.threshold is None):
-                fields["alerts"] = AlertPolicy(old.threshold, cases=True)
+                fields["alerts"] = AlertPolicy(old.threshold, timed=False, cases=True)
             return Model(predictor=predictor, **fields)
         case "Basis":
             return fields | {"prepare": _step(old.prepare)}
