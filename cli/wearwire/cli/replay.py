@@ -46,7 +46,12 @@ def _option(name: str, metavar: str, kind: Any, text: str, **more: Any) -> Any:
 
 _PLAN_OPTIONS = (
     _option("--devices", "N", int, "Devices to deal rows to. Default: one, or one a subject."),
-    _option("--batch-rows", "N", int, "Readings in a full batch."),
+    _option(
+        "--batch-rows",
+        "N",
+        int,
+        "Readings in a full batch. Default: 64, or a second of a recording.",
+    ),
     _option("--batch-age", "S", float, "Seconds after which a batch goes even if it is not full."),
     click.option(
         "--codec",

@@ -10,6 +10,7 @@ from wearwire.wire.errors import DataError
 from wearwire.wire.frame import Codec
 from wearwire.wire.limits import MAX_ROWS
 from wearwire.wire.rounding import MaxError, parse_bounds
+from wearwire.wire.schema import Schema
 from wearwire.wire.topics import DEFAULT_STREAM, level
 
 
@@ -18,7 +19,7 @@ class Plan:
     """Each field is the `replay` option of its name. With no `speed` and no `rate`, flat out."""
 
     devices: int | None = None
-    batch_rows: int = DEFAULT_ROWS
+    batch_rows: int | None = None
     batch_age: float = DEFAULT_AGE
     codec: Codec = Codec.AUTO
     max_error: MaxError = None
@@ -50,9 +51,19 @@ class Plan:
         for name in ("batch_age", "delay", "outage"):
             self._require(name, 0 <= getattr(self, name) < math.inf, "0 seconds or more")
         self._require("label_delay", self.label_delay >= 0, "0 seconds or more")
-        self._require("batch_rows", 1 <= self.batch_rows <= MAX_ROWS, f"from 1 to {MAX_ROWS:,}")
+        rows = self.batch_rows
+        self._require(
+            "batch_rows", rows is None or 1 <= rows <= MAX_ROWS, f"from 1 to {MAX_ROWS:,}"
+        )
         self._require("unlabelled", 0 <= self.unlabelled <= 1, "a share from 0 to 1")
         self._require("loss", 0 <= self.loss < 1, "a share from 0 to below 1")
+
+    def rows_a_batch(self, schema: Schema) -> int:
+        """By default a recording's batch holds a second of it, since 64 rows are mostly header."""
+        if self.batch_rows is not None:
+            return self.batch_rows
+        second = round(1 / schema.period) if schema.holds_signals and schema.period else 0
+        return min(max(second, DEFAULT_ROWS), MAX_ROWS)
 
     def _require(self, name: str, holds: bool, wanted: str) -> None:
         if not holds:

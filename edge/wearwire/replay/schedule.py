@@ -48,7 +48,7 @@ class ReplaySchedule:
         if notes:
             source.check(notes, self.names)
         count, schema = len(self.names), source.schema
-        rows = min(plan.batch_rows, most_rows(schema))
+        rows = min(plan.rows_a_batch(schema), most_rows(schema))
 
         rate = plan.rate
         if plan.speed is not None and not source.subjects and schema.named(Role.TIME) is None:

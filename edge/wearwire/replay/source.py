@@ -17,7 +17,7 @@ from wearwire.wire.rounding import bounded, rounded
 from wearwire.wire.schema import Role
 
 # The options that decide which device sends which row with which label.
-_PINNED = ("stream", "batch_rows", "repeat", "unlabelled", "seed")
+_PINNED = ("stream", "repeat", "unlabelled", "seed")
 
 
 class ChunkSource:
@@ -54,6 +54,7 @@ class ChunkSource:
     def identity(self, names: tuple[str, ...]) -> dict[str, Any]:
         return {
             "data or data options": [self._table.schema.digest.hex(), self.rows],
+            "--batch-rows": self._plan.rows_a_batch(self.schema),
             "--codec": None if self._plan.codec == Codec.AUTO else self._plan.codec,
             "--max-error": self.schema.digest.hex() if self._plan.max_error else None,
             "devices": zlib.crc32(json.dumps(names).encode()),

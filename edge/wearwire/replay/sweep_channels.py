@@ -60,7 +60,9 @@ class Channels:
             if name in self.grids:
                 counts: Integers = values.astype(np.int64)
                 values = self.grids[name].cells(counts, array.dtype.kind == "f").view(array.dtype)
-            array[~like.missing(name)] = values
+            # Counts have no -0.0, so a zero that comes back takes its sign from the original.
+            present = ~like.missing(name)
+            array[present] = np.where(values == array[present], array[present], values)
         return Batch(like.schema, tuple(arrays.values()))
 
     def _values(self, batch: Batch) -> Samples:

@@ -53,10 +53,11 @@ class Grid:
         return (whole / self.divisor).view(np.int64)
 
     def counts(self, cells: Integers, floats: bool) -> Integers | None:
-        """None unless they give back every cell bit for bit."""
+        """None unless they give back every cell bit for bit, except for the sign of a zero."""
         whole = cells
         with np.errstate(all="ignore"):
             if floats:
+                cells = (cells.view(np.float64) + 0.0).view(np.int64)
                 scaled = cells.view(np.float64) * (self.divisor / self.factor) - self.shift
                 whole = np.rint(scaled).astype(np.int64)
             counts = whole - self.offset
@@ -104,7 +105,8 @@ def find(
 ) -> tuple[Grid, Integers] | None:
     """A grid that holds these cells, and their counts from the first. `periods` are a clock's."""
     with np.errstate(all="ignore"):
-        for grid in _number_grids(cells.view(np.float64)) if floats else _grids(cells, periods):
+        grids = _number_grids(cells.view(np.float64) + 0.0) if floats else _grids(cells, periods)
+        for grid in grids:
             fits = _is_ordinary(grid.divisor, grid.factor, grid.shift or 1) and grid.step > 0
             if fits and (counts := grid.counts(cells, floats)) is not None:
                 return grid, counts
@@ -138,7 +140,7 @@ def _number_grids(values: Floats) -> Iterator[Grid]:
     yield from _divided(values, some, POWERS[np.abs(values).max() * POWERS < 2.0**50])
     distinct = np.unique(values)
     if len(distinct) == 1:
-        yield Grid(1, factor=float(distinct[0]))
+        yield Grid(1 if distinct[0] > 0 else -1, factor=abs(float(distinct[0])))
     elif step := _common_step(np.diff(distinct)):
         peak = np.abs(distinct).max()
         yield from _divided(values, some, _near(np.rint(peak / step) / peak, 3))

@@ -8,6 +8,8 @@ of the time column's grid, on which each channel is regular, and the rows are al
 from enum import IntEnum
 
 FIRST_TICK_BITS = 4
+# The cell of -0.0, which printing a small negative number gives, and no count does.
+NEGATIVE_ZERO = -(2**63)
 
 
 class Where(IntEnum):

@@ -10,7 +10,7 @@ from wearwire.wire.schema import Kind, Role, Schema
 from wearwire.wire.signals import codebook, golomb
 from wearwire.wire.signals.codebook import MISSING_CELL, Entry
 from wearwire.wire.signals.grid import MAX_COUNT
-from wearwire.wire.signals.layout import FIRST_TICK_BITS, How, Where
+from wearwire.wire.signals.layout import FIRST_TICK_BITS, NEGATIVE_ZERO, How, Where
 from wearwire.wire.signals.recursion import Decoder
 
 _MAX_STEP = 2 * MAX_COUNT
@@ -89,7 +89,12 @@ class _Reader:
             counts = self._decoder.counts(first, count, entry.predictor, escaped)
         else:
             counts = self._source.runs(first, count, _MAX_STEP)
-        return entry.grid.cells(counts, self._floats[position])
+        cells = entry.grid.cells(counts, self._floats[position])
+        if self._floats[position] and len(zeros := self._ticks()):
+            if zeros[-1] >= count:
+                raise BadFrame("a negative zero lies past the end of its column")
+            cells[zeros] = NEGATIVE_ZERO
+        return cells
 
     def _first(self, position: int) -> tuple[int, Entry, int]:
         how, entry = self._source.unsigned(How.OWN_ENTRY), self._entries[position]

@@ -9,7 +9,7 @@ from wearwire.wire.schema import Kind, Role, Schema
 from wearwire.wire.signals import codebook, golomb, rans
 from wearwire.wire.signals.codebook import FEW_RUNS, MISSING_CELL, Entry
 from wearwire.wire.signals.golomb import count_runs
-from wearwire.wire.signals.layout import FIRST_TICK_BITS, How, Where
+from wearwire.wire.signals.layout import FIRST_TICK_BITS, NEGATIVE_ZERO, How, Where
 from wearwire.wire.signals.predictor import MAX_STEP, Inputs
 
 # A longer list is read more quickly, and is usually smaller, in the packed layout.
@@ -55,29 +55,20 @@ class _Writer:
         cells, ticks = self._cells[position], None
         if self._samples[position] < self._rows:
             cells, ticks = cells[self._present[position]], self._ticks[self._present[position]]
-        scattered = ticks is not None and len(ticks) > _MOST_RUNS < count_runs(ticks)
-        if scattered or (found := self._counts(position, cells)) is None:
-            self.out.unsigned(Where.PACKED)
-            return False
-        how, entry, counts = found
-        symbols, runs = None, count_runs(counts)
-        if entry.predictor and len(counts) > 1 and (runs > FEW_RUNS or how is How.OWN_ENTRY):
-            steps, key = counts[1:] - counts[:-1], (len(counts),)
-            if np.abs(steps).max() <= MAX_STEP:
-                inputs = Inputs(steps, [len(steps)], self._neighbours.get(key))
-                symbols, trace = entry.predictor.symbols(inputs)
-                by_runs = runs < min(len(steps) / 2, _MOST_RUNS) and how is How.CODEBOOK
-                if by_runs and symbols.bits() > runs * codebook.run_bits(steps):
-                    symbols = None
-                else:
-                    self._neighbours[key] = trace
-        if symbols is None and runs > _MOST_RUNS:
+        floats = self._schema.columns[position].kind is Kind.NUMBER
+        zeros = (cells == NEGATIVE_ZERO).nonzero()[0] if floats else None
+        scattered = any(_too_many_runs(listed) for listed in (ticks, zeros) if listed is not None)
+        found = None if scattered else self._counts(position, cells)
+        symbols = found and self._predict(*found)
+        if found is None or (symbols is None and _too_many_runs(found[2])):
             self.out.unsigned(Where.PACKED)
             return False
 
+        how, entry, counts = found
+        if symbols is None and entry.predictor and len(counts) > 1:
+            how = How.RUNS
         self._write_where(ticks)
-        in_runs = entry.predictor and symbols is None and len(counts) > 1
-        self._write_first(position, How.RUNS if in_runs else how, entry, int(counts[0]))
+        self._write_first(position, how, entry, int(counts[0]))
         if symbols is None:
             self.out.runs(counts)
         else:
@@ -85,7 +76,25 @@ class _Writer:
             self.out.unsigned(len(symbols.escaped))
             if len(symbols.escaped):
                 self.out.many(symbols.escaped.tolist())
+        if zeros is not None:
+            self._write_ticks(zeros)
         return True
+
+    def _predict(self, how: How, entry: Entry, counts: Integers) -> rans.Symbols | None:
+        """None where runs serve better. An entry made for this frame has settled that already."""
+        if entry.predictor is None:
+            return None
+        steps, runs = counts[1:] - counts[:-1], count_runs(counts)
+        from_codebook = how is How.CODEBOOK
+        if not len(steps) or (from_codebook and (runs == 1 or np.abs(steps).max() > MAX_STEP)):
+            return None
+        inputs = Inputs(steps, [len(steps)], self._neighbours.get((len(counts),)))
+        symbols, trace = entry.predictor.symbols(inputs)
+        few = from_codebook and runs < min(len(steps) / 2, _MOST_RUNS)
+        if few and symbols.bits() > runs * codebook.run_bits(steps):
+            return None
+        self._neighbours[len(counts),] = trace
+        return symbols
 
     def finish(self, packed: list[int]) -> None:
         """On the time column's grid, a row exists only if its tick is listed: list the others."""
@@ -113,6 +122,7 @@ class _Writer:
         time = self._schema.named(Role.TIME)
         position = self._schema.positions[time] if time and len(self._partial) > 1 else -1
         whole = position >= 0 and self._samples[position] == self._rows
+        whole = whole and NEGATIVE_ZERO not in self._cells[position]
         if whole and (found := self._counts(position, self._cells[position])):
             how, entry, counts = found
             ticks, masks = counts - counts[0], self._present[self._partial]
@@ -145,3 +155,7 @@ class _Writer:
         if how is How.OWN_ENTRY:
             entry.write(self.out, self._schema.columns[position].kind is Kind.NUMBER)
         self.out.signed(first, entry.first_bits)
+
+
+def _too_many_runs(values: Integers) -> bool:
+    return len(values) > _MOST_RUNS and count_runs(values) > _MOST_RUNS
