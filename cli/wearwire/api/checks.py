@@ -72,7 +72,7 @@ def parameter_of(option: str) -> str:
 def missing_extra(name: str, error: ModuleNotFoundError) -> str:
     """The fix, for a function or a command that could not import a library."""
     extra = "edge" if name.lower().startswith(EDGE) else "cloud"
-    extra = "recordings" if error.name in ("wfdb", "edfio") else extra
+    extra = "recordings" if error.name in ("wfdb", "edfio", "sleepecg") else extra
     return f'{name} needs the {extra} extra ({error.name}): pip install ".[{extra}]"'
 
 

@@ -1,13 +1,18 @@
 """`inspect`: how data was read, and what looks wrong."""
 
+from collections import Counter
+from collections.abc import Iterable, Sized
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from wearwire.api.checks import public
 from wearwire.api.loading import Source, load
 from wearwire.api.results import Library, Part, Result, Section
 from wearwire.models.dataset import by_subject, subject_notes
 from wearwire.tables.findings import class_counts, findings
+from wearwire.tables.recordings.table import RecordingTable
 from wearwire.wire.batch import Batch
 from wearwire.wire.schema import Column, Kind, Role
 
@@ -30,11 +35,15 @@ class Inspection(Result):
         return self._found
 
     def _records(self) -> list[dict[str, Any]]:
+        columns, keys = self._found["columns"], ["type", "role"]
+        keys += [key for key in ("unit", "rate") if any(column[key] for column in columns)]
+        # A slow channel is not missing from the rows between its samples.
+        keys.append("samples" if "rate" in keys else "missing")
         return [
             {"column": column["name"]}
-            | {key: column[key] for key in ("type", "role", "missing")}
+            | {key: column[key] for key in keys}
             | {"values": _values(column)}
-            for column in self._found["columns"]
+            for column in columns
         ]
 
     def _parts(self) -> list[Part]:
@@ -66,35 +75,73 @@ def inspect(data: Source, **options: Any) -> Inspection:
     (569, 'malignant')
     """
     data = load(data, **options)
-    batch, positions = data.table.read_with_positions()
-    schema = by_subject(batch).schema
-    subject = schema.named(Role.SUBJECT)
+    table = data.table
+    parts: Iterable[Batch]
+    warnings: list[str]
+    if isinstance(table, RecordingTable):
+        # Its millions of rows are counted in passing, and what misleads in a table is usual here.
+        schema, parts, warnings = table.schema, table.batches(1 << 18), []
+        subjects: Sized = table.subjects
+    else:
+        batch, positions = table.read_with_positions()
+        schema, parts, warnings = by_subject(batch).schema, [batch], [*findings(batch, positions)]
+        subject = schema.named(Role.SUBJECT)
+        subjects = table.subjects or (batch.levels(subject)[0] if subject else ())
+    rows, classes = 0, Counter[str]()
+    columns = [_Summary(column) for column in schema.columns]
+    for part in parts:
+        rows += len(part)
+        classes.update(class_counts(part))
+        for column in columns:
+            column.add(part)
+    if isinstance(table, RecordingTable):
+        classes = Counter({name: classes[name] for name in schema.classes})
+        if flat := [repr(c.column.name) for c in columns if c.is_flat]:
+            warnings.append(f"empty, or the same throughout: {', '.join(flat)}")
     found = {
-        "rows": len(batch),
-        "columns": [_describe(batch, column) for column in schema.columns],
+        "rows": rows,
+        "columns": [column.facts(rows) for column in columns],
         "label": schema.named(Role.LABEL),
-        "classes": class_counts(batch),
+        "classes": dict(classes),
         "positive": schema.positive,
-        "subjects": len(data.table.subjects or (batch.levels(subject)[0] if subject else ())),
+        "subjects": len(subjects),
         "period": schema.period,
         "synthetic": schema.synthetic,
-        "notes": [*data.table.choices, *subject_notes(schema)],
-        "warnings": [*data.table.warnings, *findings(batch, positions)],
+        "notes": [*table.choices, *subject_notes(schema)],
+        "warnings": [*table.warnings, *warnings],
     }
-    return Inspection(data.table.name, found, data.library)
+    return Inspection(table.name, found, data.library)
 
 
-def _describe(batch: Batch, column: Column) -> dict[str, Any]:
-    missing = batch.missing(column.name)
-    facts: dict[str, Any] = {"name": column.name, "type": column.kind, "role": column.role}
-    facts["missing"] = int(missing.sum())
-    if column.kind is Kind.CATEGORY:
-        facts["categories"] = column.categories
-    elif column.kind is not Kind.TEXT and not missing.all():
-        values = batch[column.name][~missing]
-        for key, end in (("min", values.min().item()), ("max", values.max().item())):
+class _Summary:
+    """How many cells a column has, and its extremes, over the batches so far."""
+
+    def __init__(self, column: Column) -> None:
+        self.column, self._samples = column, 0
+        self._ends: list[Any] = []
+
+    def add(self, batch: Batch) -> None:
+        missing, values = batch.missing(self.column.name), batch[self.column.name]
+        self._samples += len(values) - int(np.count_nonzero(missing))
+        if self.column.kind not in (Kind.CATEGORY, Kind.TEXT) and not missing.all():
+            values = values[~missing] if missing.any() else values
+            ends = [*self._ends, values.min().item(), values.max().item()]
+            self._ends = [min(ends), max(ends)]
+
+    @property
+    def is_flat(self) -> bool:
+        return self.column.role is Role.FEATURE and len(set(self._ends)) < 2
+
+    def facts(self, rows: int) -> dict[str, Any]:
+        column = self.column
+        facts: dict[str, Any] = {"name": column.name, "type": column.kind, "role": column.role}
+        facts |= {"unit": column.unit, "rate": column.rate, "samples": self._samples}
+        facts["missing"] = rows - self._samples
+        if column.kind is Kind.CATEGORY:
+            facts["categories"] = column.categories
+        for key, end in zip(("min", "max"), self._ends, strict=False):
             facts[key] = str(end) if column.kind is Kind.TIMESTAMP else end
-    return facts
+        return facts
 
 
 def _values(column: dict[str, Any]) -> str:

@@ -23,7 +23,12 @@ OPTIONS: dict[str, tuple[str | None, str, dict[str, Any]]] = {
     ),
     "--labels": ("FILE", "Labels from a file with subject, start, end and label.", {}),
     "--channel": ("NAME", "Read only this signal. Repeatable.", MANY),
-    "--subject": ("COL", "Whose reading each row is.", {}),
+    "--detect": ("qrs", "Find heartbeats in the ECG, in place of the annotated ones.", {}),
+    "--subject": (
+        "COL",
+        "Whose reading each row is. For recordings, a pattern in their names.",
+        {},
+    ),
     "--run": ("COL", "A recording of a subject; time is ordered within it.", {}),
     "--time": ("COL", "When each reading was taken: numbers, dates or times of day.", {}),
     "--time-unit": ("UNIT", "ns, us, ms, s, min, h or d. Default: from the column's name.", {}),

@@ -80,11 +80,14 @@ class TableBuilder:
         columns = [n for n in range(len(self.names)) if n not in dropped]
         if not columns:
             raise DataError("--drop leaves no column")
-        guess = None
+        guess, channels = None, self._named("channel")
         if not self.options.no_label and self.options.label is None:
             free = [n for n in columns if n not in self.roles and not names_remarks(self.names[n])]
             called_so = [n for n in free if self.names[n].lower() in LABELS - {"y"}]
             guess = called_so[0] if len(called_so) == 1 else free[-1] if free else None
+            guess = None if guess in channels else guess
+        if channels:
+            columns = [n for n in columns if n in channels or n in self.roles or n == guess]
         hoped = self.roles if guess is None else self.roles | {guess: Role.LABEL}
         grid = select(self.cells, hoped, self.options)
         if self.options.where:
@@ -93,6 +96,8 @@ class TableBuilder:
         self.typed = inference.decide(columns)
         if guess is not None and not self._adopt_label(guess, grid.relation):
             self.typed[guess] = inference.reconsider(guess)
+        if channels:
+            self.typed = {n: t for n, t in self.typed.items() if n in channels or n in self.roles}
         self.notes += inference.notes
         values = ", ".join(f"{typed.sql} AS v{n}" for n, typed in self.typed.items())
         self.engine.run(f"""CREATE TABLE typed AS SELECT pos, {values} FROM {grid.relation};

@@ -34,7 +34,7 @@ class Intervals:
         return bool((self.starts == self.ends).all())
 
     @cached_property
-    def _lines(self) -> dict[str, list[int]]:
+    def lines(self) -> dict[str, list[int]]:
         lines = defaultdict(list)
         for n, subject in enumerate(self.subjects.tolist()):
             lines[subject].append(n)
@@ -42,11 +42,11 @@ class Intervals:
 
     def of(self, subject: str, run: str | None) -> list[int]:
         """Which intervals are for this run of this subject."""
-        return [n for n in self._lines.get(subject, ()) if self.runs[n] in (None, run)]
+        return [n for n in self.lines.get(subject, ()) if self.runs[n] in (None, run)]
 
     def check(self, subjects: Collection[str], warnings: list[str]) -> None:
         """Refuse a file about other people, and warn of subjects that it leaves out."""
-        without = sorted(subject for subject in subjects if subject not in self._lines)
+        without = sorted(subject for subject in subjects if subject not in self.lines)
         if len(without) == len(subjects):
             raise DataError(
                 f"--labels: {self.path} has subjects such as {self.subjects[0]!r}, and the data "

@@ -5,6 +5,7 @@ To add a file format, write its reader in `formats/` and list it in `FORMATS`.
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -18,11 +19,17 @@ from wearwire.tables.formats.part import InputFile, Part
 from wearwire.tables.formats.records import read_json
 from wearwire.tables.formats.typed import read_parquet
 from wearwire.tables.formats.workbook import read_workbook
+from wearwire.tables.labelled import LabelledTable
 from wearwire.tables.loading import Cells
-from wearwire.tables.named import DATA_SETS, data_set_file
+from wearwire.tables.named import data_set, data_set_file
 from wearwire.tables.options import DataOptions
 from wearwire.tables.recordings.builder import RecordingBuilder
-from wearwire.tables.recordings.finding import find_records, named_record
+from wearwire.tables.recordings.finding import (
+    find_records,
+    named_record,
+    refuse_unsupported,
+    unread,
+)
 from wearwire.tables.table import Table
 from wearwire.tables.ward import Ward
 from wearwire.wire.errors import DataError
@@ -85,26 +92,43 @@ def open_table(
 
 def _open(source: str | Path | frames.DataFrame, options: DataOptions) -> Table:
     if not isinstance(source, str | Path):
-        engine = Engine()
-        part = frames.read_frame(source, engine)
-        return TableBuilder(Cells(frames.NAME, engine, [part]), options).read()
+        return _table(partial(_open_frame, source), frames.NAME, options)
     if source == "ward":
         return Ward(options)
-    known = DATA_SETS.get(source) if isinstance(source, str) else None
+    known = data_set(source)
     path = data_set_file(str(source)) if known else named_record(source)
     files = list_files(path)
-    if records := find_records(files):
-        return RecordingBuilder(str(source), records, options).read()
-    found = replace(find_tables(path, files, FORMATS), name=str(source))
-    table = FORMATS.get(found.files[0].suffix, DELIMITED).open(found, options)
-    if found.left_out:
+    if records := find_records(files, options.label):
+        table: Table = RecordingBuilder(str(source), records, options).read()
+        left_out = unread(files, records, FORMATS, options.labels)
+    else:
+        found = replace(find_tables(path, files, FORMATS), name=str(source))
+        refuse_unsupported(found.files[0])
+        opener = partial(FORMATS.get(found.files[0].suffix, DELIMITED).open, found)
+        table, left_out = _table(opener, found.name, options), found.left_out
+    if left_out:
         table.choices.append(
-            f"left out {len(found.left_out):,} file(s) of other kinds, such as "
-            f"{found.left_out[0]}; a pattern, as in 'data/*.txt', names the files to read"
+            f"left out {len(left_out):,} file(s) of other kinds, such as "
+            f"{left_out[0]}; a pattern, as in 'data/*.txt', names the files to read"
         )
     if known:
-        table.choices.insert(0, f"{source} is UCI data set {known.uci_id}, by {known.credit}")
+        table.choices.insert(0, f"{source} is {known.origin}")
     return table
+
+
+def _open_frame(frame: frames.DataFrame, options: DataOptions) -> Table:
+    engine = Engine()
+    part = frames.read_frame(frame, engine)
+    return TableBuilder(Cells(frames.NAME, engine, [part]), options).read()
+
+
+def _table(opener: Callable[[DataOptions], Table], name: str, options: DataOptions) -> Table:
+    if options.detect is not None:
+        raise DataError(f"--detect is for recordings (WFDB, EDF or BDF), and {name} is a table")
+    if options.labels is None:
+        return opener(options)
+    unlabelled = replace(options, label=None, positive=None, no_label=True)
+    return LabelledTable(opener(unlabelled), options)
 
 
 def require_label(table: Table) -> None:

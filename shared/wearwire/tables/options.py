@@ -46,12 +46,15 @@ class DataOptions:
     skip: int | None = None
     channel: tuple[str, ...] = ()
     labels: str | None = None
+    detect: str | None = None
 
     def __post_init__(self) -> None:
         if self.no_label and (self.label is not None or self.positive is not None):
             raise DataError("--no-label cannot go with --label or --positive")
         if self.time_unit is not None and self.time_unit not in TIME_UNITS:
             raise DataError(f"--time-unit is one of {', '.join(TIME_UNITS)}")
+        if self.detect not in (None, "qrs"):
+            raise DataError(f"--detect finds qrs, not {self.detect!r}")
         if self.decimal not in (None, ".", ","):
             raise DataError("--decimal is a point or a comma")
         if self.delimiter is not None and self.delimiter != "tab" and len(self.delimiter) != 1:

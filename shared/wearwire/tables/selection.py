@@ -7,7 +7,7 @@ from dataclasses import replace
 import duckdb
 import duckdb.sqltypes
 
-from wearwire.tables.engine import cause, identifier, literal, literals
+from wearwire.tables.engine import Engine, cause, identifier, literal, literals
 from wearwire.tables.loading import Cells
 from wearwire.tables.options import DataOptions
 from wearwire.tables.profile import TextRows
@@ -61,9 +61,20 @@ def _filtered(
             if all(re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", c) for c in typed.categories):
                 sql += "::DOUBLE"
         values.append(f"{sql} AS {identifier(cells.names[n])}")
+    judge(engine, f"SELECT {', '.join(values)} FROM {grid.relation}", where, grid.rows)
+    [(kept,)] = engine.run(f"""CREATE TABLE kept AS SELECT every.*
+        FROM {grid.relation} AS every POSITIONAL JOIN wanted AS w(pos, keep) WHERE keep""")
+    engine.run("DROP TABLE cells; DROP TABLE wanted")
+    if not kept:
+        raise DataError(f"--where {where!r} leaves none of the {cells.rows:,} rows")
+    return replace(grid, relation="kept", rows=kept)
+
+
+def judge(engine: Engine, query: str, where: str, count: int) -> None:
+    """Fill the table `wanted` with the position of each of a query's rows, and its verdict."""
     try:
         # The parser takes one expression and no more, and the engine is sealed by now.
-        rows = engine.connection.sql(f"SELECT {', '.join(values)} FROM {grid.relation}")
+        rows = engine.connection.sql(query)
         condition = duckdb.SQLExpression(where).cast(duckdb.sqltypes.BOOLEAN)
         judged = rows.select(duckdb.ColumnExpression(POSITION), condition)
         judged.order("#1").to_table("wanted")
@@ -72,11 +83,5 @@ def _filtered(
             f"--where {where!r}: {cause(error)}. Put text in 'single quotes', and a column's "
             'name in "double quotes"'
         ) from error
-    if judged.columns[2:] or engine.run("SELECT count(*) FROM wanted") != [(grid.rows,)]:
+    if judged.columns[2:] or engine.run("SELECT count(*) FROM wanted") != [(count,)]:
         raise DataError(f"--where {where!r} must give one true or false for each row")
-    [(kept,)] = engine.run(f"""CREATE TABLE kept AS SELECT every.*
-        FROM {grid.relation} AS every POSITIONAL JOIN wanted AS w(pos, keep) WHERE keep""")
-    engine.run("DROP TABLE cells; DROP TABLE wanted")
-    if not kept:
-        raise DataError(f"--where {where!r} leaves none of the {cells.rows:,} rows")
-    return replace(grid, relation="kept", rows=kept)

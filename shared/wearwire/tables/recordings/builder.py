@@ -1,13 +1,17 @@
 """From records and data options to a table: subjects, channels, labels and time."""
 
+import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import fields, replace
 
 from wearwire.tables.files import natural, subject_names
 from wearwire.tables.options import DataOptions
-from wearwire.tables.recordings.record import Annotations, Record, Signal
+from wearwire.tables.recordings.channels import match_channels
+from wearwire.tables.recordings.condition import Condition
+from wearwire.tables.recordings.qrs import detect_beats
+from wearwire.tables.recordings.record import Annotations, Record
 from wearwire.tables.recordings.rows import RecordRows
 from wearwire.tables.recordings.side_labels import add_labels
 from wearwire.tables.recordings.table import RecordingTable
@@ -17,12 +21,12 @@ from wearwire.wire.limits import MAX_CLASSES
 from wearwire.wire.names import find_name
 from wearwire.wire.positive import positive_classes
 from wearwire.wire.schema import Column, Kind, Role, Schema
+from wearwire.wire.spelling import read_number
 
 SUBJECT, RUN, TIME, EVENT, MARK = "subject", "run", "time", "event", "mark"
 # The label that is taken if none is named: the first of these that the records have.
 USUAL_LABELS = ("beat", "rhythm", "annotation")
-FOR_TABLES = ("where", "header", "delimiter", "decimal", "date_format", "encoding", "sheet", "skip")
-FOR_TABLES += ("missing",)
+FOR_TABLES = ("header", "delimiter", "decimal", "date_format", "encoding", "sheet", "skip")
 
 
 class RecordingBuilder:
@@ -42,35 +46,55 @@ class RecordingBuilder:
         if self.options.labels is not None:
             label = add_labels(self.records, subjects, self.options, self.warnings)
         self._select()
+        if label is not None and not self._texts(label):
+            raise DataError(
+                f"--labels: {self.options.labels} has none of its ranges within a recording; its "
+                "times are those that `inspect` shows, as dates or in seconds"
+            )
+        self._blank()
         label = self._label(label)
-        if label is not None:
-            self._mark(label)
-        if self.options.no_label:
-            label = None
-        channels, annotations = self._channels(), self._annotations(label)
-        classes, positive = self._classes(label, annotations)
+        self._mark(label)
         self.records.sort(key=lambda record: (natural(subjects[record]), record.start or 0))
         keys = {SUBJECT: [subjects[record] for record in self.records]}
         if self.options.subject not in (None, SUBJECT):
             keys[RUN] = [record.name for record in self.records]
-        codes = {key: {v: n for n, v in enumerate(dict.fromkeys(own))} for key, own in keys.items()}
+        schema = self._schema(keys, None if self.options.no_label else label)
+        runs = list(zip(keys[SUBJECT], self._rows(keys, schema), strict=True))
+        if self.options.where and not (runs := [run for run in runs if run[1].count]):
+            raise DataError(f"--where {self.options.where!r} leaves none of the rows")
+        if unplaced := sum(rows.unplaced for _, rows in runs):
+            self.warnings.append(f"left out {unplaced:,} annotation(s) where no signal is recorded")
+        if label is not None and not self.options.no_label:
+            classes, positive = self._classes(schema[label], [rows for _, rows in runs])
+            schema = replace(schema, classes=classes, positive=positive)
+        elif self.options.positive is not None:
+            raise DataError(f"--positive needs a label, and {self.name} has none; see --labels")
+        return RecordingTable(self.name, schema, runs, self.choices, self.warnings)
+
+    def _schema(self, keys: dict[str, list[str]], label: str | None) -> Schema:
+        channels, annotations = (
+            match_channels(self.records, self.warnings),
+            self._annotations(label),
+        )
         dated = all(record.start is not None for record in self.records)
         columns = (
-            *(Column(key, Kind.CATEGORY, Role(key), tuple(codes[key])) for key in keys),
+            *(
+                Column(key, Kind.CATEGORY, Role(key), tuple(dict.fromkeys(keys[key])))
+                for key in keys
+            ),
             Column(TIME, Kind.TIMESTAMP if dated else Kind.NUMBER, Role.TIME),
             *channels,
             *annotations.values(),
         )
         fastest = max((column.rate for column in channels if column.rate), default=None)
-        schema = Schema(columns, classes, positive, period=fastest and 1 / fastest)
-        runs = [
-            RecordRows(record, schema, {key: codes[key][own[n]] for key, own in keys.items()})
-            for n, record in enumerate(self.records)
-        ]
-        if unplaced := sum(run.unplaced for run in runs):
-            self.warnings.append(f"left out {unplaced:,} annotation(s) where no signal is recorded")
-        paired = list(zip(keys[SUBJECT], runs, strict=True))
-        return RecordingTable(self.name, schema, paired, self.choices, self.warnings)
+        return Schema(columns, period=fastest and 1 / fastest)
+
+    def _rows(self, keys: dict[str, list[str]], schema: Schema) -> Iterator[RecordRows]:
+        condition = Condition(self.options.where, schema) if self.options.where else None
+        codes = {key: {name: n for n, name in enumerate(schema[key].categories)} for key in keys}
+        for n, record in enumerate(self.records):
+            own = {key: codes[key][names[n]] for key, names in keys.items()}
+            yield RecordRows(record, schema, own, condition)
 
     def _check_options(self) -> None:
         own = {"time": TIME, "run": RUN, "time_unit": "s"}
@@ -122,15 +146,32 @@ class RecordingBuilder:
         for record in self.records:
             record.signals = [s for s in record.signals if s.name in kept and s.clock.count]
             record.annotations = {n: a for n, a in record.annotations.items() if n not in dropped}
-        empty = [record.name for record in self.records if not record.signals]
-        self.records = [record for record in self.records if record.signals]
+            if wanted:
+                record.moments = None
+        empty = [record.name for record in self.records if not record.clocks]
+        self.records = [record for record in self.records if record.clocks]
         if not self.records:
             raise DataError(f"{self.name} has no samples to read")
+        for record in self.records:
+            record.annotations = {n: a.within(record.end) for n, a in record.annotations.items()}
         if empty:
             self.warnings.append(
                 f"left out {len(empty):,} record(s) with no samples of these channels: "
                 + ", ".join(empty[:10])
             )
+
+    def _blank(self) -> None:
+        """Apply --missing, whose codes are in physical units."""
+        names = dict.fromkeys(s.name for record in self.records for s in record.signals)
+        codes = defaultdict(list)
+        for rule in self.options.missing:
+            name, _, value = rule.rpartition("=")
+            if (code := read_number(value.strip())) is None:
+                raise DataError(f"--missing: a recording holds numbers, and {value!r} is none")
+            for channel in names if name == "*" else [self._find(name, names, "--missing")]:
+                codes[channel].append(code)
+        for record in self.records if codes else ():
+            record.signals = [replace(s, codes=tuple(codes[s.name])) for s in record.signals]
 
     def _find(self, name: str, names: Collection[str], option: str) -> str:
         if (found := find_name(" ".join(name.split()), names)) is None:
@@ -153,62 +194,54 @@ class RecordingBuilder:
     def _texts(self, name: str) -> Counter[str]:
         return Counter(text for own in self._all(name) for text in own.texts.tolist() if text)
 
-    def _mark(self, events: str) -> None:
-        """The moments of a point label also go in a column that does not tell their class."""
-        if all(annotations.are_points for annotations in self._all(events)):
-            for record in self.records:
-                if events in record.annotations:
-                    onsets = record.annotations[events].onsets
-                    record.annotations[EVENT] = Annotations.points(onsets, MARK)
-
-    def _channels(self) -> list[Column]:
-        found: dict[str, list[tuple[Record, Signal]]] = defaultdict(list)
-        for record in self.records:
-            for signal in record.signals:
-                found[signal.name].append((record, signal))
-        return [self._channel(name, own) for name, own in found.items()]
-
-    def _channel(self, name: str, own: Sequence[tuple[Record, Signal]]) -> Column:
-        units = {signal.unit: record for record, signal in reversed(own)}
-        if len(units) > 1:
-            (one, here), (other, there) = list(units.items())[:2]
-            raise DataError(
-                f"{name!r} is in {one} in {here.path}, and in {other} in {there.path}; read them "
-                "apart, or leave it out with --drop"
-            )
-        rates = {signal.clock.rate for _, signal in own}
-        if len(rates) > 1:
-            shown = ", ".join(f"{float(rate):g}" for rate in sorted(filter(None, rates)))
-            self.warnings.append(f"{name!r} has several rates ({shown} Hz); none is resampled")
-        rate = rates.pop() if len(rates) == 1 else None
-        return Column(name, unit=own[0][1].unit or None, rate=float(rate) if rate else None)
+    def _mark(self, label: str | None) -> None:
+        """Detected beats, or a point label's moments, go in a column that does not tell a class."""
+        events = {}
+        if self.options.detect:
+            events, note = detect_beats(self.records, named=bool(self.options.channel))
+            self.choices.append(note)
+        elif label is not None and all(annotations.are_points for annotations in self._all(label)):
+            events = {
+                r: r.annotations[label].onsets for r in self.records if label in r.annotations
+            }
+        for record, onsets in events.items():
+            record.annotations[EVENT] = Annotations.points(onsets, MARK, (MARK,))
 
     def _annotations(self, label: str | None) -> dict[str, Column]:
         names = {name for record in self.records for name in record.annotations}
         roles = {label: Role.LABEL, EVENT: Role.EVENT}
         columns = {}
         for name in sorted(names, key=lambda name: (name == label, name != EVENT, name)):
+            if len(self._texts(name)) > MAX_CLASSES and name != label:
+                self.warnings.append(f"left out {name!r}, which holds free text")
+                for record in self.records:
+                    record.annotations.pop(name, None)
+                continue
             known = self._all(name)[0].known
             classes = known or tuple(sorted(self._texts(name), key=natural))
             columns[name] = Column(name, Kind.CATEGORY, roles.get(name, Role.OTHER), classes)
         return columns
 
-    def _classes(
-        self, label: str | None, columns: dict[str, Column]
-    ) -> tuple[tuple[str, ...], str | None]:
-        if label is None:
-            if self.options.positive is not None:
-                raise DataError(f"--positive needs a label, and {self.name} has none; see --labels")
-            return (), None
-        found = self._texts(label)
-        if len(found) > MAX_CLASSES:
-            raise DataError(
-                f"the label {label!r} has {len(found):,} values, and the most is {MAX_CLASSES} "
-                "classes; use --labels or --no-label"
-            )
+    def _classes(self, label: Column, runs: list[RecordRows]) -> tuple[tuple[str, ...], str | None]:
+        """Those that occur, so --where has to be applied to find them."""
+        found: dict[str, float] = defaultdict(float)
+        for run in runs:
+            if (own := run.record.annotations.get(label.name)) is None:
+                continue
+            if self.options.where:
+                shares = zip(label.categories, run.class_counts(label).tolist(), strict=True)
+            else:
+                shares = zip(own.texts.tolist(), own.shares(run.record.end).tolist(), strict=True)
+            for name, share in shares:
+                found[name] += share
         # A patient with no ventricular beat can still be scored for them.
         asked = positive_classes(self.options.positive)
-        counts = {c: found[c] for c in columns[label].categories if found[c] or c in asked}
-        positive, note = choose_positive(label, counts, self.options.positive)
+        counts = {c: math.ceil(found[c]) for c in label.categories if found[c] or c in asked}
+        if len(counts) > MAX_CLASSES:
+            raise DataError(
+                f"the label {label.name!r} has {len(counts):,} values, and the most is "
+                f"{MAX_CLASSES} classes; use --labels or --no-label"
+            )
+        positive, note = choose_positive(label.name, counts, self.options.positive)
         self.choices.append(note)
         return tuple(counts), positive

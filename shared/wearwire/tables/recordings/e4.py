@@ -75,7 +75,7 @@ def _session(folder: Path, files: list[InputFile], spill: Spill) -> Record:
     for sensor, (start, rate, samples) in sorted(sensors.items()):
         clock: Clock
         if rate is None:
-            clock = IrregularClock(samples[:, 0] + float(start - origin))
+            clock = IrregularClock.of(samples[:, 0] + float(start - origin), spill)
             samples = samples[:, 1:]
         else:
             clock = RegularClock(rate, len(samples), start - origin)

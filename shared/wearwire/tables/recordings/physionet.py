@@ -40,15 +40,18 @@ DIFFERENCES = "8"
 GAP = "~"
 
 
-def read_wfdb(headers: Sequence[Path]) -> list[Record]:
-    """A record for each header, except those that are segments of another."""
+def read_wfdb(headers: Sequence[Path], label: str | None) -> list[Record]:
+    """A record for each header, except those that are segments of another.
+
+    Where `label` is the suffix of a record's annotation file, its texts or codes are that label.
+    """
     parsed = {path: _header(path) for path in headers}
     segments = {
         path.with_name(f"{name}.hea")
         for path, header in parsed.items()
         for name in getattr(header, "seg_name", None) or ()
     }
-    return [_record(path, header) for path, header in parsed.items() if path not in segments]
+    return [_record(path, header, label) for path, header in parsed.items() if path not in segments]
 
 
 @contextmanager
@@ -76,7 +79,7 @@ def _header(path: Path) -> Any:
     return header
 
 
-def _record(path: Path, header: Any) -> Record:
+def _record(path: Path, header: Any, label: str | None) -> Record:
     record = Record(str(path), path.stem, [])
     if isinstance(header, wfdb.MultiRecord):
         record.signals = _segments(path, header)
@@ -88,7 +91,11 @@ def _record(path: Path, header: Any) -> Record:
     for annotator in reversed(ANNOTATORS):
         file = path.with_suffix(f".{annotator}")
         if file.is_file() and file.name not in (getattr(header, "file_name", None) or ()):
-            record.annotations |= _annotations(file, header.fs)
+            record.annotations |= _beats_and_rhythms(*_annotations(file, header.fs))
+    if label and label.isalnum() and (file := path.with_suffix(f".{label}")).is_file():
+        seconds, codes, notes = _annotations(file, header.fs)
+        texts = [note or code for note, code in zip(notes, codes, strict=True)]
+        record.annotations[label] = Annotations.points(seconds, texts)
     return record
 
 
@@ -180,21 +187,25 @@ class _Samples:
         ]
 
 
-def _annotations(file: Path, rate: float) -> dict[str, Annotations]:
+def _annotations(file: Path, rate: float) -> tuple[Floats, list[str], list[str]]:
+    """Each annotation's seconds, its code, and its note without the padding."""
     with _reading(file):
+        # wfdb would read what there is, and the rest of the record would pass for uneventful.
         if file.read_bytes()[-2:] != bytes(2):
             raise EOFError("it lacks the mark that ends a file of annotations")
         read = wfdb.rdann(_base(file), file.suffix[1:])
-    seconds = read.sample / (read.fs or rate)
+    notes = [note and note.partition("\0")[0].strip() for note in read.aux_note]
+    return read.sample / (read.fs or rate), list(map(str, read.symbol)), notes
+
+
+def _beats_and_rhythms(
+    seconds: Floats, codes: list[str], notes: list[str]
+) -> dict[str, Annotations]:
     found = {}
-    classes = np.array([BEAT_CLASSES.get(code, "") for code in read.symbol], object)
+    classes = np.array([BEAT_CLASSES.get(code, "") for code in codes], object)
     if (beats := classes != "").any():
         found["beat"] = Annotations.points(seconds[beats], classes[beats], tuple(AAMI))
-    changes = [n for n, note in enumerate(read.aux_note) if note.startswith("(")]
-    if changes:
-        rhythms = np.array(
-            [read.aux_note[n][1:].partition("\0")[0].strip() for n in changes], object
-        )
-        onsets = seconds[changes]
+    if changes := [n for n, note in enumerate(notes) if note.startswith("(")]:
+        rhythms, onsets = np.array([notes[n][1:] for n in changes], object), seconds[changes]
         found["rhythm"] = Annotations(onsets, np.append(onsets[1:], np.inf), rhythms)
     return found

@@ -4,10 +4,13 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from wearwire.tables.recordings.spill import Spill
 
 Floats = NDArray[np.float64]
 
@@ -22,7 +25,8 @@ class RegularClock:
 
     @property
     def end(self) -> float:
-        return float(self.origin + self.count / self.rate)
+        """The last sample's time."""
+        return float(self.origin + (self.count - 1) / self.rate)
 
     def samples_before(self, second: int) -> int:
         return min(max(math.ceil((second - self.origin) * self.rate), 0), self.count)
@@ -48,28 +52,34 @@ class RegularClock:
 
 @dataclass(frozen=True, eq=False)
 class IrregularClock:
-    """Samples at `times`, which are seconds into the record, each later than the last."""
+    """Samples at rising times, from `origin` to `end` seconds into the record."""
 
-    times: Floats
+    count: int
+    origin: float
+    end: float
+    times: Callable[[], Floats]
     rate = None
 
-    @property
-    def count(self) -> int:
-        return len(self.times)
-
-    @property
-    def end(self) -> float:
-        return float(self.times[-1]) if self.count else 0.0
+    @classmethod
+    def of(cls, times: Floats, spill: "Spill | None" = None) -> "IrregularClock":
+        """With a spill, the times are kept there and read when they are needed."""
+        first, last = times[[0, -1]].tolist() if len(times) else (0.0, 0.0)
+        if spill is None:
+            return cls(len(times), first, last, lambda: times)
+        request = Request(spill.add(times), 0, len(times))
+        return cls(len(times), first, last, lambda: spill([request])[0])
 
     def samples_before(self, second: int) -> int:
-        return int(np.searchsorted(self.times, second))
+        if self.origin < second <= self.end:
+            return int(np.searchsorted(self.times(), second))
+        return self.count if second > self.end else 0
 
     def seconds(self, first: int, stop: int) -> Floats:
-        return np.array(self.times[first:stop])
+        return self.times()[first:stop].copy()
 
     def nearest(self, seconds: Floats) -> Floats:
         """Between its samples such a clock is not running, so only their own times count."""
-        return np.where(np.isin(seconds, self.times), seconds, np.nan)
+        return np.where(np.isin(seconds, self.times()), seconds, np.nan)
 
 
 Clock = RegularClock | IrregularClock
@@ -88,13 +98,23 @@ Fetch = Callable[[Sequence[Request]], Sequence[Floats]]
 
 @dataclass(frozen=True)
 class Signal:
-    """An unbroken stretch of one channel. Signals with the same `fetch` are read in one call."""
+    """An unbroken stretch of one channel. Signals with the same `fetch` are read in one call.
+
+    What is fetched is missing where it is one of the `codes`, and else multiplied by `scale`.
+    """
 
     name: str
     unit: str | None
     clock: Clock
     fetch: Fetch
     key: Any
+    codes: tuple[float, ...] = ()
+    scale: float = 1.0
+
+    def physical(self, fetched: Floats) -> Floats:
+        if self.codes:
+            fetched = np.where(np.isin(fetched, self.codes), np.nan, fetched)
+        return fetched if self.scale == 1 else fetched * self.scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,12 +138,23 @@ class Annotations:
     def are_points(self) -> bool:
         return bool(np.isnan(self.ends).all())
 
+    def within(self, end: float) -> "Annotations":
+        """Without the intervals that lie outside a record of this length."""
+        keep = np.isnan(self.ends) | ((self.ends > 0) & (self.onsets <= end))
+        return Annotations(self.onsets[keep], self.ends[keep], self.texts[keep], self.known)
+
+    def shares(self, end: float) -> Floats:
+        """How much of a record each one labels: its seconds, or 1 for a point."""
+        seconds = np.minimum(self.ends, end + 1) - np.maximum(self.onsets, 0)
+        return np.nan_to_num(seconds, nan=1.0)
+
 
 @dataclass(eq=False)
 class Record:
     """One recording of one subject. It has no field for a name, a birth date or a comment.
 
-    `path` is the file that messages name, and `start` is in microseconds since 1970.
+    `path` is the file that messages name, and `start` is in microseconds since 1970. There
+    is a row at each of `moments`, with or without a sample. `files` keeps temporary copies alive.
     """
 
     path: str
@@ -132,6 +163,24 @@ class Record:
     start: int | None = None
     annotations: dict[str, Annotations] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    moments: IrregularClock | None = None
+    files: object = None
+
+    @property
+    def clocks(self) -> list[Clock]:
+        own = dict.fromkeys(signal.clock for signal in self.signals)
+        return [*own, self.moments] if self.moments else list(own)
+
+    @property
+    def end(self) -> float:
+        """The seconds from its start to its last row."""
+        return max(clock.end for clock in self.clocks)
+
+    def give_rows_to_annotations(self) -> None:
+        """For annotations that no regular signal carries."""
+        onsets = np.unique(np.concatenate([[], *(a.onsets for a in self.annotations.values())]))
+        if (onsets >= 0).any():
+            self.moments = IrregularClock.of(onsets[onsets >= 0])
 
 
 def exact(number: float) -> Fraction:

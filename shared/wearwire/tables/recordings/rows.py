@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from wearwire.tables.recordings.record import Annotations, Clock, Floats, Record, Request, Signal
 from wearwire.wire.batch import DTYPES, MISSING, Batch
-from wearwire.wire.schema import Kind, Role, Schema
+from wearwire.wire.schema import Column, Kind, Role, Schema
 
 COUNTED_AT_ONCE = 1 << 18
 # Two units in the last place more than a million, so that half a microsecond always rounds up.
@@ -19,12 +19,22 @@ MICROSECONDS = 1e6 * (1 + 2**-51)
 
 
 class RecordRows:
-    """`keys` hold the record's subject and run, as codes, by their columns' names."""
+    """`keys` hold the record's subject and run, as codes, by their columns' names.
 
-    def __init__(self, record: Record, schema: Schema, keys: Mapping[str, int]) -> None:
+    Only the rows that `condition` holds for are read.
+    """
+
+    def __init__(
+        self,
+        record: Record,
+        schema: Schema,
+        keys: Mapping[str, int],
+        condition: Callable[[Batch], NDArray[np.bool_]] | None,
+    ) -> None:
+        self._condition = condition
         self.record, self._schema, self._keys = record, schema, keys
-        self._clocks = list(dict.fromkeys(signal.clock for signal in record.signals))
-        self.duration = math.floor(max(clock.end for clock in self._clocks)) + 1
+        self._clocks = record.clocks
+        self.duration = math.floor(record.end) + 1
         self._labels = {
             name: _Labels(annotations, schema[name].categories, self._clocks)
             for name, annotations in record.annotations.items()
@@ -37,11 +47,28 @@ class RecordRows:
 
     @cached_property
     def count(self) -> int:
-        counts = [clock.count for clock in self._clocks]
-        if len(counts) == 1:
-            return counts[0]
-        step = math.ceil(self.duration * COUNTED_AT_ONCE / sum(counts))
-        return sum(len(self._times(n, n + step)[0]) for n in range(0, self.duration, step))
+        if len(self._clocks) == 1 and self._condition is None:
+            return self._clocks[0].count
+        rows = self._times if self._condition is None else self.read
+        return sum(len(rows(start, stop)[0]) for start, stop in self._spans())
+
+    def class_counts(self, label: Column) -> NDArray[np.intp]:
+        """The rows of each of a column's categories."""
+        columns = (self.read(start, stop)[0][label.name] + 1 for start, stop in self._spans())
+        counts = [np.bincount(codes, minlength=len(label.categories) + 1) for codes in columns]
+        return np.asarray(np.sum(counts, axis=0)[1:])
+
+    @property
+    def a_second(self) -> float:
+        """About how many rows it has, at most, in a second."""
+        rates = {clock.rate for clock in self._clocks if clock.rate}
+        finest = [r for r in rates if not any(o > r and o % r == 0 for o in rates)]
+        irregular = sum(clock.count for clock in self._clocks if not clock.rate)
+        return float(sum(finest)) + irregular / self.duration
+
+    def _spans(self) -> list[tuple[int, int]]:
+        step = math.ceil(COUNTED_AT_ONCE / self.a_second)
+        return [(start, start + step) for start in range(0, self.duration, step)]
 
     def read(self, start: int, stop: int) -> tuple[Batch, Floats]:
         """The rows from one second of the record up to another, and each one's seconds."""
@@ -54,7 +81,8 @@ class RecordRows:
         for fetch, signals in together.items():
             requests = [Request(signal.key, *places[signal.clock][0]) for signal in signals]
             for signal, values in zip(signals, fetch(requests), strict=True):
-                self._place(cells, signal, values, places[signal.clock][1], len(seconds))
+                rows = places[signal.clock][1]
+                self._place(cells, signal, signal.physical(values), rows, len(seconds))
         for name, labels in self._labels.items():
             cells[name] = labels.codes(seconds)
         arrays = []
@@ -66,7 +94,11 @@ class RecordRows:
             else:
                 value = self._keys.get(column.name, MISSING[column.kind])
                 arrays.append(np.full(len(seconds), value, DTYPES[column.kind]))
-        return Batch(self._schema, tuple(arrays)), seconds
+        batch = Batch(self._schema, tuple(arrays))
+        if self._condition is None or not len(batch):
+            return batch, seconds
+        keep = self._condition(batch)
+        return batch.take(keep), seconds[keep]
 
     def _times(self, start: int, stop: int) -> tuple[Floats, dict[Clock, Any]]:
         """The rows' seconds, and for each running clock its range of samples and their rows."""

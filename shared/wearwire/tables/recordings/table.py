@@ -1,9 +1,8 @@
 """Records as one table, read a span of time at once."""
 
-import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,7 +42,7 @@ class RecordingTable(Table):
         """Each batch is a span of time, with one subject's rows after another's."""
         subjects = list(self._runs.values())
         longest = max(sum(run.duration for run in runs) for runs in subjects)
-        a_second = sum(max(run.count / run.duration for run in runs) for runs in subjects)
+        a_second = sum(max(run.a_second for run in runs) for runs in subjects)
         step = max(1, int(self._rows_at_once / a_second))
         for start in range(0, longest, step):
             blocks = [block for runs in subjects for block in _span(runs, start, start + step)]
@@ -78,13 +77,15 @@ class RecordingTable(Table):
     def _side_by_side(self, blocks: list[tuple[Batch, Floats]], size: int) -> Iterator[Batch]:
         if not blocks:
             return
-        # Each subject may have a row more than its share of a span.
-        count = math.ceil(sum(len(rows) for rows, _ in blocks) / max(size - len(blocks), size / 2))
-        first, last = min(t[0] for _, t in blocks), max(t[-1] for _, t in blocks)
-        edges = np.append(np.linspace(first, last, count, endpoint=False), np.inf)
+        # Spans end at quantiles of a sample of the times, so each block may be `every` rows off.
+        every = max(1, size // (16 * len(blocks)))
+        sample = np.sort(np.concatenate([seconds[::every] for _, seconds in blocks]))
+        edges = np.append(
+            sample[:: max(size // every - len(blocks), size // 2 // every, 1)], np.inf
+        )
         cuts = np.array([np.searchsorted(seconds, edges) for _, seconds in blocks]).T.tolist()
         columns = list(zip(*(rows.arrays for rows, _ in blocks), strict=True))
-        for starts, stops in zip(cuts, cuts[1:], strict=False):  # noqa: RUF007
+        for starts, stops in pairwise(cuts):
             own = list(map(slice, starts, stops))
             if len(own) == 1:
                 arrays = [parts[0][own[0]].copy() for parts in columns]
