@@ -10,8 +10,10 @@ import pytest
 
 from tests.receipting import Receipter
 from tests.support import free_port, wait_for
+from tests.wire.recordings import ecg
 from wearwire.device import AsyncDevice, DataError, Device, Status, WearwireError
 from wearwire.wire import topics
+from wearwire.wire.frame import is_signal
 
 
 @pytest.fixture
@@ -139,3 +141,22 @@ def test_a_spool_belongs_to_one_device(nowhere, tmp_path):
     with pytest.raises(DataError, match="another device's"):
         Device("bob", nowhere, spool=tmp_path)
     Device("ann", nowhere, spool=tmp_path).close()
+
+
+def test_a_device_learns_its_signal_and_sends_each_codebook_once(mosquitto, tmp_path):
+    values, worker = ecg(9000)["I"], Receipter()
+    options = {"spool": tmp_path, "batch_rows": 360, "batch_age": 60, "max_error": {"ecg": 0.01}}
+    with worker.at(mosquitto), Device("ann", mosquitto.url, **options) as device:
+        device.send_many({"ecg": value} for value in values.tolist())
+        assert device.flush(timeout=30)
+    assert is_signal(worker.frames[max(worker.frames)])
+    assert worker.schemas_heard == len(worker.schemas) > 1
+    sent = worker.readings()["ann"]
+    assert 0 < np.abs(sent["ecg"] - values).max() <= sent.schema["ecg"].max_error == 0.01
+
+
+def test_a_device_can_send_every_frame_through_lzma(mosquitto, tmp_path):
+    with Receipter().at(mosquitto), Device("ann", mosquitto.url, spool=tmp_path, codec="lzma") as d:
+        d.send({"hr": 60})
+        assert d.flush(timeout=30)
+        assert d.status().lzma_share == 1

@@ -6,7 +6,9 @@ import pytest
 
 from tests.receipting import Receipter
 from tests.support import WEARWIRE, free_port, invoke, invoke_json, wait_for
+from wearwire.tables import open_table
 from wearwire.wire.batch import Batch
+from wearwire.wire.frame import uses_lzma
 
 
 def test_a_replay_that_is_killed_or_terminated_resumes_exactly(mosquitto, tmp_path):
@@ -112,3 +114,16 @@ def test_a_bad_label_file_is_refused_before_anything_is_sent(tmp_path, text, cau
     (tmp_path / "labels.csv").write_text(text)
     result = invoke("label", tmp_path / "labels.csv", "--broker", f"mqtt://127.0.0.1:{free_port()}")
     assert (result.exit_code, cause in result.stderr) == (2, True), result.stderr
+
+
+@pytest.mark.parametrize(("codec", "share"), [("lzma", 1), ("plain", 0)])
+def test_a_replay_reports_its_share_of_lzma_and_keeps_its_bound(mosquitto, codec, share):
+    options = ["--broker", mosquitto.url, "--codec", codec, "--max-error", "mean_area=5"]
+    with (worker := Receipter()).at(mosquitto):
+        result = invoke_json("replay", "breast-cancer", *options)
+    assert result["lzma_share"] == share
+    assert {uses_lzma(frame) for frame in worker.frames.values()} == {share}
+    [sent], exact = worker.readings().values(), open_table("breast-cancer").read()
+    assert sent.schema["mean_area"].max_error == 5
+    assert 4 < abs(sent["mean_area"] - exact["mean_area"]).max() <= 5
+    assert sent["mean_radius"].tolist() == exact["mean_radius"].tolist()

@@ -8,13 +8,15 @@ import pytest
 from hypothesis import given, settings
 
 from tests.support import invoke, invoke_json, real_data
+from tests.wire.recordings import cut, ecg
 from tests.wire.samples import batch_of, batches, signals
 from wearwire.replay.sweep import Stream, sample, sweep, wire_bytes
 from wearwire.replay.sweep_codecs import Codec, Compressor, codecs
 from wearwire.wire import topics
 from wearwire.wire.csv_size import to_csv
 from wearwire.wire.errors import WearwireError
-from wearwire.wire.frame import encode
+from wearwire.wire.frame import encode, encode_schema
+from wearwire.wire.learning import encode_stream
 from wearwire.wire.limits import MAX_ROWS
 
 CODECS = codecs(signals(64))
@@ -112,6 +114,8 @@ def test_the_command_prints_a_table_draws_a_plot_and_says_what_it_left_out(vital
         ("--batch-rows", "0", "number of rows"),
         ("--codec", "gzip", "choose from wearwire"),
         ("--plot", "sweep.doc", ".png"),
+        ("--max-error", "seconds=x", "--max-error"),
+        ("--codec", "sz3", "not available"),
         ("--rate", "nan", "--rate"),
     ],
 )
@@ -125,3 +129,40 @@ def test_frames_of_the_eeg_are_under_half_of_xz():
     options = ["--batch-rows", 64, "--codec", "wearwire", "--codec", "xz-csv"]
     ours, xz = invoke_json("compress", real_data("eeg_eye_state.arff"), *options)["results"]
     assert xz["bytes_per_row"] > 2.1 * ours["bytes_per_row"]
+
+
+def test_codebooks_are_counted_as_a_device_would_send_them():
+    whole = ecg(7200)
+    frames, schemas = encode_stream(cut(whole, 360))
+    once = [encode_schema(schema) for schema in schemas.values() if schema.codebook]
+    ours, flac, forced, plain = measure(whole, 360, ["wearwire", "flac", "lzma", "plain"])
+    assert once
+    assert ours.bytes_per_row == pytest.approx(sum(map(len, [*frames, *once])) / 7200)
+    assert ours.bits_per_sample < flac.bits_per_sample < 8
+    assert (forced.lzma_share, plain.lzma_share, flac.lzma_share) == (1, 0, None)
+
+
+def test_a_bounded_error_is_measured_about_the_mean():
+    exact = ecg(3600)
+    stream = Stream(exact, 0.025)
+    names = [name for name in ("wearwire", "flac", "pcodec", "sz3") if name in stream.codecs]
+    ours, *peers = sweep([stream], [3600], names)
+    errors = [(stream.data[name] - exact[name], exact[name].std()) for name in ("I", "II")]
+    assert ours.prd == pytest.approx(np.mean([100 * np.mean(e**2) ** 0.5 / s for e, s in errors]))
+    assert ours.max_error == max(np.abs(error).max() for error, _ in errors)
+    assert all(0.02 < result.max_error <= 0.025 + 1e-12 for result in (ours, *peers))
+
+
+def test_the_command_shows_what_an_error_does_to_a_model(tmp_path):
+    invoke_json("train", "breast-cancer", "--method", "naive-bayes", "--out", tmp_path / "model")
+    options = ["--codec", "wearwire", "--batch-rows", 64, "--model", tmp_path / "model"]
+    fine, coarse = (
+        invoke_json("compress", "breast-cancer", *options, "--max-error", bound)["model"]
+        for bound in ("mean_area=0.5", 10)
+    )
+    assert fine["examples"] == coarse["examples"] == 569
+    assert fine["classes_changed"] == 0 < coarse["classes_changed"]
+    assert coarse["auc_rounded"] < coarse["auc_exact"] == fine["auc_exact"]
+    text = invoke("compress", "breast-cancer", *options, "--max-error", 10).stdout
+    assert "PRD" in text
+    assert "classes changed" in text

@@ -49,8 +49,8 @@ def marked(gaps, count, length):
     return [(cell in listed) != (2 * count > length) for cell in range(length)]
 
 
-def decode(frame, kinds):
-    """Each column's cells as signed 64-bit patterns, the texts, and each column's fields."""
+def opened(frame, kinds):
+    """The rows, the texts, and the rest of the body."""
     assert zlib.crc32(frame[:-4]) == int.from_bytes(frame[-4:], "little")
     _, rest = varint(frame[5:-4])
     rows, body = varint(rest[6:])
@@ -63,10 +63,20 @@ def decode(frame, kinds):
     if "text" in kinds:
         length, body = varint(body)
         texts, body = [text.decode() for text in body[:length].split(b"\xff")[:-1]], body[length:]
+    return rows, texts, body
+
+
+def decode(frame, kinds):
+    """Each column's cells as signed 64-bit patterns, the texts, and each column's fields."""
+    rows, texts, body = opened(frame, kinds)
     if frame[0] < 0x12:
         cells = struct.unpack(f"<{rows * len(kinds)}q", body)
         return [list(cells[at :: len(kinds)]) for at in range(len(kinds))], texts, []
+    columns, fields = unpack(body, kinds, rows)
+    return columns, texts, fields
 
+
+def unpack(body, kinds, rows):
     streams = Streams(body)
     table = [streams.read(code, len(kinds)) for code in streams.read(2, 19)]
     fields = [dict(zip(FIELDS, column, strict=False)) for column in zip(*table, strict=True)]
@@ -83,7 +93,7 @@ def decode(frame, kinds):
         series = to_series(f, parts, series)
         columns.append(to_cells(series, f, parts, kind == "number", rows))
         f["corrections"] = any(parts["corrections"])
-    return columns, texts, fields
+    return columns, fields
 
 
 def assert_every_step(fields):
