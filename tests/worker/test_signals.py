@@ -30,7 +30,7 @@ def exported(rig, what="readings"):
 
 
 def test_a_lost_codebook_is_asked_for_and_windows_run_on_across_it(start, tmp_path):
-    whole = labelled(4000)
+    whole = labelled(3990)
     model = save_model(tmp_path / "model", whole, window=50, stride=25)
     rig = start(model=tmp_path / "model")
     frames, schemas = encode_stream(cut(whole, 190))
