@@ -1,6 +1,7 @@
 """Labelled examples, with what a split needs to know about each."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -8,7 +9,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from wearwire.features.inputs import Floats, Indices, Inputs
+from wearwire.features.cutting import SAMPLE_ROWS, Span, spread
+from wearwire.features.extractor import Extractor
+from wearwire.features.inputs import Floats, Indices, Inputs, extremes_of
+from wearwire.features.readings import who_of
 from wearwire.models.subjects import implied_subject
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError
@@ -17,6 +21,8 @@ from wearwire.wire.schema import Role, Schema
 
 # Overlapping windows repeat each reading many times. Past 512 MB they are thinned.
 MAX_WINDOW_CELLS = 1 << 27
+# Rows with a history are thinned past 1 GB.
+MAX_HISTORY_CELLS = 1 << 28
 # The key of `Schema.read_as` under which `by_subject` leaves its finding: a column's name, or None.
 IMPLIED = "implied_subject"
 NAMED_ROLES = (Role.LABEL, Role.SUBJECT, Role.RUN, Role.TIME)
@@ -24,10 +30,11 @@ NAMED_ROLES = (Role.LABEL, Role.SUBJECT, Role.RUN, Role.TIME)
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """`y` indexes `classes`, and `rows` holds each example's last row in `by_subject(batch)`.
+    """`y` indexes `classes`, and `rows` holds each example's labelled row in `by_subject(batch)`.
 
     `subjects` and `runs` are whole-number codes. `read_as` is what a model of these examples
-    remembers of how they were read.
+    remembers of how they were read. With a horizon, `known` holds the row whose label settled each
+    target, and `known_after` the seconds until then: for a positive one, until its episode began.
     """
 
     inputs: Inputs
@@ -41,71 +48,76 @@ class Dataset:
     runs: Indices | None = None
     notes: tuple[str, ...] = ()
     read_as: dict[str, Any] = field(default_factory=dict)
+    known: Indices | None = None
+    known_after: Floats | None = None
 
     @classmethod
-    def of(cls, batch: Batch, window: int | None = None, stride: int | None = None) -> Self:
-        """The batch's labelled rows, or the windows that end at one.
+    def of(cls, batch: Batch, window: Span | None = None, stride: Span | None = None) -> Self:
+        """The examples of the batch's labelled rows.
 
-        This is the only route from rows to examples. `window` and `stride` default to the data
-        options that the rows were read with.
+        This and `of_subjects` are the only routes from rows to examples. `window` and `stride`
+        default to the data options that the rows were read with.
         """
         batch = by_subject(batch)
-        schema, options = batch.schema, batch.schema.read_as
-        y, classes, positive = _labels(batch)
-        if window is None:
-            window, stride = options.get("window"), stride or options.get("stride")
-        inputs = Inputs.of(batch, window, stride)
-        rules, missing = _missing_codes(inputs.names, options.get("missing", ()))
-        inputs = replace(inputs, missing=missing)
-        rows, notes = inputs.ends(batch)[0], subject_notes(schema)
-        if window and not len(rows):
-            raise DataError(f"no unbroken stretch has {window:,} rows: give a smaller --window")
-        if window and _sparse(y >= 0, inputs.stride):
+        return cls._of(lambda: [batch], batch, _inputs(batch, window, stride), stride)
+
+    @classmethod
+    def of_subjects(cls, read: Callable[[], Iterable[Batch]], subjects: int) -> Self:
+        """Like `of`, for recordings too long to hold at once. `read` gives a subject at a time."""
+        samples, extremes = [], {}
+        for batch in read():
+            rows = spread(len(batch), max(SAMPLE_ROWS // subjects, 4096), parts=2)
+            samples.append(batch.take(np.arange(len(batch))[rows]))
+            for name, *ends in extremes_of(batch):
+                extremes[name] = min(ends := [*ends, *extremes.get(name, ())]), max(ends)
+        sample = Batch.concat(samples)
+        inputs = _inputs(sample, None, None)
+        inputs = replace(inputs, extremes=tuple((n, *ends) for n, ends in extremes.items()))
+        return cls._of(read, sample, inputs, None)
+
+    @classmethod
+    def _of(
+        cls, read: Callable[[], Iterable[Batch]], sample: Batch, inputs: Inputs, stride: Span | None
+    ) -> Self:
+        schema, options = sample.schema, sample.schema.read_as
+        (y, classes, positive), notes, trained = _labels(sample), subject_notes(schema), inputs
+        if inputs.horizon and positive is None:
+            raise DataError("--horizon needs episodes: name their class with --positive")
+        if sparse := inputs.window and not inputs.events and _sparse(y >= 0, inputs.stride):
             # A label may fall on any row, so by default a model scores the window of every row.
-            rows = replace(inputs, stride=1).ends(batch)[0]
-            inputs = replace(inputs, stride=stride or 1)
-            notes.append(_sparse_note(y, rows, inputs))
-        rows = rows[y[rows] >= 0]
-        if not len(rows):
-            early = f" after a stretch's first {window - 1:,} rows" if window else ""
-            raise DataError(
-                f"the label column {schema.named(Role.LABEL)!r} has no value to learn from{early}"
-            )
-        every = -(-len(rows) * int(np.prod(inputs.shape)) // MAX_WINDOW_CELLS)
-        if window and every > 1:
-            notes.append(f"To bound memory, one in {every} of the {len(rows):,} windows is used.")
-            rows = rows[::every]
-
-        def codes(role: Role) -> Indices | None:
-            if (name := schema.named(role)) is None:
-                return None
-            found = batch.levels(name)[1][rows]
+            timed = inputs.timed and replace(inputs.timed, stride=0.0)
+            trained = replace(inputs, stride=1, timed=timed)
+            inputs = inputs if stride or options.get("stride") else trained
+        found, counts = _labelled_examples(read(), trained)
+        _check_some(schema, inputs, found["y"], counts)
+        if sparse:
+            notes.append(_sparse_note(counts["labelled"], len(found["y"]), inputs))
+        most = MAX_WINDOW_CELLS if inputs.window else MAX_HISTORY_CELLS
+        every = -(-len(found["y"]) * int(np.prod(inputs.shape)) // most)
+        if inputs.overlap and every > 1:
+            what = f"{len(found['y']):,} {'windows' if inputs.window else 'rows'}"
+            notes.append(f"To bound memory, one in {every} of the {what} is used.")
+            found = {name: array[::every] for name, array in found.items()}
+        for codes in (found[name] for name in ("subjects", "runs") if name in found):
             # Rows that name nobody are not known to belong together.
-            found[found < 0] = found.max() + 1 + np.arange(np.count_nonzero(found < 0))
-            return found
+            codes[codes < 0] = codes.max() + 1 + np.arange(np.count_nonzero(codes < 0))
 
+        X, done, extractor = inputs.empty(len(found["y"])), 0, Extractor(trained)
+        for batch in read():
+            for part, _, _ in extractor.chunks(batch, only=found["rows"]):
+                X[done : (done := done + len(part))] = part
         roles = {role.value: schema.named(role) for role in NAMED_ROLES}
-        cells, seconds = inputs.cells(batch), batch.seconds()
-        return cls(
-            inputs,
-            inputs.cut(cells, rows) if window or len(rows) < len(cells) else cells,
-            y[rows],
-            classes,
-            positive,
-            rows,
-            codes(Role.SUBJECT),
-            None if seconds is None else seconds[rows],
-            codes(Role.RUN),
-            tuple(notes),
-            {**roles, "time_unit": options.get("time_unit"), "missing": rules},
-        )
+        rules = _missing_codes(inputs.names, options.get("missing", ()))[0]
+        read_as = {**roles, "time_unit": options.get("time_unit"), "missing": rules}
+        rest: dict[str, Any] = {"notes": tuple(notes), "read_as": read_as, **found}
+        return cls(inputs, X, classes=classes, positive=positive, **rest)
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, index: slice | NDArray[Any]) -> Self:
         """The examples that a slice, a mask or an array of positions selects."""
-        names = ("X", "y", "rows", "subjects", "seconds", "runs")
+        names = ("X", "y", "rows", "subjects", "seconds", "runs", "known", "known_after")
         arrays = {name: getattr(self, name) for name in names}
         return replace(self, **{name: a[index] for name, a in arrays.items() if a is not None})
 
@@ -148,6 +160,58 @@ def label_codes(
     return np.array([codes.get(text, unknown) for text in texts.tolist()], dtype=np.int64)
 
 
+def _inputs(batch: Batch, window: Span | None, stride: Span | None) -> Inputs:
+    schema, options = batch.schema, batch.schema.read_as
+    if window is None:
+        window, stride = options.get("window"), stride or options.get("stride")
+    history = options.get("history")
+    if history is None and options.get(IMPLIED) and not schema.named(Role.TIME):
+        # Nothing says that these visits are in order, and a replay does not keep them together.
+        history = False
+    missing = _missing_codes([c.name for c in schema.features], options.get("missing", ()))[1]
+    return Inputs.of(batch, window, stride, history, options.get("horizon"), missing)
+
+
+def _labelled_examples(
+    batches: Iterable[Batch], inputs: Inputs
+) -> tuple[dict[str, Any], Counter[str]]:
+    """A `Dataset`'s arrays other than `X`, and how many labelled rows and examples there are."""
+    extractor, parts, counts = Extractor(inputs), [], Counter[str]()
+    for batch in batches:
+        (y, _, positive), first, seconds = _labels(batch), extractor.seen, batch.seconds()
+        rows, found = extractor.skip(batch) - first, {}
+        counts.update(labelled=np.count_nonzero(y >= 0), examples=len(rows))
+        if inputs.horizon:
+            clock = np.full(len(y), np.nan) if seconds is None else seconds
+            y, known = inputs.horizon.targets(np.where(y < 0, y, y == positive), clock, who_of(batch))
+            y = np.where(y < 0, y, y == positive)
+            found = {"known": known + first, "known_after": clock[known] - clock}
+        found |= {"y": y} if seconds is None else {"y": y, "seconds": seconds}
+        for key, role in (("subjects", Role.SUBJECT), ("runs", Role.RUN)):
+            if (name := batch.schema.named(role)) is not None:
+                found[key] = batch.levels(name)[1]
+        rows = rows[y[rows] >= 0]
+        parts.append({name: array[rows] for name, array in found.items()} | {"rows": rows + first})
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, counts
+
+
+def _check_some(schema: Schema, inputs: Inputs, y: Indices, counts: Counter[str]) -> None:
+    if inputs.window and not counts["examples"]:
+        if inputs.events:
+            raise DataError("no event has a whole window after it: give a smaller --window")
+        raise DataError(f"no unbroken stretch has {inputs.window:,} rows: give a smaller --window")
+    if inputs.horizon and counts["labelled"] and len(np.unique(y)) < 2:
+        raise DataError(
+            f"--horizon is about {inputs.horizon.rows:,} rows, and there must be labelled rows "
+            "both with and without an episode that soon; a time in hours needs --time-unit h"
+        )
+    if not len(y):
+        early = f" after a stretch's first {inputs.window - 1:,} rows" if inputs.window else ""
+        raise DataError(
+            f"the label column {schema.named(Role.LABEL)!r} has no value to learn from{early}"
+        )
+
+
 def _labels(batch: Batch) -> tuple[Indices, tuple[str, ...], int | None]:
     """Each row's class (-1 without a label), the classes, and the positive one."""
     schema = batch.schema
@@ -165,8 +229,7 @@ def _sparse(labelled: NDArray[np.bool_], stride: int) -> bool:
     return bool(labelled.mean() <= 0.5 and labelled.sum() < runs * max(stride, 2))
 
 
-def _sparse_note(y: Indices, ends: Indices, inputs: Inputs) -> str:
-    labelled, used = np.count_nonzero(y >= 0), np.count_nonzero(y[ends] >= 0)
+def _sparse_note(labelled: int, used: int, inputs: Inputs) -> str:
     note = f"Labels are sparse, so each of {used:,} labelled rows ends a window"
     note += f", and the model scores {'every row' if inputs.stride == 1 else 'at --stride'}."
     early = f" {labelled - used:,} more come too early in a stretch to end one, and are left out."

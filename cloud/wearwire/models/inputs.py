@@ -8,16 +8,20 @@ from numpy.typing import NDArray
 
 from wearwire.features.encoding import OneHot, Standardize
 from wearwire.features.inputs import Floats, Indices, Inputs
-from wearwire.features.window_features import SubwindowFeatures, WindowFeatures, subwindow_features
-from wearwire.features.windows import features_per_channel
+from wearwire.features.window_features import SignalFeatures, SubwindowFeatures, WindowFeatures, subwindow_features
+from wearwire.features.windows import LEVELS, features_per_channel
 from wearwire.inference.steps import Chain, Step
 
 MAX_FIT_CELLS = 1 << 22
 MAX_ONE_HOT = 32
+# An event is at the same place in every window, so its shape is a row of so many features.
+SHAPE_POINTS = 32
 
 
 def flattening(inputs: Inputs) -> Step:
     """A window becomes a row of features, and a row stays as it is."""
+    if inputs.timed or inputs.events:
+        return Chain([_signal_features(inputs)])
     return Chain([WindowFeatures(_categorical(inputs))] if inputs.window else [])
 
 
@@ -42,7 +46,7 @@ def fit_scaling(inputs: Inputs, X: Floats, keep_missing: bool = False) -> Step:
 def fit_subwindows(inputs: Inputs, X: Floats) -> tuple[Step, tuple[int, int] | None]:
     """A sequence before the scaled row, where there are signals, and its (steps, channels)."""
     signals = np.flatnonzero(~_categorical(inputs))
-    if inputs.window is None or not len(signals):
+    if X.ndim == 2 or not len(signals):
         return fit_scaling(inputs, X), None
     sample = subwindow_features(X[:: 1 + X.size // MAX_FIT_CELLS], signals)
     _, steps, channels = sample.shape
@@ -52,12 +56,41 @@ def fit_subwindows(inputs: Inputs, X: Floats) -> tuple[Step, tuple[int, int] | N
 
 
 def flat_sources(inputs: Inputs) -> Indices:
-    """The input behind each column that `flattening` makes."""
-    words = _categorical(inputs)
+    """The source behind each column that `flattening` makes, in `inputs.source_names`."""
+    if inputs.timed or inputs.events:
+        step = _signal_features(inputs)
+        signals = np.repeat(inputs.sources[step.bounds[:, 0]], step.widths)
+        return np.concatenate([signals, inputs.sources[step.others]])
     if inputs.window is None:
-        return np.arange(len(words))
+        return inputs.sources
+    words = _categorical(inputs)
     channels = np.repeat(np.flatnonzero(~words), features_per_channel(inputs.window))
     return np.concatenate([channels, np.flatnonzero(words)])
+
+
+def flat_categories(inputs: Inputs) -> tuple[tuple[str, ...] | None, ...]:
+    """The categories of each column that `flattening` makes, None for numbers."""
+    return tuple((*inputs.categories, None)[source] for source in flat_sources(inputs))
+
+
+def rhythm_columns(inputs: Inputs) -> Indices:
+    """The columns of `flattening` that hold variances and band powers."""
+    if inputs.timed or inputs.events:
+        step = _signal_features(inputs)
+        lengths, widths = np.diff(step.bounds)[:, 0].tolist(), step.widths
+    else:
+        lengths = [inputs.window] * len(inputs.numeric) if inputs.window else []
+        widths = list(map(features_per_channel, lengths))
+    starts = np.cumsum([0, *widths]).tolist()
+    own = zip(starts, map(features_per_channel, lengths), strict=False)
+    return np.array([at + k for at, size in own for k in range(len(LEVELS), size)], dtype=np.intp)
+
+
+def _signal_features(inputs: Inputs) -> SignalFeatures:
+    bounds = [(b.columns.start, b.columns.stop) for b in inputs.layout if b.is_signal]
+    others = [b.columns.start for b in inputs.layout if not b.is_signal]
+    points = SHAPE_POINTS if inputs.events else 0
+    return SignalFeatures(np.array(bounds, np.intp).reshape(-1, 2), np.array(others, np.intp), points)
 
 
 def _categorical(inputs: Inputs) -> NDArray[np.bool_]:
@@ -66,10 +99,11 @@ def _categorical(inputs: Inputs) -> NDArray[np.bool_]:
 
 def _fit_one_hot(inputs: Inputs, X: Floats, keep_missing: bool) -> OneHot:
     sources = flat_sources(inputs)
-    words = _categorical(inputs)[sources]
+    words = np.array([known is not None for known in flat_categories(inputs)])
     columns, codes = np.flatnonzero(~words).tolist(), []
+    latest = inputs.latest(X) if words.any() else X
     for column in np.flatnonzero(words).tolist():
-        cells = X[:, column] if X.ndim == 2 else X[:, -1, sources[column]]
+        cells = latest[:, sources[column]]
         counts = np.bincount(cells[~np.isnan(cells)].astype(np.intp), minlength=1)
         kept = np.argsort(-counts, kind="stable")[:MAX_ONE_HOT]
         kept = np.sort(kept[: max(1, np.count_nonzero(counts))])

@@ -80,7 +80,7 @@ def _choose(data: Dataset, layout: _Layout, seed: int) -> Split:
 
 
 def _candidates(data: Dataset, layout: _Layout, rng: np.random.Generator) -> Iterator[Split]:
-    y, window = np.asarray(data.y, dtype=np.intp), data.inputs.window
+    y, window = np.asarray(data.y, dtype=np.intp), data.inputs.overlap or data.known is not None
     preface, copies = "", None if window else copy_groups(data.X)
     if data.subjects is not None:
         codes = data.subjects - data.subjects.min()
@@ -98,7 +98,8 @@ def _candidates(data: Dataset, layout: _Layout, rng: np.random.Generator) -> Ite
         yield Split("time", reason, _purged(data, _forward(data, layout), copies))
         preface = "A class comes too late for training on the past alone. "
     if window or timed:
-        cause = "Windows come from a recording" if window else "Rows have a time"
+        cause = "Rows have a time" if timed else "Rows follow each other in time"
+        cause = "Windows come from a recording" if data.inputs.window else cause
     elif correlation := neighbour_correlation(data.X, y):
         cause = f"Neighbouring rows of one class are alike (correlation {correlation:.2f})"
     else:
@@ -185,8 +186,8 @@ def _forward(data: Dataset, layout: _Layout) -> list[Fold]:
     rows = len(data.y)
     moments = np.flatnonzero(np.r_[True, data.seconds[1:] != data.seconds[:-1], True])
     all_seen = max(int(np.argmax(data.y == c)) for c in np.flatnonzero(np.bincount(data.y)))
-    apart = np.abs(data.rows[all_seen + 1 :] - data.rows[all_seen])
-    overlap = np.count_nonzero(apart < (data.inputs.window or 0))
+    apart = data.rows[all_seen + 1 :] - _last_rows(data)[all_seen]
+    overlap = np.count_nonzero((data.rows[all_seen + 1 :] > data.rows[all_seen]) & (apart < _gap(data)))
     moments = moments[moments > all_seen + overlap]
     if len(moments) < 2:
         return []
@@ -198,15 +199,27 @@ def _forward(data: Dataset, layout: _Layout) -> list[Fold]:
 
 
 def _purged(data: Dataset, folds: list[Fold], copies: Index | None) -> list[Fold]:
-    """Drops training rows that overlap a test window or copy a test row."""
+    """Drops training rows that copy a test row, or whose readings or horizon overlap a test row's."""
     kept, classes = [], np.count_nonzero(np.bincount(data.y))
     for train, test in folds:
-        if window := data.inputs.window:
-            ends, own = np.sort(data.rows[test]), data.rows[train]
-            clear = ends.searchsorted(own - window, "right") == ends.searchsorted(own + window)
-            train = train[clear]
+        if gap := _gap(data):
+            # Another subject's rows overlap nothing, however near they are in the table.
+            apart = 0 if data.subjects is None else gap * np.cumsum(np.diff(data.subjects, prepend=0) != 0)
+            first, last = data.rows + apart, _last_rows(data) + apart
+            ordered = test[np.argsort(first[test], kind="stable")]
+            reached = np.append(-np.inf, np.maximum.accumulate(last[ordered]))
+            train = train[reached[first[ordered].searchsorted(last[train] + gap)] + gap <= first[train]]
         if copies is not None:
             train = train[~np.isin(copies[train], copies[test])]
         if np.count_nonzero(np.bincount(data.y[train])) == classes:
             kept.append((train, test))
     return kept
+
+
+def _gap(data: Dataset) -> int:
+    """How many rows apart two examples, and their horizons, must be to share nothing."""
+    return data.inputs.overlap or int(data.known is not None)
+
+
+def _last_rows(data: Dataset) -> NDArray[np.integer]:
+    return data.rows if data.known is None else data.known

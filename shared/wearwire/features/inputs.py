@@ -1,44 +1,45 @@
 """What a model reads, and the one place where readings become its examples."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from wearwire.features.windows import stretch_lengths, usual_gap
+from wearwire.features.cutting import Span, choose_cutting, choose_horizon, spread
+from wearwire.features.events import Events
+from wearwire.features.extractor import Examples, Extractor
+from wearwire.features.history import LONGER, History
+from wearwire.features.layout import LAST, SAMPLES, Block
+from wearwire.features.readings import CHUNK_CELLS, PACE_ROWS, Floats, Indices, Readings, has_bare_time
+from wearwire.features.rows import Rows, RowWindows
+from wearwire.features.targets import Horizon
+from wearwire.features.timed import TimedWindows
 from wearwire.wire.batch import Batch
 from wearwire.wire.classes import Categories, as_number, meanings
 from wearwire.wire.errors import DataError, ModelMismatch
 from wearwire.wire.limits import MAX_ROWS
 from wearwire.wire.names import find_name
-from wearwire.wire.schema import Kind, Schema
+from wearwire.wire.schema import Kind, Role, Schema
 from wearwire.wire.spelling import beyond_range, hides_a_value, is_gap, read_number, unit_key
 
-Floats = NDArray[np.floating[Any]]
-Indices = NDArray[np.integer[Any]]
+__all__ = ["CHUNK_CELLS", "Examples", "Floats", "Indices", "Inputs"]
 
 MAX_CATEGORIES = 1_000
-CHUNK_CELLS = 1 << 20
 WORDS = (Kind.CATEGORY, Kind.TEXT)
-
-
-class Examples(NamedTuple):
-    """`X` is (n, columns), or (n, window, columns) in float32. A category is its index, and NaN
-    stands for a missing cell, an infinity or an unseen category. `rows` holds the batch row that
-    ends each example. `position` counts the rows of the last unbroken stretch (0 with no window).
-    """
-
-    X: Floats
-    rows: Indices
-    position: int
+# What reasons call the source of the intervals between events.
+EVENT_TIMING = "timing of events"
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """A model's columns, found by name in any schema, and how they are cut into windows.
+    """A model's columns, found by name in any schema, and how they are cut into examples.
+
+    An example is a row, a row's `history`, a window of `window` rows, a `timed` window, or a window
+    around one of the `events`. For the last two, `window` and `stride` are the usual rows in a
+    window and between two. `max_gap` and `slack` say where a stream breaks, as for `join`. With a
+    `horizon`, the target is an episode to come.
 
     `missing` holds each (column, number) that stands for a missing cell. `extremes` holds each
     numeric column's lowest and highest value in training, which `Low` and `High` are read as.
@@ -53,38 +54,98 @@ class Inputs:
     missing: tuple[tuple[str, float], ...] = ()
     extremes: tuple[tuple[str, float, float], ...] = field(default=(), compare=False)
     units: tuple[tuple[str, str], ...] = field(default=(), compare=False)
+    slack: float | None = None
+    history: History | None = None
+    timed: TimedWindows | None = None
+    events: Events | None = None
+    horizon: Horizon | None = None
 
     def __post_init__(self) -> None:
         if not self.names:
             raise DataError("no column is left to learn from: `wearwire inspect` shows each role")
         if self.window is not None and not 1 <= self.window <= MAX_ROWS:
             raise DataError(f"--window is 1 to {MAX_ROWS:,} rows, not {self.window:,}")
-        if (self.window or 1) * len(self.names) > CHUNK_CELLS:
+        if np.prod(self.shape) > CHUNK_CELLS and isinstance(self.cutter, RowWindows):
             most = CHUNK_CELLS // len(self.names)
             raise DataError(f"--window is at most {most:,} rows with {len(self.names):,} columns")
         if self.stride < 1:
             raise DataError(f"--stride is at least 1, not {self.stride}")
 
     @classmethod
-    def of(cls, batch: Batch, window: int | None = None, stride: int | None = None) -> Self:
-        """The batch's features. Windows overlap by three quarters unless `stride` is given."""
+    def of(
+        cls,
+        batch: Batch,
+        window: Span | None = None,
+        stride: Span | None = None,
+        history: bool | None = None,
+        horizon: Span | None = None,
+        missing: tuple[tuple[str, float], ...] = (),
+    ) -> Self:
+        """The features of a batch that has each subject's rows together, cut as the options say.
+
+        Windows overlap by three quarters unless `stride` is given. With no window, `history` is on
+        by default where there are subjects over time.
+        """
         features = batch.schema.features
         names = tuple(column.name for column in features)
         categories = tuple(_commonest(batch, c.name) if c.kind in WORDS else None for c in features)
-        numeric = (c.name for c in features if c.kind not in WORDS)
-        extremes = tuple((name, *ends) for name in numeric if (ends := _extremes(batch, name)))
         units = tuple((column.name, column.unit) for column in features if column.unit)
-        if window is None:
-            if stride not in (None, 1):
-                raise DataError("--stride needs --window")
-            return cls(names, categories, extremes=extremes, units=units)
-        stride = max(1, window // 4) if stride is None else stride
-        return cls(names, categories, window, stride, usual_gap(batch), (), extremes, units)
+        rows = cls(names, categories, missing=missing, extremes=extremes_of(batch), units=units)
+        ordered = any(map(batch.schema.named, (Role.SUBJECT, Role.TIME, Role.EVENT)))
+        if window is None and not (ordered or stride or history or horizon):
+            return rows
+        sample = rows.readings(batch.take(spread(len(batch))))
+        cutting = choose_cutting(sample, batch.schema, rows.numeric, window, stride, history)
+        return replace(rows, **cutting, horizon=choose_horizon(sample, horizon) if horizon else None)
+
+    @cached_property
+    def cutter(self) -> Rows | RowWindows | History | TimedWindows | Events:
+        counted = Rows() if self.window is None else RowWindows(self.window, self.stride)
+        return self.events or self.timed or self.history or counted
+
+    @cached_property
+    def layout(self) -> list[Block]:
+        """What each part of an example holds. With `history`, the row's own columns come first."""
+        return self.cutter.layout(len(self.names))
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one example, which is flat unless it is a window of so many rows."""
+        if isinstance(self.cutter, RowWindows):
+            return self.cutter.reach, len(self.names)
+        return (self.layout[-1].columns.stop,)
+
+    @cached_property
+    def sources(self) -> Indices:
+        """For each place on an example's last axis, the index of its source."""
+        if len(self.shape) > 1:
+            return np.arange(len(self.names))
+        sizes = [block.columns.stop - block.columns.start for block in self.layout]
+        return np.repeat([block.source for block in self.layout], sizes)
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        """The shape of one example."""
-        return (len(self.names),) if self.window is None else (self.window, len(self.names))
+    def source_names(self) -> tuple[str, ...]:
+        return (*self.names, EVENT_TIMING) if self.events else self.names
+
+    @property
+    def numeric(self) -> list[int]:
+        return [at for at, known in enumerate(self.categories) if known is None]
+
+    @property
+    def tail_rows(self) -> int:
+        """The most earlier readings that a new one's examples depend on."""
+        return self.cutter.reach and self.cutter.reach + PACE_ROWS
+
+    @property
+    def overlap(self) -> int:
+        """Examples that are fewer rows apart than this share much of what they read."""
+        return self.window or (LONGER if self.history else 0)
+
+    def latest(self, X: Floats) -> Floats:
+        """(n, inputs): each input's last value in these examples, as it was measured."""
+        flat = X.reshape(len(X), int(np.prod(self.shape)))
+        own = (block for block in self.layout if block.kind in (LAST, SAMPLES))
+        return np.column_stack([flat[:, block.columns][:, -1] for block in own])
 
     def check(self, batch: Batch) -> None:
         """Raise ModelMismatch unless readings like these can be scored.
@@ -136,45 +197,33 @@ class Inputs:
             more = f" and {len(absent) - 5} more" * (len(absent) > 5)
             listed = ", ".join(map(repr, absent[:5]))
             raise ModelMismatch(f"the data lacks columns that the model reads: {listed}{more}")
+        if self.events and schema.named(Role.EVENT) is None:
+            raise ModelMismatch("the model scores events, and the data marks none; try --detect qrs")
         for name, unit in self.units:
             given = schema[found[name] or name].unit
             if given and unit_key(given) != unit_key(unit):
                 raise ModelMismatch(f"the model reads {name!r} in {unit}, but it is in {given}")
         return [name for name in found.values() if name is not None]
 
-    def examples(self, batch: Batch, position: int = 0, skip: int = 0) -> Examples:
-        """The examples that end at row `skip` or later.
+    def examples(self, batch: Batch) -> Examples:
+        """The examples of a whole table. An `Extractor` gives the same from any chunks of it."""
+        if not self.tail_rows:
+            return Examples(self.cells(batch), np.arange(len(batch)), np.arange(len(batch)))
+        return Extractor(self).push(batch)
 
-        `position` is how many rows of its stretch came before the batch's first row. To go on
-        from an earlier call, put its last min(position, window) rows before the new ones and skip
-        them: the windows are then those of one call on the whole recording.
-        """
-        rows, position = self.ends(batch, position, skip)
-        cells = self.cells(batch)
-        return Examples(self.cut(cells, rows) if self.window else cells[skip:], rows, position)
+    def readings(self, batch: Batch, first_row: int = 0) -> Readings:
+        readings = Readings.of(batch, self.cells(batch), first_row)
+        if self.history and self.history.bare_time != has_bare_time(batch.schema):
+            return readings._replace(seconds=np.full(len(batch), np.nan))
+        return readings
 
-    def chunks(self, batch: Batch) -> Iterator[tuple[Floats, Indices]]:
-        """All of `examples(batch)` as (X, rows), a few megabytes at a time."""
-        rows, cells = self.ends(batch)[0], self.cells(batch)
-        size = max(1, CHUNK_CELLS // int(np.prod(self.shape)))
-        for start in range(0, len(rows), size):
-            part = rows[start : start + size]
-            yield self.cut(cells, part), part
-
-    def ends(self, batch: Batch, position: int = 0, skip: int = 0) -> tuple[Indices, int]:
-        """The `rows` and `position` of `examples`, without making them."""
-        if self.window is None:
-            return np.arange(skip, len(batch)), 0
-        lengths = stretch_lengths(batch, self.max_gap, position)
-        rows = np.flatnonzero(
-            (lengths >= self.window) & ((lengths - self.window) % self.stride == 0)
-        )
-        last = int(lengths[-1]) if len(lengths) else position
-        return rows[rows >= max(skip, self.window - 1)], last
+    def empty(self, examples: int) -> Floats:
+        """Room for so many examples. Only plain rows keep float64."""
+        return np.empty((examples, *self.shape), np.float32 if self.tail_rows else np.float64)
 
     def cells(self, batch: Batch) -> Floats:
         """The model's columns as one (rows, columns) matrix."""
-        cells = np.empty((len(batch), len(self.names)), np.float32 if self.window else np.float64)
+        cells = np.empty((len(batch), len(self.names)), np.float32 if self.tail_rows else np.float64)
         columns, positions = batch.schema.columns, batch.schema.positions
         found = self.names if positions.keys() >= set(self.names) else self.found(batch.schema)
         with np.errstate(over="ignore"):
@@ -191,15 +240,6 @@ class Inputs:
                     cells[numbers == code, i] = np.nan
         cells[np.isinf(cells)] = np.nan
         return cells
-
-    def cut(self, cells: Floats, rows: Indices) -> Floats:
-        """The examples that end at these rows of `cells`."""
-        if self.window is None:
-            return cells[rows]
-        if not len(rows):
-            return np.empty((0, *self.shape), cells.dtype)
-        windows = np.lib.stride_tricks.sliding_window_view(cells, self.shape)[:, 0]
-        return windows[rows - (self.window - 1)]
 
     @cached_property
     def _missing_codes(self) -> dict[str, list[float]]:
@@ -240,10 +280,14 @@ def _commonest(batch: Batch, name: str) -> tuple[str, ...]:
     return tuple(words[i] for i in sorted(ranked[:MAX_CATEGORIES]))
 
 
-def _extremes(batch: Batch, name: str) -> tuple[float, float] | None:
-    numbers = batch.numbers(name)
-    finite = numbers[np.isfinite(numbers)]
-    return (float(finite.min()), float(finite.max())) if len(finite) else None
+def extremes_of(batch: Batch) -> tuple[tuple[str, float, float], ...]:
+    """Each numeric feature that has a value, with its lowest and highest."""
+    found = []
+    for name in (column.name for column in batch.schema.features if column.kind not in WORDS):
+        numbers = batch.numbers(name)
+        if len(finite := numbers[np.isfinite(numbers)]):
+            found.append((name, float(finite.min()), float(finite.max())))
+    return tuple(found)
 
 
 def _all_numbers(words: Sequence[str]) -> bool:

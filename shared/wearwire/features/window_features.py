@@ -36,6 +36,43 @@ class WindowFeatures:
 
 
 @dataclass(frozen=True, eq=False)
+class SignalFeatures:
+    """For flat examples: each signal's summaries and band powers, and then the `others` cells.
+
+    `bounds` has each signal's first column and the one after its last. With `points`, each also
+    gives its shape: the means of so many equal parts, less the mean of the whole.
+    """
+
+    bounds: Indices
+    others: Indices
+    points: int = 0
+
+    def __call__(self, X: Floats) -> Floats:
+        flat = np.empty((len(X), sum(self.widths) + len(self.others)), np.float32)
+        flat[:, sum(self.widths) :] = X[:, self.others]
+        stops = np.cumsum(self.widths).tolist()
+        for (low, high), width, stop in zip(self.bounds.tolist(), self.widths, stops, strict=True):
+            parts, size = min(self.points, high - low), max(1, BLOCK_CELLS // (high - low))
+            edges = np.arange(parts + 1) * (high - low) // max(parts, 1)
+            for start in range(0, len(X), size):
+                signal, own = X[start : start + size, low:high], flat[start : start + size]
+                summary = summarize(signal[..., None])[:, 0]
+                with np.errstate(over="ignore"):
+                    own[:, stop - width : stop - parts] = summary
+                    if parts:
+                        means = np.add.reduceat(signal, edges[:-1], 1, np.float64) / np.diff(edges)
+                        own[:, stop - parts : stop] = means - summary[:, :1]
+        flat[np.isinf(flat)] = np.nan
+        return flat
+
+    @property
+    def widths(self) -> list[int]:
+        """The features of each signal."""
+        lengths = np.diff(self.bounds)[:, 0].tolist()
+        return [features_per_channel(length) + min(self.points, length) for length in lengths]
+
+
+@dataclass(frozen=True, eq=False)
 class SubwindowFeatures:
     """The scaled `subwindow_features` laid flat, and then what `whole` makes of the window."""
 

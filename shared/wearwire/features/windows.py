@@ -1,4 +1,4 @@
-"""Where a recording breaks, and what a window of it looks like as a row of features."""
+"""What a window of a signal looks like as a row of features."""
 
 from functools import cache
 from typing import Any
@@ -6,50 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wearwire.wire.batch import Batch
-from wearwire.wire.schema import Role
-
 # Each channel's features: these, its log variance, and each band's log power over that variance.
 LEVELS = ("mean", "minimum", "maximum", "last", "trend")
 MAX_BANDS = 10
 SILENCE = 1e-30
-
-
-def usual_gap(batch: Batch) -> float | None:
-    """The longest step in time, in seconds, that is jitter or a dropped reading and no gap."""
-    seconds = batch.seconds()
-    if seconds is None:
-        return None
-    steps = np.diff(seconds)[~_changes(batch)]
-    steps = steps[steps > 0]
-    # A high quantile, since some sensors report at uneven times by design.
-    usual = float(np.quantile(steps, 0.9)) if len(steps) else batch.schema.period
-    return None if usual is None else 2.5 * usual
-
-
-def stretch_lengths(batch: Batch, max_gap: float | None, position: int) -> NDArray[np.int64]:
-    """For each row, the rows of its unbroken stretch so far, itself included.
-
-    A new subject, a new run, a step back in time and a gap each begin a stretch.
-    """
-    breaks, seconds = _changes(batch), batch.seconds()
-    if seconds is not None:
-        steps, unknown = np.diff(seconds), np.isnan(seconds)
-        breaks |= (steps < 0) | (steps > (max_gap or np.inf)) | (unknown[1:] != unknown[:-1])
-    rows = np.arange(len(batch), dtype=np.int64)
-    starts = np.full(len(batch), -position, dtype=np.int64)
-    starts[1:][breaks] = rows[1:][breaks]
-    return rows - np.maximum.accumulate(starts) + 1
-
-
-def _changes(batch: Batch) -> NDArray[np.bool_]:
-    """Whether the subject or the run differs between each row and the next."""
-    changes = np.zeros(max(0, len(batch) - 1), dtype=bool)
-    for role in (Role.SUBJECT, Role.RUN):
-        if (name := batch.schema.named(role)) is not None:
-            values, missing = batch[name], batch.missing(name)
-            changes |= (values[1:] != values[:-1]) & ~(missing[1:] & missing[:-1])
-    return changes
 
 
 @cache

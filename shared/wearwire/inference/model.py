@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wearwire.features.extractor import Extractor
 from wearwire.features.inputs import CHUNK_CELLS, Floats, Inputs
 from wearwire.inference.alerts import AlertOption, AlertPolicy, within
 from wearwire.inference.calibration import Calibration
@@ -62,7 +63,7 @@ class Model:
         """Probabilities for each row of a whole table. A row that ends no window gets NaN."""
         self.inputs.check_values(batch)
         proba = np.full((len(batch), len(self.classes)), np.nan)
-        for X, rows in self.inputs.chunks(batch):
+        for X, rows, _ in Extractor(self.inputs).chunks(batch):
             proba[rows] = self.predict_proba(X)
         return proba
 

@@ -13,7 +13,7 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from wearwire.features import encoding, imputation, inputs, window_features
+from wearwire.features import encoding, events, history, imputation, inputs, targets, timed, window_features
 from wearwire.inference import (
     alerts,
     calibration,
@@ -34,10 +34,15 @@ VERSION = 2
 TYPES: dict[str, type] = {
     "model": model.Model,
     "inputs": inputs.Inputs,
+    "history": history.History,
+    "timed-windows": timed.TimedWindows,
+    "events": events.Events,
+    "horizon": targets.Horizon,
     "calibration": calibration.Calibration,
     "alert-policy": alerts.AlertPolicy,
     "alert-option": alerts.AlertOption,
     "window-features": window_features.WindowFeatures,
+    "signal-features": window_features.SignalFeatures,
     "subwindow-features": window_features.SubwindowFeatures,
     "one-hot": encoding.OneHot,
     "standardize": encoding.Standardize,

@@ -11,11 +11,10 @@ import numpy as np
 from wearwire.estimators.calibration import fit_calibration
 from wearwire.estimators.folds import stratified_sample
 from wearwire.features.inputs import Floats, Indices, Inputs
-from wearwire.features.windows import LEVELS, features_per_channel
 from wearwire.inference.steps import Blend, Chain, Select, Step, safe_log, softmax
 from wearwire.models import methods
 from wearwire.models.blend import fit_weights
-from wearwire.models.inputs import flat_sources, flattening
+from wearwire.models.inputs import flat_categories, flattening, rhythm_columns
 from wearwire.models.methods import Fitted, TrainingTask
 from wearwire.models.methods.fitting import folds_needed
 from wearwire.wire.errors import DataError
@@ -74,7 +73,7 @@ CANDIDATES = (
 def fit(task: TrainingTask) -> Fitted:
     if task.settings:
         raise DataError(f"--set {min(task.settings)}: auto has no settings; give it a --budget")
-    flatten, rhythm = flattening(task.data.inputs), _rhythm_columns(task.data.inputs)
+    flatten, rhythm = flattening(task.data.inputs), rhythm_columns(task.data.inputs)
     X = flatten(task.data.X)
     flat, used = _flat_task(task, X)
     suited = [c for c in CANDIDATES if c.suits(*X.shape) and (len(rhythm) or not c.rhythm_only)]
@@ -121,7 +120,7 @@ def _flat_task(task: TrainingTask, X: Floats) -> tuple[TrainingTask, Indices]:
     folds = [(thinned(a, FOLD_LIMIT), thinned(b, FOLD_LIMIT)) for a, b in folds_needed(task)]
     in_folds = np.concatenate([side for fold in folds for side in fold])
     used = np.union1d(thinned(np.arange(len(X)), FIT_LIMIT), in_folds)
-    categories = tuple(data.inputs.categories[source] for source in flat_sources(data.inputs))
+    categories = flat_categories(data.inputs)
     inputs = Inputs(tuple(map(str, range(len(categories)))), categories)
     table = replace(data, inputs=inputs, X=X).take(used)
     folds = [(used.searchsorted(train), used.searchsorted(test)) for train, test in folds]
@@ -153,18 +152,10 @@ def _fit_member(candidate: Candidate, task: TrainingTask, rhythm: Indices, budge
     return Fitted(Chain([*front, predictor, calibration]), held_out, [trial])
 
 
-def _rhythm_columns(inputs: Inputs) -> Indices:
-    """Where summarized windows hold variances and band powers."""
-    if inputs.window is None:
-        return np.arange(0)
-    each = features_per_channel(inputs.window)
-    return np.flatnonzero(np.arange(each * inputs.categories.count(None)) % each >= len(LEVELS))
-
-
 def _evidence(task: TrainingTask, rows: int) -> int:
     """How many independent rows these out-of-fold rows are worth."""
     subjects = task.data.subjects
-    if subjects is None and task.data.inputs.window is None:
+    if subjects is None and not task.data.inputs.overlap:
         return rows
     groups = max(len(task.folds), 0 if subjects is None else len(np.unique(subjects)))
     return min(rows, GROUP_WORTH * groups)

@@ -1,0 +1,113 @@
+"""Readings in, examples out, whatever the size of the chunks that the readings come in."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from wearwire.features.readings import CHUNK_CELLS, Floats, Indices, Readings, Stretches, join
+from wearwire.wire.batch import Batch
+
+if TYPE_CHECKING:
+    from wearwire.features.inputs import Inputs
+
+
+class Examples(NamedTuple):
+    """`X` is (n, *inputs.shape). A category is its index, and NaN stands for a missing cell, an
+    infinity or an unseen category.
+
+    `rows` holds the reading that each example is of, and whose label it takes. `ready` holds the
+    reading that completed it, which is a later one only for an event.
+    """
+
+    X: Floats
+    rows: Indices
+    ready: Indices
+
+
+class Extracted(NamedTuple):
+    """`streams` says whose each example is, and `tails` is what each stream goes on from."""
+
+    examples: Examples
+    streams: Indices
+    stretches: Stretches
+    tails: list[Readings]
+
+
+def extract(inputs: "Inputs", tails: Sequence[Readings | None], new: Sequence[Readings]) -> Extracted:
+    """The examples that several streams' new readings complete, in one pass for all of them."""
+    stretches = join(tails, new, inputs.max_gap, inputs.slack)
+    rows, ready = inputs.cutter.ends(stretches)
+    X = inputs.cutter.cut(stretches, rows) if len(rows) else inputs.empty(0)
+    examples = Examples(X, stretches.readings.rows[rows], stretches.readings.rows[ready])
+    streams = stretches.stops.searchsorted(rows, "right")
+    return Extracted(examples, streams, stretches, stretches.tails(inputs.cutter.reach))
+
+
+def resume(inputs: "Inputs", earlier: Readings, position: int | None = None) -> Readings:
+    """A stream's tail, made again from its last `inputs.tail_rows` readings or more.
+
+    `position` is the length of the stretch that they end, which they may not reach back to the
+    start of. Only windows that are counted in rows, or that have no clock, depend on it.
+    """
+    (tail,) = join([None], [earlier], inputs.max_gap, inputs.slack).tails(inputs.cutter.reach)
+    if position is None or not inputs.window:
+        return tail
+    lengths = position - np.arange(len(tail.rows))[::-1]
+    if not position:
+        # What follows begins a stretch, as it would for another subject.
+        tail.who[-1] = ~tail.who[-1]
+    return tail._replace(lengths=np.maximum(lengths, 1))
+
+
+class Extractor:
+    """One stream's examples, from its readings as they come. Rows are numbered from the first.
+
+    >>> from wearwire.features.inputs import Inputs
+    >>> from wearwire.tables import open_table
+    >>> rows = open_table("breast-cancer").read()
+    >>> extractor = Extractor(Inputs.of(rows, window=4, stride=2))
+    >>> [extractor.push(rows.take(slice(at, at + 3))).rows.tolist() for at in (0, 3, 6)]
+    [[], [3, 5], [7]]
+    """
+
+    def __init__(self, inputs: "Inputs") -> None:
+        self.inputs, self.seen = inputs, 0
+        self.tail: Readings | None = None
+
+    def push(self, batch: Batch, only: Indices | None = None) -> Examples:
+        """The examples that these readings complete, or those of them whose rows are in `only`."""
+        parts = list(self.chunks(batch, only))
+        if len(parts) == 1:
+            return parts[0]
+        none = Examples(self.inputs.empty(0), np.arange(0), np.arange(0))
+        return Examples._make(map(np.concatenate, zip(none, *parts, strict=True)))
+
+    def chunks(self, batch: Batch, only: Indices | None = None) -> Iterator[Examples]:
+        """What `push` gives, a few megabytes at a time. `only` is in rising order."""
+        cutter, size = self.inputs.cutter, max(1, CHUNK_CELLS // int(np.prod(self.inputs.shape)))
+        for stretches in self._stretches(batch):
+            numbers, (rows, ready) = stretches.readings.rows, cutter.ends(stretches)
+            if only is not None:
+                wanted = only.searchsorted(numbers[rows]) < only.searchsorted(numbers[rows], "right")
+                rows, ready = rows[wanted], ready[wanted]
+            for start in range(0, len(rows), size):
+                part = slice(start, start + size)
+                X = cutter.cut(stretches, rows[part])
+                yield Examples(X, numbers[rows[part]], numbers[ready[part]])
+
+    def skip(self, batch: Batch) -> Indices:
+        """The `rows` that `push` would give, without the work of making their examples."""
+        found = (s.readings.rows[self.inputs.cutter.ends(s)[0]] for s in self._stretches(batch))
+        return np.concatenate([np.arange(0), *found])
+
+    def _stretches(self, batch: Batch) -> Iterator[Stretches]:
+        inputs, reach = self.inputs, self.inputs.cutter.reach
+        cells_a_row = inputs.shape[0] if inputs.history else max(len(inputs.names), 8)
+        size = max(CHUNK_CELLS // cells_a_row, reach, 1)
+        for start in range(0, len(batch), size):
+            part = batch.take(slice(start, start + size))
+            new = inputs.readings(part, self.seen)
+            stretches = join([self.tail], [new], inputs.max_gap, inputs.slack)
+            (self.tail,), self.seen = stretches.tails(reach), self.seen + len(part)
+            yield stretches

@@ -1,0 +1,169 @@
+"""Readings as a model sees them, and the unbroken stretches that they form.
+
+Features are computed from `Stretches`: each stream's tail, and then its new readings. A feature
+reads at most its maker's `reach` of rows, so a tail of that length is all the state there is.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wearwire.wire.batch import Batch
+from wearwire.wire.schema import Kind, Role, Schema
+
+Floats = NDArray[np.floating[Any]]
+Indices = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+
+# The most cells that are worked on at once.
+CHUNK_CELLS = 1 << 20
+# Whether a reading begins a stretch depends on the times of this many before it.
+PACE_ROWS = 3
+# A step in time this many times the usual one is a gap, and not jitter or a dropped reading.
+GAP = 2.5
+
+
+class Readings(NamedTuple):
+    """`cells` has a column for each input, NaN where a reading lacks it, as `seconds` may be.
+
+    `marks` is true at events, and `who` is equal for the same subject and run. `rows` are the
+    caller's own numbers for the readings. `lengths` counts the rows of each one's stretch so far,
+    itself included, and is 0 until `join` has found it.
+    """
+
+    cells: Floats
+    seconds: Floats
+    marks: Mask
+    who: Indices
+    rows: Indices
+    lengths: Indices
+
+    @classmethod
+    def of(cls, batch: Batch, cells: Floats, first_row: int = 0) -> Self:
+        count, seconds, mark = len(batch), batch.seconds(), batch.schema.named(Role.EVENT)
+        if seconds is None:
+            seconds = np.full(count, np.nan)
+        return cls(
+            cells,
+            np.where(np.isinf(seconds), np.nan, seconds),
+            np.zeros(count, bool) if mark is None else ~batch.missing(mark),
+            who_of(batch),
+            np.arange(first_row, first_row + count),
+            np.zeros(count, np.int64),
+        )
+
+    @classmethod
+    def concat(cls, parts: Sequence["Readings"]) -> Self:
+        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
+
+    def take(self, rows: slice | Indices | Mask) -> "Readings":
+        return Readings(*[array[rows] for array in self])
+
+
+class Stretches(NamedTuple):
+    """Streams end to end, which stop at `stops`. `new` is true of the rows that follow a tail.
+
+    `starts` holds, for each row, the first row of its stretch that is here.
+    """
+
+    readings: Readings
+    new: Mask
+    starts: Indices
+    stops: Indices
+
+    def tails(self, reach: int) -> list[Readings]:
+        """What each stream's next readings need. Copies, so that the rest can be freed."""
+        stops = self.stops.tolist()
+        firsts = (
+            max(start, stop - reach - PACE_ROWS)
+            for start, stop in zip([0, *stops], stops, strict=False)
+        )
+        return [
+            Readings(*[array[own].copy() for array in self.readings])
+            for own in map(slice, firsts, stops)
+        ]
+
+    def around(self, rows: Indices) -> list[tuple[slice, slice]]:
+        """For rising `rows`: each stretch that holds some, and the part of `rows` that it holds."""
+        starts, firsts = np.unique(self.starts[rows], return_index=True)
+        stops = self.starts.searchsorted(starts, "right")
+        parts = map(slice, firsts.tolist(), [*firsts[1:].tolist(), len(rows)])
+        return list(zip(map(slice, starts.tolist(), stops.tolist()), parts, strict=False))
+
+
+def join(
+    tails: Sequence[Readings | None],
+    new: Sequence[Readings],
+    max_gap: float | None,
+    slack: float | None,
+) -> Stretches:
+    """Put each stream's new readings, of which there is at least one, after its tail.
+
+    A new subject, a new run, a step back in time and a step of over `max_gap` each begin a
+    stretch. With a `slack`, a clock may now and then step back by that many seconds, and a long
+    step is no gap in a stream whose last steps were about as long.
+    """
+    pairs = list(zip(tails, new, strict=True))
+    readings = Readings.concat([part for pair in pairs for part in pair if part is not None])
+    stops = np.cumsum([len(own.rows) + (len(tail.rows) if tail else 0) for tail, own in pairs])
+    seconds, fresh, index = readings.seconds, readings.lengths == 0, np.arange(stops[-1])
+    first = np.zeros(len(index), bool)
+    first[0] = first[stops[:-1]] = True
+    breaks, unknown = first.copy(), np.isnan(seconds)
+    breaks[1:] |= (readings.who[1:] != readings.who[:-1]) | (unknown[1:] != unknown[:-1])
+    steps = np.zeros(len(index) + 2)
+    np.subtract(seconds[1:], seconds[:-1], out=steps[3:], where=~(breaks[1:] | unknown[1:]))
+    step, last, before_last = steps[2:], steps[1:-1], steps[:-2]
+    if slack is None:
+        breaks |= (step < 0) | (step > (max_gap or np.inf))
+    else:
+        breaks |= (step < -slack) | ((step < 0) & (last < 0))
+        longest = np.maximum(GAP * np.minimum(last, before_last), max_gap or np.inf)
+        breaks |= step + np.minimum(last, 0) > longest
+    known = np.maximum.accumulate(index * (breaks | ~fresh))
+    lengths = np.maximum(readings.lengths, 1)[known] + index - known
+    starts = np.maximum(index - lengths + 1, np.maximum.accumulate(index * first))
+    return Stretches(readings._replace(lengths=lengths), fresh, starts, stops)
+
+
+def who_of(batch: Batch) -> Indices:
+    """A hash of each row's subject and run, the same in every schema, within this process."""
+    who = np.zeros(len(batch), np.int64)
+    for role in (Role.SUBJECT, Role.RUN):
+        if (name := batch.schema.named(role)) is not None and len(batch):
+            values, missing = batch[name], batch.missing(name)
+            changes = (values[1:] != values[:-1]) & ~(missing[1:] & missing[:-1])
+            firsts = np.flatnonzero(np.concatenate([[True], changes]))
+            names, codes = batch.take(firsts).levels(name)
+            hashes = [hash((role, names[code])) if code >= 0 else 0 for code in codes.tolist()]
+            who ^= np.repeat(hashes, np.diff(firsts, append=len(batch)))
+    return who
+
+
+def has_bare_time(schema: Schema) -> bool:
+    """Whether time is a number with no unit, which passes for seconds but may count hours."""
+    name = schema.named(Role.TIME)
+    return name is not None and schema[name].kind is not Kind.TIMESTAMP and schema.time_unit == 1
+
+
+def steps_of(readings: Readings, rows: slice | Mask = slice(None)) -> Floats:
+    """The seconds from each of these rows to the next of the same subject and run."""
+    seconds, who = readings.seconds[rows], readings.who[rows]
+    steps = np.diff(seconds)[who[1:] == who[:-1]]
+    return steps[steps >= 0]
+
+
+def usual_step(steps: Floats) -> float | None:
+    """The mean step, gaps left out. Unlike the median, it is not misled by a coarse clock."""
+    if (longest := longest_step(steps)) is None:
+        return None
+    return float(f"{steps[steps <= 0.6 * longest].mean():.5g}")
+
+
+def longest_step(steps: Floats) -> float | None:
+    """The longest step that is jitter or a dropped reading, and no gap."""
+    forward = steps[steps > 0]
+    # A high quantile, since some sensors report at uneven times by design.
+    return GAP * float(np.quantile(forward, 0.9)) if len(forward) else None
