@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.models.samples import batch_of, tremors
-from wearwire.features import inputs
+from wearwire.features import extractor
+from wearwire.features.extractor import Extractor
 from wearwire.features.inputs import Inputs
 from wearwire.models import dataset
 from wearwire.models.dataset import Dataset, label_codes
-from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError, ModelMismatch
 
 STEPS = {"on": 1, "subject": 1, "run": 1, "back": -5, "gap": 50}
@@ -40,12 +40,9 @@ def test_windows_lie_within_unbroken_stretches(happenings, window, stride):
 @given(events, st.integers(1, 6), st.integers(1, 8), st.lists(st.integers(0, 60), max_size=30))
 def test_any_cutting_into_frames_gives_the_same_windows(happenings, window, stride, cuts):
     whole, reader = recording(happenings), Inputs(("x",), (None,), window, stride, 2.5)
-    tail, position, windows = whole.take(slice(0)), 0, []
+    stream, windows = Extractor(reader), []
     for start, stop in zip([0, *sorted(cuts)], [*sorted(cuts), len(whole)], strict=True):
-        joined = Batch.concat([tail, whole.take(slice(start, stop))])
-        X, _, position = reader.examples(joined, position - len(tail), len(tail))
-        tail = joined.take(slice(len(joined) - min(position, window), None))
-        windows += X.tolist()
+        windows += stream.push(whole.take(slice(start, stop))).X.tolist()
     assert windows == reader.examples(whole).X.tolist()
 
 
@@ -57,10 +54,10 @@ def test_a_gap_is_judged_by_the_recordings_own_pace():
 
 
 def test_chunks_are_bounded_and_add_up_to_the_examples(monkeypatch):
-    monkeypatch.setattr(inputs, "CHUNK_CELLS", 500)
+    monkeypatch.setattr(extractor, "CHUNK_CELLS", 500)
     batch = tremors()
     reader = Inputs.of(batch, 16, 1)
-    parts = [X for X, _ in reader.chunks(batch)]
+    parts = [X for X, _, _ in Extractor(reader).chunks(batch)]
     assert max(X.size for X in parts) <= 500
     assert np.array_equal(np.concatenate(parts), reader.examples(batch).X)
 

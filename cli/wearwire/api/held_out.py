@@ -6,6 +6,7 @@ other keep their order, and their labels wait until all have been scored, or it 
 repeat what a subject, a neighbour or a copy was a moment ago.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from wearwire.inference.model import Model
 from wearwire.models.dataset import IMPLIED, Dataset
 from wearwire.models.splits import holdout
 from wearwire.tables import Table
+from wearwire.tables.recordings.table import RecordingTable
 from wearwire.wire.batch import Batch
 from wearwire.wire.schema import Role
 
@@ -43,14 +45,15 @@ def hold_out(data: Data, seed: int) -> HeldOut:
         # Another seed fills the synthetic ward with other patients.
         examples = Dataset.of(data.for_fleet(len(data.table.subjects), seed + 1).labelled())
         return HeldOut(examples, data.table, True, examples.notes)
-    rows = data.labelled()
-    examples = Dataset.of(rows)
+    rows = None if isinstance(data.table, RecordingTable) else data.labelled()
+    examples = data.examples() if rows is None else Dataset.of(rows)
     split = holdout(examples, SUBJECTS_HELD_OUT if data.table.subjects else HELD_OUT, seed)
     training, test = split.folds[0]
-    replayed = _readings_of(examples, test, len(rows))
+    wanted = _readings_of(examples, test, whole_subjects=split.kind == "subject")
+    replayed = _select(data.table.subject_batches() if rows is None else [rows], *wanted)
     if independent := split.kind == "stratified":
-        replayed = np.random.default_rng(seed).permutation(replayed)
-    readings = _for_devices(rows.take(replayed), examples.inputs.window)
+        replayed = replayed.take(np.random.default_rng(seed).permutation(len(replayed)))
+    readings = _for_devices(replayed, examples.inputs.overlap)
     notes = (*examples.notes, split.reason)
     return HeldOut(examples.take(training), readings, not independent, notes)
 
@@ -66,21 +69,43 @@ def all_of(data: Data, model: Model) -> HeldOut:
     return HeldOut(None, table, dependent=table.schema.named(Role.LABEL) is not None)
 
 
-def _readings_of(examples: Dataset, test: Indices, rows: int) -> Indices:
-    """The rows of these examples, and those between neighbouring windows of one subject."""
-    window = examples.inputs.window
-    ends = examples.rows[test] + 1
-    starts = ends - (window or 1)
-    if window:
-        follows = np.diff(test) == 1
-        if examples.subjects is not None:
-            follows &= np.diff(examples.subjects[test]) == 0
-        starts[1:][follows] = np.minimum(starts[1:], ends[:-1])[follows]
-    opened, closed = (np.bincount(at, minlength=rows + 1) for at in (starts, ends))
-    return np.flatnonzero(np.cumsum(opened - closed))
+def _readings_of(
+    examples: Dataset, test: Indices, whole_subjects: bool
+) -> tuple[Indices, Indices, Indices | None]:
+    """Where ranges of rows start and end: those of these examples, and between neighbours.
+
+    Subjects that are held out of a recording are given too, since they are replayed whole.
+    """
+    inputs, ends = examples.inputs, examples.rows[test] + 1
+    starts = ends - (inputs.window or 1)
+    if not (inputs.overlap or inputs.horizon):
+        return starts, ends, None
+    follows = np.diff(test) == 1
+    if examples.subjects is not None:
+        follows &= np.diff(examples.subjects[test]) == 0
+    starts[1:][follows] = np.minimum(starts[1:], ends[:-1])[follows]
+    if whole_subjects and examples.subjects is not None:
+        return starts, ends, np.unique(examples.subjects[test])
+    return starts, ends, None
 
 
-def _for_devices(rows: Batch, window: int | None) -> Batch:
+def _select(
+    parts: Iterable[Batch], starts: Indices, ends: Indices, subjects: Indices | None
+) -> Batch:
+    """The rows of these subjects, or else those in these ranges, of a table that comes in parts."""
+    kept, first = [], 0
+    for part in parts:
+        if subjects is not None and (name := part.schema.named(Role.SUBJECT)):
+            kept.append(part.take(np.isin(part.levels(name)[1], subjects)))
+        else:
+            edges = ((at - first).clip(0, len(part)) for at in (starts, ends))
+            opened, closed = (np.bincount(at, minlength=len(part) + 1) for at in edges)
+            kept.append(part.take(np.flatnonzero(np.cumsum(opened - closed))))
+        first += len(part)
+    return Batch.concat(kept)
+
+
+def _for_devices(rows: Batch, overlap: int) -> Batch:
     """An implied subject gets a device of its own only in a recording.
 
     A table of visits may name tens of thousands of people, and each device is a connection.
@@ -88,7 +113,7 @@ def _for_devices(rows: Batch, window: int | None) -> Batch:
     schema = rows.schema
     if (name := schema.read_as.get(IMPLIED)) is None:
         return rows
-    if window or schema.named(Role.TIME):
+    if overlap or schema.named(Role.TIME):
         return rows.take(~rows.missing(name))
     columns = tuple(replace(c, role=Role.OTHER) if c.name == name else c for c in schema.columns)
     return Batch(replace(schema, columns=columns), rows.arrays)

@@ -7,11 +7,13 @@ from typing import Any
 
 from wearwire.api.checks import public
 from wearwire.api.results import Library
-from wearwire.models.dataset import by_subject
+from wearwire.features.inputs import Inputs
+from wearwire.models.dataset import Dataset, by_subject
 from wearwire.tables import DataOptions, Table, open_table
 from wearwire.tables.frames import DataFrame, library_of, to_frame
 from wearwire.tables.opening import require_label
 from wearwire.tables.options import option_fields, read_spec
+from wearwire.tables.recordings.table import RecordingTable
 from wearwire.tables.ward import Ward
 from wearwire.wire.batch import Batch
 
@@ -56,6 +58,17 @@ class Data:
         """The rows to learn from. Raises DataError without two classes and a feature."""
         require_label(self.table)
         return by_subject(self.table.read())
+
+    def examples(self, inputs: Inputs | None = None) -> Dataset:
+        """The labelled examples. A recording is read one subject at a time.
+
+        Args:
+            inputs: A model's, to cut the rows as it does. Default: as the options say.
+        """
+        if not isinstance(table := self.table, RecordingTable):
+            return Dataset.of(self.labelled(), inputs=inputs)
+        require_label(table)
+        return Dataset.of_subjects(table.subject_batches, len(table.subjects), inputs)
 
     def for_fleet(self, devices: int | None, seed: int = 0) -> "Data":
         """The same data, except that the synthetic ward follows the seed and has a bed a device."""

@@ -1,6 +1,7 @@
 """Score a user's file: read it as the model's training file was read, and answer row by row."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,20 +9,25 @@ from typing import Any
 import numpy as np
 
 from wearwire.api.results import Library, Result
-from wearwire.features.inputs import Indices
+from wearwire.features.extractor import Extractor
+from wearwire.features.inputs import Floats, Indices, Inputs
 from wearwire.inference.model import Model
 from wearwire.tables import DataOptions, Table, open_table
 from wearwire.tables.frames import DataFrame, library_of, to_frame
+from wearwire.tables.recordings.table import RecordingTable
+from wearwire.tables.time_column import TIME_COPY
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError, ModelMismatch
 from wearwire.wire.schema import Column, Kind, Role, Schema
+from wearwire.wire.time_units import duration
 
 KEYS = (Role.SUBJECT, Role.RUN, Role.TIME)
 
 
 @dataclass(repr=False, eq=False)
 class Predictions(Result):
-    """What `Model.score` returns. `to_frame()` has a row for each row of the data.
+    """What `Model.score` returns. `to_frame()` has a row for each row of a table, and for each
+    example of a recording.
 
     Attributes:
         answers: Each row's number, what identifies it, its risk and its class.
@@ -57,6 +63,9 @@ class Predictions(Result):
 
 def score(model: Model, source: str | Path | DataFrame, options: DataOptions) -> Predictions:
     table = open_for(model, source, options)
+    if isinstance(table, RecordingTable):
+        answers = answer_examples(model, table.subject_batches())
+        return Predictions(answers, model.threshold, None, table.notes)
     batch, positions = table.read_with_positions()
     notes = [*table.notes, *model.inputs.check_values(batch)]
     library = library_of(source)
@@ -68,9 +77,7 @@ def score(model: Model, source: str | Path | DataFrame, options: DataOptions) ->
 def open_for(model: Model, source: str | Path | DataFrame, options: DataOptions) -> Table:
     """`options` override, or add to, those that the model remembers."""
     inputs, kept = model.inputs, model.read_as
-    if options.window not in (None, inputs.window) or options.stride not in (None, inputs.stride):
-        reads = f"--window {inputs.window} --stride {inputs.stride}" if inputs.window else "rows"
-        raise ModelMismatch(f"the model was trained on {reads}; leave out --window and --stride")
+    _check_cutting(inputs, options)
     if options.label is None and options.positive is None:
         options = replace(options, no_label=True)
     if isinstance(source, str) and source == "ward":
@@ -90,15 +97,26 @@ def open_for(model: Model, source: str | Path | DataFrame, options: DataOptions)
         # A column that is not there is the data's fault, not that of options the user never gave.
         inputs.found(open_table(source, options).schema)
         raise
-    if inputs.window is None:
+    if isinstance(table, RecordingTable):
+        inputs.found(table.schema)
+        # Other channels would bring rows of their own, and another label other events.
+        own = replace(as_trained, channel=options.channel or inputs.names)
+        if inputs.events and own.no_label and kept["label"] in table.schema.positions:
+            own = replace(own, no_label=False, label=kept["label"])
+        return open_table(source, own)
+    if not inputs.tail_rows:
         return table
     wanted = {r.value: kept[r] for r in KEYS if kept.get(r) and table.schema.named(r) is None}
+    if (time := wanted.get("time")) and time.removesuffix(TIME_COPY) in inputs.names:
+        wanted["time"] = time.removesuffix(TIME_COPY)
     found = {role: name for role, name in wanted.items() if name in table.schema.positions}
-    if found:
-        unit = options.time_unit or (kept["time_unit"] if Role.TIME in found else None)
+    same_time = Role.TIME in found or table.schema.named(Role.TIME) == kept.get("time")
+    unit = options.time_unit or (kept.get("time_unit") if same_time else None)
+    if found or unit != options.time_unit:
         table = open_table(source, replace(as_trained, time_unit=unit, **found))
+    what = "windows do" if inputs.window else "history does"
     table.warnings += [
-        f"no column {name!r}, so windows do not break by {role}; --{role} names another"
+        f"no column {name!r}, so {what} not break by {role}; --{role} names another"
         for role, name in wanted.items()
         if role not in found
     ]
@@ -114,22 +132,63 @@ def answer(model: Model, batch: Batch, positions: Indices) -> Batch:
     proba = model.score_rows(batch)
     if model.inputs.window and np.isnan(proba).all():
         raise ModelMismatch(f"no unbroken stretch has the model's {model.inputs.window:,} rows")
-    decided = Column("class", Kind.CATEGORY, categories=model.classes)
-    own: dict[Column, Any] = {decided: model.decide(proba).astype("i4")}
-    if model.positive is None:
-        own[Column("probability")] = proba.max(axis=1)
-        own |= {Column(f"p_{name}"): proba[:, code] for code, name in enumerate(model.classes)}
-    else:
-        own = {Column("risk"): proba[:, model.positive]} | own
-
+    own = _decisions(model, proba)
     columns: dict[Column, Any] = {Column("row", Kind.INTEGER): positions + 1}
     remembered = [model.read_as.get(role) for role in (Role.LABEL, *KEYS)]
-    for column in batch.schema.columns:
-        if column.role is not Role.FEATURE or column.name in remembered:
-            name, taken = column.name, {c.name.casefold() for c in (*columns, *own)}
-            while name.casefold() in taken:
-                name = f"input_{name}"
-            columns[replace(column, name=name, role=Role.OTHER)] = batch[column.name]
-    columns |= own
-    answers = Batch(Schema(tuple(columns)), tuple(columns.values()))
-    return answers.take(np.argsort(positions, kind="stable"))
+    shown = [c for c in batch.schema.columns if c.role is not Role.FEATURE or c.name in remembered]
+    return _beside(columns, batch, shown, own).take(np.argsort(positions, kind="stable"))
+
+
+def answer_examples(model: Model, subjects: Iterable[Batch]) -> Batch:
+    """For each example of a recording: its subject, time and label, its risk and its class."""
+    answers = []
+    for batch in subjects:
+        model.inputs.check_values(batch)
+        label = batch.schema.named(Role.LABEL) or model.read_as.get("label")
+        shown = [c for c in batch.schema.columns if c.role in KEYS or c.name == label]
+        for X, rows, _ in Extractor(model.inputs).chunks(batch):
+            own = _decisions(model, model.predict_proba(X))
+            answers.append(_beside({}, batch.take(rows), shown, own))
+    if not answers:
+        needed = "an event" if model.inputs.events else f"the model's {model.inputs.window:,} rows"
+        raise ModelMismatch(f"no unbroken stretch has {needed}")
+    return Batch.concat(answers)
+
+
+def _check_cutting(inputs: Inputs, options: DataOptions) -> None:
+    """A model brings its own windows, which the options may only repeat."""
+    windows = inputs.events.windows if inputs.events else inputs.timed
+    spans = {"window": windows and windows.seconds, "stride": windows and windows.stride}
+    for name, seconds in spans.items():
+        given, rows = getattr(options, name), getattr(inputs, name)
+        if given in (None, rows) or math.isclose(duration(str(given)) or -1, seconds or 0):
+            continue
+        reads = f"--window {inputs.window} --stride {inputs.stride}" if inputs.window else "rows"
+        reads = f"--window {windows.seconds:g}s" if windows else reads
+        raise ModelMismatch(f"the model was trained on {reads}; leave out --window and --stride")
+    if options.history not in (None, inputs.history is not None):
+        was = "with" if inputs.history else "without"
+        raise ModelMismatch(f"the model was trained {was} history; leave that option out")
+
+
+def _decisions(model: Model, proba: Floats) -> dict[Column, Any]:
+    decided = Column("class", Kind.CATEGORY, categories=model.classes)
+    own: dict[Column, Any] = {decided: model.decide(proba).astype("i4")}
+    if model.positive is not None:
+        return {Column("risk"): proba[:, model.positive]} | own
+    own[Column("probability")] = proba.max(axis=1)
+    return own | {Column(f"p_{name}"): proba[:, code] for code, name in enumerate(model.classes)}
+
+
+def _beside(
+    first: dict[Column, Any], batch: Batch, shown: list[Column], last: dict[Column, Any]
+) -> Batch:
+    """Some of the batch's columns between others, renamed where their names would clash."""
+    columns = dict(first)
+    for column in shown:
+        name, taken = column.name, {c.name.casefold() for c in (*columns, *last)}
+        while name.casefold() in taken:
+            name = f"input_{name}"
+        columns[replace(column, name=name, role=Role.OTHER)] = batch[column.name]
+    columns |= last
+    return Batch(Schema(tuple(columns)), tuple(columns.values()))

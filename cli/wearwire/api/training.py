@@ -68,7 +68,7 @@ def train(
     data = load(data, **options)
     if out is not None:
         check_out(out, data.source)
-    examples = Dataset.of(data.labelled())
+    examples = data.examples()
 
     def attempt(rows: Dataset, seed: int) -> training.TrainingResult:
         rest = {"progress": progress, "scheduler": scheduler, "settings": dict(settings or {})}

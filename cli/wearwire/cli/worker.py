@@ -22,6 +22,7 @@ from wearwire.cli.signals import run_until_signalled
 from wearwire.models.methods import METHODS
 from wearwire.mqtt.endpoint import Endpoint
 from wearwire.wire import topics
+from wearwire.wire.time_units import rows_or_duration
 from wearwire.worker.settings import Settings
 
 COUNT = click.IntRange(1)
@@ -31,6 +32,10 @@ SHARE = click.FloatRange(0, 1, min_open=True)
 def _option(flag: str, text: str, **more: Any) -> Decorator:
     default = getattr(Settings, parameter_of(flag))
     return variable_option(flag, text, default=default, show_envvar=False, **more)
+
+
+def _span(ctx: click.Context, param: click.Parameter, text: str | None) -> int | str | None:
+    return rows_or_duration(str(param.name), text)
 
 
 def _web_address(_context: click.Context, _option: click.Parameter, url: str | None) -> str | None:
@@ -53,8 +58,10 @@ sensitivity_option = _option(
 @db_option
 @_option("--stream", "Serve only this stream. Default: every stream.", metavar="NAME")
 @_option("--positive", "The class whose probability is the risk, if devices do not say.")
-@_option("--window", "On a cold start, read windows of N readings.", type=COUNT, metavar="N")
-@_option("--stride", "Readings from one window to the next.", type=COUNT, metavar="N")
+@_option(
+    "--window", "On a cold start, windows of N readings or a time.", metavar="SPAN", callback=_span
+)
+@_option("--stride", "Readings or a time between windows.", metavar="SPAN", callback=_span)
 @_option("--online", "The online learner.", type=click.Choice(["os-elm", "deep-os-elm"]))
 @_option("--forget/--no-forget", "After a drift, keep only recent labels in the online learner.")
 @_option("--train/--no-train", "Train batch models in the background.")

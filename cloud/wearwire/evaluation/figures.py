@@ -122,7 +122,7 @@ class Plotter:
 
     def importance(self, name: str, falls: Floats) -> None:
         top = np.argsort(falls.mean(axis=0))[-MOST_INPUTS:]
-        inputs = [_short(self.comparison.data.inputs.names[column]) for column in top]
+        inputs = [_short(self.comparison.data.inputs.source_names[column]) for column in top]
         caption = "Bars: the mean over folds. Dots: each fold."
         title = f"Permutation importance: {name}"
         with self._axes(title, "fall in test AUC when shuffled", "", caption) as axes:

@@ -17,10 +17,10 @@ def permutation_importance(
 ) -> Floats | None:
     """The fall for each input, or None where the rows hold one class.
 
-    An input's whole window moves at once. Inputs that stand in for each other all look idle.
+    An input's whole window or history moves at once. Inputs that stand in for each other all look idle.
     """
     rng = np.random.default_rng(seed)
-    labels, inputs = np.unique(y), X.shape[-1]
+    labels, inputs = np.unique(y), len(model.inputs.source_names)
     if len(labels) < 2:
         return None
     affordable = min(ROWS, CELLS // X[0].size) // inputs
@@ -38,9 +38,10 @@ def permutation_importance(
     whole, falls = mean_auc(model.predict_proba(X)), np.empty(inputs)
     copies = np.concatenate([X] * repeats)
     for column in range(inputs):
-        original = copies[..., column].copy()
+        own = model.inputs.sources == column
+        original = copies[..., own]
         shuffled = np.concatenate([rng.permutation(len(X)) for _ in range(repeats)])
-        copies[..., column] = original[shuffled]
+        copies[..., own] = original[shuffled]
         falls[column] = whole - mean_auc(model.predict_proba(copies))
-        copies[..., column] = original
+        copies[..., own] = original
     return falls

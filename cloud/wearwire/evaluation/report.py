@@ -99,7 +99,9 @@ def _classes(data: Dataset, tested: Index) -> ResultTable:
 def _missing(data: Dataset) -> ResultTable:
     shares = np.isnan(data.X).mean(axis=tuple(range(data.X.ndim - 1)))
     worst = np.argsort(-shares, kind="stable")[:MOST_MISSING]
-    rows: list[list[Cell]] = [[data.inputs.names[i], float(shares[i])] for i in worst if shares[i]]
+    rows: list[list[Cell]] = [
+        [data.inputs.source_names[i], float(shares[i])] for i in worst if shares[i]
+    ]
     note = f"{np.count_nonzero(shares):,} of {len(shares):,} inputs have missing cells. "
     note += "Each method deals with them inside its training fold."
     return ResultTable("missing", "Missing cells", ["input", "share missing"], rows, note)

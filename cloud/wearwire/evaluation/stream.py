@@ -47,7 +47,14 @@ def run_stream(
         order = np.random.default_rng(seed).permutation(order)
     X, y = data.X[order], data.y[order].astype(np.intp)
     # The first example that is scored with each label in hand.
-    known_from = np.maximum(clock.searchsorted(clock + label_delay * (1 - 1e-6)), position + 1)
+    waits = np.full(len(data), float(label_delay))
+    if data.known is not None and data.known_after is not None:
+        # A target that looks ahead exists only once the label that settles it has come.
+        ahead = np.where(
+            np.isnan(data.known_after), (data.known - data.rows) / rate, data.known_after
+        )
+        waits += ahead[order]
+    known_from = np.maximum(clock.searchsorted(clock + waits * (1 - 1e-6)), position + 1)
 
     def result(proba: Floats, decided: Index, seconds: float = 0, *notes: str) -> MethodResult:
         return MethodResult(
@@ -90,7 +97,7 @@ def run_stream(
 
     scored = np.flatnonzero(np.all([r.predictions.decided >= 0 for r in results.values()], axis=0))
     waited = len(y) - len(scored)
-    if not data.inputs.window and (copies := copy_groups(X)) is not None:
+    if not data.inputs.overlap and (copies := copy_groups(X)) is not None:
         scored = np.intersect1d(scored, np.unique(copies, return_index=True)[1])
     if len(np.unique(y[scored])) < 2:
         raise DataError(
@@ -122,7 +129,12 @@ def run_stream(
 
 def _sorted_by_label(data: Dataset) -> bool:
     """Whether unrelated rows come a class at a time, so that their order gives the label away."""
-    if data.subjects is not None or data.seconds is not None or data.inputs.window:
+    if (
+        data.subjects is not None
+        or data.seconds is not None
+        or data.inputs.overlap
+        or data.inputs.horizon
+    ):
         return False
     changes = np.count_nonzero(np.diff(data.y))
     few = changes <= max(stretches(len(data))[-1], len(data.classes))

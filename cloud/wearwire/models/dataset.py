@@ -52,17 +52,27 @@ class Dataset:
     known_after: Floats | None = None
 
     @classmethod
-    def of(cls, batch: Batch, window: Span | None = None, stride: Span | None = None) -> Self:
+    def of(
+        cls,
+        batch: Batch,
+        window: Span | None = None,
+        stride: Span | None = None,
+        inputs: Inputs | None = None,
+    ) -> Self:
         """The examples of the batch's labelled rows.
 
         This and `of_subjects` are the only routes from rows to examples. `window` and `stride`
-        default to the data options that the rows were read with.
+        default to the data options that the rows were read with. Given `inputs` are used as they are.
         """
         batch = by_subject(batch)
-        return cls._of(lambda: [batch], batch, _inputs(batch, window, stride), stride)
+        return cls._of(
+            lambda: [batch], batch, inputs or _inputs(batch, window, stride), bool(stride or inputs)
+        )
 
     @classmethod
-    def of_subjects(cls, read: Callable[[], Iterable[Batch]], subjects: int) -> Self:
+    def of_subjects(
+        cls, read: Callable[[], Iterable[Batch]], subjects: int, inputs: Inputs | None = None
+    ) -> Self:
         """Like `of`, for recordings too long to hold at once. `read` gives a subject at a time."""
         samples, extremes = [], {}
         for batch in read():
@@ -71,13 +81,13 @@ class Dataset:
             for name, *ends in extremes_of(batch):
                 extremes[name] = min(ends := [*ends, *extremes.get(name, ())]), max(ends)
         sample = Batch.concat(samples)
-        inputs = _inputs(sample, None, None)
-        inputs = replace(inputs, extremes=tuple((n, *ends) for n, ends in extremes.items()))
-        return cls._of(read, sample, inputs, None)
+        ranges = tuple((name, *ends) for name, ends in extremes.items())
+        own = inputs or replace(_inputs(sample, None, None), extremes=ranges)
+        return cls._of(read, sample, own, inputs is not None)
 
     @classmethod
     def _of(
-        cls, read: Callable[[], Iterable[Batch]], sample: Batch, inputs: Inputs, stride: Span | None
+        cls, read: Callable[[], Iterable[Batch]], sample: Batch, inputs: Inputs, keep_stride: bool
     ) -> Self:
         schema, options = sample.schema, sample.schema.read_as
         (y, classes, positive), notes, trained = _labels(sample), subject_notes(schema), inputs
@@ -87,7 +97,7 @@ class Dataset:
             # A label may fall on any row, so by default a model scores the window of every row.
             timed = inputs.timed and replace(inputs.timed, stride=0.0)
             trained = replace(inputs, stride=1, timed=timed)
-            inputs = inputs if stride or options.get("stride") else trained
+            inputs = inputs if keep_stride or options.get("stride") else trained
         found, counts = _labelled_examples(read(), trained)
         _check_some(schema, inputs, found["y"], counts)
         if sparse:
@@ -183,7 +193,9 @@ def _labelled_examples(
         counts.update(labelled=np.count_nonzero(y >= 0), examples=len(rows))
         if inputs.horizon:
             clock = np.full(len(y), np.nan) if seconds is None else seconds
-            y, known = inputs.horizon.targets(np.where(y < 0, y, y == positive), clock, who_of(batch))
+            y, known = inputs.horizon.targets(
+                np.where(y < 0, y, y == positive), clock, who_of(batch)
+            )
             y = np.where(y < 0, y, y == positive)
             found = {"known": known + first, "known_after": clock[known] - clock}
         found |= {"y": y} if seconds is None else {"y": y, "seconds": seconds}

@@ -8,7 +8,12 @@ from numpy.typing import NDArray
 
 from wearwire.features.encoding import OneHot, Standardize
 from wearwire.features.inputs import Floats, Indices, Inputs
-from wearwire.features.window_features import SignalFeatures, SubwindowFeatures, WindowFeatures, subwindow_features
+from wearwire.features.window_features import (
+    SignalFeatures,
+    SubwindowFeatures,
+    WindowFeatures,
+    subwindow_features,
+)
 from wearwire.features.windows import LEVELS, features_per_channel
 from wearwire.inference.steps import Chain, Step
 
@@ -90,7 +95,9 @@ def _signal_features(inputs: Inputs) -> SignalFeatures:
     bounds = [(b.columns.start, b.columns.stop) for b in inputs.layout if b.is_signal]
     others = [b.columns.start for b in inputs.layout if not b.is_signal]
     points = SHAPE_POINTS if inputs.events else 0
-    return SignalFeatures(np.array(bounds, np.intp).reshape(-1, 2), np.array(others, np.intp), points)
+    return SignalFeatures(
+        np.array(bounds, np.intp).reshape(-1, 2), np.array(others, np.intp), points
+    )
 
 
 def _categorical(inputs: Inputs) -> NDArray[np.bool_]:

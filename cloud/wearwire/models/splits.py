@@ -187,7 +187,9 @@ def _forward(data: Dataset, layout: _Layout) -> list[Fold]:
     moments = np.flatnonzero(np.r_[True, data.seconds[1:] != data.seconds[:-1], True])
     all_seen = max(int(np.argmax(data.y == c)) for c in np.flatnonzero(np.bincount(data.y)))
     apart = data.rows[all_seen + 1 :] - _last_rows(data)[all_seen]
-    overlap = np.count_nonzero((data.rows[all_seen + 1 :] > data.rows[all_seen]) & (apart < _gap(data)))
+    overlap = np.count_nonzero(
+        (data.rows[all_seen + 1 :] > data.rows[all_seen]) & (apart < _gap(data))
+    )
     moments = moments[moments > all_seen + overlap]
     if len(moments) < 2:
         return []
@@ -204,11 +206,17 @@ def _purged(data: Dataset, folds: list[Fold], copies: Index | None) -> list[Fold
     for train, test in folds:
         if gap := _gap(data):
             # Another subject's rows overlap nothing, however near they are in the table.
-            apart = 0 if data.subjects is None else gap * np.cumsum(np.diff(data.subjects, prepend=0) != 0)
+            apart = (
+                0
+                if data.subjects is None
+                else gap * np.cumsum(np.diff(data.subjects, prepend=0) != 0)
+            )
             first, last = data.rows + apart, _last_rows(data) + apart
             ordered = test[np.argsort(first[test], kind="stable")]
             reached = np.append(-np.inf, np.maximum.accumulate(last[ordered]))
-            train = train[reached[first[ordered].searchsorted(last[train] + gap)] + gap <= first[train]]
+            train = train[
+                reached[first[ordered].searchsorted(last[train] + gap)] + gap <= first[train]
+            ]
         if copies is not None:
             train = train[~np.isin(copies[train], copies[test])]
         if np.count_nonzero(np.bincount(data.y[train])) == classes:

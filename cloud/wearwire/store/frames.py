@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Select, bindparam, func, insert, select, true, union_all, update
+from sqlalchemy import Connection, Select, bindparam, insert, select, true, union_all, update
 
 from wearwire.store.rows import in_parts
 from wearwire.store.schemas import Schemas
-from wearwire.store.tables import frames, pruned_frames, spans, waiting
+from wearwire.store.tables import frames, pruned_frames, spans, subjects, waiting
 from wearwire.wire.attribution import Binding
 from wearwire.wire.batch import Batch
 
@@ -56,6 +56,16 @@ class NewFrame(NamedTuple):
     model_version: int | None
 
 
+class Place(NamedTuple):
+    """An offset in a spool's readings of a model group, and with a `subject`, of that one alone."""
+
+    spool_id: int
+    group_id: int
+    binding: Binding
+    offset: int
+    subject: str | None = None
+
+
 class Span(NamedTuple):
     """The seconds that a subject's readings in one frame cover."""
 
@@ -80,6 +90,25 @@ _FINGERPRINTS = union_all(
     )
 )
 _PAGE = 4096
+MAX_SKIPPED_ROWS = 1024
+_OF_SPOOL = SELECT.where(frames.c.spool_id == bindparam("spool_id")).execution_options(
+    yield_per=128
+)
+_OF_SUBJECT = (
+    _OF_SPOOL.join(spans, spans.c.frame_id == frames.c.id)
+    .join(subjects, subjects.c.id == spans.c.subject_id)
+    .where(subjects.c.group_id == bindparam("group_id"), subjects.c.name == bindparam("subject"))
+)
+_BEFORE, _FROM = frames.c.offset < bindparam("offset"), frames.c.offset >= bindparam("offset")
+# For earlier frames, and for later ones.
+_NEAR = (
+    _OF_SPOOL.where(_BEFORE).order_by(frames.c.offset.desc()),
+    _OF_SPOOL.where(_FROM).order_by(frames.c.offset),
+)
+_NEAR_BY_SUBJECT = (
+    _OF_SUBJECT.where(_BEFORE).order_by(spans.c.frame_id.desc()),
+    _OF_SUBJECT.where(_FROM).order_by(spans.c.frame_id),
+)
 _RELABEL = update(frames).where(frames.c.id == bindparam("frame"))
 
 
@@ -119,18 +148,28 @@ def ids_of(db: Connection, spool_id: int, seqs: Collection[int]) -> dict[int, in
     return {row.seq: row.id for query in queries for row in db.execute(query)}
 
 
-def before(
-    db: Connection, spool_id: int, digest: bytes, offset: int, rows: int
-) -> list[StoredFrame]:
-    """The frames that hold a spool's last `rows` readings before `offset`, of this schema."""
-    own = frames.c.spool_id == spool_id
-    first = db.scalar(
-        select(func.max(frames.c.offset)).where(own, frames.c.offset <= offset - rows)
-    )
-    query = SELECT.where(own, frames.c.offset >= (first or 0), frames.c.offset < offset)
-    # Frames of labels, and empty ones, take up no offset but may lie between.
-    query = query.where(frames.c.digest == digest)
-    return _fetch(db, query.order_by(frames.c.offset, frames.c.id))
+def near(db: Connection, place: Place, rows: int, *, later: bool) -> list[StoredFrame]:
+    """The frames with a stream's `rows` readings before a place, or from it on, nearest first.
+
+    They end where the device had another binding, or after a long run of other readings.
+    """
+    query = (_NEAR if place.subject is None else _NEAR_BY_SUBJECT)[later]
+    found, total, edge = [], 0, place.offset
+    with db.execute(query, place._asdict()) as result:
+        for frame in map(StoredFrame._make, result):
+            skipped = frame.offset - edge if later else edge - frame.offset - frame.rows
+            if place.subject is None and skipped > MAX_SKIPPED_ROWS:
+                break
+            if frame.scored and frame.group_id == place.group_id and frame.rows:
+                if frame.binding != place.binding:
+                    break
+                found.append(frame)
+                edge = frame.offset + frame.rows * later
+                # A gateway's frame may hold only one reading of the subject.
+                total += frame.rows if place.subject is None else 1
+                if total >= rows:
+                    break
+    return found
 
 
 def latest(

@@ -89,6 +89,13 @@ def first_risks(db: Connection, frame_ids: list[int]) -> dict[tuple[int, int], t
     return {(frame, row): (batch, online) for frame, row, batch, online in rows}
 
 
+def labels(db: Connection, frame_ids: list[int]) -> dict[tuple[int, int], str | None]:
+    """The label of each (frame, row) that has a prediction."""
+    query = select(*predictions.c["frame_id", "row", "label"])
+    rows = db.execute(query.where(predictions.c.frame_id.in_(frame_ids)))
+    return {(frame, row): label for frame, row, label in rows}
+
+
 @cache
 def _insert(names: str, columns: int, rows: int) -> str:
     row = f"({','.join('?' * columns)})"

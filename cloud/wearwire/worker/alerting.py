@@ -56,8 +56,10 @@ def alert(db: Connection, recorded: Recorded, scored: Scored, now: float, post: 
             seconds = float(examples.seconds[at])
             opened[at] = NewAlert(*about, frame_id, row, seconds, risks[position], threshold)
     if onsets := sorted(opened):
-        typical, names = group.learner.feature_map.typical, examples.inputs.names
-        reasons = weighed_most(group.served_risk, examples.X[onsets], typical, names)
+        typical, names = group.learner.feature_map.typical, examples.inputs.source_names
+        reasons = weighed_most(
+            group.served_risk, examples.X[onsets], typical, names, sources=examples.inputs.sources
+        )
         explained = zip(onsets, reasons, strict=True)
         alerts.add(db, [opened[at]._replace(reasons=why) for at, why in explained], post)
     alerts.end(db, closed)

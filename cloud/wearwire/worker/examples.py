@@ -1,23 +1,21 @@
 """Stored frames made into examples again, exactly as they were when first scored."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection
 
-from wearwire.features.inputs import CHUNK_CELLS, MAX_CATEGORIES, Floats, Indices, Inputs
-from wearwire.store import frames
-from wearwire.store.frames import StoredFrame
+from wearwire.features.extractor import extract
+from wearwire.features.inputs import CHUNK_CELLS, Floats, Indices, Inputs
+from wearwire.features.readings import Readings
+from wearwire.features.targets import Horizon
+from wearwire.store import model_groups
+from wearwire.store.frames import Place, StoredFrame
 from wearwire.store.model_groups import GroupRow
 from wearwire.store.schemas import Schemas
-from wearwire.wire.attribution import current_labels, sent_labels
-from wearwire.wire.batch import Batch
-from wearwire.wire.schema import Role, Schema
-from wearwire.wire.spelling import beyond_range
+from wearwire.worker.stored_readings import Origins, by_subject, near, read, tail_before
 
 Texts = NDArray[np.object_]
 # The most cells of examples that are held at once, to fit a feature map or to train.
@@ -25,10 +23,9 @@ MAX_CELLS = 1 << 26
 
 
 class StoredExamples(NamedTuple):
-    """Examples, each with the reading that ends it and that reading's labels.
+    """Examples, each with the `Origins` of the reading that it is of.
 
-    `offsets` count a spool's readings. `sent` is the label that came with the reading, and
-    `labels` the one that stands now.
+    With a horizon `labels` are the targets that are known by now, and none was `sent`.
     """
 
     X: Floats
@@ -36,6 +33,7 @@ class StoredExamples(NamedTuple):
     rows: Indices
     spools: Indices
     offsets: Indices
+    stated: Texts
     subjects: Texts
     seconds: Floats
     received_at: Floats
@@ -54,32 +52,19 @@ class StoredExamples(NamedTuple):
 def load_examples(
     db: Connection, schemas: Schemas, inputs: Inputs, stored: Sequence[StoredFrame]
 ) -> Iterator[StoredExamples]:
-    """The examples of these frames, a part at a time. No frame is split between parts."""
+    """The examples of these frames, a part at a time. An event that still waits has none yet."""
     for run in _runs(inputs, stored):
-        schema, first = schemas.of(db, run[0].digest), run[0]
-        batch = frames.unpack(db, schemas, run)
-        tail = tail_of(
-            db, schemas, schema, first.spool_id, first.offset, first.position, inputs.window
-        )
-        X, ends, _ = examples_after(inputs, tail, first.position, batch)
-        ids, spools, offsets, sizes = np.array(
-            [(frame.id, frame.spool_id, frame.offset, frame.rows) for frame in run]
-        ).T
-        owner = np.repeat(np.arange(len(run)), sizes)[ends]
-        rows = ends - (np.cumsum(sizes) - sizes)[owner]
-        seconds, subject, sent = batch.seconds(), schema.named(Role.SUBJECT), sent_labels(batch)
-        yield StoredExamples(
-            X,
-            ids[owner],
-            rows,
-            spools[owner],
-            offsets[owner] + rows,
-            batch.texts(subject)[ends] if subject else np.full(len(ends), None),
-            np.full(len(ends), np.nan) if seconds is None else seconds[ends],
-            np.array([frame.received_at for frame in run])[owner],
-            sent[ends],
-            current_labels(sent, ((frame.rows, frame.late_labels) for frame in run))[ends],
-        )
+        readings, origins = read(db, schemas, inputs, run)
+        if not _in_streams(inputs):
+            yield StoredExamples(readings.cells, *origins)
+        elif not by_subject(inputs, run[0].binding):
+            yield _of_stream(db, schemas, inputs, run, None, readings, origins)
+        else:
+            for name in dict.fromkeys(origins.subjects.tolist()):
+                own = origins.subjects == name
+                yield _of_stream(
+                    db, schemas, inputs, run, name, readings.take(own), origins.take(own)
+                )
 
 
 def load_all_examples(
@@ -88,62 +73,7 @@ def load_all_examples(
     """The examples of one or more frames, in the order in which they were scored."""
     parts = zip(*load_examples(db, schemas, inputs, stored), strict=True)
     whole = StoredExamples._make(map(np.concatenate, parts))
-    return whole.take(np.argsort(whole.frame_ids, kind="stable"))
-
-
-def tail_of(
-    db: Connection,
-    schemas: Schemas,
-    schema: Schema,
-    spool_id: int,
-    offset: int,
-    position: int,
-    window: int | None,
-) -> Batch | None:
-    """The readings before `offset` that a window ending after it may need."""
-    rows = min(position, window or 0)
-    earlier = frames.before(db, spool_id, schema.digest, offset, rows) if rows else None
-    return frames.unpack(db, schemas, earlier).take(slice(-rows, None)) if earlier else None
-
-
-def examples_after(
-    inputs: Inputs, tail: Batch | None, position: int, batch: Batch
-) -> tuple[Floats, Indices, int]:
-    """The examples that end in `batch`, the rows that end them, and the position after it.
-
-    Where retention has taken the tail, the windows that needed it are left out.
-    """
-    if tail is None:
-        return inputs.examples(batch, position)
-    X, rows, after = inputs.examples(Batch.concat([tail, batch]), position - len(tail), len(tail))
-    return X, rows - len(tail), after
-
-
-def inputs_for(group: GroupRow, batches: Sequence[Batch]) -> Inputs:
-    """A model group's features and windows, with the categories that these readings show."""
-    found = [Inputs.of(batch) for batch in batches]
-    words: dict[str, dict[str, None]] = {}
-    ranges: dict[str, list[float]] = {}
-    for inputs in found:
-        for name, *ends in inputs.extremes:
-            ranges.setdefault(name, []).extend(ends)
-    for inputs in found:
-        for name, known in zip(inputs.names, inputs.categories, strict=True):
-            # `Low` and `High` among numbers are readings, and not categories.
-            if known is not None and not (name in ranges and all(map(beyond_range, known))):
-                words.setdefault(name, {}).update(dict.fromkeys(known))
-    merged = tuple(tuple(words[n])[:MAX_CATEGORIES] if n in words else None for n in found[0].names)
-    extremes = tuple((name, min(ends), max(ends)) for name, ends in ranges.items())
-    inputs = replace(found[0], categories=merged, extremes=extremes)
-    return replace(inputs, window=group.window, stride=group.stride, max_gap=group.max_gap)
-
-
-def stored_inputs(
-    db: Connection, schemas: Schemas, group: GroupRow, stored: Sequence[StoredFrame]
-) -> Inputs:
-    chunks = groupby(sorted(stored, key=lambda frame: frame.digest), lambda frame: frame.digest)
-    batches = [frames.unpack(db, schemas, list(chunk)) for _, chunk in chunks]
-    return inputs_for(group, batches)
+    return whole.take(np.lexsort((whole.rows, whole.frame_ids)))
 
 
 def rows_for(group: GroupRow, columns: int, examples: int) -> int:
@@ -152,18 +82,64 @@ def rows_for(group: GroupRow, columns: int, examples: int) -> int:
     return max(1, min(examples, MAX_CELLS // cells)) * group.stride + (group.window or 0)
 
 
+def place_of(frame: StoredFrame, subject: str | None = None) -> Place:
+    """Where a scored frame begins."""
+    return Place(frame.spool_id, frame.group_id or 0, frame.binding, frame.offset, subject)
+
+
+def _in_streams(inputs: Inputs) -> bool:
+    return bool(inputs.tail_rows or inputs.horizon)
+
+
+def _of_stream(
+    db: Connection,
+    schemas: Schemas,
+    inputs: Inputs,
+    run: list[StoredFrame],
+    subject: str | None,
+    readings: Readings,
+    origins: Origins,
+) -> StoredExamples:
+    place = place_of(run[0], subject)
+    tail = tail_before(db, schemas, inputs, place, run[0].position)
+    end = place._replace(offset=run[-1].offset + run[-1].rows)
+    ahead = max(each.lookahead if each else 0 for each in (inputs.events, inputs.horizon))
+    every, labels = readings, origins.labels
+    if later := near(db, schemas, inputs, end, ahead, later=True):
+        every, labels = Readings.concat([readings, later[0]]), np.append(labels, later[1].labels)
+    if inputs.horizon:
+        targets = _targets(model_groups.get(db, place.group_id), inputs.horizon, every, labels)
+        origins = origins._replace(sent=np.full(len(origins.sent), None), labels=targets)
+    X, offsets, _ = extract(inputs, [tail], [every if inputs.events else readings]).examples
+    own = (place.offset <= offsets) & (offsets < end.offset)
+    return StoredExamples(X[own], *origins.take(readings.rows.searchsorted(offsets[own])))
+
+
+def _targets(group: GroupRow, horizon: Horizon, readings: Readings, labels: Texts) -> Texts:
+    positive = group.positive or 0
+    codes = {label: group.code(label) for label in set(labels.tolist())}
+    y = np.array([codes[label] for label in labels.tolist()])
+    ahead, known = horizon.targets(
+        np.where(y < 0, y, y == positive), readings.seconds, readings.who
+    )
+    # The same however far past the lookahead these readings happen to go.
+    ahead[known - np.arange(len(y)) > horizon.lookahead] = -1
+    names = [group.classes[1 - positive], group.classes[positive], None]
+    return np.array(names, dtype=object)[ahead]
+
+
 def _runs(inputs: Inputs, stored: Sequence[StoredFrame]) -> Iterator[list[StoredFrame]]:
-    """Frames that can be decoded as one batch: for windows, neighbours in one spool."""
-    windowed = inputs.window is not None
-    cells_a_row = len(inputs.names) * max(1, (inputs.window or 1) // inputs.stride)
+    """Frames that can be read as one. Where examples span readings, neighbours in one spool."""
+    spanning, cells_a_row = _in_streams(inputs), int(np.prod(inputs.shape)) // inputs.stride
+    most_rows = max(CHUNK_CELLS // max(cells_a_row, len(inputs.names)), inputs.tail_rows)
     run: list[StoredFrame] = []
     rows = 0
-    for frame in sorted(stored, key=lambda f: (f.spool_id if windowed else f.digest, f.id)):
+    for frame in sorted(stored, key=lambda f: (f.spool_id if spanning else 0, f.id)):
         if run:
             last = run[-1]
-            follows = (frame.spool_id, frame.offset) == (last.spool_id, last.offset + last.rows)
-            joins = frame.digest == last.digest and (not windowed or (follows and frame.position))
-            if not joins or rows * cells_a_row > CHUNK_CELLS:
+            follows = place_of(frame) == place_of(last)._replace(offset=last.offset + last.rows)
+            joins = not spanning or (follows and (frame.position or not inputs.window))
+            if not joins or rows > most_rows:
                 yield run
                 run, rows = [], 0
         run.append(frame)

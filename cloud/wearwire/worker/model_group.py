@@ -21,16 +21,12 @@ from wearwire.store import frames, model_groups, versions
 from wearwire.store.model_groups import Changes, GroupRow
 from wearwire.store.schemas import Schemas
 from wearwire.wire.attribution import as_name
+from wearwire.wire.batch import Batch
 from wearwire.wire.classes import affirmed, categories, conventional, conventional_pair
 from wearwire.wire.limits import MAX_CLASSES
 from wearwire.wire.schema import Role
-from wearwire.worker.examples import (
-    Texts,
-    load_all_examples,
-    load_examples,
-    rows_for,
-    stored_inputs,
-)
+from wearwire.worker.examples import Texts, load_all_examples, load_examples, rows_for
+from wearwire.worker.group_inputs import group_inputs, stored_inputs
 from wearwire.worker.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -77,6 +73,15 @@ class ModelGroup:
                 log.warning("stream %r has a third class, so no more alerts on risk", old.stream)
         known = {text: self.row.code(text) for text in (*met, None)}
         return np.array([known[text] for text in texts], dtype=np.int64)
+
+    def inputs_for(self, batch: Batch) -> Inputs:
+        """What the models read. Before the first example, these readings decide."""
+        learner, settings = self.learner, self._settings
+        if learner.started:
+            return learner.feature_map.inputs
+        if learner.model:
+            return learner.model.inputs
+        return group_inputs(self.row, batch, settings.window, settings.stride)
 
     def batch_proba(self, X: Floats) -> Floats | None:
         model = self.learner.model
@@ -173,7 +178,7 @@ class _StoredHistory:
         if not (stored := frames.latest(self.db, row.id, rows, labelled=False, since=since)):
             return inputs, np.empty(0)
         if new_categories:
-            inputs = stored_inputs(self.db, self.schemas, row, stored)
+            inputs = stored_inputs(self.db, self.schemas, stored, inputs)
         return inputs, load_all_examples(self.db, self.schemas, inputs, stored).X
 
     def labelled(self, inputs: Inputs, since: int) -> Iterator[tuple[Floats, Codes]]:

@@ -5,25 +5,26 @@ from typing import NamedTuple
 import numpy as np
 from sqlalchemy import Connection
 
-from wearwire.features.inputs import Examples, Floats, Indices, Inputs
+from wearwire.features.inputs import Floats, Indices, Inputs
 from wearwire.store import frames, subjects
-from wearwire.store.frames import Span
+from wearwire.store.frames import Place, Span
 from wearwire.store.schemas import Schemas
 from wearwire.store.subjects import Subject
-from wearwire.wire.attribution import reading_times, sent_labels, subject_names
+from wearwire.wire.attribution import current_labels, reading_times, sent_labels, subject_names
 from wearwire.wire.batch import Batch
 from wearwire.wire.schema import Role
 from wearwire.worker.admission import AdmittedFrame
-from wearwire.worker.examples import Texts, examples_after, inputs_for, tail_of
+from wearwire.worker.examples import Texts
 from wearwire.worker.model_group import ModelGroup
 from wearwire.worker.registry import Chunk
-
-# Spools whose last readings stay in memory. Those of other spools are read back from the store.
-_MAX_TAILS = 20_000
+from wearwire.worker.tails import Cut, Tails
 
 
 class NewExamples(NamedTuple):
-    """Examples, each with the reading that ends it. `timed` if the readings state their time."""
+    """Examples, each with the reading that it is of. `timed` if the readings state their time.
+
+    With a horizon, no example has its label yet.
+    """
 
     inputs: Inputs
     X: Floats
@@ -36,7 +37,10 @@ class NewExamples(NamedTuple):
 
 
 class Recorded(NamedTuple):
-    """A stored chunk, with its frames and subjects by id. `examples` is None if it gave none."""
+    """A stored chunk, with its frames and subjects by id. `examples` is None if it gave none.
+
+    `frames` also has any earlier frame with an event that waited for this chunk.
+    """
 
     group: ModelGroup
     model_version: int | None
@@ -44,44 +48,6 @@ class Recorded(NamedTuple):
     subjects: dict[int, Subject]
     spans: list[Span]
     examples: NewExamples | None
-
-
-class Tails(dict[int, tuple[int, Batch]]):
-    """Each spool's last readings, with the offset that they run up to. Windows begin in them."""
-
-    def __init__(self, schemas: Schemas) -> None:
-        self._schemas = schemas
-
-    def windows(self, db: Connection, inputs: Inputs, frame: AdmittedFrame) -> Examples:
-        """The windows that end in a frame, with the position at which the frame starts.
-
-        That position is 0 if the frame begins a stretch. The spool's moves to the frame's end.
-        """
-        spool, batch = frame.spool, frame.batch
-        offset, tail = self.pop(spool.id, (None, None))
-        if offset != spool.offset or not spool.position:
-            tail = tail_of(
-                db,
-                self._schemas,
-                batch.schema,
-                spool.id,
-                spool.offset,
-                spool.position,
-                inputs.window,
-            )
-        position = 0 if tail is None else spool.position
-        X, ends, spool.position = examples_after(inputs, tail, position, batch)
-        if tail is not None and spool.position != position + len(batch):
-            seam = Batch.concat([tail.take(slice(-1, None)), batch.take(slice(1))])
-            position = position if inputs.ends(seam)[1] == len(seam) else 0
-        if rows := min(spool.position, inputs.window or 0):
-            joined = batch if tail is None else Batch.concat([tail, batch])
-            # Taking by position copies, so that a tail does not keep a whole step in memory.
-            last = joined.take(np.arange(max(0, len(joined) - rows), len(joined)))
-            self[spool.id] = (spool.offset + len(batch), last)
-        if len(self) > _MAX_TAILS:
-            del self[next(iter(self))]
-        return Examples(X, ends, position)
 
 
 def record(db: Connection, chunk: Chunk, tails: Tails) -> Recorded:
@@ -94,19 +60,17 @@ def record(db: Connection, chunk: Chunk, tails: Tails) -> Recorded:
     labels = sent_labels(batch)
     present = np.flatnonzero(np.not_equal(labels, np.array(None)))
     last_labels = dict(zip(owner[present].tolist(), labels[present].tolist(), strict=True))
-    inputs = _inputs(group, batch) if scored else None
+    inputs = group.inputs_for(batch) if scored else None
     group_id, version = group.row.id, group.row.model_version if scored else None
-    parts, rows = [], []
+    names, who = subject_names(batch, [frame.spool.binding for frame in admitted], owner)
+    cut, rows = None, []
+    if inputs is not None and inputs.tail_rows and len(batch):
+        cut = tails.cut(db, inputs, group_id, admitted, batch, (names, who))
     for index, frame in enumerate(admitted):
         spool = frame.spool
-        if not scored or (spool.digest, spool.group_id) != (batch.schema.digest, group_id):
-            spool.digest, spool.group_id, spool.position = batch.schema.digest, group_id, 0
+        spool.digest, spool.group_id = batch.schema.digest, group_id
         row = frame.row(group_id, scored, index in last_labels, version)
-        if inputs is not None and inputs.window is not None:
-            X, ends, position = tails.windows(db, inputs, frame)
-            parts.append((X, ends + starts[index]))
-            row = row._replace(position=position)
-        rows.append(row)
+        rows.append(row._replace(position=cut.positions[index]) if cut else row)
         spool.last_label = last_labels.get(index, spool.last_label)
         spool.offset += len(frame.batch)
         spool.unscored += 0 if scored else len(frame.batch)
@@ -114,7 +78,6 @@ def record(db: Connection, chunk: Chunk, tails: Tails) -> Recorded:
     frame_ids = np.array(list(by_id))[owner]
     seconds = reading_times(batch, np.array([frame.received_at for frame in admitted])[owner])
 
-    names, who = subject_names(batch, [frame.spool.binding for frame in admitted], owner)
     named = subjects.load(db, group.row.stream, group_id, names)
     subject_ids = np.array([named[name].id for name in names], dtype=int)[who]
     found = {subject.id: subject for subject in named.values()}
@@ -126,18 +89,41 @@ def record(db: Connection, chunk: Chunk, tails: Tails) -> Recorded:
 
     examples = None
     if inputs is not None:
-        X, ends = map(np.concatenate, zip(*parts or [inputs.examples(batch)[:2]], strict=True))
-        where = frame_ids[ends], ends - starts[owner[ends]], subject_ids[ends], seconds[ends]
+        X, ready, own = (cut.X, cut.ready, cut.rows) if cut else inputs.examples(batch)
+        where = frame_ids[own], own - starts[owner[own]], subject_ids[ready], seconds[own]
         timed = batch.schema.named(Role.TIME) is not None
-        examples = NewExamples(inputs, X, labels[ends], *where, timed) if len(X) else None
+        examples = NewExamples(inputs, X, labels[own], *where, timed) if len(X) else None
+        if examples and cut and (own < 0).any():
+            completing = [admitted[index] for index in owner[ready]]
+            by_id |= _trace_events(db, tails.schemas, group_id, cut, completing, examples)
+        if examples and inputs.horizon:
+            examples.labels[:] = None
     return Recorded(group, version, by_id, found, list(spans), examples)
 
 
-def _inputs(group: ModelGroup, batch: Batch) -> Inputs:
-    learner = group.learner
-    if learner.started:
-        return learner.feature_map.inputs
-    return learner.model.inputs if learner.model else inputs_for(group.row, [batch])
+def _trace_events(
+    db: Connection,
+    schemas: Schemas,
+    group_id: int,
+    cut: Cut,
+    completing: list[AdmittedFrame],
+    examples: NewExamples,
+) -> dict[int, AdmittedFrame]:
+    """Fill in the examples whose events lie in earlier frames, and return those frames by id."""
+    earlier = {}
+    for at in np.flatnonzero(cut.rows < 0).tolist():
+        frame, offset = completing[at], int(cut.offsets[at])
+        place = Place(frame.spool.id, group_id, frame.spool.binding, offset + 1)
+        (stored,) = frames.near(db, place, 1, later=False)
+        batch, row = frames.unpack(db, schemas, [stored]), offset - stored.offset
+        examples.frame_ids[at], examples.rows[at] = stored.id, row
+        examples.seconds[at] = reading_times(batch, stored.received_at)[row]
+        labels = current_labels(sent_labels(batch), [(stored.rows, stored.late_labels)])
+        examples.labels[at] = labels[row]
+        earlier[stored.id] = frame._replace(
+            seq=stored.seq, payload=stored.payload, received_at=stored.received_at, batch=batch
+        )
+    return earlier
 
 
 def _spans(subject_ids: Indices, frame_ids: Indices, seconds: Floats) -> dict[Span, int]:

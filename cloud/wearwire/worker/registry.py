@@ -24,6 +24,7 @@ from wearwire.wire.limits import MAX_CLASSES
 from wearwire.wire.schema import Role, Schema
 from wearwire.wire.spelling import beyond_range
 from wearwire.worker.admission import AdmittedFrame
+from wearwire.worker.group_inputs import first_inputs
 from wearwire.worker.model_group import ModelGroup
 from wearwire.worker.settings import Settings
 
@@ -122,9 +123,14 @@ class Registry:
         model = given.model if given and inputs else None
         classes, positive = (model.classes, model.positive) if model else target_classes(schema)
         names = list(map(as_name, classes))
-        windows = (inputs.window, inputs.stride, inputs.max_gap) if inputs else (None, 1, None)
+        windows = (
+            (inputs.window, inputs.stride, inputs.max_gap)
+            if inputs and inputs.window
+            else (None, 1, None)
+        )
         # Windows have to match only as far as the operator chose them.
-        chosen = 3 if given else 0 if self._settings.window is None else 2
+        window = self._settings.window
+        chosen = 3 if given or isinstance(window, str) else 0 if window is None else 2
 
         def shares_target(row: GroupRow) -> bool:
             columns = {s.named(Role.LABEL) for s in (schema, self._schemas.of(db, row.digest))}
@@ -195,7 +201,7 @@ class Registry:
         """What a model reads of these readings, or None if none can."""
         try:
             if self._given is None:
-                return Inputs.of(batch, self._settings.window, self._settings.stride)
+                return first_inputs(batch, self._settings.window, self._settings.stride)
             self._given.model.inputs.check(batch)
             # In a file with no label the last column passes for one, and must not be learned.
             if (label := batch.schema.named(Role.LABEL)) in self._given.model.inputs.names:

@@ -26,11 +26,12 @@ from wearwire.wire.batch import Batch
 from wearwire.wire.schema import Role
 from wearwire.worker import label_ranges
 from wearwire.worker.admission import AdmittedFrame
-from wearwire.worker.examples import StoredExamples, Texts, load_examples
+from wearwire.worker.examples import StoredExamples, Texts, load_examples, place_of
 from wearwire.worker.failures import blame
 from wearwire.worker.model_group import ModelGroup
 from wearwire.worker.recording import Recorded
 from wearwire.worker.registry import Registry
+from wearwire.worker.stored_readings import by_subject, read
 
 _FRAMES_AT_ONCE = 256
 
@@ -70,6 +71,14 @@ class Relabelling:
         for _, frame_id, rule in sorted(found):
             by_frame[frame_id].append(rule)
         self._apply(by_frame)
+
+    def settle_targets(self, recorded: Recorded) -> None:
+        """With a horizon, learn the earlier examples whose targets these readings have settled."""
+        group = recorded.group
+        if group.learner.started and group.learner.feature_map.inputs.horizon:
+            with blame(group):
+                new = recorded.frames.items()
+                self._settle(group, [i for i, f in new if any(sent_labels(f.batch) != None)])  # noqa: E711
 
     def receive(self, admitted: Sequence[AdmittedFrame]) -> None:
         """Store frames of labels, apply them, and keep those that later readings may match."""
@@ -131,10 +140,38 @@ class Relabelling:
                 scored = [frame for frame in stored if frame.scored and frame.id in labels]
                 with blame(group):
                     inputs = group.learner.feature_map.inputs
+                    if inputs.horizon:
+                        self._settle(group, [frame.id for frame in scored])
+                        continue
                     for part in load_examples(self.db, self.schemas, inputs, scored):
                         new = np.array([labels[f][row] for f, row in part.keys], dtype=object)
                         if (moved := new != part.labels).any():
                             self._learn(group, part.take(moved), new[moved], spools)
+
+    def _settle(self, group: ModelGroup, frame_ids: list[int]) -> None:
+        """Bring up to date the targets that depend on these frames' labels."""
+        inputs = group.learner.feature_map.inputs
+        assert inputs.horizon is not None
+        stored = {f.id: f for f in frames.with_ids(self.db, frame_ids) if f.scored}
+        ends = {(frame.spool_id, frame.offset + frame.rows) for frame in stored.values()}
+        for frame in list(stored.values()):
+            if by_subject(inputs, frame.binding):
+                names = set(read(self.db, self.schemas, inputs, [frame])[1].subjects.tolist())
+            else:
+                names = set() if (frame.spool_id, frame.offset) in ends else {None}
+            for place in (place_of(frame, name) for name in names):
+                earlier = frames.near(self.db, place, inputs.horizon.lookahead, later=False)
+                stored |= {own.id: own for own in earlier}
+        spools = self.spools.with_ids({frame.spool_id for frame in stored.values()})
+        for part in load_examples(self.db, self.schemas, inputs, list(stored.values())):
+            learned: dict[tuple[int, int], str | None] = {}
+            for some in in_parts(np.unique(part.frame_ids).tolist()):
+                learned |= predictions.labels(self.db, list(some))
+            old = np.array([learned.get(key) for key in part.keys], dtype=object)
+            if (moved := old != part.labels).any():
+                self._learn(
+                    group, part._replace(labels=old).take(moved), part.labels[moved], spools
+                )
 
     def _record(
         self,

@@ -25,12 +25,14 @@ def risk_messages(recorded: Recorded, scored: Scored | None, every_frame: bool) 
 
     With no positive class there are no risks, and each class comes with its probability.
     """
+    order = np.argsort(scored.examples.frame_ids, kind="stable") if scored else np.arange(0)
+    frame_ids = scored.examples.frame_ids[order] if scored else order
     for frame_id, frame in recorded.frames.items():
         if frame.channel != "json" and not every_frame:
             continue
         risks, classes = np.full((2, len(frame.batch)), None)
         if scored is not None:
-            own = slice(*np.searchsorted(scored.examples.frame_ids, [frame_id, frame_id + 1]))
+            own = order[slice(*np.searchsorted(frame_ids, [frame_id, frame_id + 1]))]
             rows, known = scored.examples.rows[own], ~np.isnan(scored.risks[own])
             risks[rows[known]], classes[rows] = scored.risks[own][known], scored.predicted[own]
         spool = frame.spool

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from sqlalchemy import Connection
 
-from wearwire.features.inputs import Floats
+from wearwire.features.inputs import Floats, Indices
 from wearwire.inference.model import risk_of
 from wearwire.store import predictions
+from wearwire.store.model_groups import Changes
 from wearwire.store.predictions import Predictions
 from wearwire.worker.examples import Texts
 from wearwire.worker.recording import NewExamples, Recorded
@@ -53,5 +54,16 @@ def score(db: Connection, recorded: Recorded) -> Scored | None:
         spool = recorded.frames[frame_id].spool
         spool.predictions += count
         spool.learned += learned[frame_id]
-    group.journal(db, [(frame_id, None) for frame_id in learned])
+    group.journal(
+        db,
+        _learned_events(examples, y)
+        if examples.inputs.events
+        else [(frame_id, None) for frame_id in learned],
+    )
     return Scored(examples, made.risk, made.predicted)
+
+
+def _learned_events(examples: NewExamples, y: Indices) -> Changes:
+    """Row by row, since the last event of a frame is learned later than the others."""
+    own = (array[y >= 0].tolist() for array in (examples.frame_ids, examples.rows, examples.labels))
+    return [(frame, [(row, None, label)]) for frame, row, label in zip(*own, strict=True)]

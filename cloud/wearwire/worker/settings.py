@@ -9,8 +9,8 @@ class Settings:
 
     stream: str | None = None
     positive: str | None = None
-    window: int | None = None
-    stride: int | None = None
+    window: int | str | None = None
+    stride: int | str | None = None
     online: str = "os-elm"
     forget: bool = True
     method: str = "bfo-cnn-gru"

@@ -4,7 +4,6 @@ import json
 import os
 import sys
 import time
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +13,7 @@ from wearwire.features.inputs import Floats, Indices, Inputs
 from wearwire.inference.model import Model
 from wearwire.models import model_file
 from wearwire.models.dataset import Dataset
-from wearwire.models.online import Sums
+from wearwire.models.online import FeatureMap, Sums
 from wearwire.models.online.served_risk import errors
 from wearwire.models.training import train
 from wearwire.store import frames, model_groups, versions
@@ -22,7 +21,8 @@ from wearwire.store.database import Store
 from wearwire.store.model_groups import GroupRow
 from wearwire.store.schemas import Schemas
 from wearwire.wire.errors import DataError, WearwireError
-from wearwire.worker.examples import StoredExamples, load_all_examples, rows_for, stored_inputs
+from wearwire.worker.examples import StoredExamples, load_all_examples, rows_for
+from wearwire.worker.group_inputs import stored_inputs
 from wearwire.worker.model_group import proba_in_order
 from wearwire.worker.schedule import MOST_EXAMPLES
 
@@ -48,10 +48,12 @@ def retrain(
             raise DataError("no labelled reading is stored")
         # The schedule compares with this count, which retention or memory may keep above ours.
         labels = sum(Sums.loads(model_groups.checkpoint(db, row.id)[0]).counts.values())
-        inputs = stored_inputs(db, schemas, row, stored)
-        if row.model_version is not None:
+        if row.model_version is None:
+            like = FeatureMap.loads(model_groups.feature_map(db, row.id)).inputs
+        else:
             rival = model_file.loads(versions.file(db, row.model_version))
-            inputs = replace(inputs, missing=rival.inputs.missing)
+            like = rival.inputs
+        inputs = stored_inputs(db, schemas, stored, like, given=row.given_model is not None)
         seen = load_all_examples(db, schemas, inputs, stored)
         y = np.array([row.code(label) for label in seen.labels.tolist()], dtype=np.int64)
         learn, test = y >= 0, None
@@ -103,10 +105,11 @@ def _hold_out(
     cut = max(seen.frame_ids[labelled[int(len(labelled) * (1 - HELD_OUT))]], rival_last_frame + 1)
     later = seen.frame_ids >= cut
     test = later & (y >= 0)
-    for spool in np.unique(seen.spools[later]) if inputs.window else ():
+    gap = inputs.overlap + (inputs.horizon.rows if inputs.horizon else 0)
+    for spool in np.unique(seen.spools[later]) if gap else ():
         own = seen.spools == spool
-        # A window that overlaps a training window is not unseen.
-        test[own] &= seen.offsets[own] >= seen.offsets[own & later].min() + (inputs.window or 0)
+        # An example that overlaps a training one, or its horizon, is not unseen.
+        test[own] &= seen.offsets[own] >= seen.offsets[own & later].min() + gap
     if test.sum() < FEWEST_HELD_OUT or len(np.unique(y[test])) < 2:
         raise DataError("too few new labels to compare a new model with the present one")
     return ~later & (y >= 0), test
@@ -116,20 +119,22 @@ def _dataset(row: GroupRow, inputs: Inputs, seen: StoredExamples, y: Indices, us
     """As a table would give it: each subject's examples together, oldest first."""
     timed = not np.isnan(seen.seconds).any()
     subjects = None
-    if any(name is not None for name in seen.subjects):
-        subjects = np.unique(seen.subjects.astype(str), return_inverse=True)[1]
-    elif inputs.window or timed:
+    if any(name is not None for name in seen.stated):
+        subjects = np.unique(seen.stated.astype(str), return_inverse=True)[1]
+    elif inputs.overlap or inputs.horizon or timed:
         subjects = np.unique(seen.spools, return_inverse=True)[1]
-    rows = seen.spools * (seen.offsets.max() + 2 * (inputs.window or 0) + 1) + seen.offsets
+    ahead = inputs.horizon.rows if inputs.horizon else 0
+    rows = seen.spools * (seen.offsets.max() + 2 * (inputs.overlap + ahead) + 1) + seen.offsets
     data = Dataset(
         inputs,
         seen.X,
         y,
         tuple(row.classes),
         row.positive,
-        rows if inputs.window else np.arange(len(y)),
+        rows if inputs.overlap or ahead else np.arange(len(y)),
         subjects,
         seen.seconds if timed else None,
+        known=rows + ahead if ahead else None,
     )
     order = np.arange(len(y)) if subjects is None else np.lexsort((data.rows, subjects))
     return data.take(order[use[order]])

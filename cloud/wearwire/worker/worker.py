@@ -49,12 +49,13 @@ from wearwire.worker.admission import Admission, set_aside
 from wearwire.worker.alerting import alert
 from wearwire.worker.failures import ModelFailed, blame, report
 from wearwire.worker.ingest import Ingest, Ingested, Message
-from wearwire.worker.recording import Tails, record
+from wearwire.worker.recording import record
 from wearwire.worker.registry import GivenModel, Registry
 from wearwire.worker.relabel import Relabelling, reaches_others
 from wearwire.worker.replies import Reply, receipts, risk_messages
 from wearwire.worker.scoring import score
 from wearwire.worker.settings import Settings
+from wearwire.worker.tails import Tails
 
 log = logging.getLogger(__name__)
 
@@ -246,6 +247,7 @@ class Worker:
                     if (scored := score(db, recorded)) is not None:
                         raised += alert(db, recorded, scored, now, bool(settings.webhook))
                 subjects.save(db, recorded.subjects.values())
+                relabelling.settle_targets(recorded)
                 relabelling.apply_early(recorded)
                 risks += risk_messages(recorded, scored, settings.publish_risks)
             if labels:

@@ -118,9 +118,15 @@ def _timed(
     # A channel that is slower than the window still gives its last value.
     lookback = max(FASTER * seconds, *(GAP / rate for rate in rates if rate), 0)
     fast = seconds / GUESSED_SAMPLES
-    reach = min(round(lookback / (period or fast)), max(round(FASTER * seconds / (period or fast)), 4096))
+    reach = min(
+        round(lookback / (period or fast)), max(round(FASTER * seconds / (period or fast)), 4096)
+    )
     windows = TimedWindows(seconds, stride, tuple(rates), period or fast, reach + 16)
-    if (period and seconds < 1.5 * period) or sum(windows.counts) > CHUNK_CELLS or seconds > MAX_ROWS * windows.period:
+    if (
+        (period and seconds < 1.5 * period)
+        or sum(windows.counts) > CHUNK_CELLS
+        or seconds > MAX_ROWS * windows.period
+    ):
         amount = "fewer than two" if seconds < 1.5 * windows.period else "too many"
         raise DataError(
             f"a --window of {seconds:g} s holds {amount} readings, which come every "
@@ -146,4 +152,6 @@ def _median(steps: Any) -> float | None:
 
 
 def _no_time(option: str, span: Span | None) -> DataError:
-    return DataError(f"{option} {span} needs each reading's time: name --time, or give a count of rows")
+    return DataError(
+        f"{option} {span} needs each reading's time: name --time, or give a count of rows"
+    )

@@ -109,7 +109,9 @@ class Events:
 
         after = np.where(marks[waited], clock[waited] - clock[events], self.wait)
         after = np.minimum(after, self.wait)
-        before, earlier = (np.where(remembered >= k, after[own - np.minimum(k, own)], np.nan) for k in (1, 2))
+        before, earlier = (
+            np.where(remembered >= k, after[own - np.minimum(k, own)], np.nan) for k in (1, 2)
+        )
         usual, after = _median_before(after[:, None], own, remembered)[:, 0], after[own]
         ratios = before / usual, after / usual, earlier / usual, after / before
         return np.column_stack([windows[own], *differences, *shapes, before, after, usual, *ratios])

@@ -34,7 +34,9 @@ class Extracted(NamedTuple):
     tails: list[Readings]
 
 
-def extract(inputs: "Inputs", tails: Sequence[Readings | None], new: Sequence[Readings]) -> Extracted:
+def extract(
+    inputs: "Inputs", tails: Sequence[Readings | None], new: Sequence[Readings]
+) -> Extracted:
     """The examples that several streams' new readings complete, in one pass for all of them."""
     stretches = join(tails, new, inputs.max_gap, inputs.slack)
     rows, ready = inputs.cutter.ends(stretches)
@@ -89,7 +91,9 @@ class Extractor:
         for stretches in self._stretches(batch):
             numbers, (rows, ready) = stretches.readings.rows, cutter.ends(stretches)
             if only is not None:
-                wanted = only.searchsorted(numbers[rows]) < only.searchsorted(numbers[rows], "right")
+                wanted = only.searchsorted(numbers[rows]) < only.searchsorted(
+                    numbers[rows], "right"
+                )
                 rows, ready = rows[wanted], ready[wanted]
             for start in range(0, len(rows), size):
                 part = slice(start, start + size)

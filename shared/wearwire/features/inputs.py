@@ -12,7 +12,14 @@ from wearwire.features.events import Events
 from wearwire.features.extractor import Examples, Extractor
 from wearwire.features.history import LONGER, History
 from wearwire.features.layout import LAST, SAMPLES, Block
-from wearwire.features.readings import CHUNK_CELLS, PACE_ROWS, Floats, Indices, Readings, has_bare_time
+from wearwire.features.readings import (
+    CHUNK_CELLS,
+    PACE_ROWS,
+    Floats,
+    Indices,
+    Readings,
+    has_bare_time,
+)
 from wearwire.features.rows import Rows, RowWindows
 from wearwire.features.targets import Horizon
 from wearwire.features.timed import TimedWindows
@@ -86,17 +93,35 @@ class Inputs:
         Windows overlap by three quarters unless `stride` is given. With no window, `history` is on
         by default where there are subjects over time.
         """
+        rows = replace(cls.rows_of(batch), missing=missing)
+        ordered = any(map(batch.schema.named, (Role.SUBJECT, Role.TIME, Role.EVENT)))
+        if window is None and stride is None and not (ordered or history or horizon):
+            return rows
+        sample = rows.readings(batch.take(spread(len(batch))))
+        inputs = rows.with_cutting(sample, batch.schema, window, stride, history)
+        return replace(inputs, horizon=choose_horizon(sample, horizon)) if horizon else inputs
+
+    @classmethod
+    def rows_of(cls, batch: Batch) -> Self:
+        """The batch's features, with each row an example by itself."""
         features = batch.schema.features
         names = tuple(column.name for column in features)
         categories = tuple(_commonest(batch, c.name) if c.kind in WORDS else None for c in features)
         units = tuple((column.name, column.unit) for column in features if column.unit)
-        rows = cls(names, categories, missing=missing, extremes=extremes_of(batch), units=units)
-        ordered = any(map(batch.schema.named, (Role.SUBJECT, Role.TIME, Role.EVENT)))
-        if window is None and not (ordered or stride or history or horizon):
-            return rows
-        sample = rows.readings(batch.take(spread(len(batch))))
-        cutting = choose_cutting(sample, batch.schema, rows.numeric, window, stride, history)
-        return replace(rows, **cutting, horizon=choose_horizon(sample, horizon) if horizon else None)
+        return cls(names, categories, extremes=extremes_of(batch), units=units)
+
+    def with_cutting(
+        self,
+        sample: Readings,
+        schema: Schema,
+        window: Span | None,
+        stride: Span | None,
+        history: bool | None,
+    ) -> Self:
+        """These plain rows, cut as the options say at the pace that their `sample` shows."""
+        return replace(
+            self, **choose_cutting(sample, schema, self.numeric, window, stride, history)
+        )
 
     @cached_property
     def cutter(self) -> Rows | RowWindows | History | TimedWindows | Events:
@@ -198,7 +223,9 @@ class Inputs:
             listed = ", ".join(map(repr, absent[:5]))
             raise ModelMismatch(f"the data lacks columns that the model reads: {listed}{more}")
         if self.events and schema.named(Role.EVENT) is None:
-            raise ModelMismatch("the model scores events, and the data marks none; try --detect qrs")
+            raise ModelMismatch(
+                "the model scores events, and the data marks none; try --detect qrs"
+            )
         for name, unit in self.units:
             given = schema[found[name] or name].unit
             if given and unit_key(given) != unit_key(unit):
@@ -222,13 +249,16 @@ class Inputs:
         return np.empty((examples, *self.shape), np.float32 if self.tail_rows else np.float64)
 
     def cells(self, batch: Batch) -> Floats:
-        """The model's columns as one (rows, columns) matrix."""
-        cells = np.empty((len(batch), len(self.names)), np.float32 if self.tail_rows else np.float64)
+        """The model's columns as one (rows, columns) matrix. One that the batch lacks is NaN."""
+        cells = np.empty(
+            (len(batch), len(self.names)), np.float32 if self.tail_rows else np.float64
+        )
         columns, positions = batch.schema.columns, batch.schema.positions
-        found = self.names if positions.keys() >= set(self.names) else self.found(batch.schema)
         with np.errstate(over="ignore"):
             for i, (name, codes) in enumerate(zip(self.names, self._codes, strict=True)):
-                own = found[i]
+                if (own := name if name in positions else find_name(name, positions)) is None:
+                    cells[:, i] = np.nan
+                    continue
                 if codes is None and columns[positions[own]].kind not in WORDS:
                     numbers = batch.numbers(own)
                 else:

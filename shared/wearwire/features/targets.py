@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wearwire.features.readings import Floats, Indices
+from wearwire.features.timed import FASTER
 
 
 class Targets(NamedTuple):
@@ -21,6 +22,11 @@ class Horizon:
 
     seconds: float | None
     rows: int
+
+    @property
+    def lookahead(self) -> int:
+        """The most rows that a worker waits for a target to be settled."""
+        return FASTER * self.rows + 64
 
     def targets(self, ill: Indices, seconds: Floats, who: Indices) -> Targets:
         """From each row's label: 1 in an episode, 0 outside one, and -1 if there is none.

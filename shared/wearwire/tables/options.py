@@ -8,7 +8,7 @@ from typing import Any
 
 from wearwire.wire.errors import DataError
 from wearwire.wire.positive import any_of
-from wearwire.wire.time_units import TIME_UNITS, duration
+from wearwire.wire.time_units import TIME_UNITS, rows_or_duration
 
 # Options that take a count of rows or a duration.
 SPANS = ("window", "stride", "horizon")
@@ -72,18 +72,6 @@ class DataOptions:
             raise DataError("--skip counts lines, so it is at least 0")
         if self.stride is not None and self.window is None:
             raise DataError("--stride needs --window")
-
-
-def rows_or_duration(option: str, value: int | str | None) -> int | str | None:
-    """A count of rows as a number, or a duration as it was written. Raises DataError otherwise."""
-    text = str(value).strip()
-    if value is None or duration(text):
-        return value and text
-    if not (text.isdecimal() and len(text) < 20 and int(text)):
-        raise DataError(
-            f"--{option} takes at least 1 row, or a duration such as 500ms, 4s or 6h, not {value!r}"
-        )
-    return int(text)
 
 
 def read_spec(path: str | Path) -> dict[str, Any]:

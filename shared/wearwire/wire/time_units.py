@@ -2,6 +2,8 @@
 
 import re
 
+from wearwire.wire.errors import DataError
+
 TIME_UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
 
 
@@ -23,4 +25,16 @@ def hourly(text: str) -> float | None:
 def duration(text: str) -> float | None:
     """The seconds in a number with a unit, such as `500ms` or `6h`. None for anything else."""
     found = re.fullmatch(r"\s*(\d{1,15}\.?\d*|\.\d+)\s*(ns|us|ms|s|m|min|h|d)\s*", text.lower())
-    return found and float(found[1]) * TIME_UNITS["min" if found[2] == "m" else found[2]]
+    return float(found[1]) * TIME_UNITS[{"m": "min"}.get(found[2], found[2])] if found else None
+
+
+def rows_or_duration(option: str, value: int | str | None) -> int | str | None:
+    """A count of rows as a number, or a duration as it was written. Raises DataError otherwise."""
+    text = str(value).strip()
+    if value is None or duration(text):
+        return value and text
+    if not (text.isdecimal() and len(text) < 20 and int(text)):
+        raise DataError(
+            f"--{option} takes at least 1 row, or a duration such as 500ms, 4s or 6h, not {value!r}"
+        )
+    return int(text)

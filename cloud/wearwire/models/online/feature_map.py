@@ -41,7 +41,8 @@ class FeatureMap:
         layers = draw_layers(
             columns, usual_sizes(columns, KINDS[kind]), np.random.RandomState(seed)
         )
-        return cls(inputs, kind, prepare, layers, typical_example(X), len(X))
+        signals = [block.columns for block in inputs.layout if block.is_signal and X.ndim == 2]
+        return cls(inputs, kind, prepare, layers, typical_example(X, signals), len(X))
 
     def dumps(self) -> bytes:
         return serialization.dump(vars(self))

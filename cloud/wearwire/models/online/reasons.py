@@ -4,18 +4,21 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from wearwire.features.inputs import CHUNK_CELLS, Floats
+from wearwire.features.inputs import CHUNK_CELLS, Floats, Indices
 
 
-def typical_example(X: Floats) -> Floats:
+def typical_example(X: Floats, signals: Sequence[slice] = ()) -> Floats:
     """For each input, the cells of the example in which that input is at its median.
 
     They are real cells, so a category stays a category. Windows are ranked by their spread: the
-    median of many windows would be a flat line, which no sensor gives.
+    median of many windows would be a flat line, which no sensor gives. So are the `signals`, which
+    are columns of a flat example.
     """
     X = X[:: 1 + X.size // CHUNK_CELLS]
     with np.errstate(over="ignore", invalid="ignore"):
-        size = X if X.ndim == 2 else X.std(axis=1)
+        size = X.copy() if X.ndim == 2 else X.std(axis=1)
+        for own in signals:
+            size[:, own] = X[:, own].std(axis=1, keepdims=True)
     columns = np.arange(X.shape[-1])
     middle = size.argsort(axis=0)[(~np.isnan(size)).sum(axis=0) // 2, columns]
     return np.ascontiguousarray(X[middle, ..., columns].T)
@@ -27,9 +30,11 @@ def weighed_most(
     typical: Floats,
     names: Sequence[str],
     top: int = 3,
+    sources: Indices | None = None,
 ) -> list[list[str]]:
     """For each example, the inputs whose typical value would lower its risk most, in order.
 
+    `sources` says which input each place on the last axis comes from, where that is not its own.
     `predict` is called once, unless the trials would take more than a few megabytes.
     """
     # An example has a trial for each input, and a last one that changes nothing.
@@ -39,9 +44,8 @@ def weighed_most(
         example, changed = np.divmod(
             np.arange(start, min(start + size, risks.size)), len(names) + 1
         )
-        trials = X[example]
-        swapped = np.flatnonzero(changed < len(names))
-        trials[swapped, ..., changed[swapped]] = typical[..., changed[swapped]].T
+        swapped = changed[:, None] == (np.arange(len(names)) if sources is None else sources)
+        trials = np.where(swapped if X.ndim == 2 else swapped[:, None], typical, X[example])
         risks[example, changed] = predict(trials)
     drops = risks[:, -1:] - risks[:, :-1]
     ranked = np.argsort(-drops, axis=1, kind="stable")[:, :top]

@@ -1,0 +1,111 @@
+"""Stored frames read back, and the readings before and after them that examples depend on.
+
+A stream is a spool's readings of one model group and one subject. Its frames may differ in schema.
+"""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import Connection
+
+from wearwire.features.extractor import resume
+from wearwire.features.inputs import Floats, Indices, Inputs
+from wearwire.features.readings import Readings
+from wearwire.features.rows import RowWindows
+from wearwire.store import frames
+from wearwire.store.frames import Place, StoredFrame
+from wearwire.store.schemas import Schemas
+from wearwire.wire.attribution import Binding, current_labels, sent_labels, subject_names
+from wearwire.wire.schema import Role
+
+Texts = NDArray[np.object_]
+
+
+class Origins(NamedTuple):
+    """Where each reading is stored, and its labels.
+
+    `offsets` count a spool's readings. `stated` is the subject that a reading names, and `subjects`
+    the one that it counts for. `sent` is the label that came with it, and `labels` the one that
+    stands now.
+    """
+
+    frame_ids: Indices
+    rows: Indices
+    spools: Indices
+    offsets: Indices
+    stated: Texts
+    subjects: Texts
+    seconds: Floats
+    received_at: Floats
+    sent: Texts
+    labels: Texts
+
+    def take(self, rows: NDArray[Any] | slice) -> "Origins":
+        return Origins._make(array[rows] for array in self)
+
+
+def read(
+    db: Connection, schemas: Schemas, inputs: Inputs, stored: Sequence[StoredFrame]
+) -> tuple[Readings, Origins]:
+    """One or more frames' readings, spool by spool and oldest first, numbered by their offsets."""
+    by_schema = groupby(sorted(stored, key=lambda f: (f.digest, f.id)), lambda f: f.digest)
+    parts = [_read_alike(db, schemas, inputs, list(alike)) for _, alike in by_schema]
+    readings = Readings.concat([readings for readings, _ in parts])
+    origins = Origins._make(map(np.concatenate, zip(*(own for _, own in parts), strict=True)))
+    order = np.lexsort((origins.offsets, origins.spools))
+    return readings._replace(rows=origins.offsets).take(order), origins.take(order)
+
+
+def by_subject(inputs: Inputs, binding: Binding) -> bool:
+    """Whether a spool holds a stream for each subject that its readings name, as a gateway's does.
+
+    Windows of so many rows count from a position that is stored for the spool as a whole.
+    """
+    return binding.many and not isinstance(inputs.cutter, RowWindows)
+
+
+def near(
+    db: Connection, schemas: Schemas, inputs: Inputs, place: Place, rows: int, *, later: bool
+) -> tuple[Readings, Origins] | None:
+    """At least `rows` of a stream's readings before a place, or from it on, if there are so many."""
+    if not (stored := frames.near(db, place, rows, later=later) if rows else None):
+        return None
+    readings, origins = read(db, schemas, inputs, stored)
+    if place.subject is None:
+        return readings, origins
+    own = origins.subjects == place.subject
+    return readings.take(own), origins.take(own)
+
+
+def tail_before(
+    db: Connection, schemas: Schemas, inputs: Inputs, place: Place, position: int
+) -> Readings | None:
+    """The tail that a worker held when it came to this place, unless retention has taken it."""
+    found = near(db, schemas, inputs, place, inputs.tail_rows, later=False)
+    return found and resume(inputs, found[0], position if place.subject is None else None)
+
+
+def _read_alike(
+    db: Connection, schemas: Schemas, inputs: Inputs, stored: list[StoredFrame]
+) -> tuple[Readings, Origins]:
+    batch = frames.unpack(db, schemas, stored)
+    ids, spools, offsets, sizes = np.array([(f.id, f.spool_id, f.offset, f.rows) for f in stored]).T
+    owner = np.repeat(np.arange(len(stored)), sizes)
+    rows = np.arange(len(batch)) - (np.cumsum(sizes) - sizes)[owner]
+    names, who = subject_names(batch, [frame.binding for frame in stored], owner)
+    seconds, stated, sent = batch.seconds(), batch.schema.named(Role.SUBJECT), sent_labels(batch)
+    return inputs.readings(batch), Origins(
+        ids[owner],
+        rows,
+        spools[owner],
+        offsets[owner] + rows,
+        batch.texts(stated) if stated else np.full(len(batch), None),
+        np.array(names, dtype=object)[who],
+        np.full(len(batch), np.nan) if seconds is None else seconds,
+        np.array([frame.received_at for frame in stored])[owner],
+        sent,
+        current_labels(sent, ((frame.rows, frame.late_labels) for frame in stored)),
+    )

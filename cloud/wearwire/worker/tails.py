@@ -1,0 +1,124 @@
+"""Each stream's last readings, which its next examples begin in."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from sqlalchemy import Connection
+
+from wearwire.features.extractor import extract
+from wearwire.features.inputs import Floats, Indices, Inputs
+from wearwire.features.readings import Readings
+from wearwire.store.frames import Place
+from wearwire.store.schemas import Schemas
+from wearwire.wire.batch import Batch
+from wearwire.worker.admission import AdmittedFrame
+from wearwire.worker.stored_readings import by_subject, tail_before
+
+# Tails stay in memory up to this many, or this many cells. Others are read back from the store.
+MAX_TAILS, MAX_CELLS = 20_000, 1 << 26
+# A reading's time, mark, subject, number and length take the room of about this many cells.
+_OTHER_CELLS = 8
+
+
+class Cut(NamedTuple):
+    """Examples in the order in which the chunk's rows, at `ready`, completed them.
+
+    `rows` has the row that each is of, or -1 for an event in an earlier chunk, and `offsets` its
+    offset in its spool. `positions` has the position that each frame starts from.
+    """
+
+    X: Floats
+    ready: Indices
+    rows: Indices
+    offsets: Indices
+    positions: list[int]
+
+
+class _Kept(NamedTuple):
+    """A spool's tails by subject. They hold only while it goes on just as `state` says."""
+
+    state: tuple[Any, ...]
+    tails: dict[str | None, Readings]
+
+
+class Tails:
+    """A cache: whatever is missing here is made again from the stored frames."""
+
+    def __init__(self, schemas: Schemas) -> None:
+        self.schemas = schemas
+        self._kept: dict[int, _Kept] = {}
+
+    def cut(
+        self,
+        db: Connection,
+        inputs: Inputs,
+        group_id: int,
+        admitted: Sequence[AdmittedFrame],
+        batch: Batch,
+        subjects: tuple[list[str], Indices],
+    ) -> Cut:
+        """The examples of frames that are about to be stored, joined in `batch`.
+
+        `subjects` is what `subject_names` gives. Each spool's position moves past its frames.
+        """
+        spools = {frame.spool.id: frame.spool for frame in admitted}
+        ends, firsts = {key: spool.offset for key, spool in spools.items()}, []
+        for frame in admitted:
+            firsts.append(ends[frame.spool.id])
+            ends[frame.spool.id] += len(frame.batch)
+        sizes = np.array([len(frame.batch) for frame in admitted])
+        starts = np.cumsum(sizes) - sizes
+        offsets = np.arange(len(batch)) + np.repeat(firsts - starts, sizes)
+        spool_ids = np.repeat([frame.spool.id for frame in admitted], sizes)
+        split = np.repeat([by_subject(inputs, frame.spool.binding) for frame in admitted], sizes)
+        names, who = [*subjects[0], None], np.where(split, subjects[1], -1)
+        order = np.lexsort((who, spool_ids))
+        begins = np.diff(spool_ids[order], prepend=-1) | np.diff(who[order], prepend=-2) != 0
+        bounds = [*np.flatnonzero(begins).tolist(), len(batch)]
+        streams = list(
+            zip(spool_ids[order[begins]].tolist(), who[order[begins]].tolist(), strict=True)
+        )
+
+        kept = {}
+        for key, spool in spools.items():
+            found, context = self._kept.pop(key, None), (group_id, spool.binding, inputs)
+            usable = found is not None and found.state == (spool.offset, *context)
+            kept[key] = _Kept((ends[key], *context), found.tails if found and usable else {})
+        tails = []
+        for key, name in streams:
+            spool, tail = spools[key], kept[key].tails.pop(names[name], None)
+            if tail is None and spool.offset:
+                place = Place(key, group_id, spool.binding, spool.offset, names[name])
+                tail = tail_before(db, self.schemas, inputs, place, spool.position)
+            tails.append(tail)
+        readings = inputs.readings(batch)._replace(rows=offsets).take(order)
+        made = extract(inputs, tails, list(map(readings.take, map(slice, bounds, bounds[1:]))))
+
+        most = min(MAX_TAILS, MAX_CELLS // (inputs.tail_rows * (len(inputs.names) + _OTHER_CELLS)))
+        for (key, name), tail in zip(streams, made.tails, strict=True):
+            kept[key].tails[names[name]] = tail
+            _trim(kept[key].tails, most)
+        self._kept |= kept
+        _trim(self._kept, most)
+
+        positions, lengths = [], np.empty(len(batch), np.int64)
+        lengths[order] = made.stretches.readings.lengths[made.stretches.new]
+        for frame, last in zip(admitted, (starts + sizes - 1).tolist(), strict=True):
+            positions.append(frame.spool.position)
+            if len(frame.batch):
+                frame.spool.position = int(lengths[last])
+
+        # A stream and an offset as one rising number, to find each example's rows in the chunk.
+        span = int(offsets.max()) + 1
+        places = (np.cumsum(begins) - 1) * span + readings.rows
+        X, own, last = made.examples
+        at, ready = (places.searchsorted(made.streams * span + each) for each in (own, last))
+        rows = np.where(readings.rows[at] == own, order[at], -1)
+        arrival = np.argsort(order[ready], kind="stable")
+        return Cut(X[arrival], order[ready][arrival], rows[arrival], own[arrival], positions)
+
+
+def _trim(oldest_first: dict[Any, Any], most: int) -> None:
+    while len(oldest_first) > most:
+        del oldest_first[next(iter(oldest_first))]

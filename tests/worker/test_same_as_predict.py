@@ -1,0 +1,134 @@
+"""A worker cuts the examples that `predict` does, whatever the framing, and across restarts."""
+
+import numpy as np
+import pytest
+
+from tests.features.streams import STREAMS, stays, without
+from tests.worker.rig import cut, save_model
+from wearwire.models.dataset import Dataset
+from wearwire.models.online import FeatureMap, Sums
+from wearwire.models.online.online_elm import OnlineELM
+from wearwire.wire.batch import Batch
+
+RISKS = """SELECT d.name, f.offset + p.row, p.batch_risk, p.label FROM predictions p
+    JOIN frames f ON f.id = p.frame_id JOIN spools s ON s.id = f.spool_id
+    JOIN devices d ON d.id = s.device_id ORDER BY 1, 2"""
+
+
+def by_subject(batch):
+    names = batch.texts("subject")
+    return {name: batch.take(names == name) for name in sorted(set(names))}
+
+
+def unlabelled(batch):
+    blank = np.full(len(batch), np.nan)
+    return Batch(batch.schema, tuple(blank if n == "y" else batch[n] for n in batch.schema.names))
+
+
+def assert_risks(rig, model, batch):
+    expected = model.score_rows(batch)[:, 1]
+    found = [risk for _, _, risk, _ in rig.sql(RISKS)]
+    np.testing.assert_allclose(found, expected[~np.isnan(expected)], atol=1e-9)
+
+
+def inputs_in_use(rig):
+    ((body,),) = rig.sql("SELECT body FROM feature_maps")
+    return FeatureMap.loads(body)
+
+
+def assert_learned(rig, data):
+    """The stored sums are those of one pass over what training would learn from."""
+    rig.upkeep()
+    fresh = OnlineELM(inputs_in_use(rig), data.classes, Sums())
+    fresh.learn(data.X, data.y)
+    stored = Sums.loads(rig.sql("SELECT sums FROM checkpoints")[0][0])
+    assert stored.counts == fresh.unshared().counts
+    for name, triangle in fresh.unshared().triangles.items():
+        np.testing.assert_allclose(stored.triangles[name], triangle, atol=1e-7 * triangle[0])
+
+
+@pytest.mark.parametrize("late", [False, True], ids=["labels with readings", "late labels"])
+@pytest.mark.parametrize("kind", STREAMS)
+def test_across_framings_and_restarts(start, tmp_path, kind, late):
+    batch, rng = STREAMS[kind], np.random.default_rng(0)
+    model = save_model(tmp_path / "m", batch)
+    rig, sends = start(model=tmp_path / "m", forget=False), []
+    for (name, own), size in zip(by_subject(batch).items(), (23, 61, 150), strict=True):
+        frames = cut(own, size if len(own) > 200 else size // 5)
+        sends += [(seq / len(frames), name, seq, frames[seq : seq + 3]) for seq in range(0, len(frames), 3)]
+    for _, name, first, frames in sorted(sends):
+        rig.send([unlabelled(frame) if late else frame for frame in frames], first, name)
+        if rng.random() < 0.15:
+            rig.crash()
+        if late:
+            labels = [
+                {"device": name, "epoch": 7, "seq": seq, "row": row, "label": label}
+                for seq, frame in enumerate(frames, first)
+                for row, label in enumerate(frame.texts("y").tolist())
+                if label
+            ]
+            rig.label(*labels) if labels else None
+    assert_risks(rig, model, batch)
+    rig.crash()
+    data = Dataset.of(batch)
+    assert_learned(rig, data)
+    assert [int(label) for *_, label in rig.sql(RISKS) if label] == data.y.tolist()
+
+
+def test_a_target_is_learned_only_once_it_could_be_known(start, tmp_path):
+    batch = STREAMS["horizon"]
+    save_model(tmp_path / "m", batch)
+    rig, data = start(model=tmp_path / "m", forget=False), Dataset.of(batch)
+    for row, frame in enumerate(cut(batch.take(slice(45)), 1)):
+        rig.send([frame], row)
+        learned = [at for _, at, _, label in rig.sql(RISKS) if label]
+        assert learned == data.rows[data.known <= row].tolist()
+
+
+@pytest.mark.parametrize("kind", ["history", "duration", "events"])
+def test_a_gateway_keeps_its_subjects_apart(start, tmp_path, kind):
+    batch = STREAMS[kind]
+    model = save_model(tmp_path / "m", batch)
+    rig, order = start(model=tmp_path / "m", forget=False), np.argsort(batch["time"], kind="stable")
+    rig.bind("gateway", "gateway", many=True)
+    for seq, frame in enumerate(cut(batch.take(order), len(batch) // 20)):
+        rig.send([frame], seq, "gateway")
+        if seq % 6 == 5:
+            rig.crash()
+    expected = model.score_rows(batch)[order, 1]
+    found = [risk for _, _, risk, _ in rig.sql(RISKS)]
+    np.testing.assert_allclose(found, expected[~np.isnan(expected)], atol=1e-9)
+    assert_learned(rig, Dataset.of(batch))
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_device_that_passes_to_another_patient_forgets_the_first(start, tmp_path, restart):
+    batch = stays(subjects=2, rows=60)
+    model = save_model(tmp_path / "m", batch)
+    rig = start(model=tmp_path / "m")
+    for seq, (name, own) in enumerate(by_subject(batch).items()):
+        rig.bind("bed-1", name)
+        # The clock runs on, and the readings do not say whose they are.
+        own["time"][:] += 60 * seq
+        rig.send([without(own, "subject")], seq)
+        rig.crash() if restart else None
+    assert_risks(rig, model, batch)
+
+
+def test_the_online_learner_reads_history_on_a_cold_start(rig):
+    batch = stays(subjects=2, rows=200)
+    for name, own in by_subject(batch).items():
+        for seq, frame in enumerate(cut(own, 20)):
+            rig.send([frame], seq, name)
+    inputs = inputs_in_use(rig).inputs
+    assert inputs.history.frequent == (0,)
+    assert_learned(rig, Dataset.of(batch, inputs=inputs))
+
+
+def test_a_cold_start_finds_the_rates_for_a_window_of_a_duration(start):
+    rig, own = start(window="3s", stride="500ms", forget=False), by_subject(STREAMS["duration"])
+    for seq, frame in enumerate(cut(own["s0"], 30)):
+        rig.send([frame], seq)
+    inputs = inputs_in_use(rig).inputs
+    assert inputs.timed.rates == (16, 4, 0.5)
+    assert len(rig.sql(RISKS)) == pytest.approx(len(inputs.examples(own["s0"]).X), abs=3)
