@@ -62,8 +62,11 @@ def heartbeats(subjects=3, beats=70, seed=0):
         time = np.arange(len(y)) / 20
         parts.append(np.array([signal.round(3), mark, np.full(len(y), who), time, y]))
     names = ("lead", "event", "subject", "time", "y")
-    batch = batch_of(**dict(zip(names, np.hstack(parts), strict=True)))
-    columns = (replace(c, role=Role.EVENT) if c.name == "event" else c for c in batch.schema.columns)
+    cells = dict(zip(names, np.hstack(parts), strict=True))
+    batch = batch_of(**cells | {"subject": [f"s{who:.0f}" for who in cells["subject"]]})
+    columns = (
+        replace(c, role=Role.EVENT) if c.name == "event" else c for c in batch.schema.columns
+    )
     return Batch(replace(batch.schema, columns=tuple(columns)), batch.arrays)
 
 

@@ -34,11 +34,9 @@ def test_training_sees_the_examples_that_scoring_does(case):
 def test_so_does_training_a_subject_at_a_time(case):
     batch, data, _ = case
     parts = [batch.take(batch["subject"] == name) for name in np.unique(batch["subject"])]
-    if batch.schema["subject"].categories:
-        np.testing.assert_array_equal(Dataset.of_subjects(lambda: parts, 3).subjects, data.subjects)
     again = Dataset.of_subjects(lambda: parts, 3)
     assert (again.inputs, again.inputs.extremes) == (data.inputs, data.inputs.extremes)
-    for name in ("X", "y", "rows"):
+    for name in ("X", "y", "rows", "subjects"):
         np.testing.assert_array_equal(getattr(again, name), getattr(data, name))
 
 

@@ -55,7 +55,10 @@ def test_across_framings_and_restarts(start, tmp_path, kind, late):
     rig, sends = start(model=tmp_path / "m", forget=False), []
     for (name, own), size in zip(by_subject(batch).items(), (23, 61, 150), strict=True):
         frames = cut(own, size if len(own) > 200 else size // 5)
-        sends += [(seq / len(frames), name, seq, frames[seq : seq + 3]) for seq in range(0, len(frames), 3)]
+        sends += [
+            (seq / len(frames), name, seq, frames[seq : seq + 3])
+            for seq in range(0, len(frames), 3)
+        ]
     for _, name, first, frames in sorted(sends):
         rig.send([unlabelled(frame) if late else frame for frame in frames], first, name)
         if rng.random() < 0.15:
@@ -120,6 +123,7 @@ def test_the_online_learner_reads_history_on_a_cold_start(rig):
     for name, own in by_subject(batch).items():
         for seq, frame in enumerate(cut(own, 20)):
             rig.send([frame], seq, name)
+            rig.upkeep(after=1)
     inputs = inputs_in_use(rig).inputs
     assert inputs.history.frequent == (0,)
     assert_learned(rig, Dataset.of(batch, inputs=inputs))
@@ -129,6 +133,7 @@ def test_a_cold_start_finds_the_rates_for_a_window_of_a_duration(start):
     rig, own = start(window="3s", stride="500ms", forget=False), by_subject(STREAMS["duration"])
     for seq, frame in enumerate(cut(own["s0"], 30)):
         rig.send([frame], seq)
+        rig.upkeep(after=1)
     inputs = inputs_in_use(rig).inputs
     assert inputs.timed.rates == (16, 4, 0.5)
     assert len(rig.sql(RISKS)) == pytest.approx(len(inputs.examples(own["s0"]).X), abs=3)

@@ -17,7 +17,7 @@ def permutation_importance(
 ) -> Floats | None:
     """The fall for each input, or None where the rows hold one class.
 
-    An input's whole window or history moves at once. Inputs that stand in for each other all look idle.
+    All that comes from an input moves at once. Inputs that stand in for each other all look idle.
     """
     rng = np.random.default_rng(seed)
     labels, inputs = np.unique(y), len(model.inputs.source_names)

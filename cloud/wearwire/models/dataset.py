@@ -62,7 +62,7 @@ class Dataset:
         """The examples of the batch's labelled rows.
 
         This and `of_subjects` are the only routes from rows to examples. `window` and `stride`
-        default to the data options that the rows were read with. Given `inputs` are used as they are.
+        default to the data options that the rows were read with. `inputs` overrule both.
         """
         batch = by_subject(batch)
         return cls._of(

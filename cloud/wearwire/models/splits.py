@@ -80,8 +80,8 @@ def _choose(data: Dataset, layout: _Layout, seed: int) -> Split:
 
 
 def _candidates(data: Dataset, layout: _Layout, rng: np.random.Generator) -> Iterator[Split]:
-    y, window = np.asarray(data.y, dtype=np.intp), data.inputs.overlap or data.known is not None
-    preface, copies = "", None if window else copy_groups(data.X)
+    y, serial = np.asarray(data.y, dtype=np.intp), data.inputs.overlap or data.known is not None
+    preface, copies = "", None if serial else copy_groups(data.X)
     if data.subjects is not None:
         codes = data.subjects - data.subjects.min()
         subjects = (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
@@ -97,7 +97,7 @@ def _candidates(data: Dataset, layout: _Layout, rng: np.random.Generator) -> Ite
         reason = "Rows have a time, so each test part is later than all its training rows."
         yield Split("time", reason, _purged(data, _forward(data, layout), copies))
         preface = "A class comes too late for training on the past alone. "
-    if window or timed:
+    if serial or timed:
         cause = "Rows have a time" if timed else "Rows follow each other in time"
         cause = "Windows come from a recording" if data.inputs.window else cause
     elif correlation := neighbour_correlation(data.X, y):
@@ -113,7 +113,7 @@ def _candidates(data: Dataset, layout: _Layout, rng: np.random.Generator) -> Ite
             part[y == label] = _blocks(int((y == label).sum()), layout)
         folds = _purged(data, _folds(_keep_for_training(y, part, np.arange(len(y)))), copies)
         yield Split("blocks", f"{reason} one stretch of each class.", folds)
-        if window:
+        if _gap(data):
             return
     yield _shuffled(y, copies, layout, rng, preface)
 
@@ -201,7 +201,7 @@ def _forward(data: Dataset, layout: _Layout) -> list[Fold]:
 
 
 def _purged(data: Dataset, folds: list[Fold], copies: Index | None) -> list[Fold]:
-    """Drops training rows that copy a test row, or whose readings or horizon overlap a test row's."""
+    """Drops training rows that copy a test row, or overlap its readings or its horizon."""
     kept, classes = [], np.count_nonzero(np.bincount(data.y))
     for train, test in folds:
         if gap := _gap(data):
@@ -225,8 +225,11 @@ def _purged(data: Dataset, folds: list[Fold], copies: Index | None) -> list[Fold
 
 
 def _gap(data: Dataset) -> int:
-    """How many rows apart two examples, and their horizons, must be to share nothing."""
-    return data.inputs.overlap or int(data.known is not None)
+    """How many rows apart two examples, and their horizons, must be to share nothing.
+
+    A history needs no gap, since it holds no label.
+    """
+    return data.inputs.window or int(data.known is not None)
 
 
 def _last_rows(data: Dataset) -> NDArray[np.integer]:

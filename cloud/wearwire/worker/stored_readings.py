@@ -70,7 +70,7 @@ def by_subject(inputs: Inputs, binding: Binding) -> bool:
 def near(
     db: Connection, schemas: Schemas, inputs: Inputs, place: Place, rows: int, *, later: bool
 ) -> tuple[Readings, Origins] | None:
-    """At least `rows` of a stream's readings before a place, or from it on, if there are so many."""
+    """At least `rows` of a stream's readings before a place, or from it on, or else all."""
     if not (stored := frames.near(db, place, rows, later=later) if rows else None):
         return None
     readings, origins = read(db, schemas, inputs, stored)

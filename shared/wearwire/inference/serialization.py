@@ -13,7 +13,16 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from wearwire.features import encoding, events, history, imputation, inputs, targets, timed, window_features
+from wearwire.features import (
+    encoding,
+    events,
+    history,
+    imputation,
+    inputs,
+    targets,
+    timed,
+    window_features,
+)
 from wearwire.inference import (
     alerts,
     calibration,
