@@ -4,13 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tests.models.samples import batch_of
+from tests.models.samples import batch_of, read_as
 from wearwire.wire.batch import Batch
-from wearwire.wire.schema import Role
-
-
-def read_as(batch, **options):
-    return Batch(replace(batch.schema, read_as=options), batch.arrays)
 
 
 def stays(subjects=3, rows=160, seed=0):
@@ -63,11 +58,7 @@ def heartbeats(subjects=3, beats=70, seed=0):
         parts.append(np.array([signal.round(3), mark, np.full(len(y), who), time, y]))
     names = ("lead", "event", "subject", "time", "y")
     cells = dict(zip(names, np.hstack(parts), strict=True))
-    batch = batch_of(**cells | {"subject": [f"s{who:.0f}" for who in cells["subject"]]})
-    columns = (
-        replace(c, role=Role.EVENT) if c.name == "event" else c for c in batch.schema.columns
-    )
-    return Batch(replace(batch.schema, columns=tuple(columns)), batch.arrays)
+    return batch_of(**cells | {"subject": [f"s{who:.0f}" for who in cells["subject"]]})
 
 
 def without(batch, *names):

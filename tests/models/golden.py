@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.models.samples import batch_of, patients, tremors
+from tests.models.samples import batch_of, patients, read_as, tremors
 from wearwire.inference.serialization import VERSION
 from wearwire.models import model_file
 from wearwire.models.dataset import Dataset
@@ -41,17 +41,26 @@ def probe():
         ward=["east", "north", "west", "south"] * 8,
         wrist=wave,
         ankle=np.cos(steps**2),
+        event=np.where(steps % 3, None, 1),
     )
 
 
 def write(name):
-    """NAME is a method, and then `.windows`, `.alerts` or `.three` for other data than rows."""
+    """NAME is a method, and then a suffix such as `.windows` for other data than rows."""
     method, _, shape = name.partition(".")
     if shape == "windows":
         data = Dataset.of(tremors(3, 160), 16, 8)
     elif shape == "alerts":
         data = Dataset.of(tremors(3, 160), 16, 8)
         data = replace(data, seconds=data.rows / 4)
+    elif shape == "history":
+        data = Dataset.of(read_as(tremors(3, 240), horizon=20))
+    elif shape == "timed":
+        data = Dataset.of(tremors(3, 160), "16s", "2s")
+    elif shape == "events":
+        rows = tremors(3, 160)
+        cells = {name: rows[name] for name in rows.schema.names}
+        data = Dataset.of(batch_of(**cells, event=np.where(rows["time"] % 4, None, 1)), "6s")
     else:
         data = patients(48, 3 if shape == "three" else 2)
     model = train(data, method, budget=3, settings=SMALL.get(method))

@@ -1,5 +1,7 @@
 """Small synthetic tables and recordings."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from wearwire.models.dataset import Dataset
@@ -7,10 +9,11 @@ from wearwire.wire.batch import Batch
 from wearwire.wire.schema import Column, Kind, Role, Schema
 
 ROLES = {"y": Role.LABEL, "subject": Role.SUBJECT, "run": Role.RUN, "time": Role.TIME}
+ROLES["event"] = Role.EVENT
 
 
 def batch_of(positive="1", **cells):
-    """Columns named y, subject, run and time take those roles. Words make a category column."""
+    """Columns named as in `ROLES` take those roles. Words make a category column."""
     columns, arrays = [], []
     for name, values in cells.items():
         role = ROLES.get(name, Role.FEATURE)
@@ -27,6 +30,10 @@ def batch_of(positive="1", **cells):
         return batch
     classes = tuple(batch.levels("y")[0])
     return Batch(Schema(tuple(columns), classes, positive), tuple(arrays))
+
+
+def read_as(batch, **options):
+    return Batch(replace(batch.schema, read_as=options), batch.arrays)
 
 
 def patients(rows=200, classes=2, seed=0, strength=1.5):

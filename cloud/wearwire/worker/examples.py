@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 from wearwire.features.extractor import extract
 from wearwire.features.inputs import CHUNK_CELLS, Floats, Indices, Inputs
 from wearwire.features.readings import Readings
+from wearwire.features.rows import RowWindows
 from wearwire.features.targets import Horizon
 from wearwire.store import model_groups
 from wearwire.store.frames import Place, StoredFrame
@@ -102,6 +103,9 @@ def _of_stream(
 ) -> StoredExamples:
     place = place_of(run[0], subject)
     tail = tail_before(db, schemas, inputs, place, run[0].position)
+    if tail is None and isinstance(inputs.cutter, RowWindows) and run[0].position:
+        # Retention has taken the start of this stretch, but its windows still end where they did.
+        readings.lengths[0] = run[0].position + 1
     end = place._replace(offset=run[-1].offset + run[-1].rows)
     ahead = max(each.lookahead if each else 0 for each in (inputs.events, inputs.horizon))
     every, labels = readings, origins.labels

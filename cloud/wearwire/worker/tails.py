@@ -25,7 +25,7 @@ class Cut(NamedTuple):
     """Examples in the order in which the chunk's rows, at `ready`, completed them.
 
     `rows` has the row that each is of, or -1 for an event in an earlier chunk, and `offsets` its
-    offset in its spool. `positions` has the position that each frame starts from.
+    offset in its spool. `positions` has the rows of its stretch that came before each frame.
     """
 
     X: Floats
@@ -104,10 +104,10 @@ class Tails:
 
         positions, lengths = [], np.empty(len(batch), np.int64)
         lengths[order] = made.stretches.readings.lengths[made.stretches.new]
-        for frame, last in zip(admitted, (starts + sizes - 1).tolist(), strict=True):
-            positions.append(frame.spool.position)
+        for frame, first in zip(admitted, starts.tolist(), strict=True):
+            positions.append(int(lengths[first]) - 1 if len(frame.batch) else frame.spool.position)
             if len(frame.batch):
-                frame.spool.position = int(lengths[last])
+                frame.spool.position = int(lengths[first + len(frame.batch) - 1])
 
         # A stream and an offset as one rising number, to find each example's rows in the chunk.
         span = int(offsets.max()) + 1

@@ -49,17 +49,16 @@ def extract(
 def resume(inputs: "Inputs", earlier: Readings, position: int | None = None) -> Readings:
     """A stream's tail, made again from its last `inputs.tail_rows` readings or more.
 
-    `position` is the length of the stretch that they end, which they may not reach back to the
-    start of. Only windows that are counted in rows, or that have no clock, depend on it.
+    `position` counts the rows of the next reading's stretch that came before it, which they may not
+    reach back over. Only windows that are counted in rows, or that have no clock, depend on it.
     """
     (tail,) = join([None], [earlier], inputs.max_gap, inputs.slack).tails(inputs.cutter.reach)
     if position is None or not inputs.window:
         return tail
-    lengths = position - np.arange(len(tail.rows))[::-1]
-    if not position:
-        # What follows begins a stretch, as it would for another subject.
+    if not position and inputs.slack is None:
+        # What follows began a stretch, and its pace does not count, so it may as well be another's.
         tail.who[-1] = ~tail.who[-1]
-    return tail._replace(lengths=np.maximum(lengths, 1))
+    return tail._replace(lengths=np.maximum(position - np.arange(len(tail.rows))[::-1], 1))
 
 
 class Extractor:
