@@ -86,3 +86,10 @@ def test_a_hard_polynomial_on_many_rows_is_cut_short_and_says_so():
     stopped, sampled = model.notes_
     assert "stopped" in stopped
     assert "300 of 50,000 rows" in sampled
+
+
+def test_the_svm_selects_as_mrmr_does_unless_all_columns_are_asked_for():
+    X = np.random.default_rng(0).normal(size=(80, 6))
+    y = X[:, 4] > 0
+    assert MRMRSVC().fit(X, y).columns_.tolist() == MRMR().fit(X, y).order_.tolist()
+    assert MRMRSVC("all").fit(X, y).columns_.tolist() == list(range(6))

@@ -147,3 +147,29 @@ def test_a_scheduler_that_is_not_there_is_named(monkeypatch):
     address = f"tcp://127.0.0.1:{free_port()}"
     with pytest.raises(WearwireError, match=address):
         SearchCV(KNeighborsClassifier(), NEIGHBOURS, scheduler=address).fit(X, y)
+
+
+class Screened(KNeighborsClassifier):
+    """Its brief training sees only the first column."""
+
+    screening_share = 0.1
+    out_of_fold = None
+
+    def fold_scorer(self, X, y, folds):
+        def score(settings, share=1.0):
+            rows = X if share == 1 else X[:, :1]
+            models = [KNeighborsClassifier(**setting) for setting in settings]
+            return [cross_val_predict(m, rows, y, cv=folds, method="predict_proba") for m in models]
+
+        return score
+
+
+def test_every_setting_is_screened_and_the_first_and_the_best_are_trained_in_full():
+    search = SearchCV(Screened(), NEIGHBOURS, budget=8, random_state=0, finalists=3).fit(X, y)
+    first, *others = search.history_
+    others.sort(key=lambda trial: trial["screening_loss"])
+    assert [t["loss"] is not None for t in (first, *others)] == [True] * 3 + [False] * 5
+    best = min([first, *others[:2]], key=lambda trial: trial["loss"])
+    assert (search.best_params_, search.best_score_) == (best["settings"], 1 - best["loss"])
+    assert best["loss"] != best["screening_loss"]
+    assert all(trial["loss"] for trial in search.set_params(finalists=8).fit(X, y).history_)

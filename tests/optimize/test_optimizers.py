@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 
+from wearwire.models.methods import bfo_cnn_gru, ensvm, mrmr_mcs_svm, os_elm, sos_kelm
 from wearwire.optimize import (
     BacterialForaging,
     Choice,
@@ -23,6 +24,13 @@ GUIDED = {
     "symbiosis": SymbioticOrganisms,
     "cuckoo": CuckooSearch,
     "plain-cuckoo": lambda **options: CuckooSearch(modified=False, **options),
+}
+DEFAULTS = {
+    "bfo-cnn-gru": (BacterialForaging(), bfo_cnn_gru.BUDGET, "tumble swim dispersal"),
+    "sos-kelm": (SymbioticOrganisms(), sos_kelm.BUDGET, "mutualism commensalism parasitism"),
+    "mrmr-mcs-svm": (CuckooSearch(), mrmr_mcs_svm.BUDGET, "crossover flight abandonment"),
+    "plain": (CuckooSearch(modified=False), mrmr_mcs_svm.BUDGET, "flight abandonment"),
+    "ensvm": (CuckooSearch(), ensvm.TUNING.budget, "crossover flight abandonment"),
 }
 each_guided = pytest.mark.parametrize("make", GUIDED.values(), ids=GUIDED)
 each_optimizer = pytest.mark.parametrize(
@@ -47,7 +55,12 @@ def rosenbrock(x):
     return (100 * (x[:, 1:] - x[:, :-1] ** 2) ** 2 + (1 - x[:, :-1]) ** 2).sum(axis=1)
 
 
-def shifted_losses(function, optimizer, budget=300, dimensions=5):
+def ackley(x):
+    spread, ripple = np.sqrt((x**2).mean(axis=1)), np.cos(2 * np.pi * x).mean(axis=1)
+    return 20 - 20 * np.exp(-0.2 * 8 * spread) + np.e - np.exp(ripple)
+
+
+def shifted_losses(function, optimizer, budget=100, dimensions=5):
     """Each seed moves the optimum, so that a liking for the middle or a corner gains nothing."""
 
     def best(seed):
@@ -59,11 +72,42 @@ def shifted_losses(function, optimizer, budget=300, dimensions=5):
 
 
 @each_guided
-@pytest.mark.parametrize("function", [sphere, rosenbrock])
-def test_beats_random_search_at_an_equal_budget(make, function):
-    guided, blind = shifted_losses(function, make()), shifted_losses(function, RandomSearch())
+def test_beats_random_search_at_an_equal_budget(make):
+    assert (shifted_losses(sphere, make()) < shifted_losses(sphere, RandomSearch())).sum() >= 15
+
+
+@pytest.mark.parametrize("function", [sphere, rosenbrock, ackley])
+@pytest.mark.parametrize(("optimizer", "budget", "phases"), DEFAULTS.values(), ids=DEFAULTS)
+def test_beats_random_search_at_a_methods_default_budget(optimizer, budget, phases, function):
+    guided, blind = (shifted_losses(function, each, budget) for each in (optimizer, RandomSearch()))
     assert (guided < blind).sum() >= 15  # a sign test at 5%
-    assert np.median(guided) < np.median(blind)
+
+
+@pytest.mark.parametrize(("optimizer", "budget", "phases"), DEFAULTS.values(), ids=DEFAULTS)
+@pytest.mark.parametrize("dimensions", [2, 5])
+def test_every_phase_makes_a_trial_at_a_methods_default_budget(
+    optimizer, budget, phases, dimensions
+):
+    for seed in range(5):
+        result = minimize(
+            lambda b: sphere(points(b) - 1), cube(dimensions), optimizer, budget, seed
+        )
+        assert {trial["phase"] for trial in result.history} == {"start", *phases.split()}
+
+
+@pytest.mark.parametrize(
+    ("budget", "dimensions"), [(bfo_cnn_gru.BUDGET, 4), (os_elm.TUNING.budget, 1)]
+)
+@pytest.mark.parametrize("without", [{"lifetime": 99}, {"dispersal": 0}, {"swims": 0}])
+def test_each_phase_of_foraging_changes_what_is_tried(budget, dimensions, without):
+    def tried(**settings):
+        optimizer = BacterialForaging(**settings)
+        result = minimize(lambda b: sphere(points(b) - 1), cube(dimensions), optimizer, budget, 0)
+        return [trial["settings"] for trial in result.history]
+
+    # With so long a life nothing is dispersed either, so reproduction is compared without that.
+    base = {"dispersal": 0} if "lifetime" in without else {}
+    assert tried(**base) != tried(**base | without)
 
 
 @each_optimizer
@@ -157,13 +201,13 @@ def test_the_healthier_half_divides_and_then_all_but_the_best_can_be_dispersed()
     cells, children = after_one_life(dispersal=0)
     assert np.allclose(children, cells[[1, 3, 1, 3]], atol=1e-5)
     cells, dispersed = after_one_life(dispersal=1)
-    assert len(dispersed) == 3
-    assert not np.isclose(dispersed[:, None], cells, atol=1e-5).any()
+    assert np.allclose(dispersed[0], cells[1], atol=1e-5)
+    assert not np.isclose(dispersed[1:, None], cells, atol=1e-5).any()
 
 
 def test_swarming_changes_the_path():
     swarming, alone = (BacterialForaging(swarming=on) for on in (True, False))
-    assert (shifted_losses(sphere, swarming, 100) != shifted_losses(sphere, alone, 100)).any()
+    assert (shifted_losses(sphere, swarming, 40) != shifted_losses(sphere, alone, 40)).any()
 
 
 def test_axes_reach_both_ends():

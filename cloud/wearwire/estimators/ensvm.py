@@ -2,7 +2,9 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
+from copy import copy, deepcopy
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,7 +21,7 @@ from wearwire.estimators.margins import MarginClassifier, signs_of
 from wearwire.estimators.partitions import ExpertSolver, Partition, mapper, partition_count
 from wearwire.estimators.regression_imputer import FIT_ROWS, RegressionImputer
 from wearwire.estimators.smooth_svm import machine
-from wearwire.estimators.trials import Folds
+from wearwire.estimators.trials import Folds, FoldScorer
 from wearwire.features.encoding import MinMax
 from wearwire.features.inputs import Floats, Indices
 from wearwire.inference.steps import Chain, Step
@@ -93,27 +95,37 @@ class ENSVM(MarginClassifier):
         self._lay_out(rows, codes)
         return self._fit_experts()
 
-    @one_thread
     def out_of_fold(
         self, X: ArrayLike, y: ArrayLike, settings: Sequence[dict[str, Any]], folds: Folds | None
-    ) -> list[Floats]:
-        """Held-out probabilities for each setting. A fold is imputed once for them all."""
+    ) -> Sequence[Floats | None]:
+        """Held-out probabilities for each setting."""
+        return self.fold_scorer(X, y, folds)(settings)
+
+    def fold_scorer(self, X: ArrayLike, y: ArrayLike, folds: Folds | None) -> FoldScorer:
+        """`out_of_fold` for batch after batch. A fold is imputed and partitioned once for all."""
         if folds is None:
             raise DataError("an SVM has no closed form for leave-one-out: give the search folds")
-        model = clone(self)
-        rows, codes = model._training_rows(X, y)
-        shared = all(setting.keys() <= LATE_SETTINGS for setting in settings)
-        results = [np.full((len(rows), len(model.classes_)), np.nan) for _ in settings]
-        for train, test in folds:
-            tested = None
-            for setting, proba in zip(settings, results, strict=True):
+        checked = clone(self)
+        rows, codes = checked._training_rows(X, y)
+
+        @lru_cache(len(folds))
+        def laid_out(fold: int, **early: Any) -> tuple[Self, Floats]:
+            model, (train, test) = copy(checked).set_params(**early), folds[fold]
+            model._lay_out(rows[train], codes[train])
+            return model, model.imputer_.fill_(model.scale_(rows[test]))
+
+        @one_thread
+        def held_out(setting: dict[str, Any]) -> Floats:
+            early = {name: setting[name] for name in setting.keys() - LATE_SETTINGS}
+            proba = np.full((len(rows), len(checked.classes_)), np.nan)
+            for fold, (_, test) in enumerate(folds):
+                model, tested = deepcopy(laid_out(fold, **early))
                 vars(model).update(self.get_params() | setting)
-                if tested is None or not shared:
-                    model._lay_out(rows[train], codes[train])
-                    tested = model.imputer_.fill_(model.scale_(rows[test]))
                 model._fit_experts()
                 proba[test] = model.link_(model.fused_(tested))
-        return results
+            return proba
+
+        return lambda settings: list(map(held_out, settings))
 
     def _lay_out(self, rows: Floats, codes: Indices) -> None:
         """Fix the scaler, the imputer, the partitions and the centres."""

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,7 +18,7 @@ from wearwire.estimators.folds import stratified_sample
 from wearwire.estimators.kernels import kernel_of
 from wearwire.estimators.margins import MarginClassifier, fit_link, signs_of
 from wearwire.estimators.mrmr import rank
-from wearwire.estimators.trials import Folds
+from wearwire.estimators.trials import Folds, FoldScorer
 from wearwire.features.inputs import Floats, Indices
 from wearwire.inference.kernels import KernelExpansion
 from wearwire.inference.steps import Chain, Select, Step
@@ -33,7 +33,7 @@ FEWEST_STEPS = 5000
 
 @dataclass(eq=False, repr=False)
 class MRMRSVC(MarginClassifier):
-    """An SVM on the first `n_features` columns of mRMR's ranking; `None` is a plain SVM on all.
+    """An SVM on the first `n_features` columns of mRMR's ranking.
 
     Sharma et al., "Classification of COVID-19 by using supervised optimized machine learning
     technique". Its "Algorithm 3", a thinning of the rows by a decision tree, is left out. More than
@@ -46,7 +46,7 @@ class MRMRSVC(MarginClassifier):
 
     Parameters
     ----------
-    n_features, criterion : as in `MRMR`, except that None keeps every column.
+    n_features, criterion : as in `MRMR`, which keeps half by default. "all" is a plain SVM.
     C : the inverse of the penalty, as in `SVC`.
     kernel : "rbf", "linear", "quadratic", "polynomial" or "sigmoid".
     gamma, relative_gamma, degree, coef0 : the kernel's, as in `KernelELM`.
@@ -62,7 +62,7 @@ class MRMRSVC(MarginClassifier):
     ([1], ['b'])
     """
 
-    n_features: int | None = None
+    n_features: int | Literal["all"] | None = None
     criterion: str = "difference"
     C: float = 1.0
     kernel: str = "rbf"
@@ -89,11 +89,14 @@ class MRMRSVC(MarginClassifier):
         self.link_ = fit_link(held_out, signs_of(codes, len(self.classes_)))
         return self
 
-    @one_thread
     def out_of_fold(
         self, X: ArrayLike, y: ArrayLike, settings: Sequence[dict[str, Any]], folds: Folds | None
-    ) -> list[Floats | None]:
-        """Held-out probabilities for each setting.
+    ) -> Sequence[Floats | None]:
+        """Held-out probabilities for each setting."""
+        return self.fold_scorer(X, y, folds)(settings)
+
+    def fold_scorer(self, X: ArrayLike, y: ArrayLike, folds: Folds | None) -> FoldScorer:
+        """`out_of_fold` for batch after batch.
 
         Each fold is ranked once for all the settings, and the folds' own margins serve for Platt's
         sigmoid, which spares three fits in four.
@@ -105,8 +108,9 @@ class MRMRSVC(MarginClassifier):
         tested = np.concatenate([test for _, test in folds])
         signs = signs_of(codes[tested], len(checked.classes_))
         rankings: list[dict[str, Indices]] = [{} for _ in folds]
-        results: list[Floats | None] = []
-        for setting in settings:
+
+        @one_thread
+        def held_out(setting: dict[str, Any]) -> Floats:
             model = clone(self).set_params(**setting)
             model.classes_ = checked.classes_
             margins = []
@@ -116,8 +120,9 @@ class MRMRSVC(MarginClassifier):
             pooled = np.concatenate(margins)
             proba = np.full((len(rows), len(checked.classes_)), np.nan)
             proba[tested] = fit_link(pooled, signs)(pooled)
-            results.append(proba)
-        return results
+            return proba
+
+        return lambda settings: list(map(held_out, settings))
 
     def _solve(
         self, X: Floats, codes: Indices, ranked: dict[str, Indices]
@@ -140,12 +145,13 @@ class MRMRSVC(MarginClassifier):
         return gram, codes[sample]
 
     def _select(self, X: Floats, codes: Indices, ranked: dict[str, Indices]) -> Indices:
-        if self.n_features is None:
+        if self.n_features == "all":
             return np.arange(X.shape[1])
-        require_positive(self, "n_features")
-        if len(ranked.get(self.criterion, ())) < min(self.n_features, X.shape[1]):
-            ranked[self.criterion] = rank(X, codes, self.n_features, self.criterion)[0]
-        return ranked[self.criterion][: self.n_features]
+        require_positive(self, optional=["n_features"])
+        wanted = min(self.n_features or max(1, X.shape[1] // 2), X.shape[1])
+        if len(order := ranked.get(self.criterion, np.arange(0))) < wanted:
+            order = ranked[self.criterion] = rank(X, codes, wanted, self.criterion)[0]
+        return order[:wanted]
 
     def _machines(self, gram: Floats, codes: Indices) -> tuple[Floats, Floats, bool]:
         """Dual coefficients and an intercept for each target, and whether all converged."""

@@ -16,7 +16,7 @@ from wearwire.estimators import ridge_sums
 from wearwire.estimators.base import LARGEST_INPUT, Classifier, is_moderate
 from wearwire.estimators.hidden_layers import ONE_LAYER, draw_layers, usual_sizes
 from wearwire.estimators.ridge_sums import ALPHA, Codes
-from wearwire.estimators.trials import Folds, make_folds
+from wearwire.estimators.trials import Folds, FoldScorer, make_folds
 from wearwire.features.inputs import Floats
 from wearwire.inference.elm import BLOCK_ROWS, ELM, activations, probabilities, width
 from wearwire.inference.steps import Step
@@ -26,6 +26,7 @@ from wearwire.inference.threads import one_thread
 FEW_ROWS = 8
 # Rounding builds up in the recursion and not in the sums, so they are solved again this often.
 MOST_UPDATES = 2048
+KEPT_CELLS = 1 << 25
 
 
 @dataclass(eq=False, repr=False)
@@ -141,27 +142,48 @@ class OSELMClassifier(Classifier):
     def predictor(self) -> Step:
         return ELM(self.layers_, self.coef_, ridge_sums.count(self.sums_))
 
-    @one_thread
     def out_of_fold(
-        self, X: Floats, y: NDArray[Any], settings: list[dict[str, Any]], folds: Folds | None
-    ) -> list[Floats]:
-        """For `SearchCV`. Settings that differ only in alpha share their sums and activations."""
-        folds = make_folds("independent", X, y, None, 0) if folds is None else folds
-        X, y, classes = np.asarray(X), np.asarray(y), np.unique(y)
-        results = [np.full((len(y), len(classes)), np.nan) for _ in settings]
-        shared = [setting | {"alpha": self.alpha} for setting in settings]
-        for first in {shared.index(setting) for setting in shared}:
-            group = [i for i, setting in enumerate(shared) if setting == shared[first]]
-            alphas = [settings[i].get("alpha", self.alpha) for i in group]
-            for train, test in folds:
-                model = clone(self).set_params(**shared[first])
-                sums = model.partial_fit(X[train], y[train], classes).sums_
-                coefs = [ridge_sums.solve(sums, a, model._class_weights(sums))[0] for a in alphas]
-                for block, H in model._blocks(model._rows(X[test])):
-                    for i, coef in zip(group, coefs, strict=True):
-                        proba = probabilities(H @ coef, ridge_sums.count(sums))
-                        results[i][test[block]] = proba
-        return results
+        self, X: ArrayLike, y: ArrayLike, settings: Sequence[dict[str, Any]], folds: Folds | None
+    ) -> Sequence[Floats | None]:
+        """Held-out probabilities for each setting."""
+        return self.fold_scorer(X, y, folds)(settings)
+
+    def fold_scorer(self, X: ArrayLike, y: ArrayLike, folds: Folds | None) -> FoldScorer:
+        """`out_of_fold` for batch after batch. Settings that differ only in alpha share their sums,
+        and up to `KEPT_CELLS` the test rows' activations too.
+        """
+        rows, labels, classes = np.asarray(X), np.asarray(y), np.unique(y)
+        folds = make_folds("independent", rows, labels, None, 0) if folds is None else folds
+        learned: dict[str, list[tuple[Self, list[tuple[slice, Floats]] | None]]] = {}
+
+        def learn(setting: dict[str, Any], train: Codes, test: Codes) -> Any:
+            model = (
+                clone(self).set_params(**setting).partial_fit(rows[train], labels[train], classes)
+            )
+            small = len(rows) * len(model.coef_) <= KEPT_CELLS
+            return model, list(model._blocks(model._rows(rows[test]))) if small else None
+
+        @one_thread
+        def score(settings: Sequence[dict[str, Any]]) -> list[Floats]:
+            results = [np.full((len(labels), len(classes)), np.nan) for _ in settings]
+            shared = [setting | {"alpha": self.alpha} for setting in settings]
+            for key, common in {repr(setting): setting for setting in shared}.items():
+                models = learned.get(key) or [learn(common, *fold) for fold in folds]
+                learned.clear()
+                learned[key] = models
+                group = [i for i, setting in enumerate(shared) if repr(setting) == key]
+                alphas = [settings[i].get("alpha", self.alpha) for i in group]
+                for (model, kept), (_, test) in zip(models, folds, strict=True):
+                    sums, weights = model.sums_, model._class_weights(model.sums_)
+                    coefs = [ridge_sums.solve(sums, alpha, weights)[0] for alpha in alphas]
+                    for block, H in kept or model._blocks(model._rows(rows[test])):
+                        for i, coef in zip(group, coefs, strict=True):
+                            results[i][test[block]] = probabilities(
+                                H @ coef, ridge_sums.count(sums)
+                            )
+            return results
+
+        return score
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coef_")

@@ -13,10 +13,13 @@ from sklearn.utils import Tags, check_random_state, get_tags, indexable
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
+from wearwire.estimators.base import require_positive
 from wearwire.estimators.cluster import connect
 from wearwire.estimators.trials import TrialResult, Trials, make_folds
 from wearwire.optimize import BacterialForaging, Optimizer, Settings, Space, minimize
 from wearwire.wire.errors import DataError
+
+Run = Callable[[list[Settings], bool], list[TrialResult]]
 
 
 @dataclass(eq=False, repr=False)
@@ -39,12 +42,16 @@ class SearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     scheduler : a Dask scheduler's address; each batch is then shared among its workers.
     progress : called with (settings tried, budget) after each batch.
     random_state : seeds the folds and the optimiser.
+    finalists : where the estimator can be trained briefly, as the CNN-GRU can, all settings are
+        screened so, and this many are then trained in full: the first and the best. By default a
+        tenth of the budget, and at least two. With as many as the budget nothing is screened.
 
     Attributes
     ----------
     best_estimator_, best_params_, best_score_
     history_ : each setting tried, as in `wearwire.optimize.SearchResult`. Its loss is 1 - AUC, or
-        minus the score where `scoring` is given.
+        minus the score where `scoring` is given. A screened setting has a `screening_loss`, and
+        a `loss` only if it was a finalist.
     oof_proba_ : the best setting's out-of-fold probabilities; NaN for a row that was not tested.
 
     Examples
@@ -67,6 +74,7 @@ class SearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     scheduler: str | None = None
     progress: Callable[[int, int], None] | None = None
     random_state: Any = None
+    finalists: int | None = None
 
     def fit(self, X: Any, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """`groups` is for a splitter that needs them, such as GroupKFold."""
@@ -79,32 +87,51 @@ class SearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         if unknown := self.space.axes.keys() - self.estimator.get_params().keys():
             raise DataError(f"{type(self.estimator).__name__} has no setting {min(unknown)}")
 
+        require_positive(self, optional=["finalists"])
         seed = int(check_random_state(self.random_state).randint(2**31))
         folds = make_folds(self.cv, X, labels, groups, seed)
         independent = isinstance(self.cv, str)
         trials = Trials(self.estimator, X, labels, folds, independent, self.scoring)
-        best = TrialResult(math.inf, None)
         with _spread(trials, self.scheduler) as run:
-
-            def objective(batch: list[Settings]) -> list[float]:
-                nonlocal best
-                results = run(batch)
-                best = min([best, *results], key=lambda trial: trial.loss)
-                return [trial.loss for trial in results]
-
-            optimizer = self.optimizer or BacterialForaging()
-            result = minimize(objective, self.space, optimizer, self.budget, seed, self.progress)
-
-        self.history_ = result.history
-        self.best_params_ = result.best
+            best = self._search(run, trials.can_screen(self.space.axes), seed)
         # Where every setting failed, this fit raises the cause in the estimator's own words.
-        self.best_estimator_ = clone(self.estimator).set_params(**result.best).fit(X, labels)
+        self.best_estimator_ = clone(self.estimator).set_params(**self.best_params_).fit(X, labels)
         if best.proba is None:
-            cause = result.history[0].get("error", "no finite score")
+            cause = self.history_[0].get("error", "no finite score")
             raise DataError(f"no setting could be scored on the inner folds: {cause}")
         self.best_score_ = (1 if self.scoring is None else 0) - best.loss
         self.oof_proba_ = best.proba
         return self
+
+    def _search(self, run: Run, can_screen: bool, seed: int) -> TrialResult:
+        """Sets `history_` and `best_params_`, and returns the best full trial."""
+        finalists = self.finalists or max(self.budget // 10, 2)
+        screening = can_screen and finalists < min(self.budget, self.space.size)
+        best = TrialResult(math.inf, None)
+
+        def objective(batch: list[Settings]) -> list[float]:
+            nonlocal best
+            results = run(batch, screening)
+            if not screening:
+                best = min([best, *results], key=lambda trial: trial.loss)
+            return [trial.loss for trial in results]
+
+        optimizer = self.optimizer or BacterialForaging()
+        result = minimize(objective, self.space, optimizer, self.budget, seed, self.progress)
+        self.history_, self.best_params_ = result.history, result.best
+        if not screening or math.isinf(result.loss):
+            return best
+        for trial in result.history:
+            trial["screening_loss"], trial["loss"] = trial["loss"], None
+        # Brief training favours fast learners, so the first setting, a best guess, always goes on.
+        first, *others = [trial for trial in result.history if trial["screening_loss"] is not None]
+        others.sort(key=lambda trial: trial["screening_loss"])
+        chosen = [*others[: max(finalists - 1, 1)], first][:finalists]
+        for trial, full in zip(chosen, run([t["settings"] for t in chosen], False), strict=True):
+            trial["loss"] = full.loss if math.isfinite(full.loss) else None
+            if full.loss < best.loss:
+                best, self.best_params_ = full, trial["settings"]
+        return best
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         check_is_fitted(self, "oof_proba_")
@@ -119,9 +146,7 @@ class SearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
 
 
 @contextmanager
-def _spread(
-    trials: Trials, scheduler: str | None
-) -> Iterator[Callable[[list[Settings]], list[TrialResult]]]:
+def _spread(trials: Trials, scheduler: str | None) -> Iterator[Run]:
     """Yields what scores a batch: in this process, or in a share for each of Dask's workers."""
     if scheduler is None:
         yield trials.run
@@ -131,10 +156,12 @@ def _spread(
         # The rows travel once. As a task's result, not scattered, they outlive a lost worker.
         remote = client.submit(lambda kept: kept, trials, pure=False)
 
-        def run(batch: list[Settings]) -> list[TrialResult]:
+        def run(batch: list[Settings], screening: bool) -> list[TrialResult]:
             size = math.ceil(len(batch) / max(len(client.nthreads()), 1))
             shares = [batch[start : start + size] for start in range(0, len(batch), size)]
-            futures = [client.submit(Trials.run, remote, share, pure=False) for share in shares]
+            futures = [
+                client.submit(Trials.run, remote, share, screening, pure=False) for share in shares
+            ]
             return [trial for share in client.gather(futures) for trial in share]
 
         yield run

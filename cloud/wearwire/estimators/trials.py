@@ -1,7 +1,7 @@
 """Score settings by their out-of-fold probabilities."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -21,6 +21,7 @@ from wearwire.optimize import Settings
 from wearwire.wire.errors import DataError
 
 Folds = list[tuple[Indices, Indices]]
+FoldScorer = Callable[[Sequence[dict[str, Any]]], Sequence[Floats | None]]
 
 
 class TrialResult(NamedTuple):
@@ -45,9 +46,10 @@ class Trials:
 
     The fast path is the estimator's `out_of_fold(X, y, settings, folds)`. For each setting it
     returns probabilities, a column for each class in sorted order and NaN for a row that it did
-    not test; or None for a setting that failed or was stopped early. `folds` is None where rows
+    not test; or None for a setting that failed. `folds` is None where rows
     are independent. An estimator that can reuse work from one batch in the next also has
     `fold_scorer(X, y, folds)`, which is called once and returns that function of the settings.
+    If it also has a `screening_share`, that function takes the `share` of a full training to do.
 
     In a Pipeline, scalers before it are fitted once, on all rows, without labels. With any other
     step, or one that is itself being tuned, the whole Pipeline is fitted fold by fold instead.
@@ -57,6 +59,9 @@ class Trials:
         self, estimator: Any, X: Any, y: NDArray[Any], folds: Folds, independent: bool, scoring: Any
     ) -> None:
         self.estimator = clone(estimator)
+        steps = self.estimator.steps if isinstance(estimator, Pipeline) else []
+        *self._front, self._last = [step for _, step in steps] or [self.estimator]
+        self._prefix = f"{steps[-1][0]}__" if steps else ""
         self.X, self.y, self.folds, self.independent = X, y, folds, independent
         self.classes = np.unique(y)
         self.fold_of = np.zeros(len(y), dtype=np.intp)
@@ -64,22 +69,28 @@ class Trials:
             self.fold_of[test] = fold
         self.scorer = None if scoring is None else get_scorer(scoring)
 
-    def run(self, batch: list[Settings]) -> list[TrialResult]:
-        return [TrialResult(self._loss(proba), proba) for proba in self._out_of_fold(batch)]
+    def run(self, batch: list[Settings], screening: bool = False) -> list[TrialResult]:
+        """`screening` asks for brief trainings, where `can_screen` says that there are any."""
+        results: Iterable[Floats | None] = map(self._fold_by_fold, batch)
+        if self._is_fast(batch[0]):
+            own = [{key.removeprefix(self._prefix): s[key] for key in s} for s in batch]
+            brief = {"share": self._last.screening_share} if screening else {}
+            results = self._fast_path(own, **brief)
+        return [TrialResult(self._loss(proba), proba) for proba in results]
 
-    def _out_of_fold(self, batch: list[Settings]) -> list[Floats | None]:
-        prefix = f"{self.estimator.steps[-1][0]}__" if isinstance(self.estimator, Pipeline) else ""
-        if all(key.startswith(prefix) for key in batch[0]) and self._fast_path:
-            return self._fast_path([{k.removeprefix(prefix): s[k] for k in s} for s in batch])
-        return [self._fold_by_fold(settings) for settings in batch]
+    def can_screen(self, searched: Iterable[str]) -> bool:
+        return self._is_fast(searched) and hasattr(self._last, "screening_share")
+
+    def _is_fast(self, searched: Iterable[str]) -> bool:
+        return (
+            hasattr(self._last, "out_of_fold")
+            and all(map(_needs_no_labels, self._front))
+            and all(key.startswith(self._prefix) for key in searched)
+        )
 
     @cached_property
-    def _fast_path(self) -> Callable[[list[Settings]], list[Floats | None]] | None:
-        steps = self.estimator.steps if isinstance(self.estimator, Pipeline) else None
-        *front, last = [step for _, step in steps] if steps else [self.estimator]
-        if not hasattr(last, "out_of_fold") or not all(map(_needs_no_labels, front)):
-            return None
-        X = self.estimator[:-1].fit_transform(self.X) if front else self.X
+    def _fast_path(self) -> Callable[..., Sequence[Floats | None]]:
+        last, X = self._last, self.estimator[:-1].fit_transform(self.X) if self._front else self.X
         folds = None if self.independent else self.folds
         if hasattr(last, "fold_scorer"):
             return last.fold_scorer(X, self.y, folds)  # type: ignore[no-any-return]

@@ -6,7 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wearwire.optimize.optimizer import Floats, Moves, Optimizer, first_generation, replace_worse
+from wearwire.optimize.optimizer import (
+    Floats,
+    Moves,
+    Optimizer,
+    Proposal,
+    first_generation,
+    replace_worse,
+)
 
 _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 _TAIL = 1.5
@@ -23,17 +30,19 @@ class CuckooSearch(Optimizer):
     """Eggs laid by Levy flights displace worse nests.
 
     Modified, the default, follows Walton, Hassan, Morgan and Brown, 2011: the worst three quarters
-    fly off in steps that shrink, and the best quarter breed with each other. Plain is Yang and
-    Deb, 2009: every nest lays an egg, and the worst is abandoned with the chance `discovery`.
+    are abandoned, and the best quarter breed with each other. Plain is Yang and Deb, 2009: eggs
+    displace random nests, and now and then the worst nest is rebuilt anywhere. Unlike in either
+    paper, all flights leave from the best quarter, and they shorten in both forms.
 
     Parameters
     ----------
     population : the size of a batch; by default it grows with the budget.
+    draws : how often each flight is drawn, before the losses so far choose one.
     modified : Walton's form, or else Yang and Deb's.
     step : scales the flights. The papers' values (1, and 0.01 of the distance to the best) suit
         budgets of many thousands; in the unit cube the first lands on the walls and the second
         hardly moves.
-    discovery : in the plain form, the chance that a generation abandons its worst nest.
+    discovery : in the plain form, the share of the generations that abandon their worst nest.
 
     Examples
     --------
@@ -52,43 +61,47 @@ class CuckooSearch(Optimizer):
         if self.step <= 0 or not 0 <= self.discovery <= 1:
             raise ValueError("step must be above 0, and discovery from 0 to 1")
 
-    def moves(self, size: int, dimensions: int, rng: np.random.Generator) -> Moves:
-        nests = first_generation(size, dimensions, rng)
-        losses = yield nests
+    def moves(self, shape: tuple[int, int], budget: int, rng: np.random.Generator) -> Moves:
+        nests, losses = yield first_generation(shape, rng)
         yield from (self._walton if self.modified else self._yang_deb)(nests, losses, rng)
 
     def _walton(self, nests: Floats, losses: Floats, rng: np.random.Generator) -> Moves:
-        size = len(nests)
-        top = max(size // 4, min(2, size - 1))
+        size, top = len(nests), max(len(nests) // 4, 1)
         for generation in itertools.count(1):
             order = losses.argsort(kind="stable")
             nests, losses = nests[order], losses[order]
-            flights = self.step * _levy(nests.shape, rng)
-            own, mate = np.arange(top), rng.integers(top, size=top)
+            flights = self.step * _levy((self.draws, *nests.shape), rng)
+            # Mates take turns, so that even two top nests both cross and fly.
+            own = np.arange(top)
+            mate = (own + generation) % max(top, 2)
             better, worse = np.minimum(own, mate), np.maximum(own, mate)
             reach = np.where(losses[own] == losses[mate], 0.5, 1 / _GOLDEN_RATIO)
             eggs = nests[worse] + reach[:, None] * (nests[better] - nests[worse])
-            # Copies of one nest soon fill the top, and crossing them would give that nest again.
-            identical = (nests[own] == nests[mate]).all(axis=1)
-            eggs[identical] += flights[:top][identical] / generation
-            flown = nests[top:] + flights[top:] / math.sqrt(generation)
-            batch = np.clip(np.vstack([eggs, flown]), 0, 1)
-            told = yield batch
+            # Crossing a nest with itself, or with its copy, would give that nest again.
+            alone = (nests[own] == nests[mate]).all(axis=1)
+            eggs = eggs + alone[:, None] * flights[:, :top] / generation
+            rebuilt = nests[np.arange(size - top) % top] + flights[:, top:] / math.sqrt(generation)
+            phases = np.where(alone, "flight", "crossover").tolist() + ["abandonment"] * (
+                size - top
+            )
+            batch, told = yield Proposal(phases, np.concatenate([eggs, rebuilt], axis=1))
             nests[top:], losses[top:] = batch[top:], told[top:]
             replace_worse(nests, losses, rng.integers(size, size=top), batch[:top], told[:top])
 
     def _yang_deb(self, nests: Floats, losses: Floats, rng: np.random.Generator) -> Moves:
-        size, dimensions = len(nests), nests.shape[1]
-        while True:
-            # Without the floor the best nest and its copies would lay where they stand.
-            distance = np.maximum(abs(nests - nests[losses.argmin()]), self.step)
-            flights = _levy(nests.shape, rng) * rng.standard_normal(nests.shape)
-            eggs = np.clip(nests + self.step * distance * flights, 0, 1)
-            replace_worse(nests, losses, rng.integers(size, size=size), eggs, (yield eggs))
-            if rng.random() < self.discovery:
-                worst = losses.argsort(kind="stable")[-1:]
-                nests[worst] = rng.random(dimensions)
-                losses[worst] = yield nests[worst]
+        size, top, shape = len(nests), max(len(nests) // 4, 1), (self.draws, *nests.shape)
+        discoveries = 0
+        for generation in itertools.count(1):
+            order = losses.argsort(kind="stable")
+            flights = self.step * _levy(shape, rng) * rng.standard_normal(shape)
+            eggs = nests[order[np.arange(size) % top]] + flights / math.sqrt(generation)
+            # Discoveries are evenly spaced, so that a short search meets one too.
+            found = int(discoveries < generation * self.discovery)
+            laid, discoveries = size - found, discoveries + found
+            eggs[:, laid:] = rng.random(eggs[:, laid:].shape)
+            batch, told = yield Proposal(["flight"] * laid + ["abandonment"] * found, eggs)
+            nests[order[laid:]], losses[order[laid:]] = batch[laid:], told[laid:]
+            replace_worse(nests, losses, rng.integers(size, size=laid), batch[:laid], told[:laid])
 
 
 def _levy(shape: tuple[int, ...], rng: np.random.Generator) -> Floats:

@@ -24,7 +24,8 @@ class SearchResult:
     """The best settings seen. `loss` is infinite if every one failed.
 
     `history` has an entry for each setting tried, in order: `settings`, `loss` (None without a
-    finite one), `seconds` since the search began, and `error` where the objective raised.
+    finite one), the optimiser's `phase` that proposed it, `seconds` since the search began, and
+    `error` where the objective raised.
     """
 
     best: Settings
@@ -79,6 +80,7 @@ def minimize(
         idle = 0 if batch else idle + 1
         if batch:
             for key, trial in zip(new, _evaluate(objective, batch), strict=False):
+                trial["phase"] = run.phases[keys.index(key)]
                 known[key] = math.inf if trial["loss"] is None else trial["loss"]
                 history.append({**trial, "seconds": time.perf_counter() - began})
             if progress:

@@ -1,11 +1,11 @@
 """Symbiotic organisms search."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from wearwire.optimize.optimizer import Moves, Optimizer, first_generation, replace_worse
+from wearwire.optimize.optimizer import Moves, Optimizer, Proposal, first_generation, replace_worse
 
 
 @dataclass(frozen=True)
@@ -13,12 +13,14 @@ class SymbioticOrganisms(Optimizer):
     """Mutualism, commensalism and parasitism in turn; only improvements are kept.
 
     Cheng and Prayogo, "Symbiotic Organisms Search: a new metaheuristic optimization algorithm",
-    2014. There one organism goes through the three phases before the next; here the whole
-    population goes through each phase together, so that a phase is one batch.
+    2014. There an organism goes through the three phases one after another; here they make one
+    batch. The benefit factor multiplies the way to the best, where the paper's multiplies the
+    pair's position, which would draw every search to a corner of the cube.
 
     Parameters
     ----------
-    population : the size of a batch; by default it grows with the budget.
+    population : the number of organisms; by default it grows with the budget.
+    draws : how often each move is drawn, before the losses so far choose one.
 
     Examples
     --------
@@ -28,31 +30,30 @@ class SymbioticOrganisms(Optimizer):
     {'n': 7}
     """
 
-    def moves(self, size: int, dimensions: int, rng: np.random.Generator) -> Moves:
-        organisms = first_generation(size, dimensions, rng)
-        losses = yield organisms
-        everyone = np.arange(size)
+    def moves(self, shape: tuple[int, int], budget: int, rng: np.random.Generator) -> Moves:
+        size, dimensions = shape
+        organisms, losses = yield first_generation(shape, rng)
+        count = max(size // 4, 1)
+        phases = np.repeat(["mutualism", "mutualism", "commensalism", "parasitism"], count).tolist()
+        each = (self.draws, count, dimensions)
+        for turn in itertools.count(0, count):
+            own = (turn + np.arange(count)) % size
+            mate, host, victim = (own + rng.integers(1, size, (3, count))) % size
+            best = organisms[losses.argmin()]
 
-        def partners() -> NDArray[np.intp]:
-            return (everyone + rng.integers(1, size, size)) % size
-
-        while True:
             # Mutualism: both of a pair move towards the best, as seen from between them.
-            others = partners()
-            pairs = np.concatenate([everyone, others])
-            between = np.tile((organisms + organisms[others]) / 2, (2, 1))
-            benefit = rng.integers(1, 3, (2 * size, 1))
-            gain = organisms[losses.argmin()] - benefit * between
-            candidates = np.clip(organisms[pairs] + rng.random(gain.shape) * gain, 0, 1)
-            replace_worse(organisms, losses, pairs, candidates, (yield candidates))
+            gain = best - (organisms[own] + organisms[mate]) / 2
+            benefit = rng.integers(1, 3, (2, self.draws, count, 1))
+            pair = organisms[[own, mate]][:, None] + rng.random((2, *each)) * benefit * gain
 
-            # Commensalism: one profits from where another stands.
-            gain = organisms[losses.argmin()] - organisms[partners()]
-            candidates = np.clip(organisms + rng.uniform(-1, 1, gain.shape) * gain, 0, 1)
-            replace_worse(organisms, losses, everyone, candidates, (yield candidates))
+            # Commensalism: one profits from where another stands, which must not be the best.
+            host = np.where(host == losses.argmin(), own, host)
+            guest = organisms[own] + rng.uniform(-1, 1, each) * (best - organisms[host])
 
             # Parasitism: a copy with some axes redrawn tries to displace another.
-            order = rng.random(organisms.shape).argsort(axis=1)
-            redrawn = order < rng.integers(1, dimensions + 1, (size, 1))
-            candidates = np.where(redrawn, rng.random(organisms.shape), organisms)
-            replace_worse(organisms, losses, partners(), candidates, (yield candidates))
+            axes = rng.integers(1, dimensions + 1, (self.draws, count, 1))
+            redrawn = rng.random(each).argsort(axis=-1) < axes
+            parasite = np.where(redrawn, rng.random(each), organisms[own])
+
+            tried = yield Proposal(phases, np.concatenate([*pair, guest, parasite], axis=1))
+            replace_worse(organisms, losses, np.concatenate([own, mate, own, victim]), *tried)

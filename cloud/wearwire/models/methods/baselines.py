@@ -33,7 +33,7 @@ def fit(task: TrainingTask) -> Fitted:
     trees = method in ("decision-tree", "random-forest")
     prepare = (fit_encoding if trees else fit_scaling)(data.inputs, data.X)
     if method == "svm":
-        svm, nothing = MRMRSVC(random_state=task.seed), Tuning({}, {}, 0, 0)
+        svm, nothing = MRMRSVC("all", random_state=task.seed), Tuning({}, {}, 0, 0)
         return fit_tuned(task, dict(task.settings), prepare, svm, nothing)
 
     def learn(X: Floats, y: Indices) -> Step:

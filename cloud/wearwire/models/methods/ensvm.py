@@ -10,7 +10,7 @@ from wearwire.models.methods.tuning import Tuning, fit_tuned
 from wearwire.optimize import CuckooSearch, Log
 
 TUNING = Tuning(
-    {"nu": Log(1e-1, 1e5), "relative_gamma": Log(2**-7, 2**2)}, {"mcs": CuckooSearch()}, 16, 10_000
+    {"nu": Log(1e-1, 1e5), "relative_gamma": Log(2**-7, 2**2)}, {"mcs": CuckooSearch()}, 24, 10_000
 )
 
 

@@ -20,7 +20,7 @@ def fit(task: TrainingTask) -> Fitted:
         "kernel": Choice("polynomial", "quadratic", "rbf", "linear", "sigmoid"),
     }
     # Without balance, the hinge loss gives up on a rare class and its margins rank nothing.
-    model = MRMRSVC(balanced=True, random_state=task.seed)
+    model = MRMRSVC("all", balanced=True, random_state=task.seed)
     if option(settings, "mrmr", {True: True, False: False}):
         width = min(prepare(task.data.X[:1]).shape[1], MOST_FEATURES)
         # One feature more matters among five, and not among fifty.

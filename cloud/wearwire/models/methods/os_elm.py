@@ -7,10 +7,8 @@ from wearwire.models.methods import Fitted, TrainingTask
 from wearwire.models.methods.tuning import Tuning, fit_tuned
 from wearwire.optimize import BacterialForaging, Log
 
-# One generation spans the one axis evenly, and as one batch its candidates share their sums.
-TUNING = Tuning(
-    {"alpha": Log(0.3, 30_000.0)}, {"bfo": BacterialForaging(population=12)}, 12, 100_000
-)
+# All candidates share each fold's sums, so a trial costs little more than a solve.
+TUNING = Tuning({"alpha": Log(0.3, 30_000.0)}, {"bfo": BacterialForaging()}, 16, 100_000)
 
 
 def fit(task: TrainingTask) -> Fitted:
