@@ -45,7 +45,7 @@ class Model(Result):
         model_file.save(self.fitted, path)
         self.path = Path(path)
 
-    def predict(self, data: Source, **options: Any) -> DataFrame:
+    def predict(self, data: Source, *, reasons: bool = False, **options: Any) -> DataFrame:
         """A data frame with each row's `risk` and `class`, in the source's order.
 
         It is a Polars frame for a Polars frame, and keeps the index of a pandas frame. A row that
@@ -54,23 +54,28 @@ class Model(Result):
 
         Args:
             data: What `load` takes or returns. It is read as the training data was.
+            reasons: Add a column `reasons`: up to three inputs that did most for each answer,
+                with their values. Each row is then scored once more for each input.
             **options: Further data options, as for `load`.
         """
-        return self.score(data, **options).to_frame()
+        return self.score(data, reasons=reasons, **options).to_frame()
 
     @public
-    def score(self, data: Source, *, out: str | Path | None = None, **options: Any) -> Predictions:
+    def score(
+        self, data: Source, *, out: str | Path | None = None, reasons: bool = False, **options: Any
+    ) -> Predictions:
         """Like `predict`, but with notes on the data, and without pandas until `to_frame()`.
 
         Args:
             data: What `load` takes or returns.
             out: Also write the answers to this CSV, Parquet or ARFF file.
+            reasons: As for `predict`.
             **options: Further data options, as for `load`.
         """
         source, resolved = resolve(data, options)
         if out is not None:
             check_out(out, source, self.path)
-        predictions = score(self.fitted, source, resolved)
+        predictions = score(self.fitted, source, resolved, reasons)
         if out is not None:
             write_table(out, [predictions.answers])
             predictions.path = Path(out)

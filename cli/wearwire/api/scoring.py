@@ -22,6 +22,7 @@ from wearwire.wire.schema import Column, Kind, Role, Schema
 from wearwire.wire.time_units import duration
 
 KEYS = (Role.SUBJECT, Role.RUN, Role.TIME)
+REASONS = Column("reasons", Kind.TEXT)
 
 
 @dataclass(repr=False, eq=False)
@@ -61,16 +62,18 @@ class Predictions(Result):
         }
 
 
-def score(model: Model, source: str | Path | DataFrame, options: DataOptions) -> Predictions:
+def score(
+    model: Model, source: str | Path | DataFrame, options: DataOptions, reasons: bool = False
+) -> Predictions:
     table = open_for(model, source, options)
     if isinstance(table, RecordingTable):
-        answers = answer_examples(model, table.subject_batches())
+        answers = answer_examples(model, table.subject_batches(), reasons)
         return Predictions(answers, model.threshold, None, table.notes)
     batch, positions = table.read_with_positions()
     notes = [*table.notes, *model.inputs.check_values(batch)]
     library = library_of(source)
     index = source.index if library == "pandas" else None  # type: ignore[union-attr]
-    answers = answer(model, batch, positions)
+    answers = answer(model, batch, positions, reasons)
     return Predictions(answers, model.threshold, index, notes, library or "pandas")
 
 
@@ -123,7 +126,7 @@ def open_for(model: Model, source: str | Path | DataFrame, options: DataOptions)
     return table
 
 
-def answer(model: Model, batch: Batch, positions: Indices) -> Batch:
+def answer(model: Model, batch: Batch, positions: Indices, reasons: bool = False) -> Batch:
     """For each row, in the file's order: its number, what identifies it, its risk and its class.
 
     A label that the file has is passed on. With no positive class there is no risk: the answer is
@@ -133,13 +136,17 @@ def answer(model: Model, batch: Batch, positions: Indices) -> Batch:
     if model.inputs.window and np.isnan(proba).all():
         raise ModelMismatch(f"no unbroken stretch has the model's {model.inputs.window:,} rows")
     own = _decisions(model, proba)
+    if reasons:
+        own[REASONS] = np.full(len(batch), None)
+        for X, rows, _ in Extractor(model.inputs).chunks(batch):
+            own[REASONS][rows] = _reasons(model, X, proba[rows])
     columns: dict[Column, Any] = {Column("row", Kind.INTEGER): positions + 1}
     remembered = [model.read_as.get(role) for role in (Role.LABEL, *KEYS)]
     shown = [c for c in batch.schema.columns if c.role is not Role.FEATURE or c.name in remembered]
     return _beside(columns, batch, shown, own).take(np.argsort(positions, kind="stable"))
 
 
-def answer_examples(model: Model, subjects: Iterable[Batch]) -> Batch:
+def answer_examples(model: Model, subjects: Iterable[Batch], reasons: bool = False) -> Batch:
     """For each example of a recording: its subject, time and label, its risk and its class."""
     answers = []
     for batch in subjects:
@@ -147,7 +154,9 @@ def answer_examples(model: Model, subjects: Iterable[Batch]) -> Batch:
         label = batch.schema.named(Role.LABEL) or model.read_as.get("label")
         shown = [c for c in batch.schema.columns if c.role in KEYS or c.name == label]
         for X, rows, _ in Extractor(model.inputs).chunks(batch):
-            own = _decisions(model, model.predict_proba(X))
+            own = _decisions(model, proba := model.predict_proba(X))
+            if reasons:
+                own[REASONS] = _reasons(model, X, proba)
             answers.append(_beside({}, batch.take(rows), shown, own))
     if not answers:
         needed = "an event" if model.inputs.events else f"the model's {model.inputs.window:,} rows"
@@ -178,6 +187,10 @@ def _decisions(model: Model, proba: Floats) -> dict[Column, Any]:
         return {Column("risk"): proba[:, model.positive]} | own
     own[Column("probability")] = proba.max(axis=1)
     return own | {Column(f"p_{name}"): proba[:, code] for code, name in enumerate(model.classes)}
+
+
+def _reasons(model: Model, X: Floats, proba: Floats) -> Any:
+    return np.array(["; ".join(own) or None for own in model.reasons(X, proba)], dtype=object)
 
 
 def _beside(

@@ -10,6 +10,7 @@ from wearwire.estimators.calibration import fit_calibration
 from wearwire.features.inputs import Floats, Indices
 from wearwire.inference.calibration import youden_threshold
 from wearwire.inference.model import Model
+from wearwire.inference.reasons import typical_example
 from wearwire.inference.steps import widened
 from wearwire.models import alert_choice, methods
 from wearwire.models.dataset import Dataset
@@ -121,6 +122,7 @@ def run(task: TrainingTask) -> TrainingResult:
         history=list(history),
         notes=list(dict.fromkeys([*notes, *alerts.notes])),
         read_as=data.read_as,
+        typical=typical_example(data.inputs, data.X),
         alerts=alerts.policy,
         alert_options=alerts.options,
         false_alerts=task.false_alerts,

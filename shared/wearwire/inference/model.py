@@ -11,6 +11,7 @@ from wearwire.features.extractor import Extractor
 from wearwire.features.inputs import CHUNK_CELLS, Floats, Inputs
 from wearwire.inference.alerts import AlertOption, AlertPolicy, within
 from wearwire.inference.calibration import Calibration
+from wearwire.inference.reasons import find_reasons
 from wearwire.inference.steps import Step
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError
@@ -31,6 +32,7 @@ class Model:
 
     `alerts` is the policy that training chose, within the budget `false_alerts` if there was one.
     `alert_options` are the best ones for other budgets, from the fewest false alerts up.
+    `typical` is the example that reasons compare with, which files of release 0.1.0 lack.
     """
 
     method: str
@@ -50,6 +52,7 @@ class Model:
     alerts: AlertPolicy | None = None
     alert_options: tuple[AlertOption, ...] = ()
     false_alerts: float | None = None
+    typical: Floats | None = None
 
     def predict_proba(self, X: Floats) -> NDArray[np.float64]:
         """Calibrated probabilities for `Examples.X`, one column for each of `classes`."""
@@ -70,6 +73,23 @@ class Model:
     def decide(self, proba: Floats) -> NDArray[np.intp]:
         """Each row's class, or -1 where it has no probabilities."""
         return decide(proba, self.positive, self.threshold)
+
+    def reasons(self, X: Floats, proba: Floats) -> list[list[str]]:
+        """For each example, up to three inputs that did most for the class that it was given."""
+        if self.typical is None:
+            raise DataError(
+                "--reasons needs typical values, which this model lacks: train it again"
+            )
+        answers = self.decide(proba)
+        effects = [f"favours {name}" for name in self.classes]
+        if self.positive is not None:
+            effects = ["lowers risk"] * len(self.classes)
+            effects[self.positive] = "raises risk"
+        found = find_reasons(self.inputs, self.typical, X, self.predict_proba, answers)
+        return [
+            [reason.text(effects[answer]) for reason in reasons]
+            for reasons, answer in zip(found, answers.tolist(), strict=True)
+        ]
 
     def threshold_for(self, sensitivity: float) -> float:
         """The highest threshold that caught this share of positive training rows out of fold."""
