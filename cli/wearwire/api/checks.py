@@ -94,6 +94,14 @@ def false_alerts_an_hour(budget: str | float | None) -> float | None:
     return rate
 
 
+def check_one_aim(false_alerts: float | None, threshold: float | None) -> None:
+    if false_alerts is not None and threshold is not None:
+        raise DataError(
+            "--false-alerts chooses the threshold, so it cannot go with --sensitivity or "
+            "--alert-threshold"
+        )
+
+
 def check_out(out: str | Path, *sources: object, option: str = "--out") -> None:
     """Refuse a place that cannot be written, or that holds one of the sources."""
     out = Path(out)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from wearwire.api.checks import check_out, listed, public
+from wearwire.api.checks import check_one_aim, check_out, false_alerts_an_hour, listed, public
 from wearwire.api.loading import Data, Source, load
 from wearwire.api.results import Library, Part, Progress, Result, Section
 from wearwire.models.dataset import Dataset
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from wearwire.evaluation.diagnostics import Diagnostics
     from wearwire.evaluation.summary import Summary
 
-PRINTED = ("results", "differences", "by_class", "subgroups")
+PRINTED = ("results", "differences", "by_class", "alerts", "subgroups")
 
 
 @dataclass(repr=False, eq=False)
@@ -102,6 +102,7 @@ def evaluate(
     score: str | Iterable[str] = (),
     budget: int | None = None,
     settings: Mapping[str, Any] | None = None,
+    false_alerts: str | float | None = None,
     sensitivity: float | None = None,
     sample: int | None = None,
     by: str | Iterable[str] = (),
@@ -127,6 +128,7 @@ def evaluate(
         score: A column that holds a score you already have, to measure as a baseline.
         budget: How many settings each search may try. Each method has its own default.
         settings: Settings of the methods to fix, which are then not searched.
+        false_alerts: The most false alerts for a subject, such as "1/h", as for `train`.
         sensitivity: Set each threshold to catch this share of positive training rows. Default:
             the threshold with the best sum of sensitivity and specificity there.
         sample: Use only this many examples, drawn by the seed.
@@ -149,17 +151,20 @@ def evaluate(
     # These load scikit-learn, which `wearwire evaluate --help` should not wait for.
     from wearwire.evaluation import cross_validation as cv
     from wearwire.evaluation.diagnostics import diagnose
+    from wearwire.evaluation.episodes import measure_alerts
     from wearwire.evaluation.provenance import data_hash, versions
     from wearwire.evaluation.scores import score_baselines, set_aside
     from wearwire.evaluation.stream import run_stream
     from wearwire.evaluation.subgroups import subgroups
     from wearwire.evaluation.summary import Summary
+    from wearwire.models.alert_choice import check_budget
 
+    check_one_aim(allowed := false_alerts_an_hour(false_alerts), sensitivity)
     named = listed(methods) or ["os-elm" if stream else DEFAULT_METHOD]
     scored = listed(score)
     if stream:
         idle = {"--folds": folds != 5, "--sensitivity": sensitivity, "--sample": sample}
-        idle["--score"] = bool(scored)
+        idle |= {"--score": bool(scored), "--false-alerts": allowed is not None}
     else:
         idle = {"--label-delay": label_delay, "--rate": rate != 1, "--batch-rows": batch_rows != 64}
         idle["--method no-change"] = "no-change" in named
@@ -174,7 +179,11 @@ def evaluate(
     examples = Dataset.of(rows)
     if sensitivity and examples.positive is None:
         raise DataError("--sensitivity needs a positive class: name one with --positive")
-    specs = [cv.MethodSpec(method, budget, dict(settings or {}), sensitivity) for method in named]
+    check_budget(examples, allowed)
+    specs = [
+        cv.MethodSpec(method, budget, dict(settings or {}), sensitivity, None, allowed)
+        for method in named
+    ]
     if stream:
         pace: dict[str, Any] = {"label_delay": label_delay, "rate": rate, "batch_rows": batch_rows}
         comparison = run_stream(examples, specs, **pace, seed=seed, progress=progress)
@@ -182,11 +191,15 @@ def evaluate(
     else:
         specs = cv.with_baselines(specs, score_baselines([rows], scored, examples))
         studied = [method for method in named if method != "majority"]
+        # A random sample of the rows is no timeline to replay.
+        whole = sample is None or sample >= len(examples)
         examples, split = cv.outer_split(examples, folds, seed, sample)
 
         def measure(explained: list[str]) -> Summary:
             rest: dict[str, Any] = {"jobs": jobs, "explained": explained, "progress": progress}
-            return Summary.of(cv.cross_validate(examples, split, specs, seed, **rest), seed, groups)
+            compared = cv.cross_validate(examples, split, specs, seed, **rest)
+            alerts = measure_alerts(compared, seed) if whole else {}
+            return Summary.of(compared, seed, groups, alerts)
 
         summary = measure(studied if importance else [])
 
@@ -199,7 +212,7 @@ def evaluate(
 
     chosen = vars(data.options) | (pace if stream else {"folds": folds, "sample": sample})
     chosen |= {"stream": stream, "budget": budget, "settings": settings, "sensitivity": sensitivity}
-    chosen |= {"score": scored}
+    chosen |= {"score": scored, "false_alerts": false_alerts}
     call = (f"{name}={value!r}" for name, value in chosen.items() if value)
     provenance = {
         "data": data.title,

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from wearwire.api.checks import public
+from wearwire.api.checks import check_one_aim, false_alerts_an_hour, public
 from wearwire.api.held_out import all_of, hold_out
 from wearwire.api.loading import Source, load
 from wearwire.api.model import Model, load_model
@@ -83,6 +83,7 @@ def simulate(
     *,
     method: str = DEFAULT_METHOD,
     budget: int | None = None,
+    false_alerts: str | float | None = None,
     sensitivity: float | None = None,
     folder: str | Path | None = None,
     engine: str = "auto",
@@ -105,6 +106,7 @@ def simulate(
             on part of the data, and replay the rest.
         method: What to train, without `model`.
         budget: How many settings that training may try.
+        false_alerts: The most false alerts for a subject, such as "1/h".
         sensitivity: Set the alert threshold to catch this share of positives.
         folder: Keep the model and the store here. Default: a temporary folder.
         engine: The broker: "mosquitto", "amqtt" or "auto".
@@ -121,6 +123,7 @@ def simulate(
     >>> done["sent"], done["predictions"], done["auc"] > 0.9
     (170, 170, True)
     """
+    check_one_aim(allowed := false_alerts_an_hour(false_alerts), sensitivity)
     chosen = {f.name: options.pop(f.name) for f in fields(Plan) if f.name in options}
     paced = "speed" in chosen or "rate" in chosen
     chosen |= {name: Path(chosen[name]) for name in ("spool", "credentials") if chosen.get(name)}
@@ -150,12 +153,18 @@ def simulate(
         for line in part.notes:
             on_note(cell(line))
         if part.training is not None:
+            from wearwire.models.alert_choice import NOTE
             from wearwire.models.training import train
 
             on_note(f"Training {method} on {len(part.training):,} examples.")
-            model = Model(train(part.training, method, budget, plan.seed, progress))
+            model = Model(
+                train(part.training, method, budget, plan.seed, progress, false_alerts=allowed)
+            )
+            for line in (line for line in model.notes if line.startswith(NOTE)):
+                on_note(line)
         arguments = ["--broker", broker.url, "--db", db, "--seed", plan.seed]
         arguments += ["--sensitivity", sensitivity] * (sensitivity is not None)
+        arguments += ["--false-alerts", allowed] * (allowed is not None)
         if model is not None:
             Model(model.fitted).save(model_path := folder / "model.wearwire")
             arguments += ["--model", model_path, *["--no-train"] * (not live)]

@@ -29,8 +29,11 @@ def describe(group: Mapping[str, Any]) -> list[Section]:
         rows += [
             ("episodes caught", f"{episodes['caught']:,} of {episodes['episodes']:,}"),
             ("median delay, s", episodes["median_delay_seconds"]),
+            ("median lead, s", episodes["median_lead_seconds"] or None),
             ("false alerts a subject-hour", episodes["false_alerts_per_subject_hour"]),
             ("share under alert", episodes["share_under_alert"]),
+            ("affected subjects alerted", episodes["affected_alerted"]),
+            ("unaffected subjects alerted", episodes["unaffected_alerted"]),
         ]
     sections = [Section((), [row for row in rows if row[1] is not None], heading)]
     if classes := [(name, *own.values()) for name, own in group["by_class"].items()]:

@@ -12,7 +12,7 @@ from wearwire.cli.data_options import Options, data_options, load
 from wearwire.cli.options import NEW_FOLDER, json_option
 from wearwire.cli.output import log_to_stderr, note, progress_bar, show
 from wearwire.cli.replay import plan_options
-from wearwire.cli.train import budget_option, method_option
+from wearwire.cli.train import budget_option, false_alerts_option, method_option
 from wearwire.cli.worker import sensitivity_option
 
 
@@ -23,6 +23,7 @@ from wearwire.cli.worker import sensitivity_option
 @method_option
 @budget_option
 @click.option("--port", type=int, help="The dashboard's. Default: any.")
+@false_alerts_option
 @sensitivity_option
 @engine_option
 @plan_options

@@ -36,6 +36,7 @@ tables_option = click.option(
 @option("--score", "COL")
 @budget_option
 @settings_option
+@option("--false-alerts", "RATE")
 @option("--sensitivity", "SHARE", float)
 @option("--sample", "N", int)
 @option("--by", "COL")

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import click
 
-from wearwire.api.checks import parameter_of
+from wearwire.api.checks import check_one_aim, false_alerts_an_hour, parameter_of
 from wearwire.cli.link_options import link_options
 from wearwire.cli.options import (
     FILE,
@@ -48,7 +48,7 @@ def _web_address(_context: click.Context, _option: click.Parameter, url: str | N
 
 
 sensitivity_option = _option(
-    "--sensitivity", "Set the alert threshold to catch this share of positives.", type=SHARE
+    "--sensitivity", "Alert at the risk that this share of positives reach.", type=SHARE
 )
 
 
@@ -69,6 +69,12 @@ sensitivity_option = _option(
 @_option("--budget", "Settings that a search may try.", type=COUNT, metavar="N")
 @_option("--train-after", "Labels to wait for before training.", type=COUNT, metavar="N")
 @_option("--retrain-every", "Train again this often, besides on drift.", type=Duration())
+@_option(
+    "--false-alerts",
+    "The most false alerts for a subject, such as 1/h. Default: as the model was trained.",
+    metavar="RATE",
+    callback=lambda _context, _option, rate: false_alerts_an_hour(rate),
+)
 @sensitivity_option
 @_option("--alert-threshold", "Alert at this served risk instead.", type=SHARE, metavar="RISK")
 @_option("--silence", "Alert when a device has sent nothing for this long.", type=Duration())
@@ -92,6 +98,7 @@ def command(model: Path | None, endpoint: Endpoint, db: str, as_json: bool, **ch
     from wearwire.worker.worker import Worker
 
     settings = Settings(**chosen)
+    check_one_aim(settings.false_alerts, settings.sensitivity or settings.alert_threshold)
     if settings.stride and not settings.window:
         raise click.UsageError("--stride needs --window")
     if model and (settings.window or settings.positive):

@@ -31,6 +31,9 @@ MAX_UNITS = 1000
 STEPS, FEWEST_STEPS = 200, 20
 # The range of each measure that does not lie between 0 and 1.
 BOUNDS = {"kappa": (-1, 1), "mcc": (-1, 1), "brier": (0, 2), "calibration_slope": (-np.inf, np.inf)}
+BOUNDS |= dict.fromkeys(
+    ("false_alerts_per_subject_hour", "median_delay_seconds", "median_lead_seconds"), (0, np.inf)
+)
 CLASS_MEASURES = ("sensitivity", "precision", "auc")
 
 

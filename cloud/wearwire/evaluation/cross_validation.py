@@ -41,6 +41,7 @@ class MethodSpec:
     settings: dict[str, Any] = field(default_factory=dict)
     sensitivity: float | None = None
     score: Score | None = None
+    false_alerts: float | None = None
 
 
 class FoldResult(NamedTuple):
@@ -52,14 +53,15 @@ class FoldResult(NamedTuple):
     notes: list[str]
     losses: list[float | None]
     importance: Floats | None
+    model: Model
 
 
 def with_baselines(specs: Sequence[MethodSpec], scores: Sequence[Score] = ()) -> list[MethodSpec]:
     """The methods, then each baseline that is not among them. Those keep their default budget."""
     named = {spec.method: spec for spec in specs}
-    sensitivity = specs[0].sensitivity if specs else None
-    added = [MethodSpec(name, sensitivity=sensitivity) for name in BASELINES if name not in named]
-    added += [MethodSpec(own.name, sensitivity=sensitivity, score=own) for own in scores]
+    plain = replace(specs[0], budget=None, settings={}) if specs else MethodSpec("")
+    added = [replace(plain, method=name) for name in BASELINES if name not in named]
+    added += [replace(plain, method=own.name, score=own) for own in scores]
     return [*named.values(), *added]
 
 
@@ -131,6 +133,8 @@ def cross_validate(
             [fold.losses for fold in folds],
             np.array(importance) if importance else None,
             is_score=spec.score is not None,
+            models=[fold.model for fold in folds],
+            sensitivity=spec.sensitivity,
         )
     units, resampled = _units(data, split, rows)
     trained = [len(training) for training, _ in split.folds]
@@ -143,7 +147,14 @@ def fit(data: Dataset, rows: Index, spec: MethodSpec, seed: int) -> Model:
     """The whole of `train` on some rows. The model's notes are its own, without the data's."""
     training = replace(data.take(rows), notes=())
     try:
-        model = train(training, spec.method, spec.budget, seed, settings=spec.settings)
+        model = train(
+            training,
+            spec.method,
+            spec.budget,
+            seed,
+            settings=spec.settings,
+            false_alerts=spec.false_alerts,
+        )
     except DataError as error:
         raise DataError(f"{spec.method}, on {len(training):,} training rows: {error}") from error
     return replace(model, notes=[n for n in model.notes if not n.startswith(("Inner folds", NOTE))])
@@ -158,7 +169,7 @@ def fit_and_test(
         model = fit(data, fold[0], spec, seed)
     else:
         data = replace(data, inputs=Inputs((score.name,), (None,)), X=score.values[data.rows, None])
-        model = fit(data, fold[0], MethodSpec("logistic", settings={"C": 1.0}), seed)
+        model = fit(data, fold[0], replace(spec, method="logistic", settings={"C": 1.0}), seed)
         model = replace(model, notes=list(score.notes))
     X = data.X[fold[1]]
     proba, seconds = model.predict_proba(X), time.perf_counter() - start
@@ -169,6 +180,7 @@ def fit_and_test(
         model.notes,
         [entry["loss"] for entry in model.history],
         permutation_importance(model, X, data.y[fold[1]], seed) if explain else None,
+        model,
     )
 
 

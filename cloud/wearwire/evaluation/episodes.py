@@ -1,51 +1,190 @@
-"""How well alerts caught episodes, which are runs of positive labels."""
+"""Held-out subjects replayed through each fold's alert policy, as a worker would serve them."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy.special import betaincinv, gammaincinv
 
-# A longer pause between a subject's predictions, in usual pauses, is time that was not watched.
-_GAP = 10
+from wearwire.evaluation.bootstrap import Bootstrap, BootstrapScores, Estimate
+from wearwire.evaluation.metrics import Floats, Index
+from wearwire.evaluation.result_tables import Cell, ResultTable
+from wearwire.evaluation.results import Comparison, MethodResult
+from wearwire.inference.alerts import AlertPolicy, untuned_policy
+from wearwire.models.alert_choice import episodes_of, takes_a_budget
+from wearwire.models.episodes import RATIOS, Alerts, Episodes, ratios
+
+# The budgets on the curve, in each power of ten.
+BUDGET_STEPS = (1, 2, 5)
+# The median delay is resampled from at most this many of the delays, evenly spread.
+MOST_DELAYS = 2000
+TITLES = {
+    "share_caught": "episodes caught",
+    "false_alerts_per_subject_hour": "false a subject-hour",
+    "share_under_alert": "time under alert",
+    "affected_alerted": "affected alerted",
+    "unaffected_alerted": "unaffected alerted",
+}
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def measure_episodes(
-    seen: Mapping[str, NDArray[Any]], positive: int, alerts: Mapping[int, Sequence[tuple[int, int]]]
-) -> dict[str, Any]:
-    """An episode is caught if an alert is open during it.
+class AlertReport(NamedTuple):
+    """One method's alerts. `curve` has the figures under each budget of false alerts.
 
-    An alert is false if it covers labelled readings, and none of them is positive. `seen` has each
-    prediction's `subject_id`, `seconds`, `label` (-1 for none) and rising `order`. `alerts` has,
-    for each subject, the places in that order where an alert starts and ends.
+    `raised` holds the data's row at which each alert was raised.
     """
-    delays: list[float] = []
-    episodes = false_alerts = alarmed_rows = 0
-    watched, subjects = 0.0, seen["subject_id"]
-    by_subject = np.argsort(subjects, kind="stable")
-    for own in np.split(by_subject, np.flatnonzero(np.diff(subjects[by_subject])) + 1):
-        label, seconds = seen["label"][own], seen["seconds"][own]
-        ill, alarmed = label == positive, np.zeros(len(own), dtype=bool)
-        for start, stop in np.searchsorted(seen["order"][own], alerts.get(subjects[own[0]], [])):
-            alarmed[start:stop] = True
-            false_alerts += bool((label[start:stop] >= 0).any() and not ill[start:stop].any())
-        known = np.flatnonzero(label >= 0)
-        edges = np.flatnonzero(np.diff(ill[known], prepend=False, append=False))
-        for start, last in zip(known[edges[::2]], known[edges[1::2] - 1], strict=True):
-            episodes += 1
-            if (during := alarmed[start : last + 1]).any():
-                delays.append(max(0.0, seconds[start + during.argmax()] - seconds[start]))
-        steps = np.diff(seconds)
-        steps = steps[steps > 0]
-        watched += steps[steps <= _GAP * np.median(steps)].sum() if len(steps) else 0
-        alarmed_rows += int(alarmed.sum())
+
+    figures: dict[str, Any]
+    estimates: dict[str, Estimate]
+    curve: list[dict[str, Any]]
+    policies: list[AlertPolicy]
+    raised: Index
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.figures | {
+            "intervals": {name: estimate[1:] for name, estimate in self.estimates.items()},
+            "curve": self.curve,
+            "policies": [vars(policy) for policy in self.policies],
+        }
+
+
+class Replay(NamedTuple):
+    """For each row of the episodes' timeline: its fold, bootstrap unit, time and row of data."""
+
+    episodes: Episodes
+    folds: Index
+    units: Index
+    seconds: Floats
+    rows: Index
+
+    def alerts(self, risks: Floats, policies: Sequence[AlertPolicy]) -> Alerts:
+        """Each fold's subjects go through that fold's policy."""
+        timeline, rows, raised = self.episodes.timeline, [], []
+        for fold, policy in enumerate(policies):
+            own = np.flatnonzero(self.folds == fold)
+            changes = policy.run(self.seconds[own], risks[own], timeline.subject[own])
+            rows.append(own[changes.rows])
+            raised.append(changes.raised)
+        order = np.argsort(joined := np.concatenate(rows))
+        return Alerts.of(timeline, joined[order], np.concatenate(raised)[order])
+
+
+def measure_alerts(comparison: Comparison, seed: int) -> dict[str, AlertReport]:
+    """Each method's report, or none unless the folds held out readings over time."""
+    data, folds = comparison.data, comparison.fold
+    if folds is None or data.seconds is None or not takes_a_budget(data):
+        return {}
+    episodes, order = episodes_of(data, comparison.rows, folds)
+    rows = comparison.rows[order]
+    replay = Replay(
+        episodes, folds[order], comparison.units[order], data.seconds[rows], data.rows[rows]
+    )
+    bootstrap = Bootstrap(replay.units, seed)
     return {
-        "episodes": episodes,
-        "caught": len(delays),
-        "median_delay_seconds": float(np.median(delays)) if delays else None,
-        "false_alerts": false_alerts,
-        "subject_hours": watched / 3600,
-        "false_alerts_per_subject_hour": false_alerts * 3600 / watched if watched else None,
-        "share_under_alert": alarmed_rows / len(subjects),
+        name: _report(replay, result, result.predictions.proba[order, data.positive], bootstrap)
+        for name, result in comparison.results.items()
     }
+
+
+def _report(
+    replay: Replay, result: MethodResult, risks: Floats, bootstrap: Bootstrap
+) -> AlertReport:
+    episodes, models = replay.episodes, result.models
+
+    def policies(budget: float | None) -> list[AlertPolicy]:
+        chosen = []
+        for model, threshold in zip(models, result.thresholds, strict=True):
+            policy = model.alerts_within(budget)
+            if policy is None or policy.cases:
+                policy = untuned_policy(threshold, episodes.step)
+            fixed = budget is None and result.sensitivity is not None
+            chosen.append(policy.at(threshold) if fixed else policy)
+        return chosen
+
+    alerts = replay.alerts(risks, own := policies(None))
+    figures, outcome = episodes.measure(alerts), episodes.judge(alerts)
+    sums = episodes.counts(alerts, outcome, bootstrap.units)
+    draws = ratios({name: bootstrap.weights @ each for name, each in sums.items()})
+    delays = _median_draws(outcome.delays, bootstrap.units[episodes.firsts], bootstrap.weights)
+    draws |= {"median_delay_seconds": delays.clip(0), "median_lead_seconds": (-delays).clip(0)}
+    scores = BootstrapScores(
+        {name: np.nan if figures[name] is None else figures[name] for name in draws},
+        {name: draw[1:] - draw[0] for name, draw in draws.items()},
+        bootstrap.weights.shape[1],
+    )
+    estimates = {name: scores[name] for name in draws}
+    totals = {name: float(each.sum()) for name, each in sums.items()}
+    for name, (part, whole) in RATIOS.items():
+        estimates[name] = _widened(estimates[name], totals[part], totals[whole], whole)
+
+    curve, before = [], None
+    for budget in _budgets([o.false_alerts_an_hour for m in models for o in m.alert_options]):
+        if (chosen := policies(budget)) != before:
+            point = episodes.measure(replay.alerts(risks, before := chosen))
+            curve.append({"budget": budget} | {name: point[name] for name in draws})
+    return AlertReport(figures, estimates, curve, own, replay.rows[alerts.raised])
+
+
+def _widened(estimate: Estimate, count: float, total: float, unit: str) -> Estimate:
+    """To the exact interval of independent events, at least.
+
+    Resamples alone would show no doubt at all where no episode was missed, or no alert was false.
+    """
+    if not total:
+        return estimate
+    if unit == "subject_hours":
+        low, high = gammaincinv([count, count + 1], [0.025, 0.975]) / total
+    else:
+        rest = total - count
+        low = betaincinv(count, rest + 1, 0.025)
+        high = betaincinv(count + 1, rest, 0.975) if rest else 1.0
+    low = np.fmin(estimate.low, low if count else 0.0)
+    return Estimate(estimate.value, float(low), float(np.fmax(estimate.high, high)))
+
+
+def _budgets(rates: Sequence[float]) -> list[float]:
+    """None at all, and round numbers of false alerts an hour that span these rates."""
+    powers = np.log10([rate for rate in rates if rate > 0] or [1])
+    tens = range(int(np.floor(powers.min())), int(np.ceil(powers.max())) + 1)
+    return [0.0, *(float(f"{step}e{ten}") for ten in tens for step in BUDGET_STEPS)] * bool(rates)
+
+
+def _median_draws(delays: Floats, units: Index, weights: Floats) -> Floats:
+    """Each resample's median of the delays that are not NaN."""
+    order = np.argsort(delays)[: np.count_nonzero(~np.isnan(delays))]
+    if not len(order):
+        return np.full(len(weights), np.nan)
+    order = order[:: -(-len(order) // MOST_DELAYS)]
+    below = weights[:, units[order]].cumsum(axis=1)
+    middle = (below < below[:, -1:] / 2).sum(axis=1)
+    return np.where(below[:, -1] > 0, delays[order[middle]], np.nan)
+
+
+def alert_tables(reports: dict[str, AlertReport]) -> list[ResultTable]:
+    """The alerts as each method would raise them, and under other budgets."""
+    shown = {name: report for name, report in reports.items() if name != "majority"}
+    if not shown:
+        return []
+    figures = next(iter(shown.values())).figures
+    ahead = figures["horizon_seconds"] is not None
+    titles = dict(TITLES)
+    titles |= {"median_lead_seconds": "lead, s"} if ahead else {"median_delay_seconds": "delay, s"}
+    if not (figures["affected"] and figures["unaffected"]):
+        del titles["affected_alerted"], titles["unaffected_alerted"]
+    note = (
+        f"{figures['episodes']:,} episodes in {figures['subject_hours']:,.1f} subject-hours. One "
+        f"is caught by an alert raised during it or up to {figures['early_seconds']:,.6g} s "
+        "before; every other alert is false. Each fold's policy was chosen on its training rows."
+    )
+    rows: list[list[Cell]] = [
+        [name, *(report.estimates[key] for key in titles)] for name, report in shown.items()
+    ]
+    curve: list[list[Cell]] = [
+        [name, f"{point['budget']:g}/h", *(point[key] for key in titles)]
+        for name, report in shown.items()
+        for point in report.curve
+    ]
+    header = ["method", "--false-alerts", *titles.values()]
+    return [
+        ResultTable("alerts", "Alerts", ["method", *titles.values()], rows, note),
+        ResultTable("alert_curve", "Alerts under each budget", header, curve),
+    ]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection
 
-from wearwire.evaluation.episodes import measure_episodes
+from wearwire.evaluation.live_episodes import measure_episodes
 from wearwire.inference.auc import auc
 from wearwire.store import alerts, gaps, model_groups, predictions, recent
 from wearwire.store import status as totals
@@ -36,6 +36,7 @@ def status(db: Connection, stream: str | None, limit: int | None) -> dict[str, A
         "missing_frames": sum(gap.last_seq - gap.first_seq + 1 for gap in missing),
         "gaps": [gap._asdict() for gap in missing],
         **{name: latest.get(name) for name in (*_HEADLINE, "accuracy", "model_version")},
+        "episodes": latest.get("episodes"),
         "cohorts": reports,
     }
 
@@ -53,11 +54,11 @@ def _report(db: Connection, group: GroupRow, limit: int | None) -> dict[str, Any
     label, unchanged = seen["label"], seen["unchanged"]
     judged = (label >= 0) & (seen["predicted"] >= 0)
     right, ill = (seen["predicted"] == label)[judged], (label == positive)[judged]
-    # A replayed table with no time column has no episodes: its rows are unrelated.
-    in_time, episodes = schema.named(Role.TIME) is not None or not schema.classes, None
-    if positive is not None and in_time and judged.any():
-        spans = recent.alert_spans(db, group.id, int(seen["order"][0]), int(seen["order"][-1]) + 1)
-        episodes = measure_episodes(seen, positive, spans)
+    policy, episodes = group.alert_policy, None
+    # A table's rows that have no time of their own arrive at whatever pace they are replayed.
+    in_time = schema.named(Role.TIME) is not None or not schema.classes
+    if positive is not None and in_time and not (policy and policy["cases"]) and judged.any():
+        episodes = measure_episodes(db, group, seen)
     return {
         "cohort": group.id,
         "stream": group.stream,
@@ -67,6 +68,7 @@ def _report(db: Connection, group: GroupRow, limit: int | None) -> dict[str, Any
         "positive": group.positive_class,
         "model_version": group.model_version,
         "alert_threshold": group.alert_threshold,
+        "alert_policy": policy and {"threshold": group.alert_threshold, **policy},
         "drifted_at": group.drifted_at,
         "judged": int(judged.sum()),
         "accuracy": _mean(right),
@@ -104,6 +106,7 @@ def _arrays(columns: Mapping[str, tuple[Any, ...]], group: GroupRow) -> dict[str
         arrays[name] = np.array(columns[name], np.int64)
     for name in ("seconds", "risk", "batch_risk", "online_risk"):
         arrays[name] = np.array(columns[name], float)
+    arrays["late"] = np.array(columns["labelled_late"], bool)
     if group.positive is None:
         arrays["probabilities"] = predictions.unpack(columns["probabilities"], len(group.classes))
     classes = {**columns, "unchanged": tuple(_last_labels(columns))}

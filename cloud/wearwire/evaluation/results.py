@@ -3,13 +3,16 @@
 from dataclasses import dataclass, field
 
 from wearwire.evaluation.metrics import Floats, Index, Predictions
+from wearwire.inference.model import Model
 from wearwire.models.dataset import Dataset
 from wearwire.wire.errors import DataError
 
 
 @dataclass(frozen=True)
 class MethodResult:
-    """One method. `thresholds`, `losses` (its search's) and `importance` have an entry a fold."""
+    """One method. `thresholds`, `losses` (its search's), `importance` and `models` have an entry
+    a fold. `sensitivity` is what the thresholds were set for, if anything.
+    """
 
     predictions: Predictions
     seconds: float
@@ -18,6 +21,8 @@ class MethodResult:
     losses: list[list[float | None]] = field(default_factory=list)
     importance: Floats | None = None
     is_score: bool = False
+    models: list[Model] = field(default_factory=list)
+    sensitivity: float | None = None
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from wearwire.evaluation.bootstrap import (
     Estimate,
     stretches,
 )
+from wearwire.evaluation.episodes import AlertReport, alert_tables
 from wearwire.evaluation.metrics import TITLES, Index, mean_defined
 from wearwire.evaluation.result_tables import Cell, ResultTable
 from wearwire.evaluation.results import Comparison
@@ -36,6 +37,7 @@ class Summary:
     scores: dict[str, BootstrapScores]
     fold_aucs: dict[str, list[float]]
     subgroups: list[Subgroup]
+    alerts: dict[str, AlertReport]
 
     @classmethod
     def of(
@@ -43,6 +45,7 @@ class Summary:
         comparison: Comparison,
         seed: int,
         by: Mapping[str, tuple[list[str], Index]] | None = None,
+        alerts: dict[str, AlertReport] | None = None,
     ) -> Self:
         """`by` holds, for each column, its groups' names and the group of each batch row."""
         results = comparison.results
@@ -63,7 +66,7 @@ class Summary:
             for code in np.unique(groups):
                 rows = np.flatnonzero(groups == code)
                 subgroups.append(Subgroup(column, names[code], len(rows), score(rows)))
-        return cls(comparison, score(slice(None)), fold_aucs, subgroups)
+        return cls(comparison, score(slice(None)), fold_aucs, subgroups, alerts or {})
 
     @property
     def baselines(self) -> list[str]:
@@ -93,6 +96,7 @@ class Summary:
                     data.classes[code]: _measures(own)
                     for code, own in self.scores[name].by_class.items()
                 },
+                "episodes": self.alerts[name].to_dict() if self.alerts else None,
                 "thresholds": result.thresholds,
                 "confusion": result.predictions.confusion(),
                 "seconds": result.seconds,
@@ -119,8 +123,8 @@ class Summary:
 
     def tables(self) -> dict[str, ResultTable]:
         """Each table that has rows, by name."""
-        tables = [self._headline(), self._paired(), self._by_class(), self._all()]
-        tables += [self._groups(), self._folds()]
+        tables = [self._headline(), self._paired(), self._by_class()]
+        tables += [*alert_tables(self.alerts), self._all(), self._groups(), self._folds()]
         return {table.name: table for table in tables if table.rows}
 
     def _differences(self, method: str) -> dict[str, Estimate]:

@@ -92,8 +92,13 @@ def episodes_of(data: Dataset, rows: Indices, parts: Indices) -> tuple[Episodes,
     return Episodes(timeline, (data.y[rows[order]] == data.positive).astype(int)), order
 
 
+def takes_a_budget(data: Dataset) -> bool:
+    """Whether there are hours to count false alerts in."""
+    return data.seconds is not None and has_timeline(data)
+
+
 def check_budget(data: Dataset, false_alerts: float | None) -> None:
-    if false_alerts is not None and (data.seconds is None or not has_timeline(data)):
+    if false_alerts is not None and not takes_a_budget(data):
         raise DataError(
             "--false-alerts needs a positive class and readings over time: "
             "see --positive, --subject and --time"

@@ -16,6 +16,14 @@ from wearwire.inference.alerts import TICKS_A_SECOND, Mask, Timeline
 
 # A longer pause, in usual steps, is time that was not watched. No episode spans one.
 GAP_STEPS = 10
+# Each share or rate, and the two sums that it divides.
+RATIOS = {
+    "share_caught": ("caught", "episodes"),
+    "false_alerts_per_subject_hour": ("false_alerts", "subject_hours"),
+    "share_under_alert": ("rows_under_alert", "rows"),
+    "affected_alerted": ("alerted_affected", "affected"),
+    "unaffected_alerted": ("alerted_unaffected", "unaffected"),
+}
 
 
 class Alerts(NamedTuple):
@@ -136,16 +144,9 @@ class Episodes:
 
 def ratios(sums: dict[str, Floats]) -> dict[str, Floats]:
     """Shares and rates from `Episodes.counts`, or from resamples of them."""
-    parts = {
-        "share_caught": ("caught", "episodes"),
-        "false_alerts_per_subject_hour": ("false_alerts", "subject_hours"),
-        "share_under_alert": ("rows_under_alert", "rows"),
-        "affected_alerted": ("alerted_affected", "affected"),
-        "unaffected_alerted": ("alerted_unaffected", "unaffected"),
-    }
     return {
         name: sums[part] / np.where(sums[whole] > 0, sums[whole], np.nan)
-        for name, (part, whole) in parts.items()
+        for name, (part, whole) in RATIOS.items()
     }
 
 

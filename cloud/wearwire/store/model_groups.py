@@ -20,7 +20,7 @@ class GroupRow:
     """`fixed` says that a positive class was declared; otherwise classes are added as they come.
 
     `since_frame` is the first frame whose labels the sums cover. `strays` counts the labels that
-    are of no class.
+    are of no class. `alert_policy` has the fields of the policy in use, but for its threshold.
     """
 
     id: int
@@ -44,6 +44,7 @@ class GroupRow:
     trained_at: float | None
     trained_rows: int
     strays: dict[str, int] | None
+    alert_policy: dict[str, Any] | None
 
     @property
     def key(self) -> tuple[str, bytes]:

@@ -46,14 +46,15 @@ def columns(db: Connection, group: GroupRow, limit: int | None) -> dict[str, tup
 def alert_spans(
     db: Connection, group_id: int, first: int, stop: int
 ) -> dict[int, list[tuple[int, int]]]:
-    """Where each subject's alerts start and end, in the order of scoring. Open ones end at `stop`.
+    """Where each subject's risk alerts start and end, in the order of scoring.
 
-    It covers those from `first` on, and the one before, which may still have been open.
+    Open ones end at `stop`. It covers those from `first` on, and the one before, which may still have been open.
     """
     frame = first // MAX_ROWS
+    on_risk = alerts.c.kind == "risk"
     # Adding 0 keeps the planner on the index by subject.
     before = select(alerts.c.id).where(
-        alerts.c.subject_id == subjects.c.id, alerts.c.frame_id + 0 < frame
+        alerts.c.subject_id == subjects.c.id, on_risk, alerts.c.frame_id + 0 < frame
     )
     last = before.order_by(alerts.c.id.desc()).limit(1).scalar_subquery()
     earlier = select(last).where(subjects.c.group_id == group_id)
@@ -64,6 +65,6 @@ def alert_spans(
     )
     spans: dict[int, list[tuple[int, int]]] = {}
     for which in (alerts.c.id.in_(earlier), alerts.c.frame_id >= frame):
-        for subject, start, end in db.execute(query.where(which)):
+        for subject, start, end in db.execute(query.where(on_risk, which)):
             spans.setdefault(subject, []).append((start, end))
     return spans

@@ -12,7 +12,7 @@ from wearwire.store.tables import label_rules, subjects
 
 @dataclass(eq=False)
 class Subject:
-    """`episode` is the key of the open alert, and `calm` counts the low risks since it rose."""
+    """`episode` is the key of the open alert, and `alert_state` what its policy carries on."""
 
     id: int
     group_id: int
@@ -21,7 +21,7 @@ class Subject:
     seen_at: float | None
     readings: int
     episode: str | None
-    calm: int
+    alert_state: bytes | None
     has_rules: bool
     device_id: int | None
     heard_at: float | None

@@ -190,7 +190,7 @@ subjects = _table(
     Column("seen_at", Double),
     _count("readings"),
     Column("episode", Text),
-    _count("calm"),
+    Column("alert_state", LargeBinary),
     _required("has_rules", Boolean, False),
     Column("device_id", BigInteger),
     Column("heard_at", Double),
@@ -227,6 +227,7 @@ model_groups = _table(
     Column("trained_at", Double),
     _count("trained_rows"),
     Column("strays", Json),
+    Column("alert_policy", Json),
     Index("model_groups_by_features", "features"),
 )
 

@@ -1,66 +1,99 @@
-"""Alert: one alert for each episode of high risk."""
+"""Alert: the served risks go through the alert policy, which opens and closes subjects' alerts."""
 
-from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
 
 import numpy as np
 from sqlalchemy import Connection
 
+from wearwire.inference.alerts import STATE, AlertPolicy, untuned_policy
 from wearwire.models.online import weighed_most
-from wearwire.store import alerts
+from wearwire.store import alerts, model_groups
 from wearwire.store.alerts import Ending, NewAlert
-from wearwire.store.subjects import Subject
 from wearwire.worker.recording import Recorded
 from wearwire.worker.scoring import Scored
+from wearwire.worker.settings import Settings
 
-# An episode ends after this many risks in a row under the threshold, at under half its odds.
-CALM_RISKS = 10
-
-
-def crossings(
-    subject: Subject, risks: Sequence[float], threshold: float
-) -> Iterator[tuple[int, bool]]:
-    """Each position where an episode begins (True) or ends (False), from the subject's state."""
-    low = threshold / (2 - threshold)
-    alarmed = subject.episode is not None
-    for position, risk in enumerate(risks):
-        if alarmed:
-            subject.calm = subject.calm + 1 if risk < threshold else 0
-            if subject.calm >= CALM_RISKS and risk < low:
-                alarmed = False
-                yield position, False
-        elif risk >= threshold:
-            alarmed, subject.calm = True, 0
-            yield position, True
+_NEW = bytes(STATE.itemsize)
 
 
-def alert(db: Connection, recorded: Recorded, scored: Scored, now: float, post: bool) -> int:
+def alert(
+    db: Connection, recorded: Recorded, scored: Scored, now: float, settings: Settings
+) -> int:
     """Update each subject's risk, and open and close their alerts. Returns how many opened."""
-    group, examples = recorded.group, scored.examples
-    threshold = group.alert_threshold()
-    opened: dict[int, NewAlert] = {}
-    closed = []
-    order = np.argsort(examples.subject_ids, kind="stable")
-    for own in np.split(order, np.flatnonzero(np.diff(examples.subject_ids[order])) + 1):
-        subject, risks = recorded.subjects[examples.subject_ids[own[0]]], scored.risks[own].tolist()
-        subject.risk = None if np.isnan(risks[-1]) else risks[-1]
-        for position, begins in () if threshold is None else crossings(subject, risks, threshold):
-            at = int(own[position])
-            frame_id, row = int(examples.frame_ids[at]), int(examples.rows[at])
-            if subject.episode is not None and not begins:
-                closed.append(Ending(subject.episode, now, frame_id, row))
-                subject.episode = None
-                continue
-            spool, seq = recorded.frames[frame_id][:2]
-            subject.episode = key = f"risk/{spool.id}/{seq}/{row}"
-            about = key, "risk", spool.stream, spool.device, subject.name, now, subject.id
-            seconds = float(examples.seconds[at])
-            opened[at] = NewAlert(*about, frame_id, row, seconds, risks[position], threshold)
-    if onsets := sorted(opened):
+    group, examples, risks = recorded.group, scored.examples, scored.risks
+    ids, places = np.unique(examples.subject_ids, return_inverse=True)
+    subjects = [recorded.subjects[key] for key in ids.tolist()]
+    lasts = np.zeros(len(ids), np.intp)
+    np.maximum.at(lasts, places, np.arange(len(places)))
+    for subject, risk in zip(subjects, risks[lasts].tolist(), strict=True):
+        subject.risk = None if np.isnan(risk) else risk
+    if (policy := _policy(recorded, scored, settings)) is None:
+        return 0
+    _record_policy(db, recorded, policy)
+
+    states = np.frombuffer(bytearray().join(s.alert_state or _NEW for s in subjects), STATE)
+    states["open"] = [subject.episode is not None for subject in subjects]
+    rows, raised, states = policy.run(examples.seconds, risks, places, states)
+    for subject, state in zip(subjects, states.view(f"V{STATE.itemsize}").tolist(), strict=True):
+        subject.alert_state = state
+
+    opened, closed = [], []
+    for subject in subjects if policy.cases else ():
+        # An earlier policy may have taken these cases for one subject's readings.
+        closed += [Ending(subject.episode, now)] if subject.episode else []
+        subject.episode = None
+    for at, begins in zip(rows.tolist(), raised.tolist(), strict=True):
+        subject, place = subjects[places[at]], (int(examples.frame_ids[at]), int(examples.rows[at]))
+        if begins:
+            spool, seq = recorded.frames[place[0]][:2]
+            subject.episode = key = f"risk/{spool.id}/{seq}/{place[1]}"
+            about = key, "risk", spool.stream, spool.device, subject.name, now, subject.id, *place
+            seconds, risk = float(examples.seconds[at]), float(risks[at])
+            opened.append(NewAlert(*about, seconds, risk, policy.threshold))
+        if subject.episode is not None and (policy.cases or not begins):
+            closed.append(Ending(subject.episode, now, *place))
+            subject.episode = None
+    if opened:
         typical, names = group.learner.feature_map.typical, examples.inputs.source_names
         reasons = weighed_most(
-            group.served_risk, examples.X[onsets], typical, names, sources=examples.inputs.sources
+            group.served_risk,
+            examples.X[rows[raised]],
+            typical,
+            names,
+            sources=examples.inputs.sources,
         )
-        explained = zip(onsets, reasons, strict=True)
-        alerts.add(db, [opened[at]._replace(reasons=why) for at, why in explained], post)
+        explained = [new._replace(reasons=why) for new, why in zip(opened, reasons, strict=True)]
+        alerts.add(db, explained, bool(settings.webhook))
     alerts.end(db, closed)
     return len(opened)
+
+
+def _policy(recorded: Recorded, scored: Scored, settings: Settings) -> AlertPolicy | None:
+    """The served model's policy, as far as it fits these readings and the operator's settings."""
+    group, examples = recorded.group, scored.examples
+    if (threshold := group.alert_threshold()) is None:
+        return None
+    frame = next(iter(recorded.frames.values()))
+    schema, tuned = frame.batch.schema, group.tuned_policy()
+    if tuned is not None and not tuned.cases:
+        own = settings.alert_threshold is None and settings.sensitivity is None
+        return tuned if own else tuned.at(threshold)
+    # A model of unrelated rows may also be given one subject's readings, by a device.
+    if tuned is not None:
+        cases = frame.channel != "json" and (tuned.timed or not examples.timed)
+    else:
+        table = schema.classes and not (examples.timed or examples.inputs.window)
+        cases = bool(table) and group.learner.model is None
+    if cases:
+        return AlertPolicy(threshold, timed=examples.timed, cases=True)
+    return untuned_policy(threshold, (schema.period or 0) * examples.inputs.stride)
+
+
+def _record_policy(db: Connection, recorded: Recorded, policy: AlertPolicy) -> None:
+    """For `status` and the dashboard. A threshold that keeps moving is saved with checkpoints."""
+    group, shape = recorded.group, asdict(policy)
+    del shape["threshold"]
+    if shape != group.row.alert_policy:
+        saved = {"alert_policy": shape, "alert_threshold": policy.threshold}
+        model_groups.change(db, group.row.id, **saved)
+        group.row = replace(group.row, **saved)

@@ -14,8 +14,10 @@ from sqlalchemy import Connection
 
 from wearwire.estimators.ridge_sums import Codes
 from wearwire.features.inputs import Floats, Inputs
+from wearwire.inference.alerts import AlertPolicy
 from wearwire.inference.model import Model, risk_of
 from wearwire.models import model_file
+from wearwire.models.alert_choice import WEAK
 from wearwire.models.online import FeatureMap, StreamLearner, Sums
 from wearwire.store import frames, model_groups, versions
 from wearwire.store.model_groups import Changes, GroupRow
@@ -30,6 +32,9 @@ from wearwire.worker.group_inputs import group_inputs, stored_inputs
 from wearwire.worker.settings import Settings
 
 log = logging.getLogger(__name__)
+
+# The share of positive readings that reach the threshold, where no model brings a policy.
+UNTUNED_SENSITIVITY = 0.9
 
 
 class ModelGroup:
@@ -51,6 +56,10 @@ class ModelGroup:
         if row.model_version is not None and row.model_version != old.model_version:
             learner.set_model(model := model_file.loads(versions.file(db, row.model_version)))
             log.info("serving model version %d (%s)", row.model_version, model.method)
+            for note in (note for note in model.notes if note.startswith(WEAK)):
+                log.warning("%s", note)
+            if self._settings.false_alerts is not None and not model.alert_options:
+                log.warning("--false-alerts has no effect: this model's alerts are not tuned")
         if row.map_version != old.map_version:
             feature_map = FeatureMap.loads(model_groups.feature_map(db, row.id))
             saved, record = model_groups.checkpoint(db, row.id)
@@ -90,11 +99,20 @@ class ModelGroup:
     def served_risk(self, X: Floats) -> Floats:
         return risk_of(self.learner.predict(X, self.batch_proba(X)).served, self.row.positive)
 
+    def tuned_policy(self) -> AlertPolicy | None:
+        model = self.learner.model
+        return model and model.alerts_within(self._settings.false_alerts)
+
     def alert_threshold(self) -> float | None:
-        """The operator's threshold, or else the learner's. None if there can be no alert yet."""
-        if self.row.positive is not None and self._settings.alert_threshold is not None:
-            return self._settings.alert_threshold
-        return self.learner.alert_threshold(self._settings.sensitivity)
+        """The operator's, the model's, or else the learner's. None if there can be no alert yet."""
+        settings, tuned = self._settings, self.tuned_policy()
+        if self.row.positive is None:
+            return None
+        if settings.alert_threshold is not None:
+            return settings.alert_threshold
+        if tuned is not None and settings.sensitivity is None:
+            return tuned.threshold
+        return self.learner.alert_threshold(settings.sensitivity or UNTUNED_SENSITIVITY)
 
     def start(self, db: Connection, inputs: Inputs, X: Floats) -> None:
         self.learner.start(inputs, X)

@@ -18,7 +18,8 @@ class Settings:
     train: bool = True
     train_after: int = 200
     retrain_every: float | None = None
-    sensitivity: float = 0.9
+    false_alerts: float | None = None
+    sensitivity: float | None = None
     alert_threshold: float | None = None
     silence: float = 60
     webhook: str | None = None

@@ -12,6 +12,7 @@ from wearwire.estimators.ridge_sums import Codes
 from wearwire.features.inputs import Floats, Indices, Inputs
 from wearwire.inference.model import Model
 from wearwire.models import model_file
+from wearwire.models.alert_choice import takes_a_budget
 from wearwire.models.dataset import Dataset
 from wearwire.models.online import FeatureMap, Sums
 from wearwire.models.online.served_risk import errors
@@ -68,7 +69,10 @@ def retrain(
     if row.model_version is not None and rival.method == method:
         settings = {k: v for k, v in rival.settings.items() if k not in HARDWARE_SETTINGS}
         budget = budget or rival.budget
-    model = train(_dataset(row, inputs, seen, y, learn), method, budget, seed, settings=settings)
+    data = _dataset(row, inputs, seen, y, learn)
+    kept = row.model_version is not None and takes_a_budget(data)
+    false_alerts = rival.false_alerts if kept else None
+    model = train(data, method, budget, seed, settings=settings, false_alerts=false_alerts)
     losses = {}
     if test is not None:
         losses["loss"] = _brier(model, row, seen.X[test], y[test])

@@ -245,7 +245,7 @@ class Worker:
                 with blame(chunk.group):
                     recorded = record(db, chunk, self._tails)
                     if (scored := score(db, recorded)) is not None:
-                        raised += alert(db, recorded, scored, now, bool(settings.webhook))
+                        raised += alert(db, recorded, scored, now, settings)
                 subjects.save(db, recorded.subjects.values())
                 relabelling.settle_targets(recorded)
                 relabelling.apply_early(recorded)

@@ -30,6 +30,7 @@ LONGEST_STEP = 1e8
 # A steady risk that equals the threshold must reach it, whatever the smoothing has rounded.
 TOLERANCE = 1 - 1e-9
 NEGLIGIBLE = 1e-18
+UNTUNED_HOLD_SECONDS, UNTUNED_HOLD_STEPS = 30.0, 10
 
 
 class Changes(NamedTuple):
@@ -186,6 +187,11 @@ class AlertOption:
     policy: AlertPolicy
     caught: float
     false_alerts_an_hour: float
+
+
+def untuned_policy(threshold: float, step: float) -> AlertPolicy:
+    """For risks `step` seconds apart that no policy was chosen for. It alerts at once."""
+    return AlertPolicy(threshold, hold=max(UNTUNED_HOLD_SECONDS, UNTUNED_HOLD_STEPS * step))
 
 
 def within(options: Sequence[AlertOption], false_alerts: float) -> AlertOption:

@@ -40,6 +40,7 @@ def upgrade() -> None:
     _record_what_ranges_have_matched()
     _keep_probabilities_of_classes()
     _give_subjects_a_state()
+    _carry_the_alert_policy()
     op.add_column("frames", sa.Column("flags", sa.LargeBinary()))
     op.add_column("model_groups", sa.Column("strays", sa.JSON()))
     op.create_index("model_groups_by_features", "model_groups", ["features"])
@@ -158,6 +159,13 @@ def _give_subjects_a_state() -> None:
         "  WHERE devices.id = subjects.device_id AND kind = 'offline' AND ended_at IS NULL)"
         " WHERE device_id IS NULL OR device_id IN (SELECT id FROM devices WHERE silent)"
     )
+
+
+def _carry_the_alert_policy() -> None:
+    """An open alert stays open, and its hold begins again."""
+    op.drop_column("subjects", "calm")
+    op.add_column("subjects", sa.Column("alert_state", sa.LargeBinary()))
+    op.add_column("model_groups", sa.Column("alert_policy", sa.JSON()))
 
 
 def _add(table: str, name: str, kind: sa.types.TypeEngine[Any]) -> None:
