@@ -3,10 +3,11 @@
 import math
 
 
-def changes_one_by_one(policy, seconds, risks, subjects):
-    """Each (row, whether an alert is raised there, or else ends)."""
+def changes_one_by_one(policies, seconds, risks, subjects):
+    """Each (row, whether an alert is raised there, or else ends). Each row may have its policy."""
     changes, known = [], {}
     for row, (time, risk, subject) in enumerate(zip(seconds, risks, subjects, strict=True)):
+        policy = policies[row] if isinstance(policies, list) else policies
         if math.isnan(risk):
             continue
         last, total, weight, side, lasted, is_open = known.get(

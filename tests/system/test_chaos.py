@@ -20,6 +20,8 @@ import psutil
 import pytest
 from sqlalchemy import text
 
+import wearwire.api as ww
+from tests.alerts import changes_one_by_one
 from tests.support import free_port, need, wait_for
 from tests.system.faults import (
     KILL_AFTER_COMMIT,
@@ -29,6 +31,8 @@ from tests.system.faults import (
     spawn,
 )
 from tests.worker.rig import Rig, exported, vitals
+from wearwire.inference.alerts import untuned_policy
+from wearwire.models import model_file
 from wearwire.mqtt.broker import find_mosquitto, local_broker
 from wearwire.store.database import Store, StoreUnavailable
 from wearwire.store.status import counts
@@ -54,7 +58,7 @@ CREATE TRIGGER full_disk BEFORE INSERT ON predictions EXECUTE FUNCTION full_disk
 
 
 class Deployment:
-    def __init__(self, stack, engine, url, postgres, data, late_labels):
+    def __init__(self, stack, engine, url, postgres, data, late_labels, model=None):
         self.stack, self.engine, self.postgres = stack, engine, postgres
         self.port, self.store = free_port(), stack.enter_context(Store(url, create=True))
         self.relay = stack.enter_context(closing(Relay(self.port)))
@@ -62,7 +66,8 @@ class Deployment:
         hook, self.posted, self.accepted = stack.enter_context(refusing_webhook(REFUSED))
         link = ["--broker", f"mqtt://127.0.0.1:{self.relay.port}"]
         worker = ["worker", *link, "--db", url, "--no-forget", "--method", "logistic"]
-        worker += ["--retrain-every", 1, "--alert-threshold", 0.5, "--webhook", hook]
+        worker += ["--retrain-every", 1, "--webhook", hook]
+        worker += ["--model", model] if model else ["--alert-threshold", 0.5]
         self.commands = {
             "worker": worker,
             **({"other worker": worker} if postgres else {}),
@@ -179,8 +184,8 @@ def _copy_sqlite(source, target):
         old.backup(new)
 
 
-def write_ward(path, rows):
-    sent = vitals(rows, SEED, ill=np.arange(rows) // (40 * BEDS) % 3 == 1)
+def write_ward(path, rows, seed=SEED):
+    sent = vitals(rows, seed, ill=np.arange(rows) // (40 * BEDS) % 3 == 1)
     beds = np.array([f"bed-{n % BEDS}" for n in range(rows)], dtype=object)
     schema = Schema((Column("bed", Kind.TEXT), *sent.schema.columns))
     write_table(path, [Batch(schema, (beds, *sent.arrays))])
@@ -195,9 +200,13 @@ def test_nothing_is_lost_doubled_or_learned_twice(engine, database, tmp_path, re
     chance = random.Random(f"{SEED} {engine} {database}")
     rows = KILLS * RATE
     sent, beds = write_ward(data := tmp_path / "ward.csv", rows)
+    model = tmp_path / "model" if engine == "mosquitto" else None
+    if model:
+        write_ward(past := tmp_path / "past.csv", 4000, SEED + 1)
+        ww.train(past, "logistic", subject="bed", time="t", out=model)
 
     with ExitStack() as stack:
-        ward = Deployment(stack, engine, url, postgres, data, late_labels=engine == "amqtt")
+        ward = Deployment(stack, engine, url, postgres, data, engine == "amqtt", model)
         ways = (9, KILL_BEFORE_COMMIT, KILL_AFTER_COMMIT)
         kills = [(name, how) for name in ward.commands for how in ways] + [
             ("broker", 9),
@@ -249,7 +258,7 @@ def test_nothing_is_lost_doubled_or_learned_twice(engine, database, tmp_path, re
         assert all(
             stored.texts(name).tolist() == sent.texts(name).tolist() for name in sent.schema.names
         )
-        assert_one_alert_for_each_episode(heir)
+        assert_one_alert_for_each_episode(heir, tuned=bool(model))
         heir.assert_sums_match_the_store()
 
 
@@ -306,16 +315,17 @@ def assert_a_key_means_one_alert(ward, store_restores):
     assert REFUSED in {subject for _, subject, _ in risks}
 
 
-def assert_one_alert_for_each_episode(rig):
-    """Worked out again from the stored risks: up at 0.5, and over at 1/3 after ten below 0.5."""
-    made, alerts, expected = rig.table("predictions"), rig.table("alerts"), []
-    calm = {}
-    for subject, at, risk in zip(made["subject"], made["time"], made["risk"], strict=True):
-        if subject in calm:
-            calm[subject] = calm[subject] + 1 if risk < 0.5 else 0
-            if calm[subject] >= 10 and risk < 1 / 3:
-                del calm[subject]
-        elif risk >= 0.5:
-            calm[subject] = 0
-            expected.append(at)
-    assert sorted(alerts["time"][alerts["kind"] == "risk"]) == sorted(expected) != []
+def assert_one_alert_for_each_episode(rig, tuned):
+    """Worked out again from the stored risks, each under the policy of the model that gave it."""
+    made, alerts = rig.table("predictions"), rig.table("alerts")
+    policies = untuned_policy(0.5, BEDS)
+    if tuned:
+        files = rig.sql("SELECT id, file FROM models")
+        by_version = {version: model_file.loads(bytes(file)).alerts for version, file in files}
+        policies = [by_version[version] for version in made["model_version"]]
+        assert any(policy.smoothing for policy in policies)
+    changes = changes_one_by_one(policies, made["time"], made["risk"], made["subject"])
+    on_risk = alerts["kind"] == "risk"
+    raised = [made["time"][row] for row, begins in changes if begins]
+    assert sorted(alerts["time"][on_risk]) == sorted(raised) != []
+    assert np.count_nonzero(~np.isnan(alerts["ended_at"][on_risk])) == len(changes) - len(raised)

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from tests.worker.rig import SCHEMA, cut, vitals
 from wearwire.wire.batch import Batch
@@ -13,14 +14,14 @@ def pulses(values, start=0, ill=None):
 
 def test_risk_that_hovers_at_the_threshold_is_one_episode_across_crashes(start, model_path):
     rig = start(model=model_path, alert_threshold=0.5)
-    hovering = pulses([60] * 5 + [90, 85] * 30 + [60] * 12 + [110])
+    hovering = pulses([60] * 5 + [90, 85] * 30 + [60] * 32 + [110])
     for seq, batch in enumerate(cut(hovering, 13)):
         rig.send([batch], first=seq)
         rig.crash()
     risks = rig.table("predictions")["risk"]
     assert np.count_nonzero(np.diff(risks >= 0.5)) > 50
     alerts = rig.table("alerts")
-    assert alerts["time"].tolist() == [5, 77]
+    assert alerts["time"].tolist() == [5, 97]
     assert np.isnan(alerts["ended_at"]).tolist() == [False, True]
     assert alerts["reasons"][0].startswith("pulse")
 
@@ -43,9 +44,9 @@ def test_the_threshold_catches_the_target_share_of_positives(start):
 
 def test_episodes_caught_delay_and_false_alerts(start, model_path):
     rig = start(model=model_path, alert_threshold=0.5)
-    calm = [60] * 20
+    calm = [60] * 40
     values = [*calm, 60, 60, 120, 120, *calm, 120, *calm, 60, 60, *calm]
-    ill = [0] * 20 + [1] * 4 + [0] * 41 + [1] * 2 + [0] * 20
+    ill = [0] * 40 + [1] * 4 + [0] * 81 + [1] * 2 + [0] * 40
     rig.send([pulses(values)])
     rig.label(
         *(
@@ -57,7 +58,7 @@ def test_episodes_caught_delay_and_false_alerts(start, model_path):
     assert [
         found[key] for key in ("episodes", "caught", "median_delay_seconds", "false_alerts")
     ] == [2, 1, 2, 1]
-    assert found["false_alerts_per_subject_hour"] == 3600 / 86
+    assert found["false_alerts_per_subject_hour"] == pytest.approx(3600 / 166)
 
 
 def test_a_silent_device_raises_one_alert_until_it_is_heard_again(start):

@@ -94,10 +94,9 @@ def _report(
         chosen = []
         for model, threshold in zip(models, result.thresholds, strict=True):
             policy = model.alerts_within(budget)
-            if policy is None or policy.cases:
+            if policy is None or policy.cases or (budget is None and result.sensitivity):
                 policy = untuned_policy(threshold, episodes.step)
-            fixed = budget is None and result.sensitivity is not None
-            chosen.append(policy.at(threshold) if fixed else policy)
+            chosen.append(policy)
         return chosen
 
     alerts = replay.alerts(risks, own := policies(None))

@@ -48,7 +48,8 @@ def alert_spans(
 ) -> dict[int, list[tuple[int, int]]]:
     """Where each subject's risk alerts start and end, in the order of scoring.
 
-    Open ones end at `stop`. It covers those from `first` on, and the one before, which may still have been open.
+    Open ones end at `stop`. It covers those from `first` on, and the one before, which may still
+    have been open.
     """
     frame = first // MAX_ROWS
     on_risk = alerts.c.kind == "risk"

@@ -73,20 +73,22 @@ def _policy(recorded: Recorded, scored: Scored, settings: Settings) -> AlertPoli
     group, examples = recorded.group, scored.examples
     if (threshold := group.alert_threshold()) is None:
         return None
-    frame = next(iter(recorded.frames.values()))
-    schema, tuned = frame.batch.schema, group.tuned_policy()
-    if tuned is not None and not tuned.cases:
-        own = settings.alert_threshold is None and settings.sensitivity is None
-        return tuned if own else tuned.at(threshold)
-    # A model of unrelated rows may also be given one subject's readings, by a device.
-    if tuned is not None:
-        cases = frame.channel != "json" and (tuned.timed or not examples.timed)
+    schema, tuned = next(iter(recorded.frames.values())).batch.schema, group.tuned_policy()
+    # A replayed table with no time of its own arrives at any pace, so its arrival says nothing.
+    timeless = bool(schema.classes) and not examples.timed
+    if tuned is None:
+        cases = timeless and not (examples.inputs.window or group.learner.model)
+    elif tuned.cases:
+        # A model of unrelated rows may also be given one subject's readings, by a device.
+        cases = timeless or (tuned.timed and bool(schema.classes))
+    elif settings.alert_threshold is None and settings.sensitivity is None:
+        return tuned
     else:
-        table = schema.classes and not (examples.timed or examples.inputs.window)
-        cases = bool(table) and group.learner.model is None
+        cases = False
     if cases:
         return AlertPolicy(threshold, timed=examples.timed, cases=True)
-    return untuned_policy(threshold, (schema.period or 0) * examples.inputs.stride)
+    step = (schema.period or 0) * examples.inputs.stride
+    return untuned_policy(threshold, None if timeless else step)
 
 
 def _record_policy(db: Connection, recorded: Recorded, policy: AlertPolicy) -> None:

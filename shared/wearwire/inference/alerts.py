@@ -7,8 +7,8 @@ for each subject, so the alerts are the same however the risks are cut into call
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -140,10 +140,6 @@ class AlertPolicy:
         if not all(0 <= number < np.inf for number in numbers):
             raise ValueError("an alert policy's threshold and durations are finite, and at least 0")
 
-    def at(self, threshold: float) -> Self:
-        """The policy that alerts as soon as a risk reaches this threshold, and holds as long."""
-        return replace(self, threshold=threshold, smoothing=0.0, onset=0.0)
-
     def run(
         self,
         seconds: Floats | None,
@@ -189,8 +185,13 @@ class AlertOption:
     false_alerts_an_hour: float
 
 
-def untuned_policy(threshold: float, step: float) -> AlertPolicy:
-    """For risks `step` seconds apart that no policy was chosen for. It alerts at once."""
+def untuned_policy(threshold: float, step: float | None) -> AlertPolicy:
+    """For a threshold that training did not choose: it alerts at once, and holds for a while.
+
+    `step` is the usual seconds between two risks, or None if they have no time.
+    """
+    if step is None:
+        return AlertPolicy(threshold, hold=UNTUNED_HOLD_STEPS, timed=False)
     return AlertPolicy(threshold, hold=max(UNTUNED_HOLD_SECONDS, UNTUNED_HOLD_STEPS * step))
 
 

@@ -1,0 +1,93 @@
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+import wearwire.api as ww
+from wearwire.models import model_file
+from wearwire.models.alert_choice import WEAK, has_timeline
+from wearwire.models.dataset import Dataset
+from wearwire.wire.errors import DataError
+
+ROLES = {"subject": "bed", "time": "t", "label": "ill"}
+
+
+def ward(step=1.0, strength=1.0, beds=6, rows=800):
+    rng, ticks = np.random.default_rng(0), np.tile(np.arange(rows), beds)
+    bed = np.arange(beds).repeat(rows)
+    ill = (ticks + rng.integers(200, size=beds)[bed]) % 200 >= 168
+    pulse = rng.normal(size=len(ill)) + strength * ill
+    return pl.DataFrame({"bed": bed, "t": ticks * step, "pulse": pulse, "ill": ill})
+
+
+def trained(frame, **more):
+    return ww.train(frame, "logistic", budget=1, time_unit="s", history=False, **ROLES, **more)
+
+
+def test_the_policy_follows_the_time_scale_and_is_saved():
+    fast, slow = (trained(ward(step)).fitted for step in (1 / 64, 3600))
+    assert fast.alerts.threshold == pytest.approx(slow.alerts.threshold, rel=0.1)
+    for name in ("smoothing", "onset", "hold"):
+        scaled = getattr(fast.alerts, name) * 64 * 3600
+        assert scaled == pytest.approx(getattr(slow.alerts, name), rel=0.1)
+    assert fast.alerts.smoothing > 0
+    again = model_file.loads(model_file.dumps(slow))
+    assert (again.alerts, again.alert_options) == (slow.alerts, slow.alert_options)
+
+
+def test_a_budget_is_kept_and_a_larger_one_catches_more():
+    frame, chosen = ward(strength=0.6), []
+    for budget, rate in (("0/h", 0), ("1/5min", 12)):
+        model = trained(frame, false_alerts=budget).fitted
+        chosen += [option for option in model.alert_options if option.policy == model.alerts]
+        assert chosen[-1].false_alerts_an_hour <= rate == model.false_alerts
+    assert chosen[0].caught < chosen[1].caught
+
+
+def test_a_model_too_weak_to_alert_says_so():
+    def weak(model):
+        return any(note.startswith(WEAK) for note in model.notes)
+
+    assert [weak(trained(ward(strength=s))) for s in (0, 1.5)] == [True, False]
+    shuffled = ward().select("pulse", "ill").sample(fraction=1, shuffle=True, seed=0)
+    assert [weak(ww.train(shuffled, method)) for method in ("majority", "logistic")] == [
+        True,
+        False,
+    ]
+
+
+def test_unrelated_rows_are_cases_even_with_a_date():
+    data = Dataset.of(ww.load(ward(), history=False, **ROLES).labelled())
+    rng = np.random.default_rng(0)
+    rows = replace(data.take(rng.permutation(len(data))), subjects=None, seconds=None)
+    dates = np.arange(len(data)) // 100 * 86400.0, rng.exponential(600, len(data)).cumsum()
+    assert not any(has_timeline(replace(rows, seconds=times)) for times in (None, *dates))
+    assert has_timeline(data)
+    assert has_timeline(replace(data, subjects=None, seconds=dates[1]))
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        ({"false_alerts": "often"}, "a rate such as 1/h"),
+        ({"false_alerts": "1/h"}, "readings over time"),
+        ({"false_alerts": "1/h", "sensitivity": 0.9}, "cannot go with --sensitivity"),
+    ],
+)
+def test_a_budget_that_cannot_be_kept_is_refused(more, message):
+    with pytest.raises(DataError, match=message):
+        ww.evaluate("breast-cancer", "logistic", **more)
+
+
+def test_evaluate_gives_intervals_and_a_curve():
+    options = {"folds": 2, "budget": 1, "history": False, **ROLES}
+    result = ww.evaluate(ward(strength=0.7, beds=4, rows=600), "logistic", **options)
+    found = result.to_dict()["methods"]["logistic"]["episodes"]
+    for name in ("share_caught", "false_alerts_per_subject_hour", "median_delay_seconds"):
+        low, high = found["intervals"][name]
+        assert low <= found[name] <= high != low
+    first, *_, last = found["curve"]
+    assert first["share_caught"] < last["share_caught"]
+    assert first["false_alerts_per_subject_hour"] < last["false_alerts_per_subject_hour"]
+    assert "false a subject-hour" in result.to_text()
