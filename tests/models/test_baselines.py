@@ -76,16 +76,16 @@ def test_a_learner_that_the_steps_cannot_follow_is_refused(monkeypatch):
 def test_steps_predict_as_lightgbm_does(settings, classes):
     X, y = table(400, classes, 0.15)
     new = tree_cells(table(5_000, classes, 0.1, seed=1)[0])
-    booster = boosting.train_booster(tree_cells(X), y, settings)
+    booster = boosting.BinnedRows(tree_cells(X), y, settings).train(np.arange(len(y)))
     assert booster.current_iteration() < 50
     expected = booster.predict(new)
     expected = expected if classes > 2 else np.column_stack([1 - expected, expected])
-    assert_same_in_any_batch(boosting.convert(booster), new, expected)
+    assert_same_in_any_batch(boosting.convert(booster, np.zeros(classes)), new, expected)
 
 
 def test_boosting_takes_a_gap_that_training_never_met_as_usual_and_not_as_zero():
     oxygen = np.linspace(80, 100, 400)[:, None]
-    step = boosting.boost(oxygen, (oxygen[:, 0] < 85).astype(int), {})
+    step = boosting.BinnedRows(oxygen, (oxygen[:, 0] < 85).astype(int), {}).boost(np.arange(400))
     missing, zero = step(np.array([[np.nan], [0.0]]))[:, 1]
     assert missing < 0.1 < 0.9 < zero
 

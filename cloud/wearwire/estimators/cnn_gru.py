@@ -1,5 +1,6 @@
 """The convolutional network with a GRU in place of its dense layer."""
 
+import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral, Real
@@ -15,7 +16,7 @@ from wearwire.estimators.cnn_gru_fold import NetworkSettings, TrainingFold, Trai
 from wearwire.estimators.cnn_gru_stack import TUNING_ROWS, StackTrainer
 from wearwire.estimators.trials import Folds, make_folds
 from wearwire.features.inputs import Floats, Indices
-from wearwire.inference.cnn_gru import Weights
+from wearwire.inference.cnn_gru import SIGNAL_LAYERS, Weights
 from wearwire.inference.steps import Step
 from wearwire.inference.threads import one_thread
 from wearwire.wire.errors import DataError
@@ -40,10 +41,13 @@ class CNNGRUClassifier(Classifier):
     dropout : the share of a state that is hidden from the read-out in training.
     C : the inverse of the skip path's penalty, as in LogisticRegression. None leaves the path out.
     smote : balance the classes of the training rows with `ValidSMOTE`, and afterwards shift the
-        odds back. A three-dimensional X is balanced with copies instead: between two raw signals
-        that are out of phase lies one that no sensor would record.
+        odds back. Between two raw signals that are out of phase lies one that no sensor would
+        record, so these are balanced with copies instead, and are scaled, shifted and jittered.
     sequence : (steps, channels), if a two-dimensional X starts with a sequence laid out flat.
         The columns after it, if there are any, are the skip path's.
+    signals : (samples, channels), if X also ends with the raw samples of the sequence's time, laid
+        flat and near 1 in size. Three strided convolutions read them, and the GRU gets their maps
+        beside the sequence's. There must be a multiple of 8 samples to each pair of steps.
     epochs, max_steps : training ends at whichever comes first.
     batch_size : by default one in 24 of the rows, from 32 to 256.
     max_rows : past this many, a sample is used, in which rare classes keep all their rows.
@@ -68,6 +72,7 @@ class CNNGRUClassifier(Classifier):
     C: float | None = 1.0
     smote: bool = False
     sequence: tuple[int, int] | None = None
+    signals: tuple[int, int] | None = None
     epochs: int = 20
     max_steps: int = 3000
     batch_size: int | None = None
@@ -161,15 +166,19 @@ class CNNGRUClassifier(Classifier):
         if X.ndim > 3:
             raise DataError(f"X must be (rows, columns) or (rows, steps, channels), not {X.shape}")
         sequence = X.shape[1:] if X.ndim == 3 else self.sequence
-        balance = ("copies" if X.ndim == 3 else "smote") if self.smote else None
+        balance = ("copies" if X.ndim == 3 or self.signals else "smote") if self.smote else None
         X = X.reshape(len(X), -1)
         if sequence and not (min(sequence) > 0 and sequence[0] * sequence[1] <= X.shape[1]):
             raise DataError(f"a sequence of {sequence} does not fit in {X.shape[1]} columns")
+        if self.signals:
+            _check_signals(self.signals, sequence, X.shape[1])
         seed = int(check_random_state(self.random_state).randint(2**31))
         folds = folds or make_folds(3, X, codes, None, seed)
-        options: dict[str, Any] = {"sequence": sequence, "balance": balance, "seed": seed}
+        options: dict[str, Any] = {"sequence": sequence, "signals": self.signals, "seed": seed}
         training = [
-            TrainingFold(X, codes, train, codes.max() + 1, most_rows=most_rows, **options)
+            TrainingFold(
+                X, codes, train, codes.max() + 1, balance=balance, most_rows=most_rows, **options
+            )
             for train, _ in folds
         ]
         rows = max(len(fold.x) for fold in training)
@@ -182,3 +191,10 @@ class CNNGRUClassifier(Classifier):
             [test for _, test in folds],
             TrainingPlan(steps, size, self.device, seed),
         )
+
+
+def _check_signals(signals: tuple[int, int], sequence: tuple[int, ...] | None, width: int) -> None:
+    if not sequence or min(signals) < 1 or math.prod(signals) + math.prod(sequence) > width:
+        raise DataError(f"signals of {signals} must follow a sequence, within {width} columns")
+    if signals[0] % (multiple := 2 ** len(SIGNAL_LAYERS) * ((sequence[0] + 1) // 2)):
+        raise DataError(f"signals need a multiple of {multiple} samples, not {signals[0]}")

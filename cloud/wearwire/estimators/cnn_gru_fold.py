@@ -15,12 +15,17 @@ from wearwire.features.inputs import Floats, Indices
 from wearwire.inference.cnn_gru import CNNGRU, NetworkInput, Weights
 
 # The convolution's cost grows with each column or channel. The skip path reads them all.
-MOST_READ = 64
+MOST_READ, MOST_SIGNALS = 64, 16
 MOST_CELLS = 1 << 24
 # The logit of a class that has no training row.
 _NEVER = -30.0
 # Newton's method pays for a Hessian of this many coefficients, and not for many more.
 _NEWTON_SIZE = 128
+
+AUGMENTED = (
+    "Raw signals cancel when mixed, so in place of SMOTE the network's classes were balanced with "
+    "copies, and its windows were scaled, shifted and jittered."
+)
 
 
 class NetworkSettings(NamedTuple):
@@ -42,7 +47,9 @@ class TrainingPlan(NamedTuple):
     seed: int
 
 
-def fit_network_input(X: Floats, truth: Floats, sequence: tuple[int, int] | None) -> NetworkInput:
+def fit_network_input(
+    X: Floats, truth: Floats, sequence: tuple[int, int] | None, most: int = MOST_READ
+) -> NetworkInput:
     """The columns, or a sequence's channels, whose class means differ most."""
     steps, channels = sequence or (1, X.shape[1])
     columns = np.arange(steps * channels).reshape(steps, channels)
@@ -52,8 +59,16 @@ def fit_network_input(X: Floats, truth: Floats, sequence: tuple[int, int] | None
     spread[spread <= 1e-9 * abs(center)] = 1
     sums = truth.T @ ((cells.mean(axis=1) - center) / spread)
     between_classes = (sums**2 / np.maximum(truth.sum(axis=0), 1)[:, None]).sum(axis=0)
-    read = np.sort(np.argsort(-between_classes, kind="stable")[:MOST_READ])
+    read = np.sort(np.argsort(-between_classes, kind="stable")[:most])
     return NetworkInput(columns[:, read] if sequence else read, center[read], spread[read])
+
+
+def fit_signal_input(X: Floats, truth: Floats, signals: tuple[int, int]) -> NetworkInput:
+    """The raw signals that end each row. Of many, those whose size differs most between classes."""
+    start = X.shape[1] - math.prod(signals)
+    read = fit_network_input(np.abs(X[:, start:]), truth, signals, MOST_SIGNALS).columns
+    # The caller's scale is kept: a deviation taken here would be that of the largest artefacts.
+    return NetworkInput(start + read, np.zeros(read.shape[1]), np.ones(read.shape[1]))
 
 
 class TrainingFold:
@@ -73,6 +88,7 @@ class TrainingFold:
         balance: str | None,
         most_rows: int,
         seed: int,
+        signals: tuple[int, int] | None = None,
     ) -> None:
         rng = np.random.default_rng(seed)
         members = [rows[codes[rows] == code] for code in range(classes)]
@@ -86,25 +102,32 @@ class TrainingFold:
             members = [np.resize(rng.permutation(own), largest) for own in members if len(own)]
         kept = np.concatenate(members)
         self.X, self.codes = np.asarray(X[kept], dtype=np.float64), codes[kept]
-        self.notes: list[str] = []
+        self.augmented = balance == "copies"
+        self.notes = [AUGMENTED] * self.augmented
         if balance == "smote":
             smote = ValidSMOTE(random_state=seed)
             self.X, self.codes = smote.fit_resample(self.X, self.codes)
-            self.notes = smote.notes_
+            made = len(self.X) - self.real_rows
+            self.notes = [f"SMOTE added {made:,} rows to the network's {self.real_rows:,}."]
+            self.notes += smote.notes_
 
         self.truth = np.eye(classes)[self.codes]
         self.shift = np.log(np.maximum(real, 1) / np.maximum(self.truth.sum(axis=0), 1))
         self.network_input = fit_network_input(self.X, self.truth, sequence)
-        self.x = np.moveaxis(self.network_input(self.X), -1, 0).astype(np.float32, order="C")
-        # The skip path reads what follows a sequence, or all columns if nothing does.
-        self._skip_start = math.prod(sequence) % X.shape[1] if sequence else 0
+        self.signal_input = fit_signal_input(self.X, self.truth, signals) if signals else None
+        self.x = self._read(self.network_input)
+        self.signals = self._read(self.signal_input) if self.signal_input else None
+        # The skip path reads what lies between a sequence and raw signals, or else the sequence.
+        stop = X.shape[1] - (math.prod(signals) if signals else 0)
+        self._skip_columns = slice(math.prod(sequence) % stop if sequence else 0, stop)
         self._skips: dict[float | None, tuple[Floats, Floats]] = {}
 
     def predictor(self, networks: list[Weights], candidates: Sequence[NetworkSettings]) -> CNNGRU:
         """These candidates' trained networks, stacked, with their skip paths."""
         weights, bias = map(np.array, zip(*(self.skip(c.C) for c in candidates), strict=True))
         filters, stacked = [c.filters for c in candidates], stack_weights(networks)
-        return CNNGRU(stacked, filters, self.network_input, weights, bias + self.shift)
+        bias += self.shift
+        return CNNGRU(stacked, filters, self.network_input, weights, bias, self.signal_input)
 
     def skip(self, C: float | None) -> tuple[Floats, Floats]:
         """A logistic regression's (classes, columns) weights and its bias; no weights without C."""
@@ -112,13 +135,16 @@ class TrainingFold:
             self._skips[C] = self._fit_skip(C)
         return self._skips[C]
 
+    def _read(self, network_input: NetworkInput) -> Floats:
+        return np.moveaxis(network_input(self.X), -1, 0).astype(np.float32, order="C")
+
     def _fit_skip(self, C: float | None) -> tuple[Floats, Floats]:
         seen = np.unique(self.codes)
         weights = np.zeros((self.truth.shape[1], self.X.shape[1]))
         bias = np.full(len(weights), _NEVER)
         bias[seen] = 0
         if C is not None and len(seen) > 1:
-            X = self.X[:, self._skip_start :]
+            X = self.X[:, self._skip_columns]
             small = X.shape[1] * (len(seen) - 1) <= _NEWTON_SIZE
             model = LogisticRegression(C=C, solver="newton-cholesky" if small else "lbfgs")
             with warnings.catch_warnings():
@@ -127,5 +153,5 @@ class TrainingFold:
                 warnings.simplefilter("ignore", RuntimeWarning)
                 model.fit(X, self.codes)
             fitted = seen[-len(model.coef_) :]
-            weights[fitted, self._skip_start :], bias[fitted] = model.coef_, model.intercept_
+            weights[fitted, self._skip_columns], bias[fitted] = model.coef_, model.intercept_
         return weights, bias

@@ -41,8 +41,10 @@ class StackTrainer:
         from wearwire.estimators.cnn_gru_training import train
 
         shape, plan = self.folds[0].x.shape[1:], self.plan
+        signals = 0 if self.folds[0].signals is None else self.folds[0].signals.shape[-1]
         drawn = [
-            draw_weights(shape, c.filters, c.hidden, self.classes, plan.seed) for c in candidates
+            draw_weights(shape, c.filters, c.hidden, self.classes, plan.seed, signals)
+            for c in candidates
         ]
         cut = math.ceil(plan.steps * CUT_AFTER)
         networks = train([drawn] * len(self.folds), self.folds, candidates, plan, range(cut))

@@ -17,6 +17,8 @@ TORCH = Ops(torch, torch.baddbmm, torch.sigmoid, torch.relu, torch.lerp, lambda 
 _MOMENTUM, _MEMORY, _EPSILON = 0.9, 0.99, 1e-8
 # Dropout reads a stretch of this many random columns, drawn once; drawing anew is slow.
 _NOISE_COLUMNS = 4096
+# Augmentation: the deviation of the log gain, that of the noise, and the largest shift as a share.
+_GAIN, _JITTER, _SHIFT = 0.3, 0.05, 1 / 32
 
 
 def train(
@@ -50,6 +52,8 @@ def train(
     dropout = tensor([c.dropout for c in each])[:, None, None]
     shares = tensor(voters(folds[0].x.shape[1:], [c.filters for c in each]) / size)[..., None]
     x = tensor(np.concatenate([fold.x for fold in folds]))
+    own = [fold.signals for fold in folds if fold.signals is not None]
+    signals = tensor(np.concatenate(own)) if own else None
     truth = tensor(np.concatenate([fold.truth for fold in folds]))
     skips = tensor(np.concatenate([_skip_logits(fold, candidates) for fold in folds]))
     batches = torch.as_tensor(_batches(folds, plan, stretch), device=device)
@@ -61,9 +65,11 @@ def train(
     mean, square = torch.zeros_like(flat), torch.zeros_like(flat)
     with _one_thread(), torch.enable_grad():
         for taken, (step, rows, start) in enumerate(zip(stretch, batches, starts, strict=True), 1):
-            logits = forward(
-                TORCH, named(), x[rows].movedim(1, -1), keep[..., start : start + size]
-            )
+            # Raw samples, if any, are the last of these.
+            read = [part[rows].movedim(1, -1) for part in (x, signals) if part is not None]
+            if folds[0].augmented:
+                read[-1] = augment(read[-1], rng)
+            logits = forward(TORCH, named(), read[0], keep[..., start : start + size], *read[1:])
             with torch.no_grad():
                 # The gradient of the votes' mean cross-entropy, without a graph to find it.
                 skip = skips[rows].movedim(1, -1).reshape(count, 1, -1, size)
@@ -79,6 +85,19 @@ def train(
 
     ended = unstack_weights({k: w.detach().cpu().numpy() for k, w in named().items()}, begun)
     return [ended[start : start + len(candidates)] for start in range(0, count, len(candidates))]
+
+
+def augment(signals: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
+    """(folds, samples, channels, rows) as other sensors might have recorded them.
+
+    Each channel of each row gets a gain and noise (Um et al. 2017), and the batch a small shift.
+    """
+    _, samples, channels, rows = signals.shape
+    reach = int(samples * _SHIFT)
+    shifted = (np.arange(samples) + rng.integers(-reach, reach + 1)).clip(0, samples - 1)
+    gain = np.exp(rng.normal(0, _GAIN, (channels, rows)))
+    noise = rng.normal(0, _JITTER, (samples, 1, rows))
+    return torch.addcmul(signals.new_tensor(noise), signals[:, shifted], signals.new_tensor(gain))
 
 
 def _skip_logits(fold: TrainingFold, candidates: Sequence[NetworkSettings]) -> np.ndarray:

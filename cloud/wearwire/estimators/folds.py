@@ -47,3 +47,10 @@ def stratified_sample(codes: NDArray[Any], size: int, rng: np.random.Generator) 
         share = max(round(size * len(rows) / len(codes)), min(fewest, len(rows)))
         chosen.append(rng.choice(rows, share, replace=False))
     return np.sort(np.concatenate(chosen))
+
+
+def capped_sample(codes: NDArray[Any], most: int, rng: np.random.Generator) -> NDArray[np.intp]:
+    """At most `most` rows of each class, in order. A rare class keeps all its rows."""
+    members = (np.flatnonzero(codes == code) for code in range(codes.max() + 1))
+    chosen = [rng.choice(rows, most, False) if len(rows) > most else rows for rows in members]
+    return np.sort(np.concatenate(chosen))

@@ -5,11 +5,14 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 
 from wearwire.features.inputs import Floats, Indices
-from wearwire.inference.steps import softmax
+from wearwire.inference.steps import safe_log, softmax
 
 # How firmly the weights are held near equal, against the summed log loss.
 STIFFNESS = 10.0
 LEAST_SHARE = 0.05
+# A gain counts only past this many standard errors: above 1, as the challenger was tuned here too.
+DOUBT = 1.5
+SHARES = np.linspace(0, 1, 5)
 
 
 def fit_weights(logs: Floats, y: Indices, evidence: float) -> Floats:
@@ -37,3 +40,17 @@ def fit_weights(logs: Floats, y: Indices, evidence: float) -> Floats:
 
     weights = solve(np.ones(count, dtype=bool))
     return solve(weights >= min(LEAST_SHARE, weights.max()))
+
+
+def supported_share(logs: Floats, y: Indices, subjects: Indices | None = None) -> float:
+    """The weight of the second of two members that lowers the first's log loss most surely.
+
+    It is 0 unless the gain stands clear of its standard error, in which a subject counts once.
+    """
+    blends = (softmax((1 - share) * logs[0] + share * logs[1]) for share in SHARES)
+    fits = safe_log(np.array([proba[np.arange(len(y)), y] for proba in blends]))
+    gains = fits - fits[0]
+    deviations = gains - gains.mean(axis=1, keepdims=True)
+    if subjects is not None:
+        deviations = np.array([np.bincount(subjects, row) for row in deviations])
+    return float(SHARES[np.argmax(gains.sum(axis=1) - DOUBT * np.linalg.norm(deviations, axis=1))])

@@ -14,6 +14,8 @@ from wearwire.features.inputs import Floats, Indices
 from wearwire.inference.steps import ACTIVATIONS
 
 KERNEL_WIDTH = 5
+# The convolutions of the raw samples, with their numbers of filters. Each halves the length.
+SIGNAL_LAYERS = {"signal1": 8, "signal2": 16, "signal3": 16}
 # Inputs are clipped at this many deviations: the units saturate long before, and cannot overflow.
 _REACH = 10.0
 # Rows scored at once, by all networks together: more would fall out of the processor's cache.
@@ -63,7 +65,7 @@ class CNNGRU:
     """A stack of networks with their skip paths. As a step, it is a stack of one.
 
     `filters` is each network's width before padding, and `skip_weights` is (networks, classes,
-    columns).
+    columns). `signal_input` finds the raw samples, in a network that reads them.
     """
 
     weights: Weights
@@ -71,6 +73,7 @@ class CNNGRU:
     network_input: NetworkInput
     skip_weights: Floats
     skip_bias: Floats
+    signal_input: NetworkInput | None = None
 
     def __call__(self, X: Floats) -> Floats:
         proba: Floats = self.each(X.reshape(len(X), self.skip_weights.shape[2]))[0]
@@ -81,11 +84,15 @@ class CNNGRU:
         shares = voters(self.network_input.columns.shape, self.filters)
         proba = np.empty((len(self.filters), self.skip_bias.shape[1], len(X)))
         size = max(_CHUNK // len(self.filters), 64)
+        dtype = self.weights["kernel"].dtype
         for start in range(0, len(X), size):
             rows = X[start : start + size]
-            x = self.network_input(rows).astype(self.weights["kernel"].dtype, copy=False)
+            x, signals = (
+                read and read(rows).astype(dtype, copy=False)[None]
+                for read in (self.network_input, self.signal_input)
+            )
             skip = self.skip_weights @ rows.T + self.skip_bias[..., None]
-            logits = forward(NUMPY, self.weights, x[None]) + skip[:, None]
+            logits = forward(NUMPY, self.weights, x, signals=signals) + skip[:, None]
             odds = np.exp(logits - logits.max(axis=2, keepdims=True))
             votes = odds * (shares / odds.sum(axis=2))[:, :, None]
             proba[..., start : start + size] = votes.sum(axis=1)
@@ -98,33 +105,29 @@ def voters(shape: tuple[int, ...], filters: list[int]) -> Floats:
     return np.asarray((np.arange(counts.max()) < counts) / counts)[..., None]
 
 
-def forward(ops: Ops, weights: Mapping[str, Any], x: Any, keep: Any = None) -> Any:
+def forward(
+    ops: Ops, weights: Mapping[str, Any], x: Any, keep: Any = None, signals: Any = None
+) -> Any:
     """Logits of shape (networks, votes, classes, rows).
 
     `x` is (groups, columns, rows) for a table and (groups, steps, channels, rows) for windows.
     The networks fall in order into equal groups, each of which reads the same rows.
     `keep` is dropout's factor for each state that is read out: (networks, hidden, rows).
+    `signals` is (groups, samples, channels, rows): the raw samples of the time that the steps span.
     """
     xp, table = ops.xp, x.ndim == 3
-    networks, filters, _ = weights["kernel"].shape
-    length, rows = x.shape[1], x.shape[-1]
+    networks, length, rows = len(weights["kernel"]), x.shape[1], x.shape[-1]
     if table:
         x = x[:, None] * weights["scale"].reshape(len(x), -1, length, 1)
         x = x.reshape(networks, 1, length, rows)
     else:
         x = x.swapaxes(1, 2)
-
-    # "Same" convolution as one product. An odd length gets one more position, to pool in pairs.
-    edge = [xp.zeros_like(x[:, :, :1])] * (KERNEL_WIDTH // 2)
-    padded = xp.concatenate([*edge, x, *edge, *edge[: length % 2]], 2)
-    length += length % 2
-    patches = xp.stack([padded[:, :, at : at + length] for at in range(KERNEL_WIDTH)], 2)
-    maps = ops.affine(
-        weights["kernel_bias"].reshape(len(x), -1, 1),
-        weights["kernel"].reshape(len(x), -1, KERNEL_WIDTH * x.shape[1]),
-        patches.reshape(len(x), -1, length * rows),
-    )
-    maps = ops.relu(maps).reshape(networks, filters, length // 2, 2, rows).sum(3) * 0.5
+    maps = _pool(_convolve(ops, weights, "kernel", x, stride=1), (length + 1) // 2)
+    if signals is not None:
+        shapes = signals.swapaxes(1, 2)
+        for name in SIGNAL_LAYERS:
+            shapes = _convolve(ops, weights, name, shapes, stride=2)
+        maps = xp.concatenate([_pool(shapes, maps.shape[2]), maps], 1)
 
     # On a table the GRU steps over the feature maps, and on a window over time.
     states = _gru(ops, weights, ops.unstack(maps if table else maps.swapaxes(1, 2)))
@@ -132,6 +135,28 @@ def forward(ops: Ops, weights: Mapping[str, Any], x: Any, keep: Any = None) -> A
     if keep is not None:
         votes = [state * keep for state in votes]
     return xp.stack([ops.affine(weights["readout_bias"], weights["readout"], h) for h in votes], 1)
+
+
+def _convolve(ops: Ops, weights: Mapping[str, Any], name: str, x: Any, stride: int) -> Any:
+    """A "same" convolution and ReLU: (groups, channels, length, rows) to each network's maps."""
+    xp, kernel, (groups, channels, length, rows) = ops.xp, weights[name], x.shape
+    # An odd length gets one more position, so that it can be halved.
+    edge = [xp.zeros_like(x[:, :, :1])] * (KERNEL_WIDTH // 2)
+    padded = xp.concatenate([*edge, x, *edge, *edge[: length % 2]], 2)
+    length += length % 2
+    patches = xp.stack([padded[:, :, at : at + length : stride] for at in range(KERNEL_WIDTH)], 2)
+    maps = ops.affine(
+        weights[f"{name}_bias"].reshape(groups, -1, 1),
+        kernel.reshape(groups, -1, KERNEL_WIDTH * channels),
+        patches.reshape(groups, KERNEL_WIDTH * channels, -1),
+    )
+    return ops.relu(maps).reshape(*kernel.shape[:2], -1, rows)
+
+
+def _pool(maps: Any, length: int) -> Any:
+    """Average pooling of (networks, filters, positions, rows) down to `length` positions."""
+    width = maps.shape[2] // length
+    return maps.reshape(*maps.shape[:2], length, width, -1).sum(3) * (1 / width)
 
 
 def _gru(ops: Ops, weights: Mapping[str, Any], steps: Any) -> list[Any]:

@@ -1,19 +1,18 @@
 """`gradient-boosting`: LightGBM, under the settings of scikit-learn's histogram boosting."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.class_weight import compute_class_weight
 
-from wearwire.estimators.folds import stratified_folds
+from wearwire.estimators.folds import capped_sample, stratified_folds
 from wearwire.features.inputs import Floats, Indices
 from wearwire.inference.steps import Chain, Softmax, Step
 from wearwire.inference.trees import BoostedTrees, Trees
 from wearwire.models.conversion import float32_thresholds, tree_cells
 from wearwire.models.inputs import fit_encoding
 from wearwire.models.methods import Fitted, TrainingTask
-from wearwire.models.methods.fitting import check_settings, fit_untuned, option
+from wearwire.models.methods.fitting import apply_in_chunks, check_settings, folds_needed, option
 from wearwire.wire.errors import WearwireError
 
 try:
@@ -34,6 +33,7 @@ PARAMETERS = {
     "l2_regularization": (0.0, "lambda_l2"),
     "max_features": (1.0, "feature_fraction_bynode"),
     "max_bins": (255, "max_bin"),
+    "extra_trees": (False, "extra_trees"),
     "monotonic_cst": (None, "monotone_constraints"),
     "random_state": (None, "seed"),
 }
@@ -42,53 +42,97 @@ OTHER_SETTINGS = ("class_weight", "early_stopping", "validation_fraction", "n_it
 EARLY_STOPPING_ROWS = 10_000
 # Below this many cells, threads only wait for each other.
 THREADED_CELLS = 1_000_000
+# The commonest class is sampled down to this many rows, or this many for each of the next class.
+MOST_OF_A_CLASS, MOST_TO_ONE = 100_000, 4
+BINNING_ROWS = 50_000
 
 
 def fit(task: TrainingTask) -> Fitted:
     check_settings(task.settings, [*PARAMETERS, *OTHER_SETTINGS])
-    learn = partial(boost, settings={"random_state": task.seed} | task.settings)
-    return fit_untuned(task, fit_encoding(task.data.inputs, task.data.X), learn)
+    data, settings = task.data, {"random_state": task.seed} | task.settings
+    prepare = fit_encoding(data.inputs, data.X)
+    counts = np.bincount(data.y)
+    most = max(MOST_OF_A_CLASS, MOST_TO_ONE * np.sort(counts)[-2])
+    sample = capped_sample(data.y, most, np.random.default_rng(task.seed))
+    cells = tree_cells(apply_in_chunks(prepare, data.X, sample, np.float32))
+    rows = BinnedRows(cells, data.y[sample], settings, np.bincount(data.y[sample]) / counts)
+    if sampled := len(sample) < len(data):
+        task.notes.append(
+            f"Boosting learned from {most:,} of the {counts.max():,} rows of the commonest class, "
+            "and its odds were corrected for that."
+        )
+
+    held_out, folds = np.full((len(data), len(counts)), np.nan), folds_needed(task)
+    for done, (train, test) in enumerate(folds, 1):
+        trees = rows.boost(np.flatnonzero(np.isin(sample, train, kind="table")))
+        step, X = (Chain([prepare, trees]), data.X) if sampled else (trees, cells)
+        held_out[test] = apply_in_chunks(step, X, test)
+        if task.progress:
+            task.progress(done, len(folds))
+    return Fitted(Chain([prepare, rows.boost(np.arange(len(sample)))]), held_out)
 
 
-def boost(X: Floats, y: Indices, settings: dict[str, Any]) -> Step:
-    return convert(train_booster(tree_cells(X), y, settings))
+class BinnedRows:
+    """Rows that LightGBM bins once, without their labels, for all the fits on parts of them.
+
+    `sampled` is the share of each class's rows that these are.
+    """
+
+    def __init__(
+        self, X: Floats, y: Indices, settings: dict[str, Any], sampled: Floats | None = None
+    ) -> None:
+        classes = int(y.max()) + 1
+        self.y, self.settings = y, settings
+        self.sampled = np.ones(classes) if sampled is None else sampled
+        self.params: dict[str, Any] = {
+            **{theirs: settings.get(name, usual) for name, (usual, theirs) in PARAMETERS.items()},
+            "objective": "binary" if classes == 2 else "multiclass",
+            "num_class": 1 if classes == 2 else classes,
+            "min_data_in_bin": 1,
+            "bin_construct_sample_cnt": BINNING_ROWS,
+            "num_threads": 0 if X.size >= THREADED_CELLS else 1,
+            "deterministic": True,
+            "force_col_wise": True,
+            "verbosity": -1,
+        }
+        weights = None
+        if class_weight := settings.get("class_weight"):
+            weights = compute_class_weight(
+                class_weight, classes=np.arange(classes), y=y, sample_weight=1 / self.sampled[y]
+            )[y]
+        self.table = lightgbm.Dataset(X, y, weight=weights, params=self.params)
+
+    def boost(self, rows: Indices) -> Step:
+        """The trees of these rows, with the odds that the classes had before sampling."""
+        return convert(self.train(rows), -np.log(self.sampled))
+
+    def train(self, rows: Indices) -> lightgbm.Booster:
+        settings, params, validation = self.settings, dict(self.params), []
+        stopping = {"auto": len(rows) > EARLY_STOPPING_ROWS, True: True, False: False}
+        if option(dict(settings), "early_stopping", stopping):
+            share = settings.get("validation_fraction", 0.1)
+            if not 0 < share <= 0.5:
+                raise ValueError(f"validation_fraction is above 0 and at most 0.5, not {share}")
+            rng = np.random.default_rng(params["seed"])
+            held = stratified_folds(self.y[rows], 1 / share, rng, start=1) == 0
+            if held.any():
+                rows, validation = rows[~held], [self.table.subset(rows[held].tolist())]
+                params["early_stopping_round"] = settings.get("n_iter_no_change", 10)
+        try:
+            return lightgbm.train(params, self.table.subset(rows.tolist()), valid_sets=validation)
+        except lightgbm.basic.LightGBMError as error:
+            raise ValueError(str(error).strip()) from error
 
 
-def train_booster(X: Floats, y: Indices, settings: dict[str, Any]) -> lightgbm.Booster:
-    classes = int(y.max()) + 1
-    params: dict[str, Any] = {
-        **{theirs: settings.get(name, default) for name, (default, theirs) in PARAMETERS.items()},
-        "objective": "binary" if classes == 2 else "multiclass",
-        "num_class": 1 if classes == 2 else classes,
-        "min_data_in_bin": 1,
-        "num_threads": 0 if X.size >= THREADED_CELLS else 1,
-        "deterministic": True,
-        "force_col_wise": True,
-        "verbosity": -1,
-    }
-    weights = compute_sample_weight(settings.get("class_weight"), y)
-    held, validation = np.zeros(len(y), dtype=bool), []
-    stopping = {"auto": len(y) > EARLY_STOPPING_ROWS, True: True, False: False}
-    if option(dict(settings), "early_stopping", stopping):
-        share, rng = settings.get("validation_fraction", 0.1), np.random.default_rng(params["seed"])
-        if not 0 < share <= 0.5:
-            raise ValueError(f"validation_fraction is above 0 and at most 0.5, not {share}")
-        held = stratified_folds(y, 1 / share, rng, start=1) == 0
-        params["early_stopping_round"] = settings.get("n_iter_no_change", 10)
-    rows = lightgbm.Dataset(X[~held], y[~held], weight=weights[~held])
-    if held.any():
-        validation.append(rows.create_valid(X[held], y[held], weight=weights[held]))
-    try:
-        return lightgbm.train(params, rows, valid_sets=validation)
-    except lightgbm.basic.LightGBMError as error:
-        raise ValueError(str(error).strip()) from error
+def convert(booster: lightgbm.Booster, offsets: Floats) -> Step:
+    """LightGBM's dump as a step, with `offsets` added to the classes' scores.
 
-
-def convert(booster: lightgbm.Booster) -> Step:
-    """LightGBM's dump as a step. It lists each round's trees class by class."""
+    The dump lists each round's trees class by class.
+    """
     dump = booster.dump_model()
     trees, count = [t["tree_structure"] for t in dump["tree_info"]], dump["num_tree_per_iteration"]
-    return Chain([BoostedTrees([_flatten(trees[i::count]) for i in range(count)]), Softmax()])
+    link = Softmax(1.0, np.diff(offsets) if count == 1 else offsets)
+    return Chain([BoostedTrees([_flatten(trees[i::count]) for i in range(count)]), link])
 
 
 def _flatten(roots: list[dict[str, Any]]) -> Trees:

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from wearwire.features.inputs import Floats, Indices
+from wearwire.estimators.calibration import fit_calibration
+from wearwire.features.inputs import CHUNK_CELLS, Floats, Indices
 from wearwire.inference.steps import Chain, Step, widened
 from wearwire.models.methods import Fitted, TrainingTask
 from wearwire.wire.errors import DataError
@@ -42,6 +43,29 @@ def fit_untuned(task: TrainingTask, prepare: Step, learn: Learn) -> Fitted:
     """Learn from all prepared rows, and again on each fold. `prepare` has seen no labels."""
     X = prepare(task.data.X)
     return Fitted(Chain([prepare, learn(X, task.data.y)]), out_of_fold(task, X, learn))
+
+
+def apply_in_chunks(step: Step, X: Floats, rows: Indices, dtype: type = np.float64) -> Floats:
+    """`step(X[rows])`, without a copy of all those rows."""
+    size = max(1, CHUNK_CELLS // X[0].size)
+    result: Floats = np.empty((len(rows), step(X[:1]).shape[1]), dtype)
+    with np.errstate(over="ignore"):
+        for start in range(0, len(rows), size):
+            result[start : start + size] = step(X[rows[start : start + size]])
+    return result
+
+
+def behind(prepare: Step, fitted: Fitted) -> Fitted:
+    """What was fitted to prepared rows, as a predictor of the rows before `prepare`."""
+    return fitted._replace(predictor=Chain([prepare, fitted.predictor]))
+
+
+def calibrated(fitted: Fitted, y: Indices) -> Fitted:
+    """With probabilities that can be weighed against another method's."""
+    scored = ~np.isnan(fitted.held_out).any(axis=1)
+    calibration = fit_calibration(fitted.held_out[scored], y[scored])
+    predictor = Chain([fitted.predictor, calibration])
+    return Fitted(predictor, calibration(fitted.held_out), fitted.history)
 
 
 def out_of_fold(task: TrainingTask, X: Floats, learn: Learn) -> Floats:

@@ -2,17 +2,18 @@
 
 import time
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from wearwire.estimators.folds import stratified_sample
-from wearwire.inference.steps import Chain
+from wearwire.features.inputs import Floats
 from wearwire.models.conversion import convert, fit_and_convert
 from wearwire.models.inputs import fit_scaling
 from wearwire.models.methods import Fitted, TrainingTask
-from wearwire.models.methods.fitting import configure, fit_untuned, folds_needed
+from wearwire.models.methods.fitting import behind, configure, folds_needed, out_of_fold
 
 # From strong shrinkage to almost none, so that each fit starts from the one before.
 C_VALUES = (1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0)
@@ -21,8 +22,13 @@ MAX_NEWTON_WEIGHTS = 300
 
 
 def fit(task: TrainingTask) -> Fitted:
+    prepare = fit_scaling(task.data.inputs, task.data.X)
+    return behind(prepare, fit_scaled(task, prepare(task.data.X)))
+
+
+def fit_scaled(task: TrainingTask, X: Floats) -> Fitted:
+    """The regression alone, for the task's rows once they are on one scale."""
     data = task.data
-    prepare = fit_scaling(data.inputs, data.X)
 
     def learner(columns: int, **changed: Any) -> Any:
         small = columns * (len(data.classes) - 1) <= MAX_NEWTON_WEIGHTS
@@ -31,9 +37,10 @@ def fit(task: TrainingTask) -> Fitted:
         return configure(plain, task.settings | changed)
 
     if "C" in task.settings:
-        return fit_untuned(task, prepare, lambda X, y: fit_and_convert(learner(X.shape[1]), X, y))
+        learn = partial(fit_and_convert, learner(X.shape[1]))
+        return Fitted(learn(X, data.y), out_of_fold(task, X, learn))
 
-    X, y, folds = prepare(data.X), data.y, folds_needed(task)
+    y, folds = data.y, folds_needed(task)
     values = sorted(sorted(C_VALUES, key=lambda C: abs(np.log(C / 0.5)))[: task.budget])
     most, rng = max(5_000, MAX_TUNING_CELLS // X.shape[1]), np.random.default_rng(task.seed)
     parts, seconds = [], np.zeros(len(values))
@@ -59,4 +66,4 @@ def fit(task: TrainingTask) -> Fitted:
     held_out = np.full((len(y), len(data.classes)), np.nan)
     held_out[tested] = proba[best]
     final = fit_and_convert(learner(X.shape[1], C=values[best]), X, y)
-    return Fitted(Chain([prepare, final]), held_out, history)
+    return Fitted(final, held_out, history)
