@@ -63,6 +63,8 @@ class CNNGRUClassifier(Classifier):
     """
 
     _accepted: ClassVar = {"dtype": (np.float64, np.float32), "allow_nd": True}
+    # `SearchCV` first tries each setting for this share of the steps.
+    screening_share: ClassVar = 0.1
 
     filters: int = 5
     hidden: int = 16
@@ -86,7 +88,7 @@ class CNNGRUClassifier(Classifier):
         rows, codes = self._training_rows(X, y)
         self.shape_ = rows.shape[1:]
         trainer = self._trainer(rows, codes, [(np.arange(len(rows)), np.arange(0))], self.max_rows)
-        (fold,), (networks,) = trainer.folds, trainer.train([candidate]).values()
+        (fold,), (networks,) = trainer.folds, trainer.train([candidate])
         network = fold.predictor(networks, [candidate])
         # In double precision a row's risk does not depend on its batch.
         weights: Weights = {name: w.astype(np.float64) for name, w in network.weights.items()}
@@ -104,22 +106,28 @@ class CNNGRUClassifier(Classifier):
 
     def out_of_fold(
         self, X: Any, y: Any, settings: list[dict[str, Any]], folds: Folds | None
-    ) -> list[Floats | None]:
-        """`SearchCV`'s fast path: all settings train on all folds as one stacked network.
-
-        Those that trail early on are stopped, and get None.
-        """
+    ) -> list[Floats]:
+        """`SearchCV`'s fast path: all settings train on all folds as one stacked network."""
         return self.fold_scorer(X, y, folds)(settings)
 
-    def fold_scorer(
-        self, X: Any, y: Any, folds: Folds | None
-    ) -> Callable[[list[dict[str, Any]]], list[Floats | None]]:
-        """`out_of_fold` for batch after batch. Each fold is sampled and resampled once for all."""
+    @one_thread
+    def fold_predictors(self, X: Floats, codes: Indices, folds: Folds) -> list[Step]:
+        """The network of each fold's training rows, trained as they are while tuning."""
+        candidates = [self._candidate()]
+        trainer = self._trainer(X, codes, folds, min(self.max_rows, TUNING_ROWS))
+        trained = zip(trainer.folds, trainer.train(candidates), strict=True)
+        return [fold.predictor(networks, candidates) for fold, networks in trained]
+
+    def fold_scorer(self, X: Any, y: Any, folds: Folds | None) -> Callable[..., list[Floats]]:
+        """`out_of_fold` for batch after batch. Each fold is sampled and resampled once for all.
+
+        The scorer's second argument is the share of the steps to train for.
+        """
         rows, codes = clone(self)._training_rows(X, y)
         trainers: dict[str, StackTrainer] = {}
 
         @one_thread
-        def score(settings: list[dict[str, Any]]) -> list[Floats | None]:
+        def score(settings: list[dict[str, Any]], share: float = 1.0) -> list[Floats]:
             stacks: dict[str, dict[int, NetworkSettings]] = {}
             for place, own in enumerate(settings):
                 model = type(self)(**self.get_params() | own)
@@ -129,12 +137,11 @@ class CNNGRUClassifier(Classifier):
                 if key not in trainers:
                     most = min(model.max_rows, TUNING_ROWS)
                     trainers[key] = model._trainer(rows, codes, folds, most)
-            results: list[Floats | None] = [None] * len(settings)
+            results: dict[int, Floats] = {}
             for key, stack in stacks.items():
-                places, candidates = list(stack), list(stack.values())
-                for i, networks in trainers[key].train(candidates).items():
-                    results[places[i]] = trainers[key].out_of_fold(candidates[i], networks)
-            return results
+                proba = trainers[key].out_of_fold(list(stack.values()), share)
+                results.update(zip(stack, proba, strict=True))
+            return [results[place] for place in range(len(settings))]
 
         return score
 

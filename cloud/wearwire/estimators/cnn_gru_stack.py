@@ -1,4 +1,4 @@
-"""Candidates train side by side, and those that trail early on are stopped."""
+"""Candidates train side by side, on all folds at once."""
 
 import math
 from collections.abc import Sequence
@@ -7,14 +7,11 @@ import numpy as np
 
 from wearwire.estimators.cnn_gru_fold import NetworkSettings, TrainingFold, TrainingPlan
 from wearwire.estimators.cnn_gru_weights import draw_weights
-from wearwire.estimators.trials import auc_loss
 from wearwire.features.inputs import Floats, Indices
 from wearwire.inference.cnn_gru import Weights
 
 # While tuning, a fold trains on at most this many rows, and is tested on at most as many.
 TUNING_ROWS = 8192
-# After this share of the steps, only the best of each group of this size goes on.
-CUT_AFTER, GROUP = 0.15, 4
 
 
 class StackTrainer:
@@ -36,41 +33,24 @@ class StackTrainer:
             for test in tests
         ]
 
-    def train(self, candidates: Sequence[NetworkSettings]) -> dict[int, list[Weights]]:
-        """For each candidate that finished, by its place in the list: its network on each fold."""
+    def train(
+        self, candidates: Sequence[NetworkSettings], share: float = 1.0
+    ) -> list[list[Weights]]:
+        """Each fold's network for each candidate, after this share of the plan's steps."""
         from wearwire.estimators.cnn_gru_training import train
 
-        shape, plan = self.folds[0].x.shape[1:], self.plan
-        signals = 0 if self.folds[0].signals is None else self.folds[0].signals.shape[-1]
+        first, plan = self.folds[0], self.plan._replace(steps=math.ceil(self.plan.steps * share))
+        signals = 0 if first.signals is None else first.signals.shape[-1]
         drawn = [
-            draw_weights(shape, c.filters, c.hidden, self.classes, plan.seed, signals)
+            draw_weights(first.x.shape[1:], c.filters, c.hidden, self.classes, plan.seed, signals)
             for c in candidates
         ]
-        cut = math.ceil(plan.steps * CUT_AFTER)
-        networks = train([drawn] * len(self.folds), self.folds, candidates, plan, range(cut))
-        ahead = [0]
-        if len(candidates) > 1:
-            truth = np.eye(self.classes, dtype=bool)[self.codes[np.concatenate(self.tests)]]
-            fold_of = np.repeat(np.arange(len(self.tests)), [len(test) for test in self.tests])
-            losses = [auc_loss(p, truth, fold_of) for p in self._tested(networks, candidates)]
-            # A fast learner leads early and may overfit later, so only like rates are compared.
-            by_rate = np.argsort([c.learning_rate for c in candidates], kind="stable")
-            groups = np.array_split(by_rate, math.ceil(len(candidates) / GROUP))
-            ahead = [min(group.tolist(), key=losses.__getitem__) for group in groups]
-        networks = [[row[place] for place in ahead] for row in networks]
-        survivors = [candidates[place] for place in ahead]
-        networks = train(networks, self.folds, survivors, plan, range(cut, plan.steps))
-        return {place: [row[rank] for row in networks] for rank, place in enumerate(ahead)}
+        return train([drawn] * len(self.folds), self.folds, candidates, plan)
 
-    def out_of_fold(self, candidate: NetworkSettings, networks: list[Weights]) -> Floats:
-        proba = np.full((len(self.X), self.classes), np.nan)
-        proba[np.concatenate(self.tests)] = self._tested([[n] for n in networks], [candidate])[0]
+    def out_of_fold(self, candidates: Sequence[NetworkSettings], share: float = 1.0) -> Floats:
+        """(candidates, rows, classes), with NaN for a row that was not tested."""
+        proba = np.full((len(candidates), len(self.X), self.classes), np.nan)
+        trained = self.train(candidates, share)
+        for fold, networks, test in zip(self.folds, trained, self.tests, strict=True):
+            proba[:, test] = fold.predictor(networks, candidates).each(self.X[test])
         return proba
-
-    def _tested(
-        self, networks: list[list[Weights]], candidates: Sequence[NetworkSettings]
-    ) -> Floats:
-        """(candidates, test rows of all folds, classes)."""
-        folds = zip(self.folds, networks, self.tests, strict=True)
-        parts = [fold.predictor(row, candidates).each(self.X[test]) for fold, row, test in folds]
-        return np.concatenate(parts, axis=1)

@@ -26,11 +26,10 @@ def train(
     folds: Sequence[TrainingFold],
     candidates: Sequence[NetworkSettings],
     plan: TrainingPlan,
-    stretch: range,
 ) -> list[list[Weights]]:
-    """Take the steps in `stretch` from `networks[fold][candidate]`, and return where they end.
+    """Take the plan's steps from `networks[fold][candidate]`, and return where they end.
 
-    The optimiser is Adam, begun afresh, at a rate that falls to zero over the plan. It is written
+    The optimiser is Adam, at a rate that falls to zero over the plan. It is written
     out because torch's takes one rate for a whole tensor, and here each network has its own.
     """
     device = _device(plan.device)
@@ -56,19 +55,21 @@ def train(
     signals = tensor(np.concatenate(own)) if own else None
     truth = tensor(np.concatenate([fold.truth for fold in folds]))
     skips = tensor(np.concatenate([_skip_logits(fold, candidates) for fold in folds]))
-    batches = torch.as_tensor(_batches(folds, plan, stretch), device=device)
-    rng = np.random.default_rng([plan.seed, stretch.start])
-    starts = rng.integers(_NOISE_COLUMNS, size=len(stretch)).tolist()
+    batches = torch.as_tensor(_batches(folds, plan), device=device)
+    rng = np.random.default_rng([plan.seed, 1])
+    starts = rng.integers(_NOISE_COLUMNS, size=plan.steps).tolist()
     noise = tensor(rng.random((stacked["state"].shape[-1], _NOISE_COLUMNS + size)))
     keep = (noise >= dropout) / (1 - dropout)
 
+    # A generator of its own, so that the draws do not depend on the widths in the stack.
+    variation = np.random.default_rng([plan.seed, 2])
     mean, square = torch.zeros_like(flat), torch.zeros_like(flat)
     with _one_thread(), torch.enable_grad():
-        for taken, (step, rows, start) in enumerate(zip(stretch, batches, starts, strict=True), 1):
+        for taken, (rows, start) in enumerate(zip(batches, starts, strict=True), 1):
             # Raw samples, if any, are the last of these.
             read = [part[rows].movedim(1, -1) for part in (x, signals) if part is not None]
             if folds[0].augmented:
-                read[-1] = augment(read[-1], rng)
+                read[-1] = augment(read[-1], variation)
             logits = forward(TORCH, named(), read[0], keep[..., start : start + size], *read[1:])
             with torch.no_grad():
                 # The gradient of the votes' mean cross-entropy, without a graph to find it.
@@ -80,7 +81,7 @@ def train(
                 mean.lerp_(gradient, 1 - _MOMENTUM)
                 square.lerp_(gradient.square_(), 1 - _MEMORY)
                 spread = square.div(1 - _MEMORY**taken).sqrt_().add_(_EPSILON)
-                pace = (1 - step / plan.steps) / (1 - _MOMENTUM**taken)
+                pace = (1 - (taken - 1) / plan.steps) / (1 - _MOMENTUM**taken)
                 flat.addcdiv_(mean * rates, spread, value=-pace)
 
     ended = unstack_weights({k: w.detach().cpu().numpy() for k, w in named().items()}, begun)
@@ -105,14 +106,14 @@ def _skip_logits(fold: TrainingFold, candidates: Sequence[NetworkSettings]) -> n
     return np.stack([fold.X @ weights.T + bias for weights, bias in skips], axis=1)
 
 
-def _batches(folds: Sequence[TrainingFold], plan: TrainingPlan, stretch: range) -> np.ndarray:
+def _batches(folds: Sequence[TrainingFold], plan: TrainingPlan) -> np.ndarray:
     """(steps, folds, rows): places in the folds laid end to end, reshuffled each epoch."""
-    needed, orders, start = stretch.stop * plan.batch_size, [], 0
+    needed, orders, start = plan.steps * plan.batch_size, [], 0
     for fold in folds:
         rows = len(fold.x)
         epochs = np.tile(np.arange(start, start + rows), (math.ceil(needed / rows), 1))
         order = np.random.default_rng(plan.seed).permuted(epochs, axis=1).ravel()[:needed]
-        orders.append(order.reshape(-1, plan.batch_size)[stretch.start :])
+        orders.append(order.reshape(-1, plan.batch_size))
         start += rows
     return np.stack(orders, axis=1)
 

@@ -6,6 +6,7 @@ from scipy.optimize import minimize
 
 from wearwire.features.inputs import Floats, Indices
 from wearwire.inference.steps import safe_log, softmax
+from wearwire.models.methods import TrainingTask
 
 # How firmly the weights are held near equal, against the summed log loss.
 STIFFNESS = 10.0
@@ -13,6 +14,17 @@ LEAST_SHARE = 0.05
 # A gain counts only past this many standard errors: above 1, as the challenger was tuned here too.
 DOUBT = 1.5
 SHARES = np.linspace(0, 1, 5)
+# What one subject, or one stretch of a recording, is worth in independent rows.
+GROUP_WORTH = 20
+
+
+def evidence(task: TrainingTask, rows: int) -> int:
+    """How many independent rows so many of the task's out-of-fold rows are worth."""
+    subjects = task.data.subjects
+    if subjects is None and not task.data.inputs.overlap:
+        return rows
+    groups = max(len(task.folds), 0 if subjects is None else len(np.unique(subjects)))
+    return min(rows, GROUP_WORTH * groups)
 
 
 def fit_weights(logs: Floats, y: Indices, evidence: float) -> Floats:

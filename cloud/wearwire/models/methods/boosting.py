@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from sklearn.utils.class_weight import compute_class_weight
 
-from wearwire.estimators.folds import capped_sample, stratified_folds
+from wearwire.estimators.folds import stratified_folds
 from wearwire.features.inputs import Floats, Indices
 from wearwire.inference.steps import Chain, Softmax, Step
 from wearwire.inference.trees import BoostedTrees, Trees
 from wearwire.models.conversion import float32_thresholds, tree_cells
 from wearwire.models.inputs import fit_encoding
 from wearwire.models.methods import Fitted, TrainingTask
-from wearwire.models.methods.fitting import apply_in_chunks, check_settings, folds_needed, option
+from wearwire.models.methods.fitting import apply_in_chunks, check_settings, folds_needed, option, thin_commonest, within
 from wearwire.wire.errors import WearwireError
 
 try:
@@ -42,8 +42,6 @@ OTHER_SETTINGS = ("class_weight", "early_stopping", "validation_fraction", "n_it
 EARLY_STOPPING_ROWS = 10_000
 # Below this many cells, threads only wait for each other.
 THREADED_CELLS = 1_000_000
-# The commonest class is sampled down to this many rows, or this many for each of the next class.
-MOST_OF_A_CLASS, MOST_TO_ONE = 100_000, 4
 BINNING_ROWS = 50_000
 
 
@@ -52,19 +50,14 @@ def fit(task: TrainingTask) -> Fitted:
     data, settings = task.data, {"random_state": task.seed} | task.settings
     prepare = fit_encoding(data.inputs, data.X)
     counts = np.bincount(data.y)
-    most = max(MOST_OF_A_CLASS, MOST_TO_ONE * np.sort(counts)[-2])
-    sample = capped_sample(data.y, most, np.random.default_rng(task.seed))
+    sample = thin_commonest(task)
     cells = tree_cells(apply_in_chunks(prepare, data.X, sample, np.float32))
     rows = BinnedRows(cells, data.y[sample], settings, np.bincount(data.y[sample]) / counts)
-    if sampled := len(sample) < len(data):
-        task.notes.append(
-            f"Boosting learned from {most:,} of the {counts.max():,} rows of the commonest class, "
-            "and its odds were corrected for that."
-        )
+    sampled = len(sample) < len(data)
 
     held_out, folds = np.full((len(data), len(counts)), np.nan), folds_needed(task)
     for done, (train, test) in enumerate(folds, 1):
-        trees = rows.boost(np.flatnonzero(np.isin(sample, train, kind="table")))
+        trees = rows.boost(within(sample, train))
         step, X = (Chain([prepare, trees]), data.X) if sampled else (trees, cells)
         held_out[test] = apply_in_chunks(step, X, test)
         if task.progress:

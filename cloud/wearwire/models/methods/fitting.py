@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from wearwire.estimators.calibration import fit_calibration
+from wearwire.estimators.folds import capped_sample
 from wearwire.features.inputs import CHUNK_CELLS, Floats, Indices
 from wearwire.inference.steps import Chain, Step, widened
 from wearwire.models.methods import Fitted, TrainingTask
@@ -16,6 +17,8 @@ Learn = Callable[[Floats, Indices], Step]
 
 # Calibration needs no more out-of-fold rows than this, in all and of each class.
 ENOUGH_ROWS, ENOUGH_OF_A_CLASS = 20_000, 1_000
+# The commonest class is thinned to this many rows, or to this many for each of the next class.
+MOST_OF_A_CLASS, MOST_TO_ONE = 100_000, 4
 
 
 def check_settings(settings: Mapping[str, Any], known: Collection[str]) -> None:
@@ -55,9 +58,21 @@ def apply_in_chunks(step: Step, X: Floats, rows: Indices, dtype: type = np.float
     return result
 
 
-def behind(prepare: Step, fitted: Fitted) -> Fitted:
-    """What was fitted to prepared rows, as a predictor of the rows before `prepare`."""
-    return fitted._replace(predictor=Chain([prepare, fitted.predictor]))
+def within(sample: Indices, rows: Indices) -> Indices:
+    """The positions in `sample` of those `rows` that it holds."""
+    return np.flatnonzero(np.isin(sample, rows, kind="table"))
+
+
+def thin_commonest(task: TrainingTask) -> Indices:
+    """The rows to learn from: all, but for a sample of a class that is both huge and dominant."""
+    y, counts = task.data.y, np.bincount(task.data.y)
+    most = max(MOST_OF_A_CLASS, MOST_TO_ONE * np.sort(counts)[-2])
+    if counts.max() > most:
+        task.notes.append(
+            f"{most:,} of the commonest class's {counts.max():,} rows were learned from, "
+            "and the odds were corrected for that."
+        )
+    return capped_sample(y, most, np.random.default_rng(task.seed))
 
 
 def calibrated(fitted: Fitted, y: Indices) -> Fitted:
