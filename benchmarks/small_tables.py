@@ -1,4 +1,4 @@
-"""The default method against logistic regression on 300 rows: `python -m benchmarks.small_tables DIR`.
+"""The default method against logistic regression: `python -m benchmarks.small_tables DIR`.
 
 Each sample is 300 random rows of a public table. Both methods are trained on it with their
 defaults, and scored by AUC on up to 5,000 of the table's other rows.

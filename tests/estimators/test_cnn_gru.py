@@ -67,7 +67,7 @@ def test_balancing_does_not_inflate_the_risk(settings):
 def test_a_large_table_is_sampled_and_says_so():
     X, y = table(5000, columns=200, cut=2.5)
     model = quick(max_rows=400).fit(X, y)
-    assert f"fitted on {200 + y.sum()} of the 5,000 rows" in model.notes_[0]
+    assert f"fitted on {200 + y.sum()} of the 5,000 rows" in model.notes_[-1]
     assert len(model.network_.network_input.columns) == 64
     assert 199 in model.network_.network_input.columns
 
@@ -75,27 +75,20 @@ def test_a_large_table_is_sampled_and_says_so():
 def test_a_stacked_fold_gives_what_a_fit_on_its_rows_gives():
     X, y = table(cut=0.7)
     folds = make_folds(2, X, y, None, seed=0)
-    settings = [
-        {"filters": f, "hidden": h, "dropout": h / 20} for f in (1, 3) for h in (2, 5, 7, 9)
-    ]
+    settings = [{"filters": f, "hidden": h, "dropout": h / 20} for f in (1, 3) for h in (2, 7)]
     model = quick(smote=True, batch_size=32, epochs=99, max_steps=20)
     results = model.out_of_fold(X, y, settings, folds)
-    finished = [(own, p) for own, p in zip(settings, results, strict=True) if p is not None]
-    assert 0 < len(finished) < len(settings) / 2
-    for own, proba in finished:
+    for own, proba in zip(settings, results, strict=True):
         for train, test in folds:
             alone = clone(model).set_params(**own).fit(X[train], y[train])
             np.testing.assert_allclose(proba[test], alone.predict_proba(X[test]), atol=1e-4)
 
 
-def test_the_leader_among_candidates_of_like_rate_finishes():
-    X, _ = table(600)
-    y = X[:, 0] * X[:, 1] > 0
-    rates = np.array([0.04, 1e-6, 0.05, 0.01, 1e-7, 0.06, 1e-5, 0.03])
-    settings = [{"learning_rate": rate} for rate in rates]
-    results = CNNGRUClassifier(random_state=0).out_of_fold(X, y, settings, None)
-    slow, _ = np.sort(rates[[proba is not None for proba in results]])
-    assert slow == 0.01
+def test_a_share_of_the_steps_is_a_shorter_training():
+    X, y = table()
+    (short,) = quick(max_steps=5).out_of_fold(X, y, [{}], None)
+    (screened,) = quick(max_steps=10).fold_scorer(X, y, None)([{}], 0.5)
+    np.testing.assert_array_equal(short, screened)
 
 
 def test_smote_sees_each_folds_training_rows_once_and_nothing_else(monkeypatch):
@@ -142,6 +135,7 @@ def test_a_class_that_a_fold_lacks_gets_no_probability_there():
         {"dropout": 1},
         {"C": 0},
         {"smote": "no"},
+        {"signals": (8, 1)},
         {"device": "abacus"},
     ],
 )

@@ -9,14 +9,16 @@ from benchmarks.plain_network import PlainNetwork
 from wearwire.estimators.cnn_gru_fold import NetworkSettings, TrainingFold, TrainingPlan
 from wearwire.estimators.cnn_gru_training import TORCH, train
 from wearwire.estimators.cnn_gru_weights import draw_weights, stack_weights, unstack_weights
-from wearwire.inference.cnn_gru import NUMPY, forward, voters
+from wearwire.inference.cnn_gru import NUMPY, SIGNAL_LAYERS, forward, voters
 
 WIDTHS = [(3, 6), (5, 4), (1, 1)]
 SHAPES = [(8,), (7,), (1,), (8, 3), (5, 2), (1, 4)]
 
 
-def random_networks(shape, rng):
-    drawn = [draw_weights(shape, *widths, classes=3, seed=0) for widths in WIDTHS * 2]
+def random_networks(shape, rng, signals=0):
+    drawn = [
+        draw_weights(shape, *widths, classes=3, seed=0, signals=signals) for widths in WIDTHS * 2
+    ]
     return [{k: rng.normal(size=w.shape).astype(np.float32) for k, w in n.items()} for n in drawn]
 
 
@@ -54,6 +56,27 @@ def test_numpy_predicts_what_torch_trains(shape):
     np.testing.assert_allclose(forward(NUMPY, stacked, x), expected, atol=1e-4)
 
 
+def test_raw_samples_pass_through_strided_convolutions_in_numpy_as_in_torch():
+    rng = np.random.default_rng(3)
+    networks = random_networks((8, 3), rng, signals=2)
+    x, signals = rng.normal(size=(2, 5, 8, 3)), 0.01 * rng.normal(size=(2, 5, 64, 2))
+    rows_last = np.moveaxis(x, 1, -1), None, np.moveaxis(signals, 1, -1)
+    logits = forward(NUMPY, stack_weights(networks), *rows_last)
+
+    for place, network in enumerate(networks):
+        group = place // len(WIDTHS)
+        maps = torch.tensor(signals[group]).mT
+        for name, width in SIGNAL_LAYERS.items():
+            kernel = torch.tensor(network.pop(name)).double().reshape(width, -1, 5)
+            bias = torch.tensor(network.pop(f"{name}_bias")).double().ravel()
+            maps = nn.functional.conv1d(maps, kernel, bias, stride=2, padding=2).relu()
+        layers = PlainNetwork(network).double()
+        maps = torch.cat([maps, layers.conv(torch.tensor(x[group]).mT).relu()], 1)
+        states = layers.gru(nn.functional.avg_pool1d(maps, 2).mT)[0]
+        expected = layers.readout(states[:, -1]).detach()
+        np.testing.assert_allclose(logits[place, 0].T, expected, atol=1e-8)
+
+
 def test_training_matches_cross_entropy_and_adam():
     rng = np.random.default_rng(2)
     X, codes, steps = rng.normal(size=(40, 6)), np.arange(40) % 3, 8
@@ -63,7 +86,7 @@ def test_training_matches_cross_entropy_and_adam():
     drawn = [draw_weights((6,), c.filters, c.hidden, 3, seed=0) for c in candidates]
     for network in drawn:
         network["readout"] += rng.normal(size=network["readout"].shape)
-    trained = train([drawn] * 2, folds, candidates, TrainingPlan(steps, 20, "cpu", 0), range(steps))
+    trained = train([drawn] * 2, folds, candidates, TrainingPlan(steps, 20, "cpu", 0))
 
     for fold, ends in zip(folds, trained, strict=True):
         for candidate, start, end in zip(candidates, drawn, ends, strict=True):

@@ -20,7 +20,7 @@ from wearwire.models.training import train
 FOLDER = Path(__file__).parent / "golden_files"
 NEWEST = FOLDER / f"version{VERSION}"
 SMALL = {
-    "bfo-cnn-gru": {"filters": 2, "hidden": 4, "epochs": 5},
+    "bfo-cnn-gru": {"filters": 2, "hidden": 4, "epochs": 5, "network_share": 0.5},
     "os-elm": {"n_hidden": 8},
     "deep-os-elm": {"n_hidden": (8, 6)},
     "ensvm": {"n_centres": 8},

@@ -12,10 +12,11 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from tests.models.samples import patients
+from wearwire.models import methods
 from wearwire.models.conversion import fit_and_convert, tree_cells
 from wearwire.models.inputs import fit_scaling
-from wearwire.models.methods import TrainingTask, boosting, logistic
-from wearwire.models.training import train
+from wearwire.models.methods import TrainingTask, boosting, fitting, logistic
+from wearwire.models.training import plan, train
 from wearwire.wire.errors import DataError, WearwireError
 
 
@@ -109,6 +110,18 @@ def test_logistic_takes_the_c_with_the_least_out_of_fold_loss():
     best = LogisticRegression(C=min(losses, key=losses.get)).fit(X, y)
     np.testing.assert_allclose(fitted.predictor(data.X), best.predict_proba(X), atol=2e-3)
     assert len(logistic.fit(TrainingTask(data, folds, budget=2)).history) == 2
+
+
+@pytest.mark.parametrize("method", ["logistic", "gradient-boosting"])
+def test_thinning_the_commonest_class_keeps_the_odds(method, monkeypatch):
+    monkeypatch.setattr(fitting, "MOST_OF_A_CLASS", 1_000)
+    data = patients(12_000)
+    data = data.take((data.y == 0) | (np.arange(12_000) % 20 == 0))
+    task = plan(data, method, settings={"max_leaf_nodes": 3} if "boost" in method else {})
+    predictor, held_out, _ = methods.fit(task)
+    assert "6,000 rows" in task.notes[-1]
+    for proba in (predictor(data.X), held_out):
+        assert proba[:, 1].mean() == pytest.approx(data.y.mean(), rel=0.15)
 
 
 def test_without_openmp_boosting_says_what_to_install(tmp_path, monkeypatch):

@@ -8,12 +8,7 @@ from numpy.typing import NDArray
 
 from wearwire.features.encoding import OneHot, Standardize
 from wearwire.features.inputs import Floats, Indices, Inputs
-from wearwire.features.window_features import (
-    SignalFeatures,
-    SubwindowFeatures,
-    WindowFeatures,
-    subwindow_features,
-)
+from wearwire.features.window_features import SignalFeatures, WindowFeatures
 from wearwire.features.windows import LEVELS, features_per_channel
 from wearwire.inference.steps import Chain, Step
 
@@ -42,22 +37,10 @@ def fit_scaling(inputs: Inputs, X: Floats, keep_missing: bool = False) -> Step:
     most = max(1_000, MAX_FIT_CELLS // int(np.prod(X.shape[1:])))
     if len(X) > most:
         X = X[np.sort(np.random.default_rng(0).choice(len(X), most, replace=False))]
-    center, scale = _robust_scale(encode(X))
+    center, scale = robust_scale(encode(X))
     numbers = len(center) - len(one_hot.codes)
     center[numbers:], scale[numbers:] = 0.0, 1.0
     return Chain([encode, Standardize(center, scale, keep_missing)])
-
-
-def fit_subwindows(inputs: Inputs, X: Floats) -> tuple[Step, tuple[int, int] | None]:
-    """A sequence before the scaled row, where there are signals, and its (steps, channels)."""
-    signals = np.flatnonzero(~_categorical(inputs))
-    if X.ndim == 2 or not len(signals):
-        return fit_scaling(inputs, X), None
-    sample = subwindow_features(X[:: 1 + X.size // MAX_FIT_CELLS], signals)
-    _, steps, channels = sample.shape
-    # One scale for all steps, or a steady signal would seem to change.
-    scale = Standardize(*_robust_scale(sample.reshape(-1, channels)))
-    return SubwindowFeatures(signals, scale, fit_scaling(inputs, X)), (steps, channels)
 
 
 def flat_sources(inputs: Inputs) -> Indices:
@@ -119,7 +102,7 @@ def _fit_one_hot(inputs: Inputs, X: Floats, keep_missing: bool) -> OneHot:
     return OneHot(np.array(columns, dtype=np.intp), np.array(codes, dtype=float), keep_missing)
 
 
-def _robust_scale(X: Floats) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def robust_scale(X: Floats) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Each column's median, and a spread that spikes do not move (a deviation, were it normal)."""
     with np.errstate(over="ignore", invalid="ignore"):
         low, center, high = np.nan_to_num(_quantiles(X, (0.25, 0.5, 0.75)))

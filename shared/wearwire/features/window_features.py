@@ -74,7 +74,10 @@ class SignalFeatures:
 
 @dataclass(frozen=True, eq=False)
 class SubwindowFeatures:
-    """The scaled `subwindow_features` laid flat, and then what `whole` makes of the window."""
+    """The scaled `subwindow_features` laid flat, and then what `whole` makes of the window.
+
+    It is the input of the CNN-GRUs in model files of version 1.
+    """
 
     signals: Indices
     scale: Callable[[Floats], Floats]
@@ -90,8 +93,7 @@ def subwindow_features(X: Floats, signals: Indices) -> Floats:
     """(n, subwindows, features): the mean, log power and bands of each signal in each subwindow.
 
     A rhythm is the same feature at any phase. So a network need not learn a filter bank from a
-    few subjects, and a row that SMOTE makes has powers between those of two real windows, where a
-    mix of the raw signals would cancel.
+    few subjects.
     """
     window = X.shape[1]
     length = max(window // SHORTER, 1)

@@ -13,7 +13,7 @@ from wearwire.estimators.folds import stratified_sample
 from wearwire.features.inputs import Floats, Indices, Inputs
 from wearwire.inference.steps import Blend, Chain, Select, Step, safe_log, softmax
 from wearwire.models import methods
-from wearwire.models.blend import fit_weights
+from wearwire.models.blend import evidence, fit_weights
 from wearwire.models.inputs import flat_categories, flattening, rhythm_columns
 from wearwire.models.methods import Fitted, TrainingTask
 from wearwire.models.methods.fitting import folds_needed
@@ -22,8 +22,6 @@ from wearwire.wire.errors import DataError
 BUDGET = 18
 # Rows that the members learn from, and rows on each side of an inner fold: (most rows, most cells).
 FIT_LIMIT, FOLD_LIMIT = (200_000, 10_000_000), (20_000, 1_000_000)
-# What one subject, or one stretch of a recording, is worth in independent rows.
-GROUP_WORTH = 20
 
 
 class Candidate(NamedTuple):
@@ -87,7 +85,7 @@ def fit(task: TrainingTask) -> Fitted:
     logs = safe_log(np.array([member.held_out for member in members]))
     scored = np.flatnonzero(~np.isnan(logs).any(axis=(0, 2)))
     logs = logs[:, scored]
-    weights = fit_weights(logs, flat.data.y[scored], _evidence(task, len(scored)))
+    weights = fit_weights(logs, flat.data.y[scored], evidence(task, len(scored)))
     held_out = np.full((len(X), len(task.data.classes)), np.nan)
     held_out[used[scored]] = softmax(np.tensordot(weights, logs, 1))
     history, kept = [member.history[0] for member in members], np.flatnonzero(weights)
@@ -150,12 +148,3 @@ def _fit_member(candidate: Candidate, task: TrainingTask, rhythm: Indices, budge
         "seconds": time.perf_counter() - started,
     }
     return Fitted(Chain([*front, predictor, calibration]), held_out, [trial])
-
-
-def _evidence(task: TrainingTask, rows: int) -> int:
-    """How many independent rows these out-of-fold rows are worth."""
-    subjects = task.data.subjects
-    if subjects is None and not task.data.inputs.overlap:
-        return rows
-    groups = max(len(task.folds), 0 if subjects is None else len(np.unique(subjects)))
-    return min(rows, GROUP_WORTH * groups)

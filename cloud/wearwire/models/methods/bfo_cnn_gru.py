@@ -92,6 +92,7 @@ def _fit_network(
     fitted = fit_tuned(replace(small, score_every_row=False), settings, Chain([]), model, tuning)
 
     held_out = np.full((len(data), classes), np.nan)
+    # `fit_tuned` has left the chosen settings on the model.
     networks = model.fold_predictors(X, y, sampled)
     for network, (_, test) in zip(networks, folds, strict=True):
         held_out[test] = apply_in_chunks(Chain([prepare, network]), data.X, test)

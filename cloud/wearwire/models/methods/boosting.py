@@ -12,7 +12,14 @@ from wearwire.inference.trees import BoostedTrees, Trees
 from wearwire.models.conversion import float32_thresholds, tree_cells
 from wearwire.models.inputs import fit_encoding
 from wearwire.models.methods import Fitted, TrainingTask
-from wearwire.models.methods.fitting import apply_in_chunks, check_settings, folds_needed, option, thin_commonest, within
+from wearwire.models.methods.fitting import (
+    apply_in_chunks,
+    check_settings,
+    folds_needed,
+    option,
+    thin_commonest,
+    within,
+)
 from wearwire.wire.errors import WearwireError
 
 try:
