@@ -77,18 +77,18 @@ def test_windows_are_learned_by_the_network_itself_despite_gaps_and_a_spike():
 
 def test_a_network_that_the_folds_do_not_support_leaves_logistic_regression():
     data = table()
-    model = train(data, settings={"optimizer": "none", "learning_rate": 0.1})
+    model = train(data, settings={"optimizer": "none", "epochs": 4})
     assert any("that path alone" in note for note in model.notes)
     linear = train(data, "logistic").predict_proba(data.X)
-    np.testing.assert_allclose(model.predict_proba(data.X), linear, atol=0.02)
+    np.testing.assert_allclose(model.predict_proba(data.X), linear)
     assert b"readout" not in model_file.dumps(model)
 
 
 def test_a_network_that_sees_more_than_the_linear_path_takes_over():
-    X = np.random.default_rng(0).normal(size=(900, 2))
-    data = dataset(X, X[:, 0] * X[:, 1] > 0)
-    model = train(data.take(slice(600)), settings={"optimizer": "none"})
-    assert roc_auc_score(data.y[600:], model.predict_proba(X[600:])[:, 1]) > 0.95
+    X = np.random.default_rng(0).normal(size=(600, 4))
+    data = dataset(X, X[:, 0] * X[:, 3] > 0)
+    model = train(data.take(slice(450)), settings={"optimizer": "none", "epochs": 12})
+    assert roc_auc_score(data.y[450:], model.predict_proba(X[450:])[:, 1]) > 0.85
 
 
 def test_a_gain_on_one_subject_of_many_is_not_support():

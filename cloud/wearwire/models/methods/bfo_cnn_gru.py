@@ -69,7 +69,7 @@ def fit(task: TrainingTask) -> Fitted:
     if not signals:
         model.set_params(**given or _best(linear))
     network = _fit_network(task, settings, prepare, model)
-    return _combine(task, [calibrated(path, data.y) for path in (linear, network)], share, model)
+    return _combine(task, linear, network, share, model)
 
 
 def _fit_network(
@@ -107,10 +107,16 @@ def _fit_network(
 
 
 def _combine(
-    task: TrainingTask, paths: list[Fitted], share: float | None, model: CNNGRUClassifier
+    task: TrainingTask,
+    linear: Fitted,
+    network: Fitted,
+    share: float | None,
+    model: CNNGRUClassifier,
 ) -> Fitted:
     """The linear path and the network. A path with no share is left out of the model."""
-    data, logs = task.data, safe_log(np.array([path.held_out for path in paths]))
+    data = task.data
+    paths = [calibrated(path, data.y) for path in (linear, network)]
+    logs = safe_log(np.array([path.held_out for path in paths]))
     scored = ~np.isnan(logs).any(axis=(0, 2))
     if share is None and model.signals:
         share = fit_weights(logs[:, scored], data.y[scored], evidence(task, scored.sum()))[1]
@@ -122,10 +128,11 @@ def _combine(
         if share
         else "The network adds nothing to the linear path, so the model is that path alone."
     )
-    weights = np.array([1 - share, share], dtype=float)
-    kept = np.flatnonzero(weights)
-    predictor = Blend([paths[place].predictor for place in kept], weights[kept])
-    return Fitted(predictor, softmax(np.tensordot(weights, logs, 1)), paths[1].history)
+    if share in (0, 1):
+        return (network if share else linear)._replace(history=network.history)
+    weights = np.array([1 - share, share])
+    predictor = Blend([path.predictor for path in paths], weights)
+    return Fitted(predictor, softmax(np.tensordot(weights, logs, 1)), network.history)
 
 
 def _best(fitted: Fitted) -> dict[str, Any]:
