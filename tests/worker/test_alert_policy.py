@@ -19,23 +19,24 @@ BEDS, ROWS = 8, 600
 
 
 def bed(number):
-    """Two beds in three have episodes, in which a noisy pulse is a little higher."""
+    """Two beds in three have episodes, and a noisy pulse is a little higher from 20 s before."""
     rng = np.random.default_rng(number)
     ill = ((np.arange(ROWS) + rng.integers(150)) % 150 >= 110) & (number % 3 > 0)
-    pulse = (rng.normal(70, 12, ROWS) + 11 * ill).round(1)
-    return Batch(SCHEMA, (np.arange(ROWS), pulse, np.full(ROWS, 97.0), ill.astype(np.int32)))
+    pulse = (rng.normal(70, 12, ROWS) + 11 * (ill | np.roll(ill, -20))).round(1)
+    labels = np.where(np.arange(ROWS) // 20 == 10, -1, ill).astype(np.int32)
+    return Batch(SCHEMA, (np.arange(ROWS), pulse, np.full(ROWS, 97.0), labels))
 
 
-@pytest.fixture(scope="module")
-def held_out(tmp_path_factory):
+def evaluated(folder, **read_as):
     rows = Batch.concat([bed(number) for number in range(BEDS)])
     columns = (Column("bed", Kind.INTEGER, Role.SUBJECT), *SCHEMA.columns)
     beds = np.arange(BEDS).repeat(ROWS)
-    data = Dataset.of(Batch(replace(SCHEMA, columns=columns), (beds, *rows.arrays)))
-    compared = cross_validate(data, holdout(data, 0.5, 0), [MethodSpec("logistic")])
-    path = tmp_path_factory.mktemp("model") / "ward.wearwire"
-    model_file.save(compared.results["logistic"].models[0], path)
-    return path, np.unique(beds[data.rows[compared.rows]]), measure_alerts(compared, 0)["logistic"]
+    rows = Batch(replace(SCHEMA, columns=columns, read_as=read_as), (beds, *rows.arrays))
+    data = Dataset.of(rows)
+    compared = cross_validate(data, holdout(data, 0.5, 0), [MethodSpec("logistic", 1)])
+    model_file.save(compared.results["logistic"].models[0], path := folder / "ward.wearwire")
+    report = measure_alerts(compared, 0, [rows])["logistic"]
+    return path, np.unique(beds[data.rows[compared.rows]]), report
 
 
 def serve(rig, beds, crash=False):
@@ -50,26 +51,28 @@ def serve(rig, beds, crash=False):
             {"device": f"bed-{n}", "epoch": 7, "seq": t // 97, "row": t % 97, "label": name}
             for n in beds
             for t, name in enumerate(bed(n).texts("state").tolist())
+            if name
         )
     )
     return rig.status()["episodes"]
 
 
-def test_live_alerts_equal_those_that_evaluate_counts(start, held_out):
-    path, beds, report = held_out
+@pytest.mark.parametrize("read_as", [{}, {"window": "8s"}, {"horizon": "20s"}], ids=str)
+def test_live_alerts_equal_those_that_evaluate_counts(start, tmp_path, read_as):
+    path, beds, report = evaluated(tmp_path, **read_as)
     rig = start(model=path)
     assert serve(rig, beds, crash=True) == pytest.approx(report.figures)
     alerts = rig.table("alerts")
     numbers = np.array([int(name[4:]) for name in alerts["subject"]])
     assert sorted(numbers * ROWS + alerts["time"]) == sorted(report.raised)
     assert report.figures["caught"] > 4
-    assert report.policies[0].smoothing + report.policies[0].onset
+    assert report.figures["horizon_seconds"] == (20 if "horizon" in read_as else None)
     policy = rig.status()["cohorts"][0]["alert_policy"]
     assert policy.items() >= vars(report.policies[0]).items()
 
 
-def test_a_worker_takes_a_budget_as_the_curve_says(start, held_out):
-    path, beds, report = held_out
+def test_a_worker_takes_a_budget_as_the_curve_says(start, tmp_path):
+    path, beds, report = evaluated(tmp_path)
     point = report.curve[0]
     found = serve(start(model=path, false_alerts=point["budget"]), beds)
     assert found["false_alerts"] < report.figures["false_alerts"]

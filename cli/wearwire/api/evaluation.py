@@ -198,7 +198,7 @@ def evaluate(
         def measure(explained: list[str]) -> Summary:
             rest: dict[str, Any] = {"jobs": jobs, "explained": explained, "progress": progress}
             compared = cv.cross_validate(examples, split, specs, seed, **rest)
-            alerts = measure_alerts(compared, seed) if whole else {}
+            alerts = measure_alerts(compared, seed, [rows]) if whole else {}
             return Summary.of(compared, seed, groups, alerts)
 
         summary = measure(studied if importance else [])

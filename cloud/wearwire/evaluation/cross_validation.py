@@ -135,6 +135,7 @@ def cross_validate(
             is_score=spec.score is not None,
             models=[fold.model for fold in folds],
             sensitivity=spec.sensitivity,
+            score_values=spec.score and spec.score.values,
         )
     units, resampled = _units(data, split, rows)
     trained = [len(training) for training, _ in split.folds]

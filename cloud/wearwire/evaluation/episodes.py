@@ -1,6 +1,6 @@
-"""Held-out subjects replayed through each fold's alert policy, as a worker would serve them."""
+"""The alerts of held-out subjects: their figures, intervals, and the curve over budgets."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,11 +8,13 @@ from scipy.special import betaincinv, gammaincinv
 
 from wearwire.evaluation.bootstrap import Bootstrap, BootstrapScores, Estimate
 from wearwire.evaluation.metrics import Floats, Index
+from wearwire.evaluation.replay import Replay, replay
 from wearwire.evaluation.result_tables import Cell, ResultTable
 from wearwire.evaluation.results import Comparison, MethodResult
 from wearwire.inference.alerts import AlertPolicy, untuned_policy
-from wearwire.models.alert_choice import episodes_of, takes_a_budget
-from wearwire.models.episodes import RATIOS, Alerts, Episodes, ratios
+from wearwire.models.alert_choice import takes_a_budget
+from wearwire.models.episodes import RATIOS, ratios
+from wearwire.wire.batch import Batch
 
 # The budgets on the curve, in each power of ten.
 BUDGET_STEPS = (1, 2, 5)
@@ -47,48 +49,24 @@ class AlertReport(NamedTuple):
         }
 
 
-class Replay(NamedTuple):
-    """For each row of the episodes' timeline: its fold, bootstrap unit, time and row of data."""
+def measure_alerts(
+    comparison: Comparison, seed: int, source: Iterable[Batch] = ()
+) -> dict[str, AlertReport]:
+    """Each method's report, or none unless the folds held out readings over time.
 
-    episodes: Episodes
-    folds: Index
-    units: Index
-    seconds: Floats
-    rows: Index
-
-    def alerts(self, risks: Floats, policies: Sequence[AlertPolicy]) -> Alerts:
-        """Each fold's subjects go through that fold's policy."""
-        timeline, rows, raised = self.episodes.timeline, [], []
-        for fold, policy in enumerate(policies):
-            own = np.flatnonzero(self.folds == fold)
-            changes = policy.run(self.seconds[own], risks[own], timeline.subject[own])
-            rows.append(own[changes.rows])
-            raised.append(changes.raised)
-        order = np.argsort(joined := np.concatenate(rows))
-        return Alerts.of(timeline, joined[order], np.concatenate(raised)[order])
-
-
-def measure_alerts(comparison: Comparison, seed: int) -> dict[str, AlertReport]:
-    """Each method's report, or none unless the folds held out readings over time."""
-    data, folds = comparison.data, comparison.fold
-    if folds is None or data.seconds is None or not takes_a_budget(data):
+    `source` is as for `replay`.
+    """
+    if comparison.fold is None or not takes_a_budget(comparison.data):
         return {}
-    episodes, order = episodes_of(data, comparison.rows, folds)
-    rows = comparison.rows[order]
-    replay = Replay(
-        episodes, folds[order], comparison.units[order], data.seconds[rows], data.rows[rows]
-    )
-    bootstrap = Bootstrap(replay.units, seed)
-    return {
-        name: _report(replay, result, result.predictions.proba[order, data.positive], bootstrap)
-        for name, result in comparison.results.items()
-    }
+    replayed = replay(comparison, source)
+    bootstrap, results = Bootstrap(replayed.units, seed), comparison.results
+    return {name: _report(replayed, name, result, bootstrap) for name, result in results.items()}
 
 
 def _report(
-    replay: Replay, result: MethodResult, risks: Floats, bootstrap: Bootstrap
+    replayed: Replay, method: str, result: MethodResult, bootstrap: Bootstrap
 ) -> AlertReport:
-    episodes, models = replay.episodes, result.models
+    episodes, models = replayed.episodes, result.models
 
     def policies(budget: float | None) -> list[AlertPolicy]:
         chosen = []
@@ -99,7 +77,7 @@ def _report(
             chosen.append(policy)
         return chosen
 
-    alerts = replay.alerts(risks, own := policies(None))
+    alerts = replayed.alerts(method, own := policies(None))
     figures, outcome = episodes.measure(alerts), episodes.judge(alerts)
     sums = episodes.counts(alerts, outcome, bootstrap.units)
     draws = ratios({name: bootstrap.weights @ each for name, each in sums.items()})
@@ -118,9 +96,9 @@ def _report(
     curve, before = [], None
     for budget in _budgets([o.false_alerts_an_hour for m in models for o in m.alert_options]):
         if (chosen := policies(budget)) != before:
-            point = episodes.measure(replay.alerts(risks, before := chosen))
+            point = episodes.measure(replayed.alerts(method, before := chosen))
             curve.append({"budget": budget} | {name: point[name] for name in draws})
-    return AlertReport(figures, estimates, curve, own, replay.rows[alerts.raised])
+    return AlertReport(figures, estimates, curve, own, replayed.rows[alerts.raised])
 
 
 def _widened(estimate: Estimate, count: float, total: float, unit: str) -> Estimate:

@@ -11,7 +11,8 @@ from wearwire.wire.errors import DataError
 @dataclass(frozen=True)
 class MethodResult:
     """One method. `thresholds`, `losses` (its search's), `importance` and `models` have an entry
-    a fold. `sensitivity` is what the thresholds were set for, if anything.
+    a fold. `sensitivity` is what the thresholds were set for, if anything. A score's models read
+    its `score_values`, one for each row of the data.
     """
 
     predictions: Predictions
@@ -23,6 +24,7 @@ class MethodResult:
     is_score: bool = False
     models: list[Model] = field(default_factory=list)
     sensitivity: float | None = None
+    score_values: Floats | None = None
 
 
 @dataclass(frozen=True)

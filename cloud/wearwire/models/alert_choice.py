@@ -11,18 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wearwire.features.inputs import Floats, Indices
+from wearwire.features.inputs import Floats
 from wearwire.inference.alerts import (
     AlertOption,
     AlertPolicy,
     Mask,
     Runs,
-    Timeline,
-    first_rows,
     within,
 )
 from wearwire.models.dataset import Dataset
-from wearwire.models.episodes import Alerts, Episodes
+from wearwire.models.episodes import Alerts, Episodes, timeline_of
 from wearwire.models.leaks import in_runs, neighbour_correlation
 from wearwire.models.methods import TrainingTask
 from wearwire.wire.errors import DataError
@@ -67,7 +65,7 @@ def has_timeline(data: Dataset) -> bool:
     """Whether examples follow each other in time, or else each is a case of its own."""
     if data.positive is None:
         return False
-    if data.inputs.window:
+    if data.inputs.overlap or data.inputs.horizon:
         return True
     if data.seconds is None:
         return bool(neighbour_correlation(data.X, data.y))
@@ -78,18 +76,6 @@ def has_timeline(data: Dataset) -> bool:
     usual = np.median(steps)
     steady = np.mean(np.abs(steps - usual) < usual / 4) > 0.5
     return bool(steady or (usual > 0 and in_runs(data.y)))
-
-
-def episodes_of(data: Dataset, rows: Indices, parts: Indices) -> tuple[Episodes, Indices]:
-    """The episodes among these examples, and where each row of their timeline is in `rows`.
-
-    Each subject has a timeline of its own in each of `parts`, such as folds.
-    """
-    subjects = parts if data.subjects is None else data.subjects[rows] * (parts.max() + 1) + parts
-    order = np.argsort(subjects, kind="stable")
-    seconds = None if data.seconds is None else data.seconds[rows[order]]
-    timeline = Timeline(len(rows), seconds, first_rows(subjects[order]))
-    return Episodes(timeline, (data.y[rows[order]] == data.positive).astype(int)), order
 
 
 def takes_a_budget(data: Dataset) -> bool:
@@ -117,11 +103,15 @@ def choose(task: TrainingTask, scored: Mask, risks: Floats, threshold: float) ->
     folds = np.zeros(len(data), np.intp)
     for fold, (_, test) in enumerate(task.folds):
         folds[test] = fold
-    episodes, order = episodes_of(data, rows, folds[rows])
+    subjects, seconds = (None if a is None else a[rows] for a in (data.subjects, data.seconds))
+    timeline, order = timeline_of(subjects, folds[rows], seconds)
+    ill = data.y[rows[order]] == data.positive
+    # With a horizon the positive examples are already the time in which a warning counts.
+    episodes = Episodes(timeline, ill.astype(int), 0.0 if data.inputs.horizon else None)
     if not episodes.step:
         return Choice(None)
     hours = float(episodes.watched.sum()) / 3600
-    trials = list(_trials(episodes, risks[order], data.y[rows[order]] == data.positive, timed))
+    trials = list(_trials(episodes, risks[order], ill, timed))
     options = {AlertOption(t.policy, t.caught, t.false_alerts / hours): t for t in _front(trials)}
     if task.false_alerts is None:
         # Silence would be the cheapest policy for a weak model, and would pass for calm.
@@ -148,8 +138,7 @@ def _trials(episodes: Episodes, risks: Floats, ill: Mask, timed: bool) -> Iterat
             for onset, hold in product(durations(ONSETS), durations(HOLDS)):
                 alerts = Alerts.of(timeline, *runs.changes(onset, hold))
                 delays, false, repeated = episodes.judge(alerts)
-                # With a horizon, an alert is on time only if it gives that much warning.
-                late = (delays[~np.isnan(delays)] + (episodes.horizon or 0)) / episodes.early
+                late = delays[~np.isnan(delays)] / length
                 worth = (1 - DELAY_COST * late.clip(0, 1)).sum() / len(episodes)
                 under_alert = (quiet[alerts.ended] - quiet[alerts.raised]).sum() / max(quiet[-1], 1)
                 yield Trial(

@@ -35,6 +35,7 @@ class Dataset:
     `subjects` and `runs` are whole-number codes. `read_as` is what a model of these examples
     remembers of how they were read. With a horizon, `known` holds the row whose label settled each
     target, and `known_after` the seconds until then: for a positive one, until its episode began.
+    `left_out` counts the examples that a worker would score too, but that are not among these.
     """
 
     inputs: Inputs
@@ -50,6 +51,7 @@ class Dataset:
     read_as: dict[str, Any] = field(default_factory=dict)
     known: Indices | None = None
     known_after: Floats | None = None
+    left_out: int = 0
 
     @classmethod
     def of(
@@ -90,7 +92,7 @@ class Dataset:
         cls, read: Callable[[], Iterable[Batch]], sample: Batch, inputs: Inputs, keep_stride: bool
     ) -> Self:
         schema, options = sample.schema, sample.schema.read_as
-        (y, classes, positive), notes, trained = _labels(sample), subject_notes(schema), inputs
+        (y, classes, positive), notes, trained = labels_of(sample), subject_notes(schema), inputs
         if inputs.horizon and positive is None:
             raise DataError("--horizon needs episodes: name their class with --positive")
         if sparse := inputs.window and not inputs.events and _sparse(y >= 0, inputs.stride):
@@ -120,6 +122,7 @@ class Dataset:
         rules = _missing_codes(inputs.names, options.get("missing", ()))[0]
         read_as = {**roles, "time_unit": options.get("time_unit"), "missing": rules}
         rest: dict[str, Any] = {"notes": tuple(notes), "read_as": read_as, **found}
+        rest["left_out"] = counts["examples"] - len(X)
         return cls(inputs, X, classes=classes, positive=positive, **rest)
 
     def __len__(self) -> int:
@@ -137,7 +140,7 @@ def by_subject(batch: Batch) -> Batch:
     schema = batch.schema
     if schema.named(Role.SUBJECT) or not schema.named(Role.LABEL) or IMPLIED in schema.read_as:
         return batch
-    name = implied_subject(batch, _labels(batch)[0])
+    name = implied_subject(batch, labels_of(batch)[0])
     columns = tuple(replace(c, role=Role.SUBJECT) if c.name == name else c for c in schema.columns)
     schema = replace(schema, columns=columns, read_as={**schema.read_as, IMPLIED: name})
     batch = Batch(schema, batch.arrays)
@@ -188,7 +191,7 @@ def _labelled_examples(
     """A `Dataset`'s arrays other than `X`, and how many labelled rows and examples there are."""
     extractor, parts, counts = Extractor(inputs), [], Counter[str]()
     for batch in batches:
-        (y, _, positive), first, seconds = _labels(batch), extractor.seen, batch.seconds()
+        (y, _, positive), first, seconds = labels_of(batch), extractor.seen, batch.seconds()
         rows, found = extractor.skip(batch) - first, {}
         counts.update(labelled=np.count_nonzero(y >= 0), examples=len(rows))
         if inputs.horizon:
@@ -224,7 +227,7 @@ def _check_some(schema: Schema, inputs: Inputs, y: Indices, counts: Counter[str]
         )
 
 
-def _labels(batch: Batch) -> tuple[Indices, tuple[str, ...], int | None]:
+def labels_of(batch: Batch) -> tuple[Indices, tuple[str, ...], int | None]:
     """Each row's class (-1 without a label), the classes, and the positive one."""
     schema = batch.schema
     if (label := schema.named(Role.LABEL)) is None:

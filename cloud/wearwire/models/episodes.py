@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wearwire.features.inputs import Floats, Indices
-from wearwire.inference.alerts import TICKS_A_SECOND, Mask, Timeline
+from wearwire.inference.alerts import TICKS_A_SECOND, Mask, Timeline, first_rows
 
 # A longer pause, in usual steps, is time that was not watched. No episode spans one.
 GAP_STEPS = 10
@@ -140,6 +140,16 @@ class Episodes:
             "early_seconds": self.early,
             "horizon_seconds": self.horizon,
         }
+
+
+def timeline_of(
+    subjects: Indices | None, folds: Indices, seconds: Floats | None
+) -> tuple[Timeline, Indices]:
+    """A timeline for each subject in each fold, and where each of its rows is in these arrays."""
+    keys = folds if subjects is None else subjects.astype(np.intp) * (folds.max() + 1) + folds
+    order = np.argsort(keys, kind="stable")
+    times = None if seconds is None else seconds[order]
+    return Timeline(len(order), times, first_rows(keys[order])), order
 
 
 def ratios(sums: dict[str, Floats]) -> dict[str, Floats]:

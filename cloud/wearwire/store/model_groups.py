@@ -20,7 +20,8 @@ class GroupRow:
     """`fixed` says that a positive class was declared; otherwise classes are added as they come.
 
     `since_frame` is the first frame whose labels the sums cover. `strays` counts the labels that
-    are of no class. `alert_policy` has the fields of the policy in use, but for its threshold.
+    are of no class. `alert_policy` has the fields of the policy in use, less its threshold,
+    and the model's `horizon` in seconds.
     """
 
     id: int

@@ -93,7 +93,8 @@ def _policy(recorded: Recorded, scored: Scored, settings: Settings) -> AlertPoli
 
 def _record_policy(db: Connection, recorded: Recorded, policy: AlertPolicy) -> None:
     """For `status` and the dashboard. A threshold that keeps moving is saved with checkpoints."""
-    group, shape = recorded.group, asdict(policy)
+    group, horizon = recorded.group, recorded.group.learner.feature_map.inputs.horizon
+    shape = asdict(policy) | {"horizon": horizon and horizon.seconds}
     del shape["threshold"]
     if shape != group.row.alert_policy:
         saved = {"alert_policy": shape, "alert_threshold": policy.threshold}
