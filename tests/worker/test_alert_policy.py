@@ -73,9 +73,9 @@ def test_live_alerts_equal_those_that_evaluate_counts(start, tmp_path, read_as):
 
 def test_a_worker_takes_a_budget_as_the_curve_says(start, tmp_path):
     path, beds, report = evaluated(tmp_path)
-    point = report.curve[0]
+    point = max(report.curve, key=lambda point: point["share_under_alert"])
     found = serve(start(model=path, false_alerts=point["budget"]), beds)
-    assert found["false_alerts"] < report.figures["false_alerts"]
+    assert found["share_under_alert"] != report.figures["share_under_alert"]
     shared = point.keys() - {"budget"}
     assert {key: found[key] for key in shared} == pytest.approx({key: point[key] for key in shared})
 

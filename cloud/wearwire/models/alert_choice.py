@@ -65,7 +65,7 @@ def has_timeline(data: Dataset) -> bool:
     """Whether examples follow each other in time, or else each is a case of its own."""
     if data.positive is None:
         return False
-    if data.inputs.overlap or data.inputs.horizon:
+    if data.inputs.window or data.inputs.horizon:
         return True
     if data.seconds is None:
         return bool(neighbour_correlation(data.X, data.y))
