@@ -11,7 +11,7 @@ from tests.support import invoke, invoke_json, real_data
 from tests.wire.recordings import cut, ecg
 from tests.wire.samples import batch_of, batches, signals
 from wearwire.replay.sweep import Stream, sample, sweep, wire_bytes
-from wearwire.replay.sweep_codecs import Codec, Compressor, codecs
+from wearwire.replay.sweep_codecs import CodecChain, Compressor, codecs
 from wearwire.wire import topics
 from wearwire.wire.csv_size import to_csv
 from wearwire.wire.errors import WearwireError
@@ -60,7 +60,7 @@ def test_every_format_makes_its_round_trip_on_any_batch(batch):
 def test_a_codec_that_loses_anything_gives_no_figure():
     csv = CODECS["csv"].format
     rounding = replace(csv, write=lambda b, seq: [to_csv(batch_of(x=b["x"].round()))])
-    for lossy in (Codec(rounding), Codec(csv, Compressor(lambda text: text[1:], bytes))):
+    for lossy in (CodecChain(rounding), CodecChain(csv, Compressor(lambda text: text[1:], bytes))):
         stream = Stream(batch_of(x=np.array([0.5, 1.25])))
         stream.codecs["lossy"] = lossy
         with pytest.raises(WearwireError, match="did not return"):

@@ -25,7 +25,7 @@ _AT_ONCE = 200
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30
 
 
-class Outbox(ABC):
+class AlertOutbox(ABC):
     """One channel's unsent alerts. `wake` is set by new alerts, and once a second."""
 
     channel: alerts.Channel
@@ -67,7 +67,7 @@ class Outbox(ABC):
                 alerts.mark_sent(db, self.channel, ids)
 
 
-class BrokerOutbox(Outbox):
+class BrokerOutbox(AlertOutbox):
     channel = "published"
 
     def __init__(self, worker: Worker, link: Link) -> None:
@@ -81,7 +81,7 @@ class BrokerOutbox(Outbox):
         return all(confirmed)
 
 
-class WebhookOutbox(Outbox):
+class WebhookOutbox(AlertOutbox):
     """An alert that the webhook refuses is put off by itself, and the next one goes."""
 
     channel = "posted"

@@ -15,7 +15,7 @@ from wearwire.wire.errors import WearwireError
 from wearwire.wire.fragments import Reassembler
 from wearwire.worker.inbox import STEP_MESSAGES, Inbox
 from wearwire.worker.ingest import Message
-from wearwire.worker.outbox import BrokerOutbox, Outbox, WebhookOutbox
+from wearwire.worker.outbox import AlertOutbox, BrokerOutbox, WebhookOutbox
 from wearwire.worker.schedule import Schedule
 from wearwire.worker.worker import Worker
 
@@ -33,7 +33,7 @@ class Service:
         self._link = Link(
             endpoint, f"worker-{secrets.token_hex(4)}", self._receive, self._connected
         )
-        self._outboxes: list[Outbox] = [BrokerOutbox(worker, self._link)]
+        self._outboxes: list[AlertOutbox] = [BrokerOutbox(worker, self._link)]
         if url := worker.settings.webhook:
             self._outboxes.append(WebhookOutbox(worker, url))
         self._arrived, self._reassembler = asyncio.Event(), Reassembler()

@@ -59,12 +59,12 @@ class SweepCodec:
 
 
 @dataclass(frozen=True)
-class Codec:
+class CodecChain:
     format: SweepCodec
     compressor: Compressor = Compressor(bytes, bytes)
 
 
-def codecs(data: Batch, exact: Batch | None = None) -> dict[str, Codec]:
+def codecs(data: Batch, exact: Batch | None = None) -> dict[str, CodecChain]:
     """By name, those that can take these rows. `exact` is the rows before they were rounded.
 
     The peers have their strongest usual settings.
@@ -72,9 +72,9 @@ def codecs(data: Batch, exact: Batch | None = None) -> dict[str, Codec]:
     found = {}
     for codec in frame.Codec:
         name, ours = OURS if codec is frame.Codec.AUTO else codec.value, Frames(data, codec)
-        found[name] = Codec(SweepCodec(name, ours.write, ours.read, learn=ours.learn))
+        found[name] = CodecChain(SweepCodec(name, ours.write, ours.read, learn=ours.learn))
     binary = FixedWidth(data)
-    found[BINARY] = Codec(SweepCodec(BINARY, binary.write, binary.read))
+    found[BINARY] = CodecChain(SweepCodec(BINARY, binary.write, binary.read))
     # One compressor serves every batch, since making one costs more than a short batch does.
     packer = zstd.ZstdCompressor(level=19)
     compressors = {
@@ -86,10 +86,10 @@ def codecs(data: Batch, exact: Batch | None = None) -> dict[str, Codec]:
         SweepCodec("csv", _write_csv, _read_csv),
         SweepCodec("json", _write_json, _read_json),
     ):
-        found[text.name] = Codec(text)
-        found |= {f"{name}-{text.name}": Codec(text, it) for name, it in compressors.items()}
+        found[text.name] = CodecChain(text)
+        found |= {f"{name}-{text.name}": CodecChain(text, it) for name, it in compressors.items()}
     peers = (peer for peer in _numeric_peers(data, exact) if find_spec(OPTIONAL[peer.name]))
-    return found | {peer.name: Codec(peer) for peer in peers}
+    return found | {peer.name: CodecChain(peer) for peer in peers}
 
 
 def _numeric_peers(data: Batch, exact: Batch | None) -> Iterator[SweepCodec]:

@@ -77,14 +77,14 @@ class Learned:
         return new if saving * rows_ahead > len(frame.encode_schema(new)) else self.schema
 
 
-class Stream(NamedTuple):
+class EncodedStream(NamedTuple):
     """One device's frames, and by digest the schemas that they name, each of which is sent once."""
 
     frames: list[bytes]
     schemas: dict[bytes, Schema]
 
 
-def encode_stream(batches: Iterable[Batch], codec: Codec = Codec.AUTO) -> Stream:
+def encode_stream(batches: Iterable[Batch], codec: Codec = Codec.AUTO) -> EncodedStream:
     """The frames that a device with a new spool would make of these batches, under epoch 0."""
     learned, position, coded = Learned(), 0, []
     for batch in batches:
@@ -95,7 +95,7 @@ def encode_stream(batches: Iterable[Batch], codec: Codec = Codec.AUTO) -> Stream
     frames = frame.encode_many(coded, [(0, seq) for seq in range(len(coded))], codec)
     known = {s.digest: s for b in coded for s in (b.schema, b.schema.without_codebook)}
     named = (frame.read_header(each, verify=False).digest for each in frames)
-    return Stream(frames, {digest: known[digest] for digest in named})
+    return EncodedStream(frames, {digest: known[digest] for digest in named})
 
 
 def _next_fit(position: int) -> int:

@@ -11,7 +11,7 @@ Claims = tuple[float | None, ...]
 
 
 @dataclass(frozen=True)
-class Entry:
+class TableEntry:
     """One model in a paper's table. Claims follow the order of the paper's `measures`."""
 
     title: str
@@ -29,20 +29,20 @@ class Paper:
     citation: str
     protocol: Protocol
     measures: tuple[str, ...]
-    experiments: list[tuple[PaperData, list[Entry]]]
+    experiments: list[tuple[PaperData, list[TableEntry]]]
     sizes: dict[str, tuple[int, int]] = field(default_factory=dict)
     balanced: dict[str, int] = field(default_factory=dict)
 
 
-LOGISTIC = Entry("logistic regression", MethodSpec("logistic"))
+LOGISTIC = TableEntry("logistic regression", MethodSpec("logistic"))
 
 
-def _cnn_gru(*claims: Claims) -> list[Entry]:
+def _cnn_gru(*claims: Claims) -> list[TableEntry]:
     """The four-way ablation. The paper calls SMOTE class imbalance handling, CIH."""
     titles = ("CNN-GRU", "CNN-GRU-CIH", "BFO-CNN-GRU", "BFO-CNN-GRU-CIH")
     switches = [(optimizer, smote) for optimizer in ("none", "bfo") for smote in (False, True)]
     return [
-        Entry(
+        TableEntry(
             title,
             MethodSpec("bfo-cnn-gru", None, {"optimizer": tuner, "smote": smote}),
             own,
@@ -105,17 +105,19 @@ SOS_KELM = Paper(
         (
             sources.MEXICO,
             [
-                Entry("neural network", MethodSpec("mlp"), (89.73, None, 92.93, 83.58)),
-                Entry("SVM", MethodSpec("svm"), (92.80, None, 93.20, 76.76)),
-                Entry("decision tree", MethodSpec("decision-tree"), (93.01, None, 89.23, 92.42)),
-                Entry("naive Bayes", MethodSpec("naive-bayes"), (93.22, None, 84.28, 93.16)),
-                Entry(
+                TableEntry("neural network", MethodSpec("mlp"), (89.73, None, 92.93, 83.58)),
+                TableEntry("SVM", MethodSpec("svm"), (92.80, None, 93.20, 76.76)),
+                TableEntry(
+                    "decision tree", MethodSpec("decision-tree"), (93.01, None, 89.23, 92.42)
+                ),
+                TableEntry("naive Bayes", MethodSpec("naive-bayes"), (93.22, None, 84.28, 93.16)),
+                TableEntry(
                     "SOS-KELM",
                     MethodSpec("sos-kelm"),
                     (93.60, 93.95, 93.33, 93.88, 93.64),
                     (92.10, 92.64, 91.39, 92.80, 92.01),
                 ),
-                Entry(LOGISTIC.title, LOGISTIC.spec, (93.16, None, 86.31, 87.16)),
+                TableEntry(LOGISTIC.title, LOGISTIC.spec, (93.16, None, 86.31, 87.16)),
             ],
         )
     ],
@@ -135,17 +137,17 @@ MRMR_MCS_SVM = Paper(
         (
             sources.EINSTEIN,
             [
-                Entry(
+                TableEntry(
                     "SVM",
                     MethodSpec("mrmr-mcs-svm", None, {"optimizer": "none", "mrmr": False}),
                     (80.42, 80.42, 85.52, 90.31, 94.45),
                 ),
-                Entry(
+                TableEntry(
                     "mRMR-SVM",
                     MethodSpec("mrmr-mcs-svm", None, {"optimizer": "none"}),
                     (85.67, 85.67, 87.59, 94.21, 95.11),
                 ),
-                Entry(
+                TableEntry(
                     "mRMR-MCS-SVM", MethodSpec("mrmr-mcs-svm"), (96.73, 96.73, 97.15, 96.15, 98.50)
                 ),
                 LOGISTIC,
@@ -170,7 +172,7 @@ DEEP_OS_ELM = Paper(
         (
             sources.ISRAEL,
             [
-                Entry(
+                TableEntry(
                     "deep OS-ELM",
                     MethodSpec("deep-os-elm"),
                     (98.18, 1.82, 97.67, 98.51, 1.49, 1.49, 2.33),
@@ -183,11 +185,11 @@ DEEP_OS_ELM = Paper(
 )
 
 
-def _ensvm(forest: Claims = (), linear: Claims = (), ensemble: Claims = ()) -> list[Entry]:
+def _ensvm(forest: Claims = (), linear: Claims = (), ensemble: Claims = ()) -> list[TableEntry]:
     return [
-        Entry("random forest", MethodSpec("random-forest"), forest),
-        Entry("linear SVM", MethodSpec("linear-svm"), linear),
-        Entry("ENSVM", MethodSpec("ensvm"), ensemble),
+        TableEntry("random forest", MethodSpec("random-forest"), forest),
+        TableEntry("linear SVM", MethodSpec("linear-svm"), linear),
+        TableEntry("ENSVM", MethodSpec("ensvm"), ensemble),
         LOGISTIC,
     ]
 

@@ -16,7 +16,7 @@ from wearwire.wire.packing.codes import Integers
 from wearwire.wire.schema import Column, Kind, Role, Schema
 from wearwire.wire.signals import fitting, golomb, grid
 from wearwire.wire.signals.grid import Grid
-from wearwire.wire.signals.predictor import MAX_STEP, Inputs, Predictor, Trace
+from wearwire.wire.signals.predictor import MAX_STEP, Predictor, Regressors, Trace
 
 MISSING_CELL = {
     Kind.NUMBER: 0x7FF8 << 48,
@@ -112,7 +112,7 @@ def learn_entry(
     runs = int(np.count_nonzero(np.diff(steps)))
     if runs <= FEW_RUNS or column.kind is Kind.TEXT or np.abs(steps).max() > MAX_STEP:
         return entry
-    inputs = Inputs(steps, [length - 1 for length in lengths], neighbours.get(lengths))
+    inputs = Regressors(steps, [length - 1 for length in lengths], neighbours.get(lengths))
     predictor = fitting.fit(inputs)
     symbols, trace = predictor.symbols(inputs)
     predictor.write(spelled := golomb.Writer())

@@ -13,8 +13,8 @@ from wearwire.wire.signals.predictor import (
     MAX_WEIGHT,
     SPREAD_PRECISION,
     Floats,
-    Inputs,
     Predictor,
+    Regressors,
     errors_of,
     weigh,
 )
@@ -37,7 +37,7 @@ _SIZES = (
     _Size(100, 4, 1, (), 0),
     _Size(0, 2, 0, (), 0),
 )
-# Spread weights that serve most signals, and that fitting starts from. See `Inputs.terms`.
+# Spread weights that serve most signals, and that fitting starts from. See `Regressors.terms`.
 _USUAL_SPREAD = np.array([0.12, 0.1, 0.07, 0.05, 0.015, 0.02, 0.1, 0.02])
 # For each shape, its scale over its mean absolute error.
 _WIDTHS = (0.7, 0.95, 1.1, 1.18)
@@ -47,7 +47,7 @@ _SPREAD_UNIT = 8 << SPREAD_PRECISION
 _LEAST_SPREAD = rans.LEAST_SPREAD / 128
 
 
-def fit(inputs: Inputs) -> Predictor:
+def fit(inputs: Regressors) -> Predictor:
     """There must be at least one step."""
     steps, count = inputs.steps, len(inputs.steps)
     size = next(size for size in _SIZES if count >= size.steps)

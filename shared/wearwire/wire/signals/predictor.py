@@ -59,7 +59,7 @@ class Predictor:
     mean_weights: NDArray[np.int32]
     spread_weights: Integers
 
-    def symbols(self, inputs: "Inputs") -> tuple[rans.Symbols, Trace]:
+    def symbols(self, inputs: "Regressors") -> tuple[rans.Symbols, Trace]:
         regimes = self.thresholds.searchsorted(inputs.activity, "right")
         taps = inputs.taps(self.order, self.reach)
         means = weigh(taps, self.mean_weights, regimes) >> self.precision
@@ -93,7 +93,7 @@ class Predictor:
         return cls(order, reach, precision, shape, usual_error, np.sort(thresholds), *weights)
 
 
-class Inputs:
+class Regressors:
     """What predicts each step of one channel, in one frame or in several end to end."""
 
     def __init__(self, steps: Integers, lengths: Sequence[int], neighbour: Trace | None) -> None:

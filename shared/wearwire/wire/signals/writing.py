@@ -10,7 +10,7 @@ from wearwire.wire.signals import codebook, golomb, rans
 from wearwire.wire.signals.codebook import FEW_RUNS, MISSING_CELL, Entry
 from wearwire.wire.signals.golomb import count_runs
 from wearwire.wire.signals.layout import FIRST_TICK_BITS, NEGATIVE_ZERO, How, Where
-from wearwire.wire.signals.predictor import MAX_STEP, Inputs
+from wearwire.wire.signals.predictor import MAX_STEP, Regressors
 
 # A longer list is read more quickly, and is usually smaller, in the packed layout.
 _MOST_RUNS = 1024
@@ -88,7 +88,7 @@ class _Writer:
         from_codebook = how is How.CODEBOOK
         if not len(steps) or (from_codebook and (runs == 1 or np.abs(steps).max() > MAX_STEP)):
             return None
-        inputs = Inputs(steps, [len(steps)], self._neighbours.get((len(counts),)))
+        inputs = Regressors(steps, [len(steps)], self._neighbours.get((len(counts),)))
         symbols, trace = entry.predictor.symbols(inputs)
         few = from_codebook and runs < min(len(steps) / 2, _MOST_RUNS)
         if few and symbols.bits() > runs * codebook.run_bits(steps):
