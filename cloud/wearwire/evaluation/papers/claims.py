@@ -11,7 +11,7 @@ Claims = tuple[float | None, ...]
 
 
 @dataclass(frozen=True)
-class TableEntry:
+class TableRow:
     """One model in a paper's table. Claims follow the order of the paper's `measures`."""
 
     title: str
@@ -29,20 +29,20 @@ class Paper:
     citation: str
     protocol: Protocol
     measures: tuple[str, ...]
-    experiments: list[tuple[PaperData, list[TableEntry]]]
+    experiments: list[tuple[PaperData, list[TableRow]]]
     sizes: dict[str, tuple[int, int]] = field(default_factory=dict)
     balanced: dict[str, int] = field(default_factory=dict)
 
 
-LOGISTIC = TableEntry("logistic regression", MethodSpec("logistic"))
+LOGISTIC = TableRow("logistic regression", MethodSpec("logistic"))
 
 
-def _cnn_gru(*claims: Claims) -> list[TableEntry]:
+def _cnn_gru(*claims: Claims) -> list[TableRow]:
     """The four-way ablation. The paper calls SMOTE class imbalance handling, CIH."""
     titles = ("CNN-GRU", "CNN-GRU-CIH", "BFO-CNN-GRU", "BFO-CNN-GRU-CIH")
     switches = [(optimizer, smote) for optimizer in ("none", "bfo") for smote in (False, True)]
     return [
-        TableEntry(
+        TableRow(
             title,
             MethodSpec("bfo-cnn-gru", None, {"optimizer": tuner, "smote": smote}),
             own,
@@ -105,19 +105,17 @@ SOS_KELM = Paper(
         (
             sources.MEXICO,
             [
-                TableEntry("neural network", MethodSpec("mlp"), (89.73, None, 92.93, 83.58)),
-                TableEntry("SVM", MethodSpec("svm"), (92.80, None, 93.20, 76.76)),
-                TableEntry(
-                    "decision tree", MethodSpec("decision-tree"), (93.01, None, 89.23, 92.42)
-                ),
-                TableEntry("naive Bayes", MethodSpec("naive-bayes"), (93.22, None, 84.28, 93.16)),
-                TableEntry(
+                TableRow("neural network", MethodSpec("mlp"), (89.73, None, 92.93, 83.58)),
+                TableRow("SVM", MethodSpec("svm"), (92.80, None, 93.20, 76.76)),
+                TableRow("decision tree", MethodSpec("decision-tree"), (93.01, None, 89.23, 92.42)),
+                TableRow("naive Bayes", MethodSpec("naive-bayes"), (93.22, None, 84.28, 93.16)),
+                TableRow(
                     "SOS-KELM",
                     MethodSpec("sos-kelm"),
                     (93.60, 93.95, 93.33, 93.88, 93.64),
                     (92.10, 92.64, 91.39, 92.80, 92.01),
                 ),
-                TableEntry(LOGISTIC.title, LOGISTIC.spec, (93.16, None, 86.31, 87.16)),
+                TableRow(LOGISTIC.title, LOGISTIC.spec, (93.16, None, 86.31, 87.16)),
             ],
         )
     ],
@@ -137,17 +135,17 @@ MRMR_MCS_SVM = Paper(
         (
             sources.EINSTEIN,
             [
-                TableEntry(
+                TableRow(
                     "SVM",
                     MethodSpec("mrmr-mcs-svm", None, {"optimizer": "none", "mrmr": False}),
                     (80.42, 80.42, 85.52, 90.31, 94.45),
                 ),
-                TableEntry(
+                TableRow(
                     "mRMR-SVM",
                     MethodSpec("mrmr-mcs-svm", None, {"optimizer": "none"}),
                     (85.67, 85.67, 87.59, 94.21, 95.11),
                 ),
-                TableEntry(
+                TableRow(
                     "mRMR-MCS-SVM", MethodSpec("mrmr-mcs-svm"), (96.73, 96.73, 97.15, 96.15, 98.50)
                 ),
                 LOGISTIC,
@@ -172,7 +170,7 @@ DEEP_OS_ELM = Paper(
         (
             sources.ISRAEL,
             [
-                TableEntry(
+                TableRow(
                     "deep OS-ELM",
                     MethodSpec("deep-os-elm"),
                     (98.18, 1.82, 97.67, 98.51, 1.49, 1.49, 2.33),
@@ -185,11 +183,11 @@ DEEP_OS_ELM = Paper(
 )
 
 
-def _ensvm(forest: Claims = (), linear: Claims = (), ensemble: Claims = ()) -> list[TableEntry]:
+def _ensvm(forest: Claims = (), linear: Claims = (), ensemble: Claims = ()) -> list[TableRow]:
     return [
-        TableEntry("random forest", MethodSpec("random-forest"), forest),
-        TableEntry("linear SVM", MethodSpec("linear-svm"), linear),
-        TableEntry("ENSVM", MethodSpec("ensvm"), ensemble),
+        TableRow("random forest", MethodSpec("random-forest"), forest),
+        TableRow("linear SVM", MethodSpec("linear-svm"), linear),
+        TableRow("ENSVM", MethodSpec("ensvm"), ensemble),
         LOGISTIC,
     ]
 

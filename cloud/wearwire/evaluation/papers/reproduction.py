@@ -12,7 +12,7 @@ import numpy as np
 from wearwire.evaluation.bootstrap import Bootstrap, Estimate
 from wearwire.evaluation.cross_validation import MethodSpec, cross_validate, outer_split
 from wearwire.evaluation.metrics import TITLES
-from wearwire.evaluation.papers.claims import PAPERS, Claims, Paper, TableEntry
+from wearwire.evaluation.papers.claims import PAPERS, Claims, Paper, TableRow
 from wearwire.evaluation.papers.protocols import oversampled
 from wearwire.evaluation.papers.run_cache import RunCache
 from wearwire.evaluation.papers.sources import PaperData
@@ -126,7 +126,7 @@ class Reproduction:
             "resumed": self.run_cache.resumed,
         }
 
-    def _lines(self, paper: Paper, data: Dataset, entry: TableEntry) -> Iterator[Line]:
+    def _lines(self, paper: Paper, data: Dataset, entry: TableRow) -> Iterator[Line]:
         spec = entry.spec
         if self.budget is not None and spec.method not in BASELINES:
             spec = replace(spec, budget=self.budget)
