@@ -164,6 +164,14 @@ def test_a_device_may_begin_with_a_missing_cell(mosquitto, tmp_path):
     np.testing.assert_array_equal(sent["spo2"], [np.nan, 97, 96.5, np.nan, 95])
 
 
+def test_a_device_keeps_numbers_with_a_unit_and_does_not_call_them_missing(
+    mosquitto, tmp_path, caplog
+):
+    sent = Batch.concat(through_device(mosquitto, tmp_path, [{"hr": "61 bpm"}, {"hr": "62 bpm"}]))
+    assert sent["hr"].tolist() == [61, 62]
+    assert "missing cell" not in caplog.text
+
+
 def ward_round(rng, rows=30):
     """Readings in plain values, and the same ones with each value spelled at random."""
 

@@ -6,7 +6,7 @@ from typing import Any
 from wearwire.wire.classes import as_number
 from wearwire.wire.infer import infer_schema
 from wearwire.wire.schema import Kind, Role, Schema
-from wearwire.wire.spelling import is_gap
+from wearwire.wire.spelling import is_gap, split_unit
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,10 @@ class Columns:
     def _look_at(self, schema: Schema, key: str, value: Any) -> None:
         if value is None or key not in schema.positions or schema[key].kind is not Kind.NUMBER:
             return
-        number = as_number(value) if isinstance(value, str) else value
+        number = value
+        if isinstance(value, str):
+            measure = split_unit(value) if schema[key].unit else None
+            number = measure[0] if measure else as_number(value)
         if number is None:
             if key not in self._warned and not is_gap(value) and schema[key].role is Role.FEATURE:
                 self._warned.add(key)
