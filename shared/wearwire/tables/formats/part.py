@@ -79,7 +79,12 @@ class Declared:
 
 @dataclass
 class Part:
-    """`query` gives one row for each of the file's, as the VARCHAR columns `v0`, `v1`..."""
+    """One file's cells, before they have types.
+
+    `query` is DuckDB SQL that gives one row for each of the file's, as the VARCHAR columns `v0`,
+    `v1`... `sheet.from_rows` makes it from rows in Python. `names` come from `tidy_names`, and
+    `place` says where in the file a row is, for messages.
+    """
 
     file: InputFile
     names: list[str]
