@@ -86,7 +86,7 @@ def test_each_file_of_a_folder_or_pattern_is_a_subject(tmp_path):
 
 @pytest.mark.parametrize("suffix", [".psv", ".log", ".txt", ""])
 def test_files_that_read_singly_read_together(tmp_path, monkeypatch, suffix):
-    monkeypatch.setattr("wearwire.tables.loading.FILES_AT_ONCE", 3)
+    monkeypatch.setattr("wearwire.tables.loading.BYTES_AT_ONCE", 30)
     for n in range(8):
         total = "Total|1\n" * (n == 4)
         (tmp_path / f"p{n}{suffix}").write_text(f"hr|y\n{n}|0\n{'off' if n == 7 else n}|1\n{total}")
@@ -200,3 +200,26 @@ def test_the_ward_refuses_options_that_it_cannot_honour():
     assert open_table("ward", options).read().schema.names[-1] == "temperature"
     with pytest.raises(DataError, match="--where"):
         open_table("ward", DataOptions(where="spo2 > 90"))
+
+
+def test_many_files_under_one_header_read_as_each_does_alone(tmp_path):
+    """Most are read without a look at their layout, so every other kind of file is among them."""
+    bodies = [
+        "1|36.5\n2|NaN\n",
+        "3|NaN\r\n4|37\r\n",
+        "5|38",
+        "6|39\n\n7|\n|\n",
+        "8|40\n9|41\nTotal|81\n",
+        "10|-1e1\n",
+    ]
+    for n, body in enumerate(bodies):
+        (tmp_path / f"p{n}.psv").write_bytes(f"hour|temp\n{body}".encode())
+    (tmp_path / "p6.psv").write_text("temp|hour\n35|11\n")
+    rows = open_table(tmp_path, DataOptions(no_label=True)).read()
+    assert rows["hour"].tolist() == list(range(1, 12))
+    expected = [36.5, np.nan, np.nan, 37, 38, 39, np.nan, 40, 41, -10, 35]
+    assert np.array_equal(rows["temp"], expected, equal_nan=True)
+    assert "".join(name[1] for name in rows.texts("subject")) == "00112334456"
+    (tmp_path / "p5.psv").write_text("hour|temp\n10|1\nNaN|2\n")
+    with pytest.raises(DataError, match=r"line 3 of .*p5\.psv"):
+        open_table(tmp_path, DataOptions(time="hour"))

@@ -5,6 +5,7 @@ import glob
 import gzip
 import lzma
 import mimetypes
+import os
 import re
 import zipfile
 from collections import defaultdict
@@ -20,6 +21,7 @@ from wearwire.tables.formats.part import InputFile
 from wearwire.wire.errors import DataError
 
 PACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+HIDDEN = (".", "~$", "__MACOSX")
 # Beside tables, files of another kind describe them, unless they are this many times as many.
 OUTNUMBERING = 4
 DESCRIPTIONS = re.compile(r"image/|audio/|video/|.*/(pdf|html|markdown|x-python|msword)")
@@ -41,7 +43,7 @@ def list_files(data: str | Path) -> list[InputFile]:
     if path.is_file():
         return _unpack(path)
     if path.is_dir():
-        paths = [p for p in path.rglob("*") if not _hidden(p.relative_to(path))]
+        paths = list(_walk(path))
     else:
         paths = [Path(p) for p in glob.glob(str(path), recursive=True)]  # noqa: PTH207 - absolute
         if not paths:
@@ -57,16 +59,29 @@ def find_tables(data: str | Path, files: list[InputFile], suffixes: Collection[s
     return found if len(found.files) > 1 else replace(found, subjects=())
 
 
+def _walk(folder: Path) -> Iterator[Path]:
+    for entry in list(os.scandir(folder)):
+        if entry.name.startswith(HIDDEN):
+            continue
+        if entry.is_dir(follow_symlinks=False):
+            yield from _walk(folder / entry.name)
+        else:
+            yield folder / entry.name
+
+
 def _unpack(path: Path) -> list[InputFile]:
     if path.suffix.lower() != ".zip":
-        return [_input_file(str(path), partial(path.open, "rb"))]
+        return [_input_file(path, partial(path.open, "rb"))]
     with InputFile(str(path)).reading(), zipfile.ZipFile(path) as archive:
         members = [
             m for m in archive.infolist() if not (m.is_dir() or _hidden(PurePath(m.filename)))
         ]
     if any(member.flag_bits & 1 for member in members):
         raise DataError(f"{path} is encrypted; unpack it first")
-    return [_input_file(f"{path}/{m.filename}", partial(_open_member, path, m)) for m in members]
+    return [
+        _input_file(PurePath(f"{path}/{m.filename}"), partial(_open_member, path, m))
+        for m in members
+    ]
 
 
 @contextmanager
@@ -75,8 +90,8 @@ def _open_member(path: Path, member: zipfile.ZipInfo) -> Iterator[IO[bytes]]:
         yield raw
 
 
-def _input_file(name: str, opener: Callable[[], Any]) -> InputFile:
-    path = PurePath(name)
+def _input_file(path: PurePath, opener: Callable[[], Any]) -> InputFile:
+    name = str(path)
     unpack = PACKERS.get(path.suffix.lower())
     if unpack is None:
         return InputFile(name, path.stem, path.suffix.lower(), opener)
@@ -91,7 +106,7 @@ def _input_file(name: str, opener: Callable[[], Any]) -> InputFile:
 
 
 def _hidden(path: PurePath) -> bool:
-    return any(part.startswith((".", "~$", "__MACOSX")) for part in path.parts)
+    return any(part.startswith(HIDDEN) for part in path.parts)
 
 
 def _tables(files: list[InputFile], known: Collection[str], within: str | Path) -> Files:

@@ -14,7 +14,7 @@ from wearwire.wire.errors import DataError
 from wearwire.wire.limits import MAX_COLUMNS
 from wearwire.wire.schema import Kind
 
-FILES_AT_ONCE = 256
+BYTES_AT_ONCE = 1 << 24
 PAIR_SAMPLE_CELLS = 30_000
 PAIR = r"((?:[4-9]|[1-3]\d)\d(?:\.\d+)?) ?/ ?(\d{2,3}(?:\.\d+)?)(?: ?mm ?Hg)?"
 
@@ -38,6 +38,7 @@ class Cells:
         self._halves: dict[str, list[str]] = {}
         self._parts: list[Part] = []
         self._subjects = subjects
+        self._added = int(bool(subjects))
         self._load(parts)
         self.time = self._parts[0].time
         self.uneven = any(len(part.names) < len(self.names) for part in self._parts)
@@ -113,10 +114,12 @@ class Cells:
 
     def _load(self, parts: Iterable[Part]) -> None:
         waiting: list[Part] = []
+        held = 0
         for part in parts:
             alike = waiting and (part.query, part.names) == (waiting[0].query, waiting[0].names)
-            if waiting and (not alike or len(waiting) == FILES_AT_ONCE):
+            if waiting and (not alike or held > BYTES_AT_ONCE):
                 self._insert(waiting)
+            held = held * bool(waiting) + len(part.lines)
             waiting.append(part)
             if not part.lines:
                 self._insert(waiting)
@@ -126,7 +129,7 @@ class Cells:
     def _insert(self, parts: list[Part]) -> None:
         """Add parts that share a query, and empty the list."""
         first = parts[0]
-        columns = [f"v{n}" for n in self._columns_for(first)]
+        columns = [f"v{n + self._added}" for n in self._columns_for(first)]
         cells = [f"v{n}" for n in range(len(columns))]
         if self._subjects:
             columns.append("part")
@@ -164,7 +167,7 @@ class Cells:
                     f"{sorted(set(part.names) ^ set(self.names))[:10]}; name the files of one "
                     "table by a pattern, as in 'data/p*.csv'"
                 )
-        added = [f"v{n} VARCHAR" for n, _ in enumerate(new, len(self.names))]
+        added = [f"v{n} VARCHAR" for n, _ in enumerate(new, len(self.names) + self._added)]
         self._rename(self.names + new)
         if not self._parts:
             self.engine.run(
@@ -181,10 +184,13 @@ class Cells:
         while self.file_column in taken:
             self.file_column += "_"
         self.declared[self.file_column] = Declared(Kind.TEXT)
-        columns = {self.file_column: f"[{literals(self._subjects)}][part + 1]"}
-        for name in merged_order(part.names for part in self._parts):
-            columns[name] = f"v{self.names.index(name)}"
-        self._rearrange(columns)
+        subject = f"[{literals(self._subjects)}][part + 1]"
+        self.engine.run(f"""ALTER TABLE cells ALTER part TYPE VARCHAR USING {subject};
+            ALTER TABLE cells RENAME part TO v0""")
+        order = [self.file_column, *merged_order(part.names for part in self._parts)]
+        self._rename([self.file_column, *self.names])
+        if order != self.names:
+            self._rearrange({name: f"v{self.names.index(name)}" for name in order})
 
     def _rearrange(self, columns: dict[str, str]) -> None:
         """Give the table these columns, each from SQL over the present ones."""

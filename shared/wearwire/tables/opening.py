@@ -13,6 +13,7 @@ from wearwire.tables import frames
 from wearwire.tables.builder import TableBuilder
 from wearwire.tables.engine import Engine
 from wearwire.tables.files import Files, find_tables, list_files
+from wearwire.tables.formats.alike import AlikeFiles
 from wearwire.tables.formats.arff import read_arff
 from wearwire.tables.formats.delimited import read_delimited
 from wearwire.tables.formats.part import InputFile, Part
@@ -52,10 +53,17 @@ class CellFormat:
         engine = Engine()
 
         def parts() -> Iterator[Part]:
+            alike = AlikeFiles(options)
             for file in found.files:
                 own = FORMATS.get(file.suffix)
                 with file.reading():
-                    yield (own if isinstance(own, CellFormat) else self).read(file, engine, options)
+                    if (part := alike.read(file)) is None:
+                        part = (own if isinstance(own, CellFormat) else self).read(
+                            file, engine, options
+                        )
+                        if len(found.files) > 1:
+                            alike.learn(part)
+                    yield part
 
         return TableBuilder(Cells(found.name, engine, parts(), found.subjects), options).read()
 

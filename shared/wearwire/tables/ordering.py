@@ -67,6 +67,7 @@ def find_order(engine: Engine, subject: str | None, run: str | None, time: str |
         return order
     within = "PARTITION BY s, r" if subject or run else ""
     rows = f"SELECT rowid AS i, {subject or 0} AS s, {run or 0} AS r, {time or 0} AS t FROM typed"
+    rising = True
     if time:
         place, rising, restarts = _key_by_time(engine, rows, within, order)
         if not (within or restarts):
@@ -83,6 +84,10 @@ def find_order(engine: Engine, subject: str | None, run: str | None, time: str |
     joined = "typed POSITIONAL JOIN keys JOIN shifts USING (s, r, restart)"
     order.grouped = order.live = f"SELECT typed.* FROM {joined} ORDER BY rank, t, place"
     if subject:
+        # A folder's files usually are in this order already, and a wide table is slow to sort.
+        together = "SELECT count(*) = max(i) - min(i) + 1 AS whole FROM keys GROUP BY s"
+        if rising and not run and engine.run(f"SELECT bool_and(whole) FROM ({together})")[0][0]:
+            order.grouped = None
         order.live = f"SELECT typed.* FROM {joined} ORDER BY t + shift, rank, t, place"
     return order
 

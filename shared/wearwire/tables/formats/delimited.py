@@ -12,6 +12,7 @@ import numpy as np
 
 from wearwire.tables.engine import Engine, literal
 from wearwire.tables.formats import empatica
+from wearwire.tables.formats.alike import SMALL_BYTES
 from wearwire.tables.formats.header import Record, is_value
 from wearwire.tables.formats.part import JOINED, InputFile, Part
 from wearwire.tables.formats.sheet import MAX_LINE, Sheet, from_rows, scan
@@ -22,7 +23,6 @@ from wearwire.wire.errors import DataError
 SAMPLE_LINES = 30
 DELIMITERS = "\t;|,"
 MAX_QUOTED_LINES = 100
-SMALL_BYTES = 1 << 17
 QUOTED_LINE_BREAK = rb'(?:[^"]*+"[^"\n]*+")*+[^"]*+"'
 
 

@@ -99,10 +99,11 @@ def from_rows(engine: Engine, rows: Iterable[Row], width: int) -> str:
     return f"FROM {scan(literal(path), width, ',')}"
 
 
-def scan(files: str, width: int, delimiter: str, joined: bool = False) -> str:
+def scan(files: str, width: int, delimiter: str, joined: bool = False, null: str = "") -> str:
     """SQL that reads CSV in UTF-8. It fails at a row of another width."""
     columns = "'part': 'INTEGER', " * joined + ", ".join(f"'v{n}': 'VARCHAR'" for n in range(width))
     return f"""read_csv({files}, columns = {{{columns}}}, auto_detect = false,
         header = false, delim = {literal(delimiter)}, quote = '"', escape = '"',
-        new_line = '\\n', compression = 'none', max_line_size = {MAX_LINE},
+        new_line = '\\n', compression = 'none', nullstr = ['', {literal(null)}],
+        max_line_size = {MAX_LINE},
         buffer_size = {2 * MAX_LINE})"""

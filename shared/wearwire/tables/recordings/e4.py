@@ -35,7 +35,7 @@ SENSORS = {
     "TEMP": (("TEMP",), "degC"),
 }
 START = r"(\d{9,10}(\.\d*)?|\d{4}-\d\d-\d\d[ T][\d:.]+)"
-HEADER = re.compile(rf"\W*{START}(, ?IBI\s|(, ?\1)*\s+[1-9]\d?(\.0*)?[,\s])")
+HEADER = re.compile(rf"\W*{START}([,;\t] ?IBI\s|([,;\t] ?\1)*\s+[1-9]\d?(\.0*)?[,;\s])")
 
 
 def read_e4(files: Sequence[InputFile]) -> list[Record]:
@@ -66,8 +66,9 @@ def _session(folder: Path, files: list[InputFile], spill: Spill) -> Record:
                 if file.stem not in SENSORS:
                     presses += [_moment(line) for line in text if line.strip()]
                 elif first := text.readline().strip():
-                    start = _moment(first.partition(",")[0])
-                    sensors[file.stem] = (start, *_samples(text, file.stem))
+                    delimiter = next((mark for mark in ";\t" if mark in first), ",")
+                    start = _moment(first.partition(delimiter)[0])
+                    sensors[file.stem] = (start, *_samples(text, file.stem, delimiter))
             except ValueError as error:
                 raise DataError(f"{file.name} is damaged or cut short: {error}") from error
     origin = min(start for start, _, _ in sensors.values())
@@ -88,15 +89,15 @@ def _session(folder: Path, files: list[InputFile], spill: Spill) -> Record:
     return record
 
 
-def _samples(text: IO[str], sensor: str) -> tuple[Fraction | None, Floats]:
+def _samples(text: IO[str], sensor: str, delimiter: str) -> tuple[Fraction | None, Floats]:
     """The rate and the rows. Heartbeats have no rate: each row starts with its own time."""
     timed = sensor == "IBI"
-    rate = None if timed else float(text.readline().partition(",")[0])
+    rate = None if timed else float(text.readline().partition(delimiter)[0])
     if rate is not None and not 1e-6 < rate < 1e6:
         raise ValueError(f"its second line gives a rate of {rate:g}")
     width = len(SENSORS[sensor][0]) + timed
     with warnings.catch_warnings(action="ignore"):  # NumPy warns of a sensor with no samples.
-        samples = np.loadtxt(text, delimiter=",", ndmin=2)
+        samples = np.loadtxt(text, delimiter=delimiter, ndmin=2)
     if samples.size and samples.shape[1] != width:
         raise ValueError(f"it has {samples.shape[1]} columns, and an E4 writes {width}")
     if timed and not (np.diff(samples[:, 0], prepend=-1e-9, append=1e9) > 0).all():
