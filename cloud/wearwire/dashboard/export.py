@@ -4,6 +4,7 @@ The first batch is empty, and gives the columns.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -18,6 +19,7 @@ from wearwire.wire.batch import DTYPES, MISSING_INTEGER, Batch
 from wearwire.wire.conform import conform, union
 from wearwire.wire.rounding import bounds_of
 from wearwire.wire.schema import Column, Kind, Role, Schema
+from wearwire.wire.topics import DEFAULT_STREAM
 
 _CELLS_AT_ONCE = 1 << 20
 _ROWS_AT_ONCE = 20_000
@@ -61,6 +63,42 @@ def readings_of(db: Connection, stream: str | None) -> Iterator[Batch]:
         own = bounds_of(batch.schema.columns)
         bounds = [np.full(len(batch), own.get(name, 0.0)) for name in bounded]
         yield Batch(schema, (*names, rows, *cells.values(), *bounds))
+
+
+def readings_by_subject(db: Connection, stream: str | None) -> Iterator[tuple[str, Batch]]:
+    """Readings under their own schema, with late labels in place, and a name for whose they are.
+
+    The name is the device's, after any other stream than the usual, and before any other subject.
+    """
+    schemas, found = Schemas(), export.digests(db, stream)
+    width = max((len(schemas.of(db, digest).columns) for digest, _ in found), default=1)
+    late = {digest for digest, has_late in found if has_late}
+    ordered = export.all_frames(stream).execution_options(yield_per=256)
+    for digest, part in _parts(db.execute(ordered), width):
+        batch, sizes = schemas.decode(db, digest, [row.payload for row in part])
+        if digest in late:
+            frames = [(size, row.late_labels) for size, row in zip(sizes, part, strict=True)]
+            batch = _with_labels(batch, current_labels(sent_labels(batch), frames))
+        senders = {
+            key: n for n, key in enumerate(dict.fromkeys((r.stream, r.device) for r in part))
+        }
+        owners = np.repeat([senders[row.stream, row.device] for row in part], sizes)
+        subject = batch.schema.named(Role.SUBJECT)
+        subjects, codes = batch.levels(subject) if subject else ((), np.full(len(batch), -1))
+        keys = codes.astype(np.int64) * len(senders) + owners
+        order = np.argsort(keys, kind="stable")
+        for own in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
+            own_stream, device = list(senders)[owners[own[0]]]
+            names = [own_stream] * (own_stream not in (stream, DEFAULT_STREAM)) + [device]
+            stated = subjects[codes[own[0]]] if codes[own[0]] >= 0 else device
+            yield "/".join(names + [stated] * (stated != device)), batch.take(own)
+
+
+def _with_labels(batch: Batch, labels: NDArray[np.object_]) -> Batch:
+    name = _label_column(batch.schema)
+    cells = {c: batch[c.name] for c in batch.schema.columns if c.name != name}
+    cells[Column(name, Kind.TEXT, Role.LABEL)] = labels
+    return Batch(replace(batch.schema, columns=tuple(cells)), tuple(cells.values()))
 
 
 def _label_column(schema: Schema) -> str:

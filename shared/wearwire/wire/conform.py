@@ -14,13 +14,14 @@ from wearwire.wire.schema import Column, Kind, Role
 def union(columns: Iterable[Column]) -> tuple[Column, ...]:
     """Each name once, with no role. Where namesakes differ, text holds them all.
 
-    Those that differ only in their error bound keep their kind, and the largest bound.
+    Those that differ only in their rate or error bound keep their kind, and the largest bound.
     """
     found: dict[str, Column] = {}
     for column in columns:
         plain = replace(column, role=Role.OTHER)
         known = found.setdefault(column.name, plain)
-        if replace(known, max_error=plain.max_error) != plain:
+        plain = plain if plain.rate == known.rate else replace(plain, rate=None)
+        if replace(known, max_error=plain.max_error, rate=plain.rate) != plain:
             plain = Column(column.name, Kind.TEXT, Role.OTHER)
         bound = max(known.max_error or 0, column.max_error or 0)
         found[column.name] = replace(plain, max_error=bound or None)

@@ -1,0 +1,1 @@
+"""Readings as EDF+, BDF+ or WFDB records, for the field's viewers."""
