@@ -13,6 +13,7 @@ import subprocess
 import time
 from collections import Counter
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
@@ -31,7 +32,7 @@ from tests.system.faults import (
     spawn,
 )
 from tests.worker.rig import Rig, exported, vitals
-from wearwire.inference.alerts import untuned_policy
+from wearwire.inference.alerts import AlertPolicy, untuned_policy
 from wearwire.models import model_file
 from wearwire.mqtt.broker import find_mosquitto, local_broker
 from wearwire.store.database import Store, StoreUnavailable
@@ -203,7 +204,9 @@ def test_nothing_is_lost_doubled_or_learned_twice(engine, database, tmp_path, re
     model = tmp_path / "model" if engine == "mosquitto" else None
     if model:
         write_ward(past := tmp_path / "past.csv", 4000, SEED + 1)
-        ww.train(past, "logistic", subject="bed", time="t", out=model)
+        trained = ww.train(past, "logistic", subject="bed", time="t", budget=1).fitted
+        # These episodes are too plain to need smoothing or an onset, whose state must survive too.
+        model_file.save(replace(trained, alerts=AlertPolicy(0.5, 15, 20, 40)), model)
 
     with ExitStack() as stack:
         ward = Deployment(stack, engine, url, postgres, data, engine == "amqtt", model)
