@@ -40,3 +40,10 @@ def test_a_given_model_serves_all_the_data_off_the_main_thread(clinic, tmp_path)
     with Store(f"sqlite:///{tmp_path / 'wearwire.db'}") as store:
         served = exported(store, "predictions")["batch_risk"]
     assert sorted(served) == pytest.approx(sorted(model.predict(clinic)["risk"]))
+
+
+def test_each_biopsy_is_a_case_with_an_alert_of_its_own_even_without_labels():
+    model = ww.train("breast-cancer", "logistic", budget=1)
+    flagged = (model.predict("breast-cancer")["class"] == "malignant").sum()
+    done = ww.simulate("breast-cancer", model, no_label=True, drop="diagnosis").to_dict()
+    assert (done["alerts"], done["episodes"]) == (flagged, None)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from tests.worker.rig import SCHEMA, cut, vitals
+from wearwire.evaluation import live
 from wearwire.wire.batch import Batch
 
 
@@ -75,3 +76,22 @@ def test_a_silent_device_raises_one_alert_until_it_is_heard_again(start):
     )
     rig.send([vitals(1)], first=1)
     assert (rig.table("alerts")["ended_at"][0], rig.status()["devices_online"]) == (rig.now, 1)
+
+
+def test_an_alert_from_before_the_latest_predictions_is_neither_false_nor_a_miss(start, model_path):
+    rig = start(model=model_path, alert_threshold=0.5)
+    ill = [0] * 40 + [1] * 40 + [0] * 10
+    rig.send(cut(pulses([60] * 40 + [130] * 50, ill=ill), 10))
+    with rig.store.read() as db:
+        during, after = (live.status(db, None, latest)["episodes"] for latest in (30, 10))
+    keys = ("episodes", "caught", "false_alerts", "share_under_alert")
+    assert [during[key] for key in keys] == [1, 1, 0, 1]
+    assert [after[key] for key in keys] == [0, 0, 0, 1]
+
+
+def test_an_alert_whose_label_is_still_to_come_is_not_false_yet(start, model_path):
+    rig = start(model=model_path, alert_threshold=0.5)
+    rig.send(cut(pulses([60] * 40 + [130] * 10), 10))
+    for end, false_alerts in ((29, 0), (49, 1)):
+        rig.label({"subject": "bed-1", "start": 0, "end": end, "label": "well"})
+        assert rig.status()["episodes"]["false_alerts"] == false_alerts

@@ -73,14 +73,15 @@ def _policy(recorded: Recorded, scored: Scored, settings: Settings) -> AlertPoli
     group, examples = recorded.group, scored.examples
     if (threshold := group.alert_threshold()) is None:
         return None
-    schema, tuned = next(iter(recorded.frames.values())).batch.schema, group.tuned_policy()
+    frame = next(iter(recorded.frames.values()))
+    schema, tuned = frame.batch.schema, group.tuned_policy()
     # A replayed table with no time of its own arrives at any pace, so its arrival says nothing.
-    timeless = bool(schema.classes) and not examples.timed
+    timeless = bool(schema.classes or schema.table) and not examples.timed
     if tuned is None:
         cases = timeless and not (examples.inputs.window or group.learner.model)
     elif tuned.cases:
         # A model of unrelated rows may also be given one subject's readings, by a device.
-        cases = timeless or (tuned.timed and bool(schema.classes))
+        cases = timeless or (tuned.timed and examples.timed and frame.channel != "json")
     elif settings.alert_threshold is None and settings.sensitivity is None:
         return tuned
     else:

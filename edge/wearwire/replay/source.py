@@ -3,6 +3,7 @@
 import json
 import zlib
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -25,6 +26,8 @@ class ChunkSource:
 
     def __init__(self, table: Table | Batch, plan: Plan) -> None:
         self.schema = bounded(table.schema, plan.max_error)
+        if not (self.schema.classes or self.schema.named(Role.TIME)):
+            self.schema = replace(self.schema, table=True)
         self._table, self._plan = table, plan
         rows = len(table) if isinstance(table, Batch) else table.rows
         self.rows = None if rows is None else rows * plan.repeat
@@ -49,7 +52,8 @@ class ChunkSource:
                     checksum = zlib.crc32(cells or array.tobytes(), checksum)
                 read += 1
                 self.position = max(self.position, (read, checksum))
-                yield rounded(chunk, self.schema) if plan.max_error else chunk
+                sent = rounded(chunk, self.schema) if plan.max_error else chunk
+                yield Batch(self.schema, sent.arrays) if self.schema.table else sent
 
     def identity(self, names: tuple[str, ...]) -> dict[str, Any]:
         return {

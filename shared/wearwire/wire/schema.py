@@ -75,6 +75,9 @@ class Schema:
     `time_unit` is the seconds in one unit of a numeric time column, and `period` the usual
     seconds between readings, where they are known.
 
+    `table` marks a replayed table's rows that have neither classes nor a time to tell them from
+    one wearer's readings.
+
     `codebook` is what the signal codec has learned about one device's readings. Only frames name
     such a schema: the readings that they decode to have the same one `without_codebook`.
 
@@ -90,6 +93,7 @@ class Schema:
     synthetic: bool = False
     unknown: UnknownFields = ()
     codebook: str = field(default="", repr=False)
+    table: bool = False
     read_as: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -154,6 +158,7 @@ class Schema:
         period = self.period and float(self.period)
         rest = [self.classes, self.positive, float(self.time_unit), period, self.synthetic]
         named = dict(self.unknown) | ({"codebook": self.codebook} if self.codebook else {})
+        named |= {"table": True} if self.table else {}
         items = [list(map(_column_to_json, self.columns)), *rest, *([named] if named else [])]
         return json.dumps(items, separators=(",", ":"), sort_keys=True)
 
@@ -163,6 +168,7 @@ class Schema:
             columns, classes, positive, time_unit, period, synthetic, *named = json.loads(text)
             fields = dict(*named)
             codebook = fields.pop("codebook", "")
+            table = fields.get("table") is True and fields.pop("table")
             _check_text(*classes, codebook, "" if positive is None else positive)
             return cls(
                 tuple(map(_column_from_json, columns)),
@@ -173,6 +179,7 @@ class Schema:
                 bool(synthetic),
                 _unknown(fields),
                 codebook,
+                table,
             )
         except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
             raise BadFrame(f"not a valid schema: {error}") from error
