@@ -20,7 +20,7 @@ Mask = NDArray[np.bool_]
 # The most cells that are worked on at once.
 CHUNK_CELLS = 1 << 20
 # Whether a reading begins a stretch depends on the times of this many before it.
-PACE_ROWS = 3
+PACE_ROWS = 4
 # A step in time this many times the usual one is a gap, and not jitter or a dropped reading.
 GAP = 2.5
 
@@ -113,19 +113,25 @@ def join(
     first[0] = first[stops[:-1]] = True
     breaks, unknown = first.copy(), np.isnan(seconds)
     breaks[1:] |= (readings.who[1:] != readings.who[:-1]) | (unknown[1:] != unknown[:-1])
-    steps = np.zeros(len(index) + 2)
-    np.subtract(seconds[1:], seconds[:-1], out=steps[3:], where=~(breaks[1:] | unknown[1:]))
-    step, last, before_last = steps[2:], steps[1:-1], steps[:-2]
-    if slack is None:
-        breaks |= (step < 0) | (step > (max_gap or np.inf))
-    else:
-        breaks |= (step < -slack) | ((step < 0) & (last < 0))
-        longest = np.maximum(GAP * np.minimum(last, before_last), max_gap or np.inf)
-        breaks |= step + np.minimum(last, 0) > longest
+    steps = np.zeros(len(index))
+    np.subtract(seconds[1:], seconds[:-1], out=steps[1:], where=~(breaks[1:] | unknown[1:]))
+    odd = np.flatnonzero(fresh & ((steps < 0) | (steps > (max_gap or np.inf))))
+    if slack is not None and len(odd):
+        odd = odd[~_usual_here(steps, breaks, odd, max_gap or np.inf, slack)]
+    breaks[odd] = True
     known = np.maximum.accumulate(index * (breaks | ~fresh))
     lengths = np.maximum(readings.lengths, 1)[known] + index - known
     starts = np.maximum(index - lengths + 1, np.maximum.accumulate(index * first))
     return Stretches(readings._replace(lengths=lengths), fresh, starts, stops)
+
+
+def _usual_here(steps: Floats, firsts: Mask, rows: Indices, max_gap: float, slack: float) -> Mask:
+    """Whether these steps are a clock's correction, or keep the pace of the three before them."""
+    earlier = np.maximum(rows[:, None] - np.arange(1, PACE_ROWS), 0)
+    earlier = np.where(np.logical_or.accumulate(firsts[earlier], axis=1), 0, steps[earlier])
+    step, last, pace = steps[rows], earlier[:, 0], np.sort(earlier, axis=1)[:, 1]
+    forward = step + np.minimum(last, 0) <= np.maximum(GAP * pace, max_gap)
+    return np.where(step < 0, (step >= -slack) & (last >= 0), forward)
 
 
 def who_of(batch: Batch) -> Indices:
