@@ -45,7 +45,7 @@ BLOCK_ROWS = 7200
 SLOT_SECONDS = 200
 HISTORY_SECONDS = 1200
 DROPOUT_SHARE = 0.004
-ALLOWED = ("no_label", "positive", "drop", "window", "stride")
+ALLOWED = ("no_label", "positive", "drop", "window", "stride", "horizon", "history")
 
 
 class Ward(Table):
