@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -21,8 +21,8 @@ from wearwire.wire.batch import Batch
 from wearwire.wire.classes import affirmed
 from wearwire.wire.errors import DataError
 from wearwire.wire.limits import MAX_CLASSES
-from wearwire.wire.schema import Role, Schema
-from wearwire.wire.spelling import beyond_range
+from wearwire.wire.schema import Kind, Role, Schema
+from wearwire.wire.spelling import beyond_range, hides_a_value
 from wearwire.worker.admission import AdmittedFrame
 from wearwire.worker.group_inputs import first_inputs
 from wearwire.worker.model_group import ModelGroup
@@ -59,7 +59,8 @@ class Registry:
     ) -> None:
         self._schemas, self._settings, self._given, self._worker = schemas, settings, given, worker
         self._groups: dict[int, ModelGroup] = {}
-        self._joined: dict[tuple[str, bytes], tuple[int, bool]] = {}
+        self._joined: dict[tuple[str, bytes, Hashable], tuple[int, bool]] = {}
+        self._last_joined: dict[tuple[str, bytes], int] = {}
 
     def __iter__(self) -> Iterator[ModelGroup]:
         return iter(self._groups.values())
@@ -76,8 +77,7 @@ class Registry:
         return group
 
     def in_memory(self, stream: str, digest: bytes) -> bool:
-        joined = self._joined.get((stream, digest))
-        return joined is not None and joined[0] in self._groups
+        return self._last_joined.get((stream, digest)) in self._groups
 
     @property
     def overfull(self) -> bool:
@@ -98,19 +98,22 @@ class Registry:
         None if a schema is new to this worker, which takes an exclusive transaction.
         """
         chunks: list[Chunk] = []
-        open_chunk: dict[tuple[str, bytes], int] = {}
+        open_chunk: dict[Hashable, int] = {}
         last_chunk: dict[int, int] = {}
         if len(self._joined) >= _MAX_JOINED:
             self._joined.clear()
+            self._last_joined.clear()
         for frame in frames:
             spool = frame.spool
-            key = spool.stream, frame.batch.schema.digest
-            if key not in self._joined:
+            schema = spool.stream, frame.batch.schema.digest
+            if (sort := (*schema, _sorts_of_word(frame.batch))) not in self._joined:
                 if not exclusive:
                     return None
-                self._joined[key] = self._join(db, spool.stream, frame.batch)
+                self._joined[sort] = self._join(db, spool.stream, frame.batch)
+            group_id, scorable = self._joined[sort]
+            self._last_joined[schema], key = group_id, (schema, group_id, scorable)
             if open_chunk.get(key, -1) < last_chunk.get(spool.id, 0):
-                open_chunk[key], (group_id, scorable) = len(chunks), self._joined[key]
+                open_chunk[key] = len(chunks)
                 chunks.append(Chunk(self.get(db, group_id), scorable, []))
             chunks[open_chunk[key]].frames.append(frame)
             last_chunk[spool.id] = open_chunk[key]
@@ -212,6 +215,17 @@ class Registry:
             log.warning("stream %r is stored unscored: %s", stream, error)
             return None
         return self._given.model.inputs
+
+
+def _sorts_of_word(batch: Batch) -> Hashable:
+    """What decides a frame's group besides its schema: `Low`, `38.5C` and `error` are all text."""
+    texts = (batch[c.name] for c in batch.schema.features if c.kind is Kind.TEXT)
+    return tuple(frozenset(map(_sort_of_word, set(cells) - {None})) for cells in texts)
+
+
+def _sort_of_word(word: str) -> tuple[bool, bool]:
+    hides = hides_a_value(word)
+    return hides, hides and bool(beyond_range(word))
 
 
 def _features(schema: Schema, numeric: Collection[str] = ()) -> str:
