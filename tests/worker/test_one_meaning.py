@@ -140,6 +140,35 @@ def test_a_model_takes_the_unit_that_it_learned_and_no_other(start, tmp_path):
         risks_of(model, tmp_path / "pounds.csv")
 
 
+@pytest.mark.parametrize("first", ["38.5C", "High"])
+def test_one_devices_word_does_not_decide_how_anothers_is_scored(start, trained, first):
+    rig = start(model=trained())
+
+    def risks(temp, device):
+        reading = {"hr": 80, "smoker": "no", "sex": "male", "temp": temp}
+        return rig.send_json(reading, device).get("risk", {}).get("risks", [None])
+
+    risks(first, "ann")
+    assert risks("High", "bob") > risks(37.0, "bob")
+    assert risks("unknown", "cem") == risks(None, "bob") != [None]
+    assert risks("38.5C", "dee") == [None]
+
+
+def test_low_stays_with_its_numbers_after_another_word(rig):
+    rig.send_json([{"glucose": n, "label": "ill" if n < 70 else "well"} for n in range(40, 140)])
+    rig.send_json({"glucose": "warming up", "label": "well"}, "other")
+    low, lowest = (rig.send_json({"glucose": value}).get("risk") for value in ("Low", 40))
+    assert low["risks"] == lowest["risks"]
+
+
+def test_low_in_a_file_of_high_numbers_is_as_low_as_the_model_knows(trained, tmp_path):
+    lowest = ww.load(FAULTS / "train.csv").to_frame()["hr"].min()
+    rows = "".join(f"{hr},yes,male,37.0\n" for hr in (110, 112, 115, "Low"))
+    (tmp_path / "low.csv").write_text(f"HR,smoker,sex,temp\n{rows}")
+    risk = risks_of(trained(), tmp_path / "low.csv")[-1]
+    assert risk == risk_of(trained(), tmp_path, f"{lowest},yes,male,37.0")
+
+
 def test_a_file_of_labels_is_read_as_a_label_column_is(tmp_path):
     said = ["Mild", "None", "--", "#VALUE!", "NA", "Severe"]
     rows = "".join(f"ann,{n},{label}\n" for n, label in enumerate(said))

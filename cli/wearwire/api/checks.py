@@ -33,6 +33,8 @@ RANGES: dict[str, tuple[float, float]] = {
 }
 # The options whose parameter has another name.
 PARAMETERS = {"--set": "settings", "--dir": "folder", "--codec": "codecs"}
+# The parameters that may hold a path, where no shell has turned `~` into the home folder.
+PATHS = ("source", "data", "model", "out", "path", "folder")
 # How the functions and commands that need no more than the edge extra begin.
 EDGE = ("load", "score", "inspect", "compress", "credentials", "replay", "label")
 
@@ -47,11 +49,13 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
     @functools.wraps(function)
     def checked(*args: P.args, **kwargs: P.kwargs) -> T:
         try:
-            given = parameters.bind(*args, **kwargs).arguments
-            for name, value in given.items():
+            given = parameters.bind(*args, **kwargs)
+            for name, value in given.arguments.items():
+                if name in PATHS and isinstance(value, str | Path) and str(value)[:2] == "~/":
+                    given.arguments[name] = Path(value).expanduser()
                 if name in RANGES and parameters.parameters[name].default != ():
                     check_range(name, value)
-            return function(*args, **kwargs)
+            return function(*given.args, **given.kwargs)
         except DataError as error:
             options = dict.fromkeys(re.findall(r"--[a-z][a-z-]*", str(error)))
             if options and not hasattr(error, "__notes__"):

@@ -66,6 +66,7 @@ class Compression(Result):
     notes: Sequence[str] = ()
     library: Library = "pandas"
 
+    @public
     def plot(self, path: str | Path) -> None:
         """Draw bytes and speed against the batch size. This needs the plot extra.
 

@@ -39,6 +39,7 @@ class Evaluation(Result):
     _diagnose: Callable[[], "tuple[Summary, Diagnostics | None]"]
     library: Library = "pandas"
 
+    @public
     def report(self, path: str | Path) -> None:
         """Write one self-contained HTML page, with every table and figure.
 
@@ -53,6 +54,7 @@ class Evaluation(Result):
         page = render(*self._diagnose(), self.provenance, self._data.table.notes)
         Path(path).write_text(page, encoding="utf-8", errors="replace")
 
+    @public
     def save_tables(self, folder: str | Path) -> None:
         """Write each table as Markdown, LaTeX and CSV.
 

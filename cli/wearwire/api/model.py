@@ -36,6 +36,7 @@ class Model(Result):
     def __post_init__(self) -> None:
         self.notes = self.fitted.notes
 
+    @public
     def save(self, path: str | Path) -> None:
         """Write the model file, whole or not at all.
 
@@ -96,6 +97,7 @@ class Model(Result):
         } | self.training
 
 
+@public
 def load_model(path: str | Path) -> Model:
     """Open a model file. Scoring with it needs no scikit-learn, SciPy or torch.
 

@@ -10,6 +10,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from wearwire.api.checks import public
 from wearwire.wire.json_values import json_values
 
 Library = Literal["pandas", "polars"]
@@ -63,6 +64,7 @@ class Result(ABC):
         """
         return import_module(library or self.library).DataFrame(json_values(self._records()))
 
+    @public
     def report(self, path: str | Path) -> None:
         """Write the result as one HTML page that loads nothing.
 

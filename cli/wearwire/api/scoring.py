@@ -13,11 +13,13 @@ from wearwire.features.extractor import Extractor
 from wearwire.features.inputs import Floats, Indices, Inputs
 from wearwire.inference.model import Model
 from wearwire.tables import DataOptions, Table, open_table
+from wearwire.tables.as_trained import AsTrained
 from wearwire.tables.frames import DataFrame, library_of, to_frame
 from wearwire.tables.recordings.table import RecordingTable
 from wearwire.tables.time_column import TIME_COPY
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError, ModelMismatch
+from wearwire.wire.names import find_name
 from wearwire.wire.schema import Column, Kind, Role, Schema
 from wearwire.wire.time_units import duration
 
@@ -51,6 +53,9 @@ class Predictions(Result):
         frame = to_frame(self.answers, library or self.library)
         if self._index is not None and library != "polars":
             frame.index = self._index[self.answers["row"] - 1]
+            # pandas cannot merge on, or reset, an index that is a column too.
+            repeated = [c.name for c in self.answers.schema.columns if c.role is Role.OTHER]
+            frame = frame.drop(columns=list(set(repeated).intersection(frame.index.names)))
         return frame
 
     def _facts(self) -> dict[str, Any]:
@@ -93,7 +98,8 @@ def open_for(model: Model, source: str | Path | DataFrame, options: DataOptions)
         for spelled in ([n + rule[1:] for n in inputs.names] if rule.startswith("*=") else [rule])
     )
     keep, category = (*options.keep, *inputs.names), (*options.category, *words)
-    as_trained = replace(options, keep=keep, category=category, missing=missing)
+    as_trained = AsTrained(**vars(options), extremes=inputs.extremes)
+    as_trained = replace(as_trained, keep=keep, category=category, missing=missing)
     try:
         table = open_table(source, as_trained)
     except DataError:
@@ -112,7 +118,8 @@ def open_for(model: Model, source: str | Path | DataFrame, options: DataOptions)
     wanted = {r.value: kept[r] for r in KEYS if kept.get(r) and table.schema.named(r) is None}
     if (time := wanted.get("time")) and time.removesuffix(TIME_COPY) in inputs.names:
         wanted["time"] = time.removesuffix(TIME_COPY)
-    found = {role: name for role, name in wanted.items() if name in table.schema.positions}
+    spelled = {role: find_name(name, table.schema.positions) for role, name in wanted.items()}
+    found = {role: name for role, name in spelled.items() if name}
     same_time = Role.TIME in found or table.schema.named(Role.TIME) == kept.get("time")
     unit = options.time_unit or (kept.get("time_unit") if same_time else None)
     if found or unit != options.time_unit:
@@ -141,7 +148,8 @@ def answer(model: Model, batch: Batch, positions: Indices, reasons: bool = False
         for X, rows, _ in Extractor(model.inputs).chunks(batch):
             own[REASONS][rows] = _reasons(model, X, proba[rows])
     columns: dict[Column, Any] = {Column("row", Kind.INTEGER): positions + 1}
-    remembered = [model.read_as.get(role) for role in (Role.LABEL, *KEYS)]
+    names = filter(None, map(model.read_as.get, (Role.LABEL, *KEYS)))
+    remembered = [find_name(name, batch.schema.positions) for name in names]
     shown = [c for c in batch.schema.columns if c.role is not Role.FEATURE or c.name in remembered]
     return _beside(columns, batch, shown, own).take(np.argsort(positions, kind="stable"))
 

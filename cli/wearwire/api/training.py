@@ -12,7 +12,7 @@ from wearwire.api.results import Progress, cell
 from wearwire.models import training
 from wearwire.models.dataset import Dataset
 from wearwire.models.methods import DEFAULT_METHOD
-from wearwire.wire.errors import WearwireError
+from wearwire.wire.errors import DataError, WearwireError
 
 
 class RequirementMissed(WearwireError):
@@ -61,6 +61,8 @@ def train(
     569
     """
     started, allowed = time.perf_counter(), false_alerts_an_hour(false_alerts)
+    if not isinstance(method, str):
+        raise DataError("the method is a name; labels are a column of the data, named by --label")
     if rules := listed(require):
         from wearwire.evaluation.acceptance import Requirement, accept
 

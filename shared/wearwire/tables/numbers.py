@@ -96,6 +96,7 @@ class NumberColumn:
     n: int
     profile: ColumnProfile
     notes: list[str]
+    trained_range: tuple[float, float] | None = None
 
     @property
     def name(self) -> str:
@@ -192,8 +193,12 @@ class NumberColumn:
             if fate == "limit":
                 outcome, whole = "the limit that they name", whole and not fraction
             elif fate != "missing":
-                value = self._just_beyond(number, fate)
-                outcome = f"{value}, just {fate} its numbers"
+                if self.trained_range:
+                    value, whole = repr(self.trained_range[fate == "above"]), False
+                    outcome = f"{value}, the furthest that the model was trained on"
+                else:
+                    value = self._just_beyond(number, fate)
+                    outcome = f"{value}, just {fate} its numbers"
                 words = BELOW_RANGE if fate == "below" else ABOVE_RANGE
                 said = f"regexp_full_match({trimmed(raw)}, '{words}')"
                 sql = f"coalesce({sql}, if({said}, '{value}', NULL))"

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from wearwire.tables.as_trained import trained_range
 from wearwire.tables.categories import categorize, missing_words
 from wearwire.tables.dates import has_dotted_dates, read_dates
 from wearwire.tables.engine import literals
@@ -155,7 +156,8 @@ class TypeInference:
         return False
 
     def _numbers(self, n: int, profile: ColumnProfile) -> TypedColumn:
-        column = NumberColumn(self.cells, self.grid, n, profile, self.notes)
+        trained = trained_range(self.options, self.cells.names[n])
+        column = NumberColumn(self.cells, self.grid, n, profile, self.notes, trained)
         comma = column.has_decimal_comma(self.options.decimal, self._marks, self._european)
         return TypedColumn(*column.read(comma, is_time=self.roles.get(n) is Role.TIME))
 
