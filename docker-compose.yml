@@ -105,7 +105,7 @@ services:
     <<: *edge
     command: >-
       wearwire replay "${WEARWIRE_DATA:+/data/}${WEARWIRE_DATA:-ward}" ${WEARWIRE_OPTIONS:-}
-      --rate ${WEARWIRE_RATE:-50}
+      --live ${WEARWIRE_RATE:+--rate }${WEARWIRE_RATE:-}
     restart: on-failure:3
     environment:
       WEARWIRE_BROKER: mqtt://broker:1883

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from tests.databases import Postgres
+from tests.recordings.made import counts, write_wfdb
 from tests.support import ROOT, free_port, need, wait_for
 from tests.system.volumes import Volumes, user_of
 from tests.worker.rig import exported, vitals
@@ -156,3 +157,10 @@ def test_one_variable_points_the_fleet_at_a_users_file_and_then_at_another(host,
     changed = services(WEARWIRE_DATA=str(other), WEARWIRE_OPTIONS="--subject bed")
     assert running.up_again(changed).wait(120) == 0
     assert exported(store, "readings").texts("device").tolist().count("bed-1") == 10
+
+    for name in ("101", "102"):
+        write_wfdb(tmp_path / "records", name, {"MLII": counts(720)}, rate=360)
+    assert running.up_again(services(WEARWIRE_DATA=str(tmp_path / "records"))).wait(120) == 0
+    readings = exported(store, "readings")
+    sent = readings["MLII"][readings.texts("device") == "102"]
+    assert sent.tolist() == ((counts(720) - 3) / 200).tolist()

@@ -30,6 +30,7 @@ from wearwire.wire.frame import Codec
 from wearwire.wire.schema import Role
 
 PROGRESS_SECONDS = 2.0
+LIVE_RATE = 50
 
 
 def _speed(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
@@ -105,8 +106,15 @@ def plan_options(command: Command) -> Command:
 @data_options()
 @link_options
 @plan_options
+@click.option(
+    "--live",
+    is_flag=True,
+    help=f"A pace to watch: a recording in real time, or else {LIVE_RATE} readings a second.",
+)
 @json_option
-def command(data: str, options: Options, endpoint: Endpoint, as_json: bool, **chosen: Any) -> None:
+def command(
+    data: str, options: Options, endpoint: Endpoint, live: bool, as_json: bool, **chosen: Any
+) -> None:
     """Replay DATA as a fleet of devices, until every batch has its receipt.
 
     A file goes flat out and `ward` in real time, unless --speed or --rate says otherwise.
@@ -116,8 +124,9 @@ def command(data: str, options: Options, endpoint: Endpoint, as_json: bool, **ch
     log_to_stderr()
     plan, loaded = Plan(**chosen), load(data, options)
     table = loaded.for_fleet(plan.devices, plan.seed).table
-    if table.rows is None and not {"speed", "rate"} & chosen.keys():
-        plan = replace(plan, speed=1.0)
+    if (live or table.rows is None) and not {"speed", "rate"} & chosen.keys():
+        real_time = not live or any(column.rate for column in table.schema.columns)
+        plan = replace(plan, speed=1.0) if real_time else replace(plan, rate=LIVE_RATE)
     named = table.schema.named
     is_recording = loaded.options.window or named(Role.TIME)
     if (plan.devices or 1) > 1 and is_recording and not (table.subjects or named(Role.RUN)):
