@@ -25,6 +25,12 @@ def unlabelled(batch):
     return Batch(batch.schema, tuple(blank if n == "y" else batch[n] for n in batch.schema.names))
 
 
+def labels_of(frame, device, seq):
+    reading = {"device": device, "epoch": 7, "seq": seq}
+    texts = enumerate(frame.texts("y").tolist())
+    return [reading | {"row": row, "label": label} for row, label in texts if label]
+
+
 def assert_risks(rig, model, batch):
     expected = model.score_rows(batch)[:, 1]
     found = [risk for _, _, risk, _ in rig.sql(RISKS)]
@@ -47,8 +53,10 @@ def assert_learned(rig, data):
         np.testing.assert_allclose(stored.triangles[name], triangle, atol=1e-7 * triangle[0])
 
 
-@pytest.mark.parametrize("late", [False, True], ids=["labels with readings", "late labels"])
-@pytest.mark.parametrize("kind", STREAMS)
+@pytest.mark.parametrize(
+    ("kind", "late"),
+    [*((kind, False) for kind in STREAMS), *((k, True) for k in ("history", "horizon", "events"))],
+)
 def test_across_framings_and_restarts(start, tmp_path, kind, late):
     batch, rng = STREAMS[kind], np.random.default_rng(0)
     model = save_model(tmp_path / "m", batch)
@@ -64,12 +72,7 @@ def test_across_framings_and_restarts(start, tmp_path, kind, late):
         if rng.random() < 0.15:
             rig.crash()
         if late:
-            labels = [
-                {"device": name, "epoch": 7, "seq": seq, "row": row, "label": label}
-                for seq, frame in enumerate(frames, first)
-                for row, label in enumerate(frame.texts("y").tolist())
-                if label
-            ]
+            labels = [own for seq, f in enumerate(frames, first) for own in labels_of(f, name, seq)]
             rig.label(*labels) if labels else None
     assert_risks(rig, model, batch)
     rig.crash()
@@ -137,3 +140,18 @@ def test_a_cold_start_finds_the_rates_for_a_window_of_a_duration(start):
     inputs = inputs_in_use(rig).inputs
     assert inputs.timed.rates == (16, 4, 0.5)
     assert len(rig.sql(RISKS)) == pytest.approx(len(inputs.examples(own["s0"]).X), abs=3)
+
+
+@pytest.mark.parametrize("kind", ["history", "rows on an unsteady clock", "duration"])
+def test_late_labels_that_skip_frames_or_go_back(start, tmp_path, kind):
+    save_model(tmp_path / "m", STREAMS[kind])
+    own = by_subject(STREAMS[kind])["s2"].take(slice(160))
+    rig, frames = start(model=tmp_path / "m", forget=False), cut(own, 4)
+    rig.send([unlabelled(frame) for frame in frames])
+    labelled = np.zeros(len(own), bool)
+    for seqs in ([8], [9], [11, 14, 15], [20], [12], [13, 39]):
+        for seq in seqs:
+            labelled[4 * seq : 4 * seq + 4] = True
+        rig.label(*(label for seq in seqs for label in labels_of(frames[seq], "bed-1", seq)))
+    data = Dataset.of(own, inputs=inputs_in_use(rig).inputs)
+    assert_learned(rig, data.take(labelled[data.rows]))

@@ -1,6 +1,7 @@
 """Stored frames made into examples again, exactly as they were when first scored."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from wearwire.store import model_groups
 from wearwire.store.frames import Place, StoredFrame
 from wearwire.store.model_groups import GroupRow
 from wearwire.store.schemas import Schemas
-from wearwire.worker.stored_readings import Origins, by_subject, near, read, tail_before
+from wearwire.worker.stored_readings import Bookmarks, Origins, by_subject, near, read
 
 Texts = NDArray[np.object_]
 # The most cells of examples that are held at once, to fit a feature map or to train.
@@ -51,21 +52,23 @@ class StoredExamples(NamedTuple):
 
 
 def load_examples(
-    db: Connection, schemas: Schemas, inputs: Inputs, stored: Sequence[StoredFrame]
+    db: Connection,
+    schemas: Schemas,
+    inputs: Inputs,
+    stored: Sequence[StoredFrame],
+    bookmarks: Bookmarks | None = None,
 ) -> Iterator[StoredExamples]:
-    """The examples of these frames, a part at a time. An event that still waits has none yet."""
-    for run in _runs(inputs, stored):
-        readings, origins = read(db, schemas, inputs, run)
-        if not _in_streams(inputs):
-            yield StoredExamples(readings.cells, *origins)
-        elif not by_subject(inputs, run[0].binding):
-            yield _of_stream(db, schemas, inputs, run, None, readings, origins)
+    """The examples of these frames, a part at a time. An event that still waits has none yet.
+
+    With the `bookmarks` of an earlier call, streams go on from where that call left them.
+    """
+    bookmarks = bookmarks or Bookmarks()
+    for runs in _parts(inputs, stored):
+        readings, origins = read(db, schemas, inputs, [frame for run in runs for frame in run])
+        if _in_streams(inputs):
+            yield _of_streams(db, schemas, inputs, runs, readings, origins, bookmarks)
         else:
-            for name in dict.fromkeys(origins.subjects.tolist()):
-                own = origins.subjects == name
-                yield _of_stream(
-                    db, schemas, inputs, run, name, readings.take(own), origins.take(own)
-                )
+            yield StoredExamples(readings.cells, *origins)
 
 
 def load_all_examples(
@@ -92,31 +95,61 @@ def _in_streams(inputs: Inputs) -> bool:
     return bool(inputs.tail_rows or inputs.horizon)
 
 
-def _of_stream(
+def _of_streams(
     db: Connection,
     schemas: Schemas,
     inputs: Inputs,
-    run: list[StoredFrame],
-    subject: str | None,
+    runs: list[list[StoredFrame]],
     readings: Readings,
     origins: Origins,
+    bookmarks: Bookmarks,
 ) -> StoredExamples:
-    place = place_of(run[0], subject)
-    tail = tail_before(db, schemas, inputs, place, run[0].position)
-    if tail is None and isinstance(inputs.cutter, RowWindows) and run[0].position:
-        # Retention has taken the start of this stretch, but its windows still end where they did.
-        readings.lengths[0] = run[0].position + 1
-    end = place._replace(offset=run[-1].offset + run[-1].rows)
+    """Each run is of another spool, in the order of their ids."""
     ahead = max(each.lookahead if each else 0 for each in (inputs.events, inputs.horizon))
-    every, labels = readings, origins.labels
-    if later := near(db, schemas, inputs, end, ahead, later=True):
-        every, labels = Readings.concat([readings, later[0]]), np.append(labels, later[1].labels)
     if inputs.horizon:
-        targets = _targets(model_groups.get(db, place.group_id), inputs.horizon, every, labels)
-        origins = origins._replace(sent=np.full(len(origins.sent), None), labels=targets)
-    X, offsets, _ = extract(inputs, [tail], [every if inputs.events else readings]).examples
-    own = (place.offset <= offsets) & (offsets < end.offset)
-    return StoredExamples(X[own], *origins.take(readings.rows.searchsorted(offsets[own])))
+        group = model_groups.get(db, runs[0][0].group_id or 0)
+        origins = origins._replace(sent=np.full(len(origins.sent), None))
+    tails, new, ends = [], [], []
+    for run, subject, rows in _streams(inputs, runs, origins):
+        # Rows are numbered by their place here, and those before and after the run by -1.
+        own, place = readings.take(rows)._replace(rows=rows), place_of(run[0], subject)
+        tail = bookmarks.tail_before(db, schemas, inputs, place, run[0].position)
+        if tail is None and isinstance(inputs.cutter, RowWindows) and run[0].position:
+            # Retention has taken the start of this stretch. Its windows still end where they did.
+            own.lengths[0] = run[0].position + 1
+        end = place._replace(offset=run[-1].offset + run[-1].rows)
+        every, labels = own, origins.labels[rows]
+        if later := near(db, schemas, inputs, end, ahead, later=True):
+            every = Readings.concat([own, _unnumbered(later[0])])
+            labels = np.append(labels, later[1].labels)
+        if inputs.horizon:
+            origins.labels[rows] = _targets(group, inputs.horizon, every, labels)[: len(rows)]
+        tails.append(tail and _unnumbered(tail))
+        new.append(every if inputs.events else own)
+        ends.append(end)
+    made = extract(inputs, tails, new)
+    if not inputs.events:
+        bookmarks.keep(inputs, zip(ends, made.tails, strict=True))
+    X, rows, _ = made.examples
+    return StoredExamples(X[rows >= 0], *origins.take(rows[rows >= 0]))
+
+
+def _streams(
+    inputs: Inputs, runs: list[list[StoredFrame]], origins: Origins
+) -> Iterator[tuple[list[StoredFrame], str | None, Indices]]:
+    """Each run with its rows, or for a gateway each of its subjects with theirs."""
+    stop = 0
+    for run in runs:
+        rows = np.arange(stop, stop := stop + sum(frame.rows for frame in run))
+        if by_subject(inputs, run[0].binding):
+            names = origins.subjects[rows]
+            yield from ((run, name, rows[names == name]) for name in dict.fromkeys(names.tolist()))
+        else:
+            yield run, None, rows
+
+
+def _unnumbered(readings: Readings) -> Readings:
+    return readings._replace(rows=np.full(len(readings.rows), -1))
 
 
 def _targets(group: GroupRow, horizon: Horizon, readings: Readings, labels: Texts) -> Texts:
@@ -132,21 +165,43 @@ def _targets(group: GroupRow, horizon: Horizon, readings: Readings, labels: Text
     return np.array(names, dtype=object)[ahead]
 
 
-def _runs(inputs: Inputs, stored: Sequence[StoredFrame]) -> Iterator[list[StoredFrame]]:
-    """Frames that can be read as one. Where examples span readings, neighbours in one spool."""
-    spanning, cells_a_row = _in_streams(inputs), int(np.prod(inputs.shape)) // inputs.stride
-    most_rows = max(CHUNK_CELLS // max(cells_a_row, len(inputs.names)), inputs.tail_rows)
+def _parts(inputs: Inputs, stored: Sequence[StoredFrame]) -> Iterator[list[list[StoredFrame]]]:
+    """Runs of frames to read at once: at most one of each spool, and each spool's in order."""
+    cells_a_row = max(int(np.prod(inputs.shape)) // inputs.stride, len(inputs.names))
+    most_rows = max(CHUNK_CELLS // cells_a_row, inputs.tail_rows)
+    ordered = sorted((frame for frame in stored if frame.rows), key=lambda f: (f.spool_id, f.id))
+    spools = [
+        list(_runs(inputs, own, most_rows)) for _, own in groupby(ordered, lambda f: f.spool_id)
+    ]
+    for runs in zip_longest(*spools):
+        part: list[list[StoredFrame]] = []
+        rows = 0
+        for run in filter(None, runs):
+            if rows > most_rows:
+                yield part
+                part, rows = [], 0
+            part.append(run)
+            rows += (
+                sum(frame.rows for frame in run)
+                + inputs.tail_rows * len(inputs.names) // cells_a_row
+            )
+        yield part
+
+
+def _runs(
+    inputs: Inputs, own: Iterable[StoredFrame], most_rows: int
+) -> Iterator[list[StoredFrame]]:
+    """One spool's frames in runs. Where examples span readings, a run's frames are neighbours."""
     run: list[StoredFrame] = []
     rows = 0
-    for frame in sorted(stored, key=lambda f: (f.spool_id if spanning else 0, f.id)):
+    for frame in own:
         if run:
             last = run[-1]
             follows = place_of(frame) == place_of(last)._replace(offset=last.offset + last.rows)
-            joins = not spanning or (follows and (frame.position or not inputs.window))
+            joins = not _in_streams(inputs) or (follows and (frame.position or not inputs.window))
             if not joins or rows > most_rows:
                 yield run
                 run, rows = [], 0
         run.append(frame)
         rows += frame.rows
-    if run:
-        yield run
+    yield run

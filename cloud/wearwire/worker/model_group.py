@@ -30,6 +30,7 @@ from wearwire.wire.schema import Role
 from wearwire.worker.examples import Texts, load_all_examples, load_examples, rows_for
 from wearwire.worker.group_inputs import group_inputs, stored_inputs
 from wearwire.worker.settings import Settings
+from wearwire.worker.stored_readings import Bookmarks
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +48,7 @@ class ModelGroup:
         self.counts: dict[str, int] = {}
         self._schemas, self._settings, self._worker = schemas, settings, worker
         self._sums_version = 0
+        self.bookmarks = Bookmarks()
 
     def sync(self, db: Connection) -> None:
         """Load the classes, the batch model or the feature map, if they have changed."""
@@ -200,8 +202,9 @@ class _StoredHistory:
         return inputs, load_all_examples(self.db, self.schemas, inputs, stored).X
 
     def labelled(self, inputs: Inputs, since: int) -> Iterator[tuple[Floats, Codes]]:
+        bookmarks = Bookmarks()
         for page in frames.labelled_since(self.db, self.group.row.id, since):
-            for part in load_examples(self.db, self.schemas, inputs, page):
+            for part in load_examples(self.db, self.schemas, inputs, page, bookmarks):
                 yield part.X, self.group.codes(self.db, part.labels)
 
 

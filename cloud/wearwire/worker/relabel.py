@@ -143,7 +143,9 @@ class Relabelling:
                     if inputs.horizon:
                         self._settle(group, [frame.id for frame in scored])
                         continue
-                    for part in load_examples(self.db, self.schemas, inputs, scored):
+                    for part in load_examples(
+                        self.db, self.schemas, inputs, scored, group.bookmarks
+                    ):
                         new = np.array([labels[f][row] for f, row in part.keys], dtype=object)
                         if (moved := new != part.labels).any():
                             self._learn(group, part.take(moved), new[moved], spools)

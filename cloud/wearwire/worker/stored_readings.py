@@ -3,8 +3,8 @@
 A stream is a spool's readings of one model group and one subject. Its frames may differ in schema.
 """
 
-from collections.abc import Sequence
-from itertools import groupby
+from collections.abc import Iterable, Sequence
+from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +22,10 @@ from wearwire.wire.attribution import Binding, current_labels, sent_labels, subj
 from wearwire.wire.schema import Role
 
 Texts = NDArray[np.object_]
+# Tails stay in memory up to this many, or this many cells. Others are read back from the store.
+MAX_TAILS, MAX_CELLS = 20_000, 1 << 25
+# A reading's time, mark, subject, number and length take the room of about this many cells.
+_OTHER_CELLS = 8
 
 
 class Origins(NamedTuple):
@@ -86,6 +90,44 @@ def tail_before(
     """The tail that a worker held when it came to this place, unless retention has taken it."""
     found = near(db, schemas, inputs, place, inputs.tail_rows, later=False)
     return found and resume(inputs, found[0], position if place.subject is None else None)
+
+
+class Bookmarks:
+    """Each stream's tail where its stored examples were last read to.
+
+    Late labels come in order as a rule, so this spares reading a whole tail back for each.
+    """
+
+    def __init__(self) -> None:
+        self._inputs: Inputs | None = None
+        self._tails: dict[Place, tuple[int, Readings]] = {}
+
+    def keep(self, inputs: Inputs, tails: Iterable[tuple[Place, Readings]]) -> None:
+        if inputs is not self._inputs:
+            self._inputs, self._tails = inputs, {}
+        self._tails |= {end._replace(offset=0): (end.offset, tail) for end, tail in tails}
+        trim(self._tails, inputs)
+
+    def tail_before(
+        self, db: Connection, schemas: Schemas, inputs: Inputs, place: Place, position: int
+    ) -> Readings | None:
+        offset, tail = self._tails.pop(place._replace(offset=0), (0, None))
+        if tail is not None and inputs is self._inputs and inputs.tail_rows:
+            skipped = place.offset - offset
+            if not skipped and (not inputs.window or tail.lengths[-1] == position):
+                return tail
+            if 0 < skipped < inputs.tail_rows and place.subject is None:
+                found = near(db, schemas, inputs, place, skipped, later=False)
+                if found and np.array_equal(found[0].rows, np.arange(offset, place.offset)):
+                    return resume(inputs, Readings.concat([tail, found[0]]), position)
+        return tail_before(db, schemas, inputs, place, position)
+
+
+def trim(tails: dict[Any, Any], inputs: Inputs) -> None:
+    """Drop the tails that were put in longest ago, until the rest fit in memory."""
+    cells = max(inputs.tail_rows, 1) * (len(inputs.names) + _OTHER_CELLS)
+    for key in list(islice(tails, max(len(tails) - min(MAX_TAILS, MAX_CELLS // cells), 0))):
+        del tails[key]
 
 
 def _read_alike(

@@ -13,12 +13,7 @@ from wearwire.store.frames import Place
 from wearwire.store.schemas import Schemas
 from wearwire.wire.batch import Batch
 from wearwire.worker.admission import AdmittedFrame
-from wearwire.worker.stored_readings import by_subject, tail_before
-
-# Tails stay in memory up to this many, or this many cells. Others are read back from the store.
-MAX_TAILS, MAX_CELLS = 20_000, 1 << 26
-# A reading's time, mark, subject, number and length take the room of about this many cells.
-_OTHER_CELLS = 8
+from wearwire.worker.stored_readings import by_subject, tail_before, trim
 
 
 class Cut(NamedTuple):
@@ -95,12 +90,11 @@ class Tails:
         readings = inputs.readings(batch)._replace(rows=offsets).take(order)
         made = extract(inputs, tails, list(map(readings.take, map(slice, bounds, bounds[1:]))))
 
-        most = min(MAX_TAILS, MAX_CELLS // (inputs.tail_rows * (len(inputs.names) + _OTHER_CELLS)))
         for (key, name), tail in zip(streams, made.tails, strict=True):
             kept[key].tails[names[name]] = tail
-            _trim(kept[key].tails, most)
+            trim(kept[key].tails, inputs)
         self._kept |= kept
-        _trim(self._kept, most)
+        trim(self._kept, inputs)
 
         positions, lengths = [], np.empty(len(batch), np.int64)
         lengths[order] = made.stretches.readings.lengths[made.stretches.new]
@@ -117,8 +111,3 @@ class Tails:
         rows = np.where(readings.rows[at] == own, order[at], -1)
         arrival = np.argsort(order[ready], kind="stable")
         return Cut(X[arrival], order[ready][arrival], rows[arrival], own[arrival], positions)
-
-
-def _trim(oldest_first: dict[Any, Any], most: int) -> None:
-    while len(oldest_first) > most:
-        del oldest_first[next(iter(oldest_first))]
