@@ -80,8 +80,9 @@ def _report(
     alerts = replayed.alerts(method, own := policies(None))
     figures, outcome = episodes.measure(alerts), episodes.judge(alerts)
     sums = episodes.counts(alerts, outcome, bootstrap.units)
-    draws = ratios({name: bootstrap.weights @ each for name, each in sums.items()})
-    delays = _median_draws(outcome.delays, bootstrap.units[episodes.firsts], bootstrap.weights)
+    weights = np.asarray(bootstrap.weights, float)
+    draws = ratios({name: weights @ each for name, each in sums.items()})
+    delays = _median_draws(outcome.delays, bootstrap.units[episodes.firsts], weights)
     draws |= {"median_delay_seconds": delays.clip(0), "median_lead_seconds": (-delays).clip(0)}
     scores = BootstrapScores(
         {name: np.nan if figures[name] is None else figures[name] for name in draws},

@@ -9,6 +9,7 @@ import numpy as np
 from wearwire.evaluation.metrics import Floats, Index
 from wearwire.evaluation.results import Comparison
 from wearwire.features.extractor import Extractor
+from wearwire.features.inputs import Indices
 from wearwire.inference.alerts import AlertPolicy, first_rows
 from wearwire.models.dataset import labels_of
 from wearwire.models.episodes import Alerts, Episodes, timeline_of
@@ -56,12 +57,13 @@ def replay(comparison: Comparison, source: Iterable[Batch]) -> Replay:
         results = comparison.results.items()
         risks = {name: result.predictions.proba[:, data.positive] for name, result in results}
     timeline, order = timeline_of(found["subjects"], found["folds"], found["seconds"])
-    y, horizon = found["y"][order], data.inputs.horizon and data.inputs.horizon.seconds
-    return Replay(
-        Episodes(timeline, np.where(y < 0, y, y == data.positive), horizon),
-        *(found[name][order] for name in ("folds", "units", "seconds", "rows")),
-        {name: own[order] for name, own in risks.items()},
+    y, folds, units, seconds, rows = (
+        found[name][order] for name in ("y", "folds", "units", "seconds", "rows")
     )
+    horizon = data.inputs.horizon.seconds if data.inputs.horizon else None
+    episodes = Episodes(timeline, np.where(y < 0, y, y == data.positive), horizon)
+    risks = {name: own[order] for name, own in risks.items()}
+    return Replay(episodes, folds, units, seconds, rows, risks)
 
 
 def _score_every_example(
@@ -94,7 +96,7 @@ def _score_every_example(
     )
 
 
-def _folds_and_units(comparison: Comparison, starts: Index, stop: int) -> tuple[Index, Index]:
+def _folds_and_units(comparison: Comparison, starts: Indices, stop: int) -> tuple[Index, Index]:
     """A row goes with its subject's last labelled example, or else first. -1 is not held out.
 
     `starts` are the first rows of a batch's subjects, and `stop` is where it ends.

@@ -158,7 +158,8 @@ def _thresholds(levels: Floats, ill: Mask) -> list[float]:
     levels = levels.clip(1e-12, 1 - 1e-9)
     well = levels if ill.all() else levels[~ill]
     ends = np.array([np.median(well), np.quantile(levels[ill], 0.95)])
-    odds = np.linspace(*np.log(ends / (1 - ends)), THRESHOLDS + 1)[1:]
+    low, high = np.log(ends / (1 - ends))
+    odds = np.linspace(low, high, THRESHOLDS + 1)[1:]
     return sorted({*(1 / (1 + np.exp(-odds))).tolist(), min(float(well.max()) * 1.0001, 1.0)})
 
 

@@ -91,7 +91,7 @@ def run(task: TrainingTask) -> TrainingResult:
         if not task.settings or isinstance(error, WearwireError):
             raise
         raise DataError(f"--set {', '.join(task.settings)}: {error}") from error
-    scored = ~np.isnan(raw).any(axis=1)
+    scored = ~np.isnan(raw.sum(axis=1))
     raw, y = raw[scored], data.y[scored]
     calibration = fit_calibration(raw, y)
     proba = calibration(raw)

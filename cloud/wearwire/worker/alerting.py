@@ -1,6 +1,7 @@
 """Alert: the served risks go through the alert policy, which opens and closes subjects' alerts."""
 
 from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
 from sqlalchemy import Connection
@@ -98,6 +99,6 @@ def _record_policy(db: Connection, recorded: Recorded, policy: AlertPolicy) -> N
     shape = asdict(policy) | {"horizon": horizon and horizon.seconds}
     del shape["threshold"]
     if shape != group.row.alert_policy:
-        saved = {"alert_policy": shape, "alert_threshold": policy.threshold}
+        saved: dict[str, Any] = {"alert_policy": shape, "alert_threshold": policy.threshold}
         model_groups.change(db, group.row.id, **saved)
         group.row = replace(group.row, **saved)

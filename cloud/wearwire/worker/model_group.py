@@ -103,7 +103,7 @@ class ModelGroup:
 
     def tuned_policy(self) -> AlertPolicy | None:
         model = self.learner.model
-        return model and model.alerts_within(self._settings.false_alerts)
+        return model.alerts_within(self._settings.false_alerts) if model else None
 
     def alert_threshold(self) -> float | None:
         """The operator's, the model's, or else the learner's. None if there can be no alert yet."""

@@ -1,0 +1,99 @@
+"""Alerts under the defaults, on subjects held out: `python -m benchmarks.alerts DIR [NAME ...]`.
+
+The ward and sepsis are replayed live, through a broker and a worker. The others are `evaluate`'s.
+"""
+
+import argparse
+import tarfile
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import wearwire.api as ww
+from benchmarks.harness import data_file
+from wearwire.evaluation import cross_validation as cv
+from wearwire.evaluation.episodes import TITLES, measure_alerts
+from wearwire.models.methods import DEFAULT_METHOD
+from wearwire.tables import write_table
+
+WARD_ROWS = 12 * 3 * 3600
+SEPSIS_TRAINED, SEPSIS_REPLAYED = 6_000, 1_500
+Figures = dict[str, Any]
+
+
+def ward(_data_dir: Path, method: str, folder: Path) -> Figures:
+    """Trained on one ward's first 20 minutes, as the demo is, and served to another for 3 hours."""
+    model = ww.train(ww.load("ward").for_fleet(12, seed=1), method)
+    write_table(folder / "ward.parquet", [next(ww.load("ward").table.batches(WARD_ROWS))])
+    roles: dict[str, Any] = {"subject": "subject", "time": "time", "positive": "deteriorating"}
+    return _live(folder / "ward.parquet", model, **roles)
+
+
+def sepsis(data_dir: Path, method: str, folder: Path) -> Figures:
+    with tarfile.open(data_file(data_dir, "recordings/sepsis_hospital_a.tar.xz")) as archive:
+        archive.extractall(folder / "all", filter="data")
+    files = sorted((folder / "all").rglob("*.psv"))
+    drawn = np.random.default_rng(0).permutation(len(files))[: SEPSIS_TRAINED + SEPSIS_REPLAYED]
+    for place, number in enumerate(drawn):
+        (part := folder / ("past" if place < SEPSIS_TRAINED else "new")).mkdir(exist_ok=True)
+        files[number].rename(part / files[number].name)
+    roles: dict[str, Any] = {"label": "SepsisLabel", "time": "ICULOS", "time_unit": "h"}
+    return _live(folder / "new", ww.train(folder / "past", method, **roles), **roles)
+
+
+def daphnet(data_dir: Path, method: str, _folder: Path) -> Figures:
+    data = ww.load(
+        data_file(data_dir, "daphnet.csv.gz"),
+        label="annotation",
+        positive="2",
+        where="annotation != 0",
+        subject="subject",
+        run="run",
+        time="time_ms",
+        window="4s",
+    )
+    return _evaluated(data, method)
+
+
+def vfdb(data_dir: Path, method: str, _folder: Path) -> Figures:
+    source = data_file(data_dir, "recordings/vfdb")
+    return _evaluated(ww.load(source, positive=["VT", "VF", "VFL", "VFIB"], window="4s"), method)
+
+
+def _live(source: Path, model: ww.Model, **options: Any) -> Figures:
+    figures: Figures = ww.simulate(source, model, **options).to_dict()["episodes"]
+    return figures
+
+
+def _evaluated(data: ww.Data, method: str) -> Figures:
+    """As `evaluate` does, without its baselines."""
+    examples, split = cv.outer_split(data.examples(), folds=5, seed=0)
+    compared = cv.cross_validate(examples, split, [cv.MethodSpec(method)])
+    return measure_alerts(compared, 0, data.table.subject_batches())[method].figures
+
+
+SETS: dict[str, Callable[[Path, str, Path], Figures]] = {
+    run.__name__: run for run in (ward, sepsis, daphnet, vfdb)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data_dir", type=Path, help="the folder of public data sets")
+    parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(SETS)}")
+    parser.add_argument("--method", default=DEFAULT_METHOD)
+    arguments = parser.parse_args()
+    titles = {"episodes": "episodes", **TITLES, "median_delay_seconds": "delay, s"}
+    print(f"| data | {' | '.join(titles.values())} |\n" + "| --- " * (len(titles) + 1) + "|")
+    for name in arguments.names or SETS:
+        with tempfile.TemporaryDirectory() as folder:
+            figures = SETS[name](arguments.data_dir, arguments.method, Path(folder))
+        cells = ("-" if figures[key] is None else f"{figures[key]:.3g}" for key in titles)
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
