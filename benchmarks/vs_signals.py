@@ -21,10 +21,10 @@ XZ_STRIDE = 10
 def run(data_dir: Path) -> Iterator[Comparison]:
     record = next(records(data_file(data_dir, RECORD)))
     batches = cut(record, 10)
-    # The peers get the two leads alone; our side also has the clock and the annotations.
+    # The packed layout gets the two leads alone; our side also has the clock and the annotations.
     leads = Schema(tuple(Column(column.name) for column in record.schema.features))
     bare = [Batch(leads, tuple(batch[name] for name in leads.names)) for batch in batches]
-    texts = [to_csv(batch) for batch in bare[::XZ_STRIDE]]
+    texts = [to_csv(batch) for batch in batches[::XZ_STRIDE]]
     ours, theirs = take_turns(
         lambda: encode_stream(batches),
         lambda: list(map(lzma.compress, texts)),

@@ -62,9 +62,10 @@ class Numbers:
         e.first_bits, e.predictor = self.number(), None
         if self.number():
             p = e.predictor = SimpleNamespace(order=self.number(), reach=self.number())
+            p.span, p.limit = self.option("span"), self.number()
             p.precision, p.shape, p.usual = self.number(), self.option("shape"), self.number()
             p.thresholds = [self.number() for _ in range(self.option("thresholds"))]
-            means = p.order + max(2 * p.reach - 1, 0)
+            means = p.order + max(2 * p.reach - 1, 0) + (p.span + 5 if p.span else 0)
             p.regimes = [(self.list(means), self.list(8)) for _ in range(len(p.thresholds) + 1)]
         return e
 
@@ -129,6 +130,9 @@ class Coded:
             means, spreads = p.regimes[sum(threshold <= activity for threshold in p.thresholds)]
             taps = [d[j] for j in range(t - p.order, t)]
             taps += [D[j] for j in range(t - p.reach + 1, t + p.reach)]
+            if p.span:
+                taps += [min(max(d[j], -p.limit), p.limit) for j in range(t - p.span, t)]
+                taps += [*(abs(d[j]) for j in range(t - 4, t)), 1]
             mean = sum(a * b for a, b in zip(means, taps, strict=True)) >> p.precision
             ages = (1, 1), (2, 2), (3, 4), (5, 8), (9, 24)
             terms = [sum(e[t - j] for j in range(young, old + 1)) for young, old in ages]

@@ -35,7 +35,7 @@ from wearwire.wire.signals import codebook, golomb, reading, recursion, writing
 
 GOLDEN = Path(__file__).parent / "golden"
 # The SHA-256 of the readings as CSV, taken before they were encoded.
-RECORDING = "55f8b2048b1544ecfeaf10d1f52d5bf1d6916facf5982b3c8b3564e9be9e9ce9"
+RECORDING = "05875e115572eef6b28762ee1bbaee121015465d15c7250093201680da9794ef"
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +59,7 @@ def test_the_golden_frame_uses_every_option_and_keeps_its_values(golden):
     assert used >= {
         *(f"where {n}" for n in range(5)),
         *(f"start {n}" for n in range(3)),
-        *("clock 1", "denominator 2", "form 3", "form 23", "form 24", "thresholds 3"),
+        *("clock 1", "denominator 2", "form 3", "form 23", "form 24", "thresholds 3", "span 48"),
         *("escape True", "halved True", "negative zero"),
     }
 

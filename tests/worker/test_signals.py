@@ -30,7 +30,7 @@ def exported(rig, what="readings"):
 
 
 def test_a_lost_codebook_is_asked_for_and_windows_run_on_across_it(start, tmp_path):
-    whole = labelled(3990)
+    whole = labelled(1900)
     model = save_model(tmp_path / "model", whole, window=50, stride=25)
     rig = start(model=tmp_path / "model")
     frames, schemas = encode_stream(cut(whole, 190))
@@ -38,11 +38,11 @@ def test_a_lost_codebook_is_asked_for_and_windows_run_on_across_it(start, tmp_pa
     announce = [(UP, frame.encode_schema(schema)) for schema in (plain, coded)]
 
     receipt = receipt_in(rig.deliver(announce[0], *((UP, each) for each in frames)))
-    assert (receipt.unknown_schemas, receipt.stored) == ([coded.digest], list(range(10)))
+    assert (receipt.unknown_schemas, receipt.stored) == ([coded.digest], [0, 1])
     # Frames that wait for an earlier one, and the tail of a window, are decoded from the store.
-    rig.deliver(announce[1], (UP, frames[10]), *((UP, each) for each in frames[12:]))
+    rig.deliver(announce[1], (UP, frames[2]), *((UP, each) for each in frames[4:]))
     rig.crash()
-    rig.deliver((UP, frames[11]))
+    rig.deliver((UP, frames[3]))
 
     stored = exported(rig)
     assert all(stored[name].tobytes() == whole[name].tobytes() for name in ("time", "I", "II"))

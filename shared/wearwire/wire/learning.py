@@ -17,7 +17,9 @@ from wearwire.wire.frame import Codec
 from wearwire.wire.schema import Kind, Schema
 from wearwire.wire.signals import codebook
 
-_FIRST_ROW, _INTERVAL = 1 << 11, 1 << 17
+_EARLY_ROWS, _INTERVAL = (1 << 9, 1 << 11, 1 << 13, 1 << 15), 1 << 17
+# A first codebook also spares each frame its own grids, for longer than until the next fit.
+_FIRST_SERVES = 1 << 13
 # Intervals grow with the stream, so that no speed of replay reaches a worker's limit on schemas.
 _EVEN_INTERVALS = 256
 _HISTORY_ROWS, _HISTORY_CELLS = 1 << 15, 1 << 19
@@ -67,6 +69,8 @@ class Learned:
         if new is None:
             return self.schema
         rows = sum(map(len, batches))
+        if self.schema is None and batches[0].schema.holds_signals:
+            rows_ahead = max(rows_ahead, _FIRST_SERVES)
         trial = batches[:: max(len(batches) // _TRIAL_FRAMES, rows // _HISTORY_ROWS * 4, 1)]
         before, after = (
             sum(map(len, frame.encode_many(list(map(it.coded, trial)), [(0, 0)] * len(trial))))
@@ -99,9 +103,9 @@ def encode_stream(batches: Iterable[Batch], codec: Codec = Codec.AUTO) -> Encode
 
 
 def _next_fit(position: int) -> int:
-    """The first row after this one at which a codebook is fitted: 2,048, 8,192, 32,768..."""
-    if position < _INTERVAL:
-        return next(row for row in (_FIRST_ROW << 2 * n for n in range(4)) if row > position)
+    """The first row after this one at which a codebook is fitted."""
+    if position < _EARLY_ROWS[-1]:
+        return next(row for row in _EARLY_ROWS if row > position)
     interval = _INTERVAL << (position // (_INTERVAL * _EVEN_INTERVALS)).bit_length()
     return (position // interval + 1) * interval
 

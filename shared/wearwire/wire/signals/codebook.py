@@ -27,6 +27,8 @@ MISSING_CELL = {
 }
 # About what a run costs. A column with few runs is not worth predicting.
 RUN_BITS, FEW_RUNS = 8, 3
+# A codebook serves about three times the frames that it was learned from.
+_SHARE = 1 / 3
 # The last predicted channel of each number of samples, in each frame.
 Neighbours = dict[tuple[int, ...], Trace]
 
@@ -79,7 +81,9 @@ def learn(schema: Schema, frames: Sequence[Integers]) -> Schema | None:
     out, neighbours = golomb.Writer(), Neighbours()
     for position, column in enumerate(schema.columns):
         parts = [cells[position][cells[position] != MISSING_CELL[column.kind]] for cells in frames]
-        entry = learn_entry(schema, column, [part for part in parts if len(part)], neighbours)
+        entry = learn_entry(
+            schema, column, [part for part in parts if len(part)], neighbours, _SHARE
+        )
         out.unsigned(entry is not None)
         if entry:
             entry.write(out, column.kind is Kind.NUMBER)
@@ -89,9 +93,16 @@ def learn(schema: Schema, frames: Sequence[Integers]) -> Schema | None:
 
 
 def learn_entry(
-    schema: Schema, column: Column, parts: Sequence[Integers], neighbours: Neighbours
+    schema: Schema,
+    column: Column,
+    parts: Sequence[Integers],
+    neighbours: Neighbours,
+    share: float = 1,
 ) -> Entry | None:
-    """From a column's cells in each frame, less the missing ones. None if they lie on no grid."""
+    """From a column's cells in each frame, less the missing ones. None if they lie on no grid.
+
+    `share` is how much of the entry's own size these frames have to repay.
+    """
     if not parts:
         return None
     cells, lengths = np.concatenate(parts), tuple(map(len, parts))
@@ -113,10 +124,8 @@ def learn_entry(
     if runs <= FEW_RUNS or column.kind is Kind.TEXT or np.abs(steps).max() > MAX_STEP:
         return entry
     inputs = Regressors(steps, [length - 1 for length in lengths], neighbours.get(lengths))
-    predictor = fitting.fit(inputs)
-    symbols, trace = predictor.symbols(inputs)
-    predictor.write(spelled := golomb.Writer())
-    if symbols.bits() + len(spelled) > runs * run_bits(steps):
+    bits, predictor, trace = fitting.fit(inputs, share)
+    if bits > runs * run_bits(steps):
         return entry
     neighbours[lengths] = trace
     return replace(entry, predictor=predictor)

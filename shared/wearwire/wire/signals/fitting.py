@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wearwire.wire.packing.codes import Integers
-from wearwire.wire.signals import rans
+from wearwire.wire.signals import golomb, rans
 from wearwire.wire.signals.predictor import (
     MAX_PRECISION,
     MAX_SPREAD_WEIGHT,
@@ -15,6 +15,8 @@ from wearwire.wire.signals.predictor import (
     Floats,
     Predictor,
     Regressors,
+    Taps,
+    Trace,
     errors_of,
     weigh,
 )
@@ -24,19 +26,23 @@ class _Size(NamedTuple):
     """What is worth fitting to `steps` or more. `shares` of them lie below each threshold."""
 
     steps: int
-    order: int
-    reach: int
+    taps: Taps
     shares: tuple[float, ...]
     rounds: int
 
 
 _SIZES = (
-    _Size(6000, 32, 6, (0.55, 0.85, 0.95), 3),
-    _Size(2000, 24, 2, (0.85,), 3),
-    _Size(600, 12, 1, (), 2),
-    _Size(100, 4, 1, (), 0),
-    _Size(0, 2, 0, (), 0),
+    _Size(12_000, Taps(12, 6, 48), (0.55, 0.85, 0.95), 3),
+    _Size(2000, Taps(8, 3, 24), (0.85,), 3),
+    _Size(400, Taps(12, 2), (), 2),
+    _Size(100, Taps(4, 1), (), 2),
+    _Size(0, Taps(2), (), 0),
 )
+# The share of steps that a span's limit leaves as they are.
+_UNLIMITED = 0.8
+# On the steps that it was fitted to, each weight seems to save about this many bits too many.
+_OPTIMISM = 2
+_GRAM_ROWS = 5000
 # Spread weights that serve most signals, and that fitting starts from. See `Regressors.terms`.
 _USUAL_SPREAD = np.array([0.12, 0.1, 0.07, 0.05, 0.015, 0.02, 0.1, 0.02])
 # For each shape, its scale over its mean absolute error.
@@ -47,26 +53,52 @@ _SPREAD_UNIT = 8 << SPREAD_PRECISION
 _LEAST_SPREAD = rans.LEAST_SPREAD / 128
 
 
-def fit(inputs: Regressors) -> Predictor:
-    """There must be at least one step."""
+class RatedPredictor(NamedTuple):
+    """`bits` is what to expect of as many steps again, with the predictor's share of its own."""
+
+    bits: float
+    predictor: Predictor
+    trace: Trace
+
+
+def fit(inputs: Regressors, share: float) -> RatedPredictor:
+    """Smaller predictors are tried while they do better. There must be at least one step.
+
+    These steps are charged `share` of the bits that spell the predictor.
+    """
+
+    def tried(size: _Size) -> RatedPredictor:
+        predictor = _fit(inputs, size)
+        symbols, trace = predictor.symbols(inputs)
+        predictor.write(spelled := golomb.Writer())
+        optimism = _OPTIMISM * predictor.mean_weights.size * (share < 1)
+        return RatedPredictor(symbols.bits() + share * len(spelled) + optimism, predictor, trace)
+
+    best, *smaller = (size for size in _SIZES if len(inputs.steps) >= size.steps)
+    found = tried(best)
+    for size in smaller:
+        if (other := tried(size)).bits >= found.bits:
+            break
+        found = other
+    return found
+
+
+def _fit(inputs: Regressors, size: _Size) -> Predictor:
     steps, count = inputs.steps, len(inputs.steps)
-    size = next(size for size in _SIZES if count >= size.steps)
-    reach = size.reach if inputs.neighbour else 0
+    chosen = size.taps if inputs.neighbour else size.taps._replace(reach=0)
+    if chosen.span:
+        chosen = chosen._replace(limit=max(int(np.quantile(np.abs(steps), _UNLIMITED)), 1))
     ranked = np.sort(inputs.activity).astype(np.int64)
     thresholds = np.unique(ranked[[int(share * count) for share in size.shares]]) + 1
     regimes = thresholds.searchsorted(inputs.activity, "right")
     members = [(regimes == regime).nonzero()[0] for regime in range(len(thresholds) + 1)]
-    taps = inputs.taps(size.order, reach)
+    taps = inputs.values(chosen)
     own_taps = [taps[rows] for rows in members]
 
     # A step counts for less where errors are large, as it does in the bits that it takes.
     inverse = 1 / (1 + inputs.activity / 3 + np.abs(steps).mean())
-    means = np.array(
-        [
-            _solve(own * inverse[rows, None], steps[rows] * inverse[rows], ridge=3)
-            for own, rows in zip(own_taps, members, strict=True)
-        ]
-    )
+    samples = (rows[:: len(rows) // _GRAM_ROWS + 1] for rows in members)
+    means = np.array([_solve(taps[at], inverse[at], steps[at] * inverse[at], 3) for at in samples])
     shape, spreads = 1, np.tile(_USUAL_SPREAD * _WIDTHS[1], (len(members), 1))
     for done in range(size.rounds + 1):
         predicted = weigh(taps, means * _UNIT, regimes)
@@ -86,16 +118,19 @@ def fit(inputs: Regressors) -> Predictor:
     whole_means = _whole(means * (_UNIT << precision), MAX_WEIGHT).astype(np.int32)
     whole_spreads = _whole(spreads * _SPREAD_UNIT, MAX_SPREAD_WEIGHT)
     usual = int(errors.mean())
-    return Predictor(
-        size.order, reach, precision, shape, usual, thresholds, whole_means, whole_spreads
-    )
+    return Predictor(chosen, precision, shape, usual, thresholds, whole_means, whole_spreads)
 
 
-def _solve(rows: Floats, targets: Floats, ridge: float) -> Floats:
-    """The ridge keeps weights small, and so cheap to send, where the rows do not settle them."""
-    gram = rows.T @ rows
+def _solve(rows: Floats, scales: Floats, targets: Floats, ridge: float) -> Floats:
+    """Least squares of the scaled rows. A ridge keeps unsettled weights small, and so cheap.
+
+    A sample of many rows gives their Gram matrix well enough, since further rounds follow.
+    """
+    every = len(rows) // _GRAM_ROWS + 1
+    some = rows[::every] * scales[::every, None]
+    gram = some.T @ some * every
     gram += np.diag(ridge + 1e-9 * gram.diagonal())
-    return np.linalg.solve(gram, rows.T @ targets)
+    return np.linalg.solve(gram, (scales * targets) @ rows)
 
 
 def _improve(
@@ -111,8 +146,8 @@ def _improve(
     by_mean = densities[1] - densities[0]
     by_scale = edges[1] * densities[1] - edges[0] * densities[0]
     ones = np.ones(len(steps))
-    to_means = _solve(taps * by_mean[:, None], ones, ridge=100)
-    to_spreads = _solve(terms * by_scale[:, None], ones, ridge=100)
+    to_means = _solve(taps, by_mean, ones, ridge=100)
+    to_spreads = _solve(terms, by_scale, ones, ridge=100)
     before, moves, widens = np.log(chances).sum(), taps @ to_means, terms @ to_spreads
     for length in (1, 0.4, 0.1):
         after = np.maximum(scales + length * widens, _LEAST_SPREAD)

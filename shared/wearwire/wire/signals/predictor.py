@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from wearwire.wire.packing.codes import Integers
@@ -22,7 +21,9 @@ Floats = NDArray[np.float64]
 # Within these limits every sum is exact as a double, and so on any machine.
 MAX_STEP, MAX_WEIGHT, MAX_ERROR = (1 << 28) - 1, (1 << 16) - 1, (1 << 24) - 1
 MAX_SPREAD_WEIGHT = (1 << 23) - 1
-MAX_ORDER, MAX_REACH, MAX_REGIMES, MAX_PRECISION = 32, 8, 4, 12
+MAX_ORDER, MAX_SPAN, MAX_REACH, MAX_REGIMES, MAX_PRECISION = 32, 64, 8, 4, 12
+# With a span, the mean also weighs the sizes of this many earlier steps, and a constant.
+SIZES = 4
 # Activity sums the sizes of this many earlier steps, and of the neighbour's from that moment on.
 ACTIVITY_BEHIND, ACTIVITY_AHEAD = 6, 3
 # The spread weighs the errors this many steps back, in groups that end at these ages.
@@ -31,7 +32,7 @@ AGES = (1, 2, 4, 8, 24)
 SPREAD_TERMS = len(AGES) + 3
 SPREAD_PRECISION = 6
 # Zeros on each side of a frame's steps.
-MARGIN = MAX_ORDER
+MARGIN = MAX_SPAN
 
 
 class Trace(NamedTuple):
@@ -41,17 +42,32 @@ class Trace(NamedTuple):
     errors: Integers
 
 
+class Taps(NamedTuple):
+    """Which values the mean weighs, in this order, each oldest first.
+
+    `order` earlier steps; the neighbour's `2 * reach - 1` around the same moment; and `span`
+    earlier steps held within `limit`, which show faint rhythms that a heartbeat would swamp.
+    """
+
+    order: int
+    reach: int = 0
+    span: int = 0
+    limit: int = 0
+
+    @property
+    def width(self) -> int:
+        return self.order + max(2 * self.reach - 1, 0) + (self.span and self.span + SIZES + 1)
+
+
 @dataclass(frozen=True, eq=False)
 class Predictor:
     """`thresholds` of activity divide the regimes. Each has a row of both kinds of weight.
 
-    `mean_weights` are in units of `2 ** -(precision + 4)`: `order` for the channel's own earlier
-    steps, oldest first, then `2 * reach - 1` for the neighbour's around the same moment.
-    `usual_error` stands in for the errors before a frame's start.
+    `mean_weights` are in units of `2 ** -(precision + 4)`. `usual_error` stands in for the errors
+    before a frame's start.
     """
 
-    order: int
-    reach: int
+    taps: Taps
     precision: int
     shape: int
     usual_error: int
@@ -61,8 +77,7 @@ class Predictor:
 
     def symbols(self, inputs: "Regressors") -> tuple[rans.Symbols, Trace]:
         regimes = self.thresholds.searchsorted(inputs.activity, "right")
-        taps = inputs.taps(self.order, self.reach)
-        means = weigh(taps, self.mean_weights, regimes) >> self.precision
+        means = weigh(inputs.values(self.taps), self.mean_weights, regimes) >> self.precision
         errors = errors_of(inputs.steps, means)
         terms = inputs.terms(errors, self.usual_error)
         spreads = spreads_of(terms, self.spread_weights, regimes)
@@ -70,7 +85,7 @@ class Predictor:
         return symbols, Trace(inputs.steps, errors)
 
     def write(self, out: golomb.Writer) -> None:
-        for number in (self.order, self.reach, self.precision, self.shape, self.usual_error):
+        for number in (*self.taps, self.precision, self.shape, self.usual_error):
             out.unsigned(number)
         out.unsigned(len(self.thresholds))
         for threshold in self.thresholds.tolist():
@@ -81,16 +96,17 @@ class Predictor:
 
     @classmethod
     def read(cls, source: golomb.Reader) -> Self:
-        limits = MAX_ORDER, MAX_REACH, MAX_PRECISION, len(rans.SHAPES) - 1, MAX_ERROR
-        order, reach, precision, shape, usual_error = map(source.unsigned, limits)
+        taps = Taps(*map(source.unsigned, (MAX_ORDER, MAX_REACH, MAX_SPAN, MAX_STEP)))
+        limits = MAX_PRECISION, len(rans.SHAPES) - 1, MAX_ERROR
+        precision, shape, usual_error = map(source.unsigned, limits)
         count = source.unsigned(MAX_REGIMES - 1)
         thresholds = np.array([source.unsigned(16 * MAX_STEP) for _ in range(count)], np.int64)
         means, spreads = [], []
         for _ in range(count + 1):
-            means.append(source.many(order + max(2 * reach - 1, 0), MAX_WEIGHT))
+            means.append(source.many(taps.width, MAX_WEIGHT))
             spreads.append(source.many(SPREAD_TERMS, MAX_SPREAD_WEIGHT))
         weights = np.array(means, np.int32), np.array(spreads, np.int64)
-        return cls(order, reach, precision, shape, usual_error, np.sort(thresholds), *weights)
+        return cls(taps, precision, shape, usual_error, np.sort(thresholds), *weights)
 
 
 class Regressors:
@@ -109,11 +125,17 @@ class Regressors:
         self.activity = self._back(own, 1) - self._back(own, ACTIVITY_BEHIND + 1)
         self.activity += self._back(other, 1 - ACTIVITY_AHEAD) - self._back(other, 1)
 
-    def taps(self, order: int, reach: int) -> Floats:
-        own = self._around(self._own, order, order)
-        if not reach:
-            return np.ascontiguousarray(own)
-        return np.concatenate([own, self._around(self._other, reach - 1, 2 * reach - 1)], axis=1)
+    def values(self, taps: Taps) -> Floats:
+        """A row for each step, of what its mean weighs."""
+        order, reach, span, limit = taps
+        parts = [self._around(self._own, order, order)]
+        if reach:
+            parts.append(self._around(self._other, reach - 1, 2 * reach - 1))
+        if span:
+            held = np.minimum(np.maximum(self._own, -limit), limit)
+            parts += [self._around(held, span, span), self._around(np.abs(self._own), SIZES, SIZES)]
+            parts.append(np.ones((len(self.steps), 1)))
+        return np.concatenate(parts, axis=1)
 
     def terms(self, errors: Integers, usual_error: int) -> Floats:
         totals = self._padded(errors, usual_error).cumsum()
@@ -141,7 +163,7 @@ class Regressors:
     def _around(self, padded: Floats, back: int, width: int) -> Floats:
         """For each step, `width` values from `back` before it."""
         shape, at = (self._size - 2 * MARGIN, width), self._at
-        windows = as_strided(padded[MARGIN - back :], shape, padded.strides * 2, writeable=False)
+        windows: Floats = np.ndarray(shape, np.float64, padded, 8 * (MARGIN - back), (8, 8))
         return windows if isinstance(at, slice) else windows[at - MARGIN]
 
 

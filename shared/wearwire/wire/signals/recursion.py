@@ -20,6 +20,7 @@ from wearwire.wire.signals.predictor import (
     MARGIN,
     MAX_ERROR,
     MAX_STEP,
+    SIZES,
     SPREAD_PRECISION,
     Predictor,
 )
@@ -59,8 +60,7 @@ class Decoder:
             self._at,
             rans.table(predictor.shape),
             rans.levels(),
-            predictor.order,
-            predictor.reach,
+            *predictor.taps,
             predictor.precision,
             predictor.usual_error,
             predictor.thresholds,
@@ -103,6 +103,8 @@ def decode_steps(
     levels: Integers,
     order: int,
     reach: int,
+    span: int,
+    limit: int,
     precision: int,
     usual_error: int,
     thresholds: Integers,
@@ -121,7 +123,8 @@ def decode_steps(
     """
     for t in range(MARGIN):
         totals[t] = t * usual_error
-    activity, escapes = np.int64(0), 0
+    activity, escapes, held = np.int64(0), 0, np.zeros(len(steps), np.int32)
+    first_held = order + max(2 * reach - 1, 0)
     for t in range(MARGIN, MARGIN + ACTIVITY_AHEAD):
         activity += abs(other[t])
     while state < _FLOOR and at < len(data):
@@ -137,6 +140,14 @@ def decode_steps(
         for j in range(2 * reach - 1):
             weight = mean_weights[regime, np.uint64(order + j)]
             mean += np.int64(weight) * other[np.uint64(t - reach + 1 + j)]
+        if span:
+            for j in range(span):
+                weight = mean_weights[regime, np.uint64(first_held + j)]
+                mean += np.int64(weight) * held[np.uint64(t - span + j)]
+            for j in range(SIZES):
+                weight = mean_weights[regime, np.uint64(first_held + span + j)]
+                mean += np.int64(weight) * abs(steps[np.uint64(t - SIZES + j)])
+            mean += mean_weights[regime, first_held + span + SIZES]
         mean >>= precision
 
         spread, newer = np.int64(0), totals[t - 1]
@@ -176,6 +187,7 @@ def decode_steps(
             return state, -1
 
         steps[t], counts[t - MARGIN + 1] = step, counts[t - MARGIN] + step
+        held[t] = min(max(step, -limit), limit)
         totals[t] = totals[t - 1] + min(abs((step << FRACTION_BITS) - mean), MAX_ERROR)
         activity += abs(step) - abs(steps[t - ACTIVITY_BEHIND])
         activity += abs(other[t + ACTIVITY_AHEAD]) - abs(other[t])
