@@ -5,9 +5,10 @@ import polars as pl
 import pytest
 
 import wearwire.api as ww
-from wearwire.models import model_file
+from wearwire.models import model_file, training
 from wearwire.models.alert_choice import WEAK, has_timeline
 from wearwire.models.dataset import Dataset
+from wearwire.models.methods import auto
 from wearwire.wire.errors import DataError
 
 ROLES = {"subject": "bed", "time": "t", "label": "ill"}
@@ -91,3 +92,11 @@ def test_evaluate_gives_intervals_and_a_curve():
     assert first["share_caught"] < last["share_caught"]
     assert first["false_alerts_per_subject_hour"] < last["false_alerts_per_subject_hour"]
     assert "false a subject-hour" in result.to_text()
+
+
+def test_auto_samples_whole_subjects_of_a_long_timeline(monkeypatch):
+    monkeypatch.setattr(auto, "FIT_LIMIT", (2000, 10**9))
+    monkeypatch.setattr(auto, "FOLD_LIMIT", (2000, 10**9))
+    data = Dataset.of(ww.load(ward(beds=120, rows=150), history=False, **ROLES).labelled())
+    scored = ~np.isnan(training.fit(training.plan(data, "auto", budget=1)).held_out[:, 0])
+    assert set(np.bincount(data.subjects, scored)) == {0, 150}

@@ -102,3 +102,14 @@ def test_a_model_file_of_version_1_still_alerts(start):
     for pulse in (60, 200, 200):
         rig.send_json({"pulse": pulse, "fever": (pulse - 80) / 20, "noise": 0, "ward": "east"})
     assert rig.table("alerts")["kind"].tolist() == ["risk"]
+
+
+def test_a_backlog_with_no_times_still_outlasts_the_onset(start, model_path, tmp_path):
+    model = model_file.load(model_path)
+    policy = replace(model.alerts, threshold=0.5, onset=8, hold=8)
+    model_file.save(replace(model, alerts=policy), tmp_path / "model")
+    rig = start(model=tmp_path / "model")
+    rig.send_json([{"pulse": 130 + n, "spo2": 97} for n in range(7)])
+    assert rig.status()["alerts"] == 0
+    rig.send_json([{"pulse": 130 + n, "spo2": 97} for n in range(7)])
+    assert rig.table("alerts")["kind"].tolist() == ["risk"]

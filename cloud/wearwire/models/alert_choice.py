@@ -142,7 +142,7 @@ def _trials(episodes: Episodes, risks: Floats, ill: Mask, timed: bool) -> Iterat
                 worth = (1 - DELAY_COST * late.clip(0, 1)).sum() / len(episodes)
                 under_alert = (quiet[alerts.ended] - quiet[alerts.raised]).sum() / max(quiet[-1], 1)
                 yield Trial(
-                    AlertPolicy(threshold, smoothing, onset, hold, timed),
+                    AlertPolicy(threshold, smoothing, onset, hold, timed, step=episodes.step),
                     len(late) / len(episodes),
                     int(false.sum()),
                     float(worth - under_alert),

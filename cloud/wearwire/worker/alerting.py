@@ -34,7 +34,7 @@ def alert(
 
     states = np.frombuffer(bytearray().join(s.alert_state or _NEW for s in subjects), STATE)
     states["open"] = [subject.episode is not None for subject in subjects]
-    rows, raised, states = policy.run(examples.seconds, risks, places, states)
+    rows, raised, states = policy.run(examples.seconds, risks, places, states, not examples.timed)
     for subject, state in zip(subjects, states.view(f"V{STATE.itemsize}").tolist(), strict=True):
         subject.alert_state = state
 

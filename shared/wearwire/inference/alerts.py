@@ -45,11 +45,17 @@ class Timeline:
     """Subjects' risks end to end, each subject's in the order in which they were scored.
 
     `starts` has each subject's first row, and no subject is empty. With `seconds` None, each row
-    takes one second. A clock that steps back, as at a new run, counts as no time.
+    takes one second. A clock that steps back, as at a new run, counts as no time. No row takes
+    less than `least` seconds.
     """
 
     def __init__(
-        self, rows: int, seconds: Floats | None, starts: Indices, states: States | None = None
+        self,
+        rows: int,
+        seconds: Floats | None,
+        starts: Indices,
+        states: States | None = None,
+        least: float = 0,
     ) -> None:
         self.starts, self.stops = starts, np.append(starts[1:], rows)
         self.states = np.zeros(len(starts), STATE) if states is None else states
@@ -59,7 +65,7 @@ class Timeline:
             before = np.concatenate([seconds[:1], seconds[:-1]])
             before[starts], self._last = self._last, seconds[self.stops - 1]
             with np.errstate(over="ignore", invalid="ignore"):
-                self.steps = np.fmin(np.fmax(seconds - before, 0), LONGEST_STEP)
+                self.steps = np.fmin(np.fmax(seconds - before, least), LONGEST_STEP)
         self.steps[starts[self.states["weight"] == 0]] = 0
         self.clock = np.rint(self.steps * TICKS_A_SECOND).cumsum()
 
@@ -121,6 +127,7 @@ class AlertPolicy:
 
     `timed` is False for a policy chosen on readings with no time: its durations count risks.
     With `cases`, rows are unrelated, and each one that reaches the threshold is an alert.
+    `step` is the usual seconds from one risk to the next in training.
 
     >>> policy = AlertPolicy(0.5, onset=1, hold=2)
     >>> changes = policy.run(np.arange(9.0), np.array([1, 0, 1, 1, 0, 1, 0, 0, 0]))
@@ -134,9 +141,10 @@ class AlertPolicy:
     hold: float = 0.0
     timed: bool = True
     cases: bool = False
+    step: float = 0.0
 
     def __post_init__(self) -> None:
-        numbers = self.threshold, self.smoothing, self.onset, self.hold
+        numbers = self.threshold, self.smoothing, self.onset, self.hold, self.step
         if not all(0 <= number < np.inf for number in numbers):
             raise ValueError("an alert policy's threshold and durations are finite, and at least 0")
 
@@ -146,6 +154,7 @@ class AlertPolicy:
         risks: Floats,
         subjects: Indices | None = None,
         states: States | None = None,
+        arrivals: bool = False,
     ) -> Changes:
         """Follow some more risks. A risk that is NaN changes nothing, so an open alert stays open.
 
@@ -154,6 +163,8 @@ class AlertPolicy:
             risks: Each subject's in the order of scoring. Subjects may be interleaved.
             subjects: Each risk's place in `states`. Default: one subject.
             states: What the last call returned, or `np.zeros(n, STATE)` for new subjects.
+            arrivals: The times are only when the readings arrived. A backlog arrives all at once,
+                so each risk then takes at least `step`.
 
         A case is raised and never open, so it has no row at which it ends.
         """
@@ -165,7 +176,9 @@ class AlertPolicy:
         order = order[np.argsort(subjects[order], kind="stable")]
         starts = first_rows(subjects := subjects[order])
         times = seconds[order] if self.timed and seconds is not None else None
-        timeline = Timeline(len(order), times, starts, states[subjects[starts]])
+        timeline = Timeline(
+            len(order), times, starts, states[subjects[starts]], self.step * arrivals
+        )
         levels, after = timeline.smooth(risks[order], self.smoothing)
         runs = Runs(timeline, levels, self.threshold)
         rows, raised = runs.changes(self.onset, self.hold)

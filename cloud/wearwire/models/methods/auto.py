@@ -22,6 +22,8 @@ from wearwire.wire.errors import DataError
 BUDGET = 18
 # Rows that the members learn from, and rows on each side of an inner fold: (most rows, most cells).
 FIT_LIMIT, FOLD_LIMIT = (200_000, 10_000_000), (20_000, 1_000_000)
+# A long timeline is sampled in whole parts, of which a fold has at least this many.
+STRETCHES = 20
 
 
 class Candidate(NamedTuple):
@@ -115,7 +117,19 @@ def _flat_task(task: TrainingTask, X: Floats) -> tuple[TrainingTask, Indices]:
         most = max(2_000, min(limit[0], limit[1] // X.shape[1]))
         return rows[stratified_sample(data.y[rows], most, rng)]
 
-    folds = [(thinned(a, FOLD_LIMIT), thinned(b, FOLD_LIMIT)) for a, b in folds_needed(task)]
+    def tested(rows: Indices) -> Indices:
+        if not task.score_every_row:
+            return thinned(rows, FOLD_LIMIT)
+        # Alerts are tuned by replaying these, so whole subjects or long stretches are kept.
+        most = max(2_000, min(FIT_LIMIT[0], FIT_LIMIT[1] // X.shape[1]) // len(task.folds))
+        parts = np.arange(len(rows)) * STRETCHES // len(rows)
+        if data.subjects is not None and len(np.unique(data.subjects[rows])) > STRETCHES:
+            parts = np.unique(data.subjects[rows], return_inverse=True)[1]
+        order = rng.permutation(parts.max() + 1)
+        enough = np.bincount(parts)[order].cumsum().searchsorted(most)
+        return rows[np.isin(parts, order[: enough + 1])]
+
+    folds = [(thinned(a, FOLD_LIMIT), tested(b)) for a, b in folds_needed(task)]
     in_folds = np.concatenate([side for fold in folds for side in fold])
     used = np.union1d(thinned(np.arange(len(X)), FIT_LIMIT), in_folds)
     categories = flat_categories(data.inputs)
