@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import fields, replace
 
 from wearwire.tables.files import natural, subject_names
@@ -191,8 +191,8 @@ class RecordingBuilder:
     def _all(self, name: str) -> list[Annotations]:
         return [record.annotations[name] for record in self.records if name in record.annotations]
 
-    def _texts(self, name: str) -> Counter[str]:
-        return Counter(text for own in self._all(name) for text in own.texts.tolist() if text)
+    def _texts(self, name: str) -> set[str]:
+        return {text for own in self._all(name) for text in own.distinct}
 
     def _mark(self, label: str | None) -> None:
         """Detected beats, or a point label's moments, go in a column that does not tell a class."""
@@ -225,13 +225,15 @@ class RecordingBuilder:
     def _classes(self, label: Column, runs: list[RecordRows]) -> tuple[tuple[str, ...], str | None]:
         """Those that occur, so --where has to be applied to find them."""
         found: dict[str, float] = defaultdict(float)
+        shares: Iterable[tuple[str, float]]
         for run in runs:
             if (own := run.record.annotations.get(label.name)) is None:
                 continue
             if self.options.where:
                 shares = zip(label.categories, run.class_counts(label).tolist(), strict=True)
             else:
-                shares = zip(own.texts.tolist(), own.shares(run.record.end).tolist(), strict=True)
+                each = own.shares(run.record.end)
+                shares = ((text, each[own.texts == text].sum()) for text in own.distinct)
             for name, share in shares:
                 found[name] += share
         # A patient with no ventricular beat can still be scored for them.

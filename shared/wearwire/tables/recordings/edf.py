@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from fractions import Fraction
+from functools import cache
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
@@ -171,15 +172,22 @@ def _add_signals(record: Record, file: _File, edf: Any, onsets: Floats) -> None:
         if (gaps < -sample / 2).any():
             raise ValueError(f"data record {gaps.argmin() + 2:,} begins before the last one ends")
         breaks = (np.flatnonzero(gaps > sample / 2) + 1).tolist()
+    stretches = list(pairwise([0, *breaks, file.records]))
+
+    @cache
+    def clock(each: int, first: int, stop: int) -> RegularClock:
+        origin = exact(onsets[first] - onsets[0]) if first else Fraction(0)
+        return RegularClock(each / duration, each * (stop - first), origin)
+
     names = tidy_names([signal.label for signal in edf.signals], [])
     for number, (name, signal) in enumerate(zip(names, edf.signals, strict=True)):
         unit, each = signal.physical_dimension.strip() or None, signal.samples_per_data_record
         if signal.digital_min == signal.digital_max or signal.physical_min == signal.physical_max:
             record.warnings.append(f"{name!r} has no calibration, so its values are raw counts")
             unit = None
-        for first, stop in pairwise([0, *breaks, file.records]):
-            origin = exact(onsets[first] - onsets[0]) if first else Fraction(0)
-            clock = RegularClock(each / duration, each * (stop - first), origin)
-            record.signals.append(Signal(name, unit, clock, file, (number, each, first)))
+        record.signals += [
+            Signal(name, unit, clock(each, first, stop), file, (number, each, first))
+            for first, stop in stretches
+        ]
     if file.unclaimed:
         record.warnings.append(f"left out {file.unclaimed:,} data record(s) past its stated length")

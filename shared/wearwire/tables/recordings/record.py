@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,10 @@ class RegularClock:
     count: int
     origin: Fraction = Fraction(0)
 
+    def __hash__(self) -> int:
+        """A fraction's own hash is slow."""
+        return hash((self.rate.numerator, self.count, self.origin.numerator))
+
     @property
     def end(self) -> float:
         """The last sample's time."""
@@ -33,6 +38,15 @@ class RegularClock:
 
     def seconds(self, first: int, stop: int) -> Floats:
         return self._seconds(np.arange(first, stop, dtype=np.float64))
+
+    def among(self, finer: "Clock", first: int, stop: int) -> slice | None:
+        """Which of a finer clock's samples these of its own coincide with, if they all do."""
+        if not isinstance(finer, RegularClock):
+            return None
+        step, start = finer.rate / self.rate, (self.origin - finer.origin) * finer.rate
+        start, last = start + first * step, start + (stop - 1) * step
+        whole = step.denominator == start.denominator == 1 and start >= 0 and last < finer.count
+        return slice(int(start), int(last) + 1, int(step)) if whole else None
 
     def nearest(self, seconds: Floats) -> Floats:
         """The time of the sample nearest to each, or NaN where the clock is not running."""
@@ -76,6 +90,9 @@ class IrregularClock:
 
     def seconds(self, first: int, stop: int) -> Floats:
         return self.times()[first:stop].copy()
+
+    def among(self, finer: "Clock", first: int, stop: int) -> None:
+        """Only its times can tell."""
 
     def nearest(self, seconds: Floats) -> Floats:
         """Between its samples such a clock is not running, so only their own times count."""
@@ -137,6 +154,10 @@ class Annotations:
     @property
     def are_points(self) -> bool:
         return bool(np.isnan(self.ends).all())
+
+    @cached_property
+    def distinct(self) -> set[str]:
+        return set(self.texts.tolist()) - {""}
 
     def within(self, end: float) -> "Annotations":
         """Without the intervals that lie outside a record of this length."""

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -76,12 +77,11 @@ class RecordRows:
         cells: dict[str, NDArray[Any]] = {}
         together = defaultdict(list)
         for signal in self.record.signals:
-            if signal.clock in places:
-                together[signal.fetch].append(signal)
+            if place := places.get(signal.clock):
+                together[signal.fetch].append((signal, *place))
         for fetch, signals in together.items():
-            requests = [Request(signal.key, *places[signal.clock][0]) for signal in signals]
-            for signal, values in zip(signals, fetch(requests), strict=True):
-                rows = places[signal.clock][1]
+            fetched = fetch([Request(signal.key, *ends) for signal, ends, _ in signals])
+            for (signal, _, rows), values in zip(signals, fetched, strict=True):
                 self._place(cells, signal, signal.physical(values), rows, len(seconds))
         for name, labels in self._labels.items():
             cells[name] = labels.codes(seconds)
@@ -103,19 +103,23 @@ class RecordRows:
     def _times(self, start: int, stop: int) -> tuple[Floats, dict[Clock, Any]]:
         """The rows' seconds, and for each running clock its range of samples and their rows."""
         ranges = {c: (c.samples_before(start), c.samples_before(stop)) for c in self._clocks}
-        times = {c: c.seconds(*ends) for c, ends in ranges.items() if ends[0] < ends[1]}
-        union = max(times.values(), key=len, default=np.empty(0))
-        rows = {
-            c: None if own is union else np.searchsorted(union, own) for c, own in times.items()
-        }
-        if any(
-            found is not None and (union.take(found, mode="clip") != times[c]).any()
-            for c, found in rows.items()
-        ):
-            union = np.sort(np.concatenate(list(times.values())), kind="stable")
-            union = union[np.diff(union, prepend=-np.inf) > 0]
-            rows = {c: np.searchsorted(union, own) for c, own in times.items()}
-        return union, {c: (ranges[c], rows[c]) for c in times}
+        ranges = {clock: ends for clock, ends in ranges.items() if ends[0] < ends[1]}
+        if not ranges:
+            return np.empty(0), {}
+        finest = max(ranges, key=lambda clock: ranges[clock][1] - ranges[clock][0])
+        union, skipped = finest.seconds(*ranges[finest]), ranges[finest][0]
+        # The finest clock usually has every other's times, and often at a fixed step.
+        rows: dict[Clock, Any] = {finest: None}
+        for clock in ranges.keys() - {finest}:
+            if own := clock.among(finest, *ranges[clock]):
+                rows[clock] = slice(own.start - skipped, own.stop - skipped, own.step)
+                continue
+            times = clock.seconds(*ranges[clock])
+            rows[clock] = np.searchsorted(union, times)
+            if (union.take(rows[clock], mode="clip") != times).any():
+                union, rows = _merged({c: c.seconds(*ends) for c, ends in ranges.items()})
+                break
+        return union, {clock: (ends, rows[clock]) for clock, ends in ranges.items()}
 
     def _place(
         self, cells: dict[str, Any], signal: Signal, values: Floats, rows: Any, length: int
@@ -134,13 +138,19 @@ class RecordRows:
         return stamps.view(DTYPES[Kind.TIMESTAMP])
 
 
+def _merged(times: dict[Clock, Floats]) -> tuple[Floats, dict[Clock, Any]]:
+    union = np.sort(np.concatenate(list(times.values())), kind="stable")
+    union = union[np.diff(union, prepend=-np.inf) > 0]
+    return union, {clock: np.searchsorted(union, own) for clock, own in times.items()}
+
+
 class _Labels:
     """Annotations as a column. A point goes on the nearest row, and of two that overlap, the later
     in the list wins."""
 
     def __init__(self, given: Annotations, classes: tuple[str, ...], clocks: list[Clock]) -> None:
         numbers = {text: code for code, text in enumerate(classes)}
-        codes = np.array([numbers.get(text, -1) for text in given.texts.tolist()], np.int32)
+        codes = np.array(list(map(numbers.get, given.texts.tolist(), repeat(-1))), np.int32)
         point = np.isnan(given.ends)
         self._intervals = given.onsets[~point], given.ends[~point], codes[~point]
         wanted = given.onsets[point]

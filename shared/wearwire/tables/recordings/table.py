@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import groupby, pairwise
+from operator import getitem
 
 import numpy as np
 from numpy.typing import NDArray
@@ -75,7 +76,10 @@ class RecordingTable(Table):
         return Batch(self.schema, arrays)
 
     def _side_by_side(self, blocks: list[tuple[Batch, Floats]], size: int) -> Iterator[Batch]:
-        if not blocks:
+        if len(blocks) < 2:
+            for rows, _ in blocks:
+                for start in range(0, len(rows), size):
+                    yield Batch(self.schema, tuple([a[start : start + size] for a in rows.arrays]))
             return
         # Spans end at quantiles of a sample of the times, so each block may be `every` rows off.
         every = max(1, size // (16 * len(blocks)))
@@ -87,12 +91,7 @@ class RecordingTable(Table):
         columns = list(zip(*(rows.arrays for rows, _ in blocks), strict=True))
         for starts, stops in pairwise(cuts):
             own = list(map(slice, starts, stops))
-            if len(own) == 1:
-                arrays = [parts[0][own[0]].copy() for parts in columns]
-            else:
-                arrays = [
-                    np.concatenate(list(map(np.ndarray.__getitem__, c, own))) for c in columns
-                ]
+            arrays = [np.concatenate(list(map(getitem, parts, own))) for parts in columns]
             span = Batch(self.schema, tuple(arrays))
             for start in range(0, len(span), size):
                 yield span if len(span) <= size else span.take(slice(start, start + size))
