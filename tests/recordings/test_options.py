@@ -167,3 +167,14 @@ def test_a_format_that_is_not_supported_is_named(tmp_path, name, kind):
             result.exit_code,
             f"{name}: its format ({kind}) is not supported" in result.stderr,
         ) == (2, True)
+
+
+def test_a_model_of_detected_beats_finds_them_in_a_record_with_no_annotations(tmp_path):
+    for seed in range(3):
+        write_ecg(tmp_path / "known", f"r{seed}", 30, seed=seed)
+    model = ww.train(tmp_path / "known", "naive-bayes", positive="V", window="0.5s", detect="qrs")
+    beats = write_ecg(tmp_path / "new", "r", 30, seed=9)
+    (tmp_path / "new/r.atr").unlink()
+    found = model.predict(tmp_path / "new")
+    assert len(beats) - 3 <= len(found) <= len(beats)
+    assert np.abs(found["time"].to_numpy()[:, None] * 200 - list(beats)).min(axis=1).max() < 10

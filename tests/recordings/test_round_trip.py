@@ -7,6 +7,8 @@ import wfdb
 import wearwire.api as ww
 from tests.recordings.made import write_ecg
 from tests.support import invoke_json
+from wearwire.dashboard.timeline import timeline
+from wearwire.store.database import Store
 
 
 def test_what_arrived_is_each_sample_and_the_worker_scores_as_predict_does(tmp_path):
@@ -29,6 +31,9 @@ def test_what_arrived_is_each_sample_and_the_worker_scores_as_predict_does(tmp_p
         assert np.array_equal(wfdb.rdrecord(tmp_path / f"out_{name}").p_signal, signal)
         marks = wfdb.rdann(str(tmp_path / f"out_{name}"), "atr")
         assert dict(zip(marks.sample.tolist(), marks.symbol, strict=True)) == codes
+
+    with Store(f"sqlite:///{tmp_path / 'wearwire.db'}") as store, store.read() as view:
+        assert timeline(view, 1)["channels"] == {"MLII": {"unit": "mV", "rate": 200}}
 
     export("predictions", "served.csv")
     served = pd.read_csv(tmp_path / "served.csv").sort_values(["subject", "time"])

@@ -107,9 +107,11 @@ def open_for(model: Model, source: str | Path | DataFrame, options: DataOptions)
         inputs.found(open_table(source, options).schema)
         raise
     if isinstance(table, RecordingTable):
-        inputs.found(table.schema)
+        detect = options.detect or kept.get("detect")
+        if not detect:
+            inputs.found(table.schema)
         # Other channels would bring rows of their own, and another label other events.
-        own = replace(as_trained, channel=options.channel or inputs.names)
+        own = replace(as_trained, channel=options.channel or inputs.names, detect=detect)
         if inputs.events and own.no_label and kept["label"] in table.schema.positions:
             own = replace(own, no_label=False, label=kept["label"])
         return open_table(source, own)

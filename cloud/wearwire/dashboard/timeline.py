@@ -71,6 +71,7 @@ def timeline(db: Connection, subject_id: int) -> View | None:
         "predicted": predicted,
         "label": label,
         "signals": list(zip(names, signals, strict=False)),
+        "channels": {c.name: {"unit": c.unit, "rate": c.rate} for c in features if c.name in names},
         "other_signals": len(names[SIGNALS:]),
     }
 

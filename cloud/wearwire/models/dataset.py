@@ -121,6 +121,7 @@ class Dataset:
         roles = {role.value: schema.named(role) for role in NAMED_ROLES}
         rules = _missing_codes(inputs.names, options.get("missing", ()))[0]
         read_as = {**roles, "time_unit": options.get("time_unit"), "missing": rules}
+        read_as |= {"detect": options["detect"]} if options.get("detect") else {}
         rest: dict[str, Any] = {"notes": tuple(notes), "read_as": read_as, **found}
         rest["left_out"] = counts["examples"] - len(X)
         return cls(inputs, X, classes=classes, positive=positive, **rest)

@@ -20,11 +20,16 @@ function build(view) {
   const ticks = { incrs: [1], values: (_plot, codes) => codes.map((code) => view.classes[code] ?? "") };
   const classes = [...plain("label", steps), ...plain("predicted", { ...steps, stroke: colour("accent") })];
   const labels = binary || !view.classes.length ? null : chart("Classes", classes, { ...shared, ticks });
+  const heading = (name) => {
+    const { unit, rate } = view.channels[name];
+    const facts = [unit, rate && `${Number(rate.toPrecision(6))} Hz`].filter(Boolean);
+    return facts.length ? `${name} (${facts.join(", ")})` : name;
+  };
   const signals = view.signals.map(([name]) => chart(name, plain(name), { ...shared, height: 130 }));
   return {
     nodes: [
       card(binary ? "Risk and labels" : "Predicted class and its probability", risk.node, ...(labels ? [labels.node] : [])),
-      element("div", { class: "columns" }, ...signals.map(({ node }, i) => card(view.signals[i][0], node))),
+      element("div", { class: "columns" }, ...signals.map(({ node }, i) => card(heading(view.signals[i][0]), node))),
       ...(view.other_signals ? [faint(`${view.other_signals} more signals are in the CSV download.`)] : []),
     ],
     update({ axis, label, ...view }) {
