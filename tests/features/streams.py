@@ -79,6 +79,7 @@ STREAMS = {
     "history": stays(),
     "history without a clock": read_as(without(stays(), "time"), history=True),
     "horizon": read_as(stays(), horizon="4s"),
+    "horizon on rows": read_as(stays(), horizon=4, history=False),
     "rows": read_as(wristband(), window=24, stride=7),
     "rows on an unsteady clock": read_as(unsteady(wristband()), window=24, stride=7),
     "duration": read_as(wristband(), window="3s", stride="500ms"),

@@ -5,6 +5,7 @@ import pytest
 
 from tests.features.streams import STREAMS, without
 from wearwire.features.extractor import Extractor, extract, resume
+from wearwire.features.readings import PACE_ROWS
 from wearwire.inference.serialization import dump, restore
 from wearwire.models.dataset import Dataset
 from wearwire.models.training import train
@@ -47,12 +48,12 @@ def test_any_framing_and_any_restart_give_the_same_bits(case, largest):
     inputs, found = restore(dump(data.inputs)), []
     stream = Extractor(inputs)
     for piece in pieces(batch, rng, largest):
-        if stream.seen and rng.random() < 0.3:
+        if inputs.tail_rows and stream.seen and rng.random() < 0.3:
             first = max(0, stream.seen - inputs.tail_rows)
             stored = inputs.readings(batch.take(slice(first, stream.seen)), first)
             stream.tail = resume(inputs, stored, int(stream.tail.lengths[-1]))
         found.append(stream.push(piece))
-        assert stream.tail is None or len(stream.tail.rows) <= inputs.tail_rows
+        assert stream.tail is None or len(stream.tail.rows) <= max(inputs.tail_rows, PACE_ROWS)
     for own, expected in zip(zip(*found, strict=True), whole, strict=True):
         np.testing.assert_array_equal(np.concatenate(own), expected[whole.ready < len(batch)])
 

@@ -104,6 +104,8 @@ class Dataset:
         _check_some(schema, inputs, found["y"], counts)
         if sparse:
             notes.append(_sparse_note(counts["labelled"], len(found["y"]), inputs))
+        if inputs.history and not keep_stride and options.get("history") is None:
+            notes.append("Models read each subject's history; --no-history reads single rows.")
         most = MAX_WINDOW_CELLS if inputs.window else MAX_HISTORY_CELLS
         every = -(-len(found["y"]) * int(np.prod(inputs.shape)) // most)
         if inputs.overlap and every > 1:

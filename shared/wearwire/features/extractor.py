@@ -106,7 +106,8 @@ class Extractor:
 
     def _stretches(self, batch: Batch) -> Iterator[Stretches]:
         inputs, reach = self.inputs, self.inputs.cutter.reach
-        cells_a_row = inputs.shape[0] if inputs.history else max(len(inputs.names), 8)
+        # A history is worked out in wider numbers, and is quicker in parts that fit the cache.
+        cells_a_row = 4 * inputs.shape[0] if inputs.history else max(len(inputs.names), 8)
         size = max(CHUNK_CELLS // cells_a_row, reach, 1)
         for start in range(0, len(batch), size):
             part = batch.take(slice(start, start + size))

@@ -125,12 +125,16 @@ def _over_last(
 
     Each range is summed alone. A running sum would round differently in every framing.
     """
-    low = np.maximum(low, high - span)
+    shape, low, high = low.shape, np.maximum(low, high - span).ravel(), high.ravel()
+    # Between two samples of an input, its range stays the same.
+    moved = np.ones(len(low), bool)
+    moved[1:] = (low[1:] != low[:-1]) | (high[1:] != high[:-1])
+    low, high, own = low[moved], high[moved], (np.cumsum(moved) - 1).reshape(shape)
     bounds = np.stack([low, high], axis=-1).ravel()
     # `reduceat` also reduces from each range to the next, and those results are dropped.
-    found = [f.reduceat(samples, bounds)[::2].reshape(low.shape) for f in (np.add, *extremes)]
+    found = [f.reduceat(samples, bounds)[::2] for f in (np.add, *extremes)]
     found = [np.where(low < high, each, np.nan) for each in found]
-    return [found[0] / (high - low), *found[1:]]
+    return [each[own] for each in (found[0] / (high - low), *found[1:])]
 
 
 def runs_over_time(readings: Readings, numeric: list[int], *, subjects: bool) -> bool:

@@ -75,10 +75,10 @@ class Stretches(NamedTuple):
 
     def tails(self, reach: int) -> list[Readings]:
         """What each stream's next readings need. Copies, so that the rest can be freed."""
-        stops = self.stops.tolist()
-        firsts = (
-            max(start, stop - reach - PACE_ROWS)
-            for start, stop in zip([0, *stops], stops, strict=False)
+        needed = np.maximum(self.stops - reach, self.starts[self.stops - 1]) - PACE_ROWS
+        firsts, stops = (
+            np.maximum(needed, np.append(0, self.stops[:-1])).tolist(),
+            self.stops.tolist(),
         )
         return [
             Readings(*[array[own].copy() for array in self.readings])
