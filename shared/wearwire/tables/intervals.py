@@ -91,7 +91,7 @@ def read_intervals(options: DataOptions, time_unit: float = 1.0) -> Intervals:
         raise DataError(f"--labels: the column {label!r} of {path} is empty")
     runs = rows.texts(run) if run else np.full(len(rows), None)
     columns = (rows.texts(subject), runs, starts, ends, classes)
-    return Intervals(path, label, *(column[given] for column in columns))  # type: ignore[arg-type]
+    return Intervals(path, label, *(column[given] for column in columns))
 
 
 def _seconds(

@@ -11,7 +11,7 @@ from wearwire.tables.options import DataOptions
 from wearwire.tables.recordings.channels import match_channels
 from wearwire.tables.recordings.condition import Condition
 from wearwire.tables.recordings.qrs import detect_beats
-from wearwire.tables.recordings.record import Annotations, Record
+from wearwire.tables.recordings.record import Annotations, Floats, Record
 from wearwire.tables.recordings.rows import RecordRows
 from wearwire.tables.recordings.side_labels import add_labels
 from wearwire.tables.recordings.table import RecordingTable
@@ -196,7 +196,7 @@ class RecordingBuilder:
 
     def _mark(self, label: str | None) -> None:
         """Detected beats, or a point label's moments, go in a column that does not tell a class."""
-        events = {}
+        events: dict[Record, Floats] = {}
         if self.options.detect:
             events, note = detect_beats(self.records, named=bool(self.options.channel))
             self.choices.append(note)

@@ -121,7 +121,8 @@ class _File:
 
     def annotations(self) -> tuple[Floats, list[tuple[float, float, str]]]:
         """When each data record begins, which edfio does not tell, and the annotations."""
-        onsets, notes = [], []
+        onsets: list[float] = []
+        notes = []
         step = max(1, BYTES_AT_ONCE // self.record_bytes)
         for first in range(0, self.records if self.annotation_bytes else 0, step):
             content = memoryview(self._bytes(first, min(first + step, self.records)))

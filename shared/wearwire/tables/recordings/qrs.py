@@ -74,8 +74,7 @@ def _detect(signal: Signal) -> Floats:
 
 def _peaks(values: Floats, rate: float) -> np.ndarray:
     """SleepECG's detector, run twice: in its own band it overlooks wide, ventricular beats."""
-    from scipy.signal import butter, sosfiltfilt
-    from sleepecg import detect_heartbeats
+    from sleepecg.heartbeats import detect_heartbeats
 
     known = np.flatnonzero(np.isfinite(values))
     # The detector skips a flat start, and then needs a few seconds to set its thresholds.
@@ -84,12 +83,19 @@ def _peaks(values: Floats, rate: float) -> np.ndarray:
         return np.empty(0, np.intp)
     ecg = np.interp(np.arange(len(values)), known, values[known])
     narrow = detect_heartbeats(ecg, rate)
-    smooth = sosfiltfilt(butter(2, WIDE_BEATS_HZ, fs=rate, output="sos"), ecg[moving[0] :])
-    wide = detect_heartbeats(smooth, rate) + moving[0]
+    wide = detect_heartbeats(_low_passed(ecg[moving[0] :], rate), rate) + moving[0]
     if len(narrow):
         wide = wide[np.abs(narrow[_nearest(wide, narrow)] - wide) > REFRACTORY_SECONDS * rate]
     beats = _centred(ecg, np.union1d(narrow, wide), rate)
     return np.asarray(beats[np.isfinite(values[beats])])
+
+
+def _low_passed(ecg: Floats, rate: float) -> Floats:
+    """A second-order Butterworth filter, forwards and backwards, so that no beat is delayed."""
+    margin = round(rate)
+    padded = np.pad(ecg, (margin, margin + -(len(ecg) + 2 * margin) % 4096), mode="edge")
+    gains = 1 / (1 + (np.fft.rfftfreq(len(padded), 1 / rate) / WIDE_BEATS_HZ) ** 4)
+    return np.fft.irfft(np.fft.rfft(padded) * gains)[margin : margin + len(ecg)]
 
 
 def _centred(ecg: Floats, beats: np.ndarray, rate: float) -> np.ndarray:

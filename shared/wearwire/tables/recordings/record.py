@@ -167,7 +167,7 @@ class Annotations:
     def shares(self, end: float) -> Floats:
         """How much of a record each one labels: its seconds, or 1 for a point."""
         seconds = np.minimum(self.ends, end + 1) - np.maximum(self.onsets, 0)
-        return np.nan_to_num(seconds, nan=1.0)
+        return np.where(np.isnan(seconds), 1.0, seconds)
 
 
 @dataclass(eq=False)

@@ -10,7 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wearwire.tables.recordings.record import Annotations, Clock, Floats, Record, Request, Signal
+from wearwire.tables.recordings.record import (
+    Annotations,
+    Clock,
+    Fetch,
+    Floats,
+    Record,
+    Request,
+    Signal,
+)
 from wearwire.wire.batch import DTYPES, MISSING, Batch
 from wearwire.wire.schema import Column, Kind, Role, Schema
 
@@ -75,7 +83,7 @@ class RecordRows:
         """The rows from one second of the record up to another, and each one's seconds."""
         seconds, places = self._times(start, stop)
         cells: dict[str, NDArray[Any]] = {}
-        together = defaultdict(list)
+        together: dict[Fetch, list[tuple[Signal, tuple[int, int], Any]]] = defaultdict(list)
         for signal in self.record.signals:
             if place := places.get(signal.clock):
                 together[signal.fetch].append((signal, *place))
@@ -100,7 +108,9 @@ class RecordRows:
         keep = self._condition(batch)
         return batch.take(keep), seconds[keep]
 
-    def _times(self, start: int, stop: int) -> tuple[Floats, dict[Clock, Any]]:
+    def _times(
+        self, start: int, stop: int
+    ) -> tuple[Floats, dict[Clock, tuple[tuple[int, int], Any]]]:
         """The rows' seconds, and for each running clock its range of samples and their rows."""
         ranges = {c: (c.samples_before(start), c.samples_before(stop)) for c in self._clocks}
         ranges = {clock: ends for clock, ends in ranges.items() if ends[0] < ends[1]}

@@ -29,5 +29,5 @@ class Spill:
         with self._lock:
             for array, (offset, first, _) in zip(arrays, requests, strict=True):
                 self._file.seek(offset + first * array.itemsize)
-                self._file.readinto(array.data)  # type: ignore[attr-defined]
+                self._file.readinto(array.data)
         return arrays
