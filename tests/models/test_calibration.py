@@ -6,7 +6,7 @@ from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression
 
 from wearwire.estimators.calibration import fit_calibration, fit_logistic
-from wearwire.inference.calibration import youden_threshold
+from wearwire.inference.calibration import f_score_threshold, youden_threshold
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -67,3 +67,17 @@ def test_the_threshold_lies_midway_between_the_classes():
     truth = np.array([False, False, True, True])
     assert youden_threshold(np.array([0.0, 0.1, 0.3, 0.9]), truth) == pytest.approx(0.2)
     assert youden_threshold(np.full(4, 0.2), truth) == 0.5
+
+
+def test_the_threshold_for_events_gives_nearly_the_best_f_score_on_new_rows():
+    rng = np.random.default_rng(0)
+    risks = rng.beta(0.05, 0.9, (2, 50_000))
+    truth = rng.random(risks.shape) < risks
+
+    def f_score(threshold):
+        called = risks[1] >= threshold
+        return 2 * (called & truth[1]).sum() / (called.sum() + truth[1].sum())
+
+    chosen = f_score(f_score_threshold(risks[0], truth[0]))
+    assert chosen > max(map(f_score, np.linspace(0.05, 0.95, 19))) - 0.005
+    assert chosen > f_score(youden_threshold(risks[0], truth[0])) + 0.1

@@ -16,7 +16,7 @@ from wearwire.estimators.cnn_gru_fold import NetworkSettings, TrainingFold, Trai
 from wearwire.estimators.cnn_gru_stack import TUNING_ROWS, StackTrainer
 from wearwire.estimators.trials import Folds, make_folds
 from wearwire.features.inputs import Floats, Indices
-from wearwire.inference.cnn_gru import SIGNAL_LAYERS, Weights
+from wearwire.inference.cnn_gru import CNNGRU, SIGNAL_LAYERS, Weights
 from wearwire.inference.steps import Step
 from wearwire.inference.threads import one_thread
 from wearwire.wire.errors import DataError
@@ -89,10 +89,7 @@ class CNNGRUClassifier(Classifier):
         self.shape_ = rows.shape[1:]
         trainer = self._trainer(rows, codes, [(np.arange(len(rows)), np.arange(0))], self.max_rows)
         (fold,), (networks,) = trainer.folds, trainer.train([candidate])
-        network = fold.predictor(networks, [candidate])
-        # In double precision a row's risk does not depend on its batch.
-        weights: Weights = {name: w.astype(np.float64) for name, w in network.weights.items()}
-        self.network_ = replace(network, weights=weights)
+        self.network_ = _in_double_precision(fold.predictor(networks, [candidate]))
         self.notes_ = list(dict.fromkeys(fold.notes))
         if fold.real_rows < len(rows):
             self.notes_.append(
@@ -116,7 +113,7 @@ class CNNGRUClassifier(Classifier):
         candidates = [self._candidate()]
         trainer = self._trainer(X, codes, folds, min(self.max_rows, TUNING_ROWS))
         trained = zip(trainer.folds, trainer.train(candidates), strict=True)
-        return [fold.predictor(networks, candidates) for fold, networks in trained]
+        return [_in_double_precision(fold.predictor(own, candidates)) for fold, own in trained]
 
     def fold_scorer(self, X: Any, y: Any, folds: Folds | None) -> Callable[..., list[Floats]]:
         """`out_of_fold` for batch after batch. Each fold is sampled and resampled once for all.
@@ -198,6 +195,12 @@ class CNNGRUClassifier(Classifier):
             [test for _, test in folds],
             TrainingPlan(steps, size, self.device, seed),
         )
+
+
+def _in_double_precision(network: CNNGRU) -> CNNGRU:
+    """So that a row's risk does not depend on its batch."""
+    weights: Weights = {name: w.astype(np.float64) for name, w in network.weights.items()}
+    return replace(network, weights=weights)
 
 
 def _check_signals(signals: tuple[int, int], sequence: tuple[int, ...] | None, width: int) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from wearwire.estimators.calibration import fit_calibration
 from wearwire.features.inputs import Floats, Indices
-from wearwire.inference.calibration import youden_threshold
+from wearwire.inference.calibration import f_score_threshold, youden_threshold
 from wearwire.inference.model import Model
 from wearwire.inference.reasons import typical_example
 from wearwire.inference.steps import widened
@@ -102,7 +102,9 @@ def run(task: TrainingTask) -> TrainingResult:
     threshold, risks, alerts = None, np.empty(0), alert_choice.Choice(None)
     if data.positive is not None:
         truth = y == data.positive
-        threshold = youden_threshold(proba[:, data.positive], truth)
+        # Normal beats are so many that even a high specificity would bury the true detections.
+        choose_threshold = f_score_threshold if data.inputs.events else youden_threshold
+        threshold = choose_threshold(proba[:, data.positive], truth)
         alerts = alert_choice.choose(task, scored, proba[:, data.positive], threshold)
         risks = np.sort(proba[truth, data.positive])
         if len(risks) > KEPT_RISKS:

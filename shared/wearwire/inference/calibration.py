@@ -39,3 +39,14 @@ def youden_threshold(risks: Floats, truth: NDArray[np.bool_]) -> float:
     thresholds, hits, false_alarms = operating_points(risks, truth)
     gain = hits / hits[-1] - false_alarms / false_alarms[-1]
     return float(thresholds[gain.argmax()]) if gain.max() > 0 else 0.5
+
+
+def f_score_threshold(risks: Floats, truth: NDArray[np.bool_]) -> float:
+    """Half the highest F-score, which is where calibrated risks reach it (Lipton et al. 2014).
+
+    The place of the observed peak would do too, but a single subject can move that far.
+    """
+    if not truth.any():
+        return 0.5
+    _, hits, false_alarms = operating_points(risks, truth)
+    return float((hits / (hits + false_alarms + hits[-1])).max())

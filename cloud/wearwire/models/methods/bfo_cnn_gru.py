@@ -103,7 +103,12 @@ def _fit_network(
             f"Settings were compared on {len(small.folds)} of the inner folds, "
             f"with at most {TUNING_ROWS:,} rows a fold."
         )
-    return Fitted(Chain([prepare, fitted.predictor]), held_out, fitted.history)
+    predictor = fitted.predictor
+    if model.signals:
+        # Networks that learned from different subjects err differently on a new one, so all vote.
+        rows = np.array([len(sample), *(len(train) for train, _ in sampled)])
+        predictor = Blend([predictor, *networks], rows / rows.sum())
+    return Fitted(Chain([prepare, predictor]), held_out, fitted.history)
 
 
 def _combine(
