@@ -121,7 +121,7 @@ def open_for(model: Model, source: str | Path | DataFrame, options: DataOptions)
     if (time := wanted.get("time")) and time.removesuffix(TIME_COPY) in inputs.names:
         wanted["time"] = time.removesuffix(TIME_COPY)
     spelled = {role: find_name(name, table.schema.positions) for role, name in wanted.items()}
-    found = {role: name for role, name in spelled.items() if name}
+    found: dict[str, Any] = {role: name for role, name in spelled.items() if name}
     same_time = Role.TIME in found or table.schema.named(Role.TIME) == kept.get("time")
     unit = options.time_unit or (kept.get("time_unit") if same_time else None)
     if found or unit != options.time_unit:
