@@ -44,7 +44,9 @@ def _cnn_gru(*claims: Claims) -> list[TableRow]:
     return [
         TableRow(
             title,
-            MethodSpec("bfo-cnn-gru", None, {"optimizer": tuner, "smote": smote}),
+            MethodSpec(
+                "bfo-cnn-gru", None, {"optimizer": tuner, "smote": smote, "network_share": 1}
+            ),
             own,
             (),
             smote,
