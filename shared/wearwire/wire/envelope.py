@@ -14,7 +14,7 @@ CRC_BYTES = 4
 # Added to the first byte of a message whose body is compressed.
 COMPRESSED = 1
 _SMALLEST_DICTIONARY, _LARGEST_DICTIONARY = 1 << 12, 1 << 20
-_SHORT_BODY, _LONG_BODY = 128, 1 << 15
+_SHORT_BODY, _LONG_BODY = 128, 1 << 11
 
 
 class MessageKind(IntEnum):
