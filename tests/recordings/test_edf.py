@@ -84,7 +84,7 @@ def test_a_hypnogram_labels_the_recording_that_it_belongs_to(tmp_path):
     stages = [rows.texts("annotation")[[0, 4]].tolist() for rows in table.subject_batches()]
     assert stages == [["W", "N1"], ["R", "W"], [None, None]]
     assert table.schema.classes == ("N1", "R", "W")
-    assert "SC4004EC-Hypnogram.edf, which fits none" in table.warnings[0]
+    assert "SC4004EC-Hypnogram.edf, which has no signal and fits no" in table.warnings[0]
 
 
 def test_a_named_hypnogram_is_placed_by_its_own_start(tmp_path):
@@ -119,6 +119,8 @@ def field(start, text):
         (lambda old: old[:100], "is cut short within its header"),
         (field(236, b"99999999"), "is cut short: .* claims 99,999,999"),
         (field(252, b"9999"), "is cut short within its header"),
+        (field(184, b"256     "), "is damaged.* its own length"),
+        (field(244, b"99999999"), "spans [0-9,]+ days"),
         (field(244, b"0       "), "is damaged"),
         (field(256 + 216, b"-5      "), "is damaged"),
         (field(256 + 104, b"low     "), "is damaged"),

@@ -41,6 +41,12 @@ def test_differences_are_summed_from_the_start_wherever_a_span_begins(tmp_path, 
     assert np.array_equal(by_subject(opened(tmp_path), 64)["a"], np.cumsum(steps))
 
 
+def test_a_micro_sign_stays_in_its_unit(record):
+    header = record.with_suffix(".hea")
+    header.write_bytes(b"# made up\n\n" + header.read_bytes().replace(b"/mV", "/µV".encode(), 1))
+    assert [column.unit for column in opened(record).schema.features] == ["uV", "mV"]
+
+
 def test_a_header_without_a_length_takes_the_files(record, in_pieces):
     header = record.with_suffix(".hea")
     whole = opened(record).read()

@@ -30,6 +30,7 @@ from wearwire.wire.errors import DataError
 HEADER_BYTES = 256
 VERSION, RESERVED, RECORDS, SIGNALS = slice(8), slice(192, 236), slice(236, 244), slice(252, 256)
 LABEL_BYTES, BEFORE_SAMPLES, SAMPLES_BYTES = 16, 216, 8
+LENGTH = slice(184, 192)
 UNKNOWN_LENGTH = -1
 # A list of annotations: an onset, perhaps a duration, and texts. A record's first gives its time.
 TAL = re.compile(rb"([+-][\d.]+)(?:\x15([\d.]*))?\x14([^\0]*)")
@@ -80,6 +81,8 @@ class _File:
             self.header += raw.read(HEADER_BYTES * max(count, 0))
         if len(self.header) < HEADER_BYTES * (count + 1):
             raise DataError(f"{path} is cut short within its header")
+        if int(self.header[LENGTH]) != len(self.header):
+            raise ValueError("its header is wrong about its own length")
         labels = self._fields(0, LABEL_BYTES, count)
         samples = list(map(int, self._fields(BEFORE_SAMPLES, SAMPLES_BYTES, count)))
         if min(samples, default=0) < 1:

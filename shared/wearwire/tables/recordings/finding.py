@@ -122,8 +122,10 @@ def _binary_records(paths: list[Path], label: str | None) -> list[Record]:
     for notes in (record for record in records if not record.signals):
         if not recorded:
             notes.give_rows_to_annotations()
-        elif not notes.annotations or not attach(notes, recorded):
-            recorded[0].warnings.append(f"left out {notes.path}, which fits none of the recordings")
+        elif "annotation" not in notes.annotations or not attach(notes, recorded):
+            recorded[0].warnings.append(
+                f"left out {notes.path}, which has no signal and fits no recording"
+            )
     return recorded or records
 
 

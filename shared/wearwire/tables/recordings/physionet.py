@@ -1,6 +1,7 @@
 """WFDB records, as PhysioNet publishes them: a header, files of samples, and annotations."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -30,7 +31,7 @@ AAMI = {"N": "NLRej", "S": "AaJS", "V": "VE", "F": "F", "Q": "/fQ"}
 BEAT_CLASSES = {code: name for name, codes in AAMI.items() for code in codes}
 # Beats that MIT-BIH does not have: other bundle branch and escape beats, R-on-T, unclassified.
 BEAT_CLASSES |= {"B": "N", "n": "S", "r": "V", "?": "Q"}
-# Files of annotations. The first that has beats gives them, and likewise rhythms.
+# Files of annotations. They are read in turn until one has beats.
 ANNOTATORS = ("atr", "qrsc", "ecg", "qrs")
 BITS = {"8": 8, "80": 8, "16": 16, "61": 16, "160": 16, "212": 12, "24": 24, "32": 32}
 SAMPLE_BYTES = {fmt: Fraction(bits, 8) for fmt, bits in BITS.items()}
@@ -38,6 +39,8 @@ SAMPLE_BYTES |= dict.fromkeys(("310", "311"), Fraction(4, 3))
 FLAC = ("508", "516", "524")
 DIFFERENCES = "8"
 GAP = "~"
+# A signal's line, whose unit begins with a micro sign or a mu, in Latin-1 or UTF-8.
+MICRO = re.compile(rb"\s*\S+\s+\S+\s+\S+/(\xc2?\xb5|\xce\xbc)")
 
 
 def read_wfdb(headers: Sequence[Path], label: str | None) -> list[Record]:
@@ -88,10 +91,13 @@ def _record(path: Path, header: Any, label: str | None) -> Record:
     if header.base_date is not None and header.base_time is not None:
         start = datetime.combine(header.base_date, header.base_time, UTC)
         record.start = round(start.timestamp() * 10**6)
-    for annotator in reversed(ANNOTATORS):
+    for annotator in ANNOTATORS:
         file = path.with_suffix(f".{annotator}")
         if file.is_file() and file.name not in (getattr(header, "file_name", None) or ()):
-            record.annotations |= _beats_and_rhythms(*_annotations(file, header.fs))
+            found = _beats_and_rhythms(*_annotations(file, header.fs))
+            record.annotations = found | record.annotations
+        if "beat" in record.annotations:
+            break
     if label and label.isalnum() and (file := path.with_suffix(f".{label}")).is_file():
         seconds, codes, notes = _annotations(file, header.fs)
         texts = [note or code for note, code in zip(notes, codes, strict=True)]
@@ -131,9 +137,16 @@ def _signals(path: Path, header: Any, origin: Fraction) -> list[Signal]:
     return [
         Signal(name, unit, RegularClock(rate * each, frames * each, origin), fetch, n)
         for n, (name, unit, each) in enumerate(
-            zip(names, header.units, header.samps_per_frame, strict=True)
+            zip(names, _units(path, header), header.samps_per_frame, strict=True)
         )
     ]
+
+
+def _units(path: Path, header: Any) -> list[str]:
+    """wfdb drops what is not ASCII, which would make volts of microvolts."""
+    lines = [line for line in path.read_bytes().splitlines() if line.strip()[:1] not in b"#"]
+    pairs = zip(header.units, lines[1:], strict=False)
+    return ["u" * bool(MICRO.match(line)) + unit for unit, line in pairs]
 
 
 def _frames(path: Path, header: Any) -> int:

@@ -20,8 +20,11 @@ from wearwire.tables.recordings.record import (
     Signal,
 )
 from wearwire.wire.batch import DTYPES, MISSING, Batch
+from wearwire.wire.errors import DataError
 from wearwire.wire.schema import Column, Kind, Role, Schema
 
+# For evenly sampled signals. A damaged header could otherwise make a gap that takes hours to pass.
+MAX_DAYS = 1000
 COUNTED_AT_ONCE = 1 << 18
 # Two units in the last place more than a million, so that half a microsecond always rounds up.
 MICROSECONDS = 1e6 * (1 + 2**-51)
@@ -44,6 +47,8 @@ class RecordRows:
         self.record, self._schema, self._keys = record, schema, keys
         self._clocks = record.clocks
         self.duration = math.floor(record.end) + 1
+        if (days := self.duration // 86_400) > MAX_DAYS and any(c.rate for c in self._clocks):
+            raise DataError(f"{record.path} spans {days:,} days, and the most is {MAX_DAYS:,}")
         self._labels = {
             name: _Labels(annotations, schema[name].categories, self._clocks)
             for name, annotations in record.annotations.items()
