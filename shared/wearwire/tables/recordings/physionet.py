@@ -1,11 +1,11 @@
 """WFDB records, as PhysioNet publishes them: a header, files of samples, and annotations."""
 
+import copy
 import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from fractions import Fraction
 from pathlib import Path
@@ -38,6 +38,10 @@ SAMPLE_BYTES = {fmt: Fraction(bits, 8) for fmt, bits in BITS.items()}
 SAMPLE_BYTES |= dict.fromkeys(("310", "311"), Fraction(4, 3))
 FLAC = ("508", "516", "524")
 DIFFERENCES = "8"
+# The formats whose counts fit 16 bits.
+SHORT = {"16", "80", "160", "212", "310", "311", "508", "516"}
+# So many times what was asked for, and at most so many samples.
+READ_AHEAD, MOST_AHEAD = 7, 1 << 20
 GAP = "~"
 # A signal's line, whose unit begins with a micro sign or a mu, in Latin-1 or UTF-8.
 MICRO = re.compile(rb"\s*\S+\s+\S+\s+\S+/(\xc2?\xb5|\xce\xbc)")
@@ -132,7 +136,7 @@ def _signals(path: Path, header: Any, origin: Fraction) -> list[Signal]:
     if not described:
         return []
     frames, rate = _frames(path, header), exact(header.fs)
-    fetch = _Samples(path, header.samps_per_frame, DIFFERENCES in header.fmt or not header.sig_len)
+    fetch = _Samples(path, header, frames)
     names = tidy_names([name or "" for name in header.sig_name], [])
     return [
         Signal(name, unit, RegularClock(rate * each, frames * each, origin), fetch, n)
@@ -178,26 +182,50 @@ def _frames(path: Path, header: Any) -> int:
     return int(header.sig_len or min(held))
 
 
-@dataclass(frozen=True, eq=False)
 class _Samples:
-    """wfdb can start anywhere in a record, unless it holds differences or has no stated length."""
+    """Reads ahead, as counts, since wfdb parses the header again for every read."""
 
-    header: Path
-    per_frame: list[int]
-    whole: bool
+    def __init__(self, path: Path, header: Any, frames: int) -> None:
+        self._path, self._frames, self._per_frame = path, frames, header.samps_per_frame
+        # wfdb can start anywhere, unless the record holds differences or has no stated length.
+        self._whole = DIFFERENCES in header.fmt or not header.sig_len
+        self._bits = 16 if set(header.fmt) <= SHORT else 32
+        # wfdb fails to give the counts of its one big-endian format.
+        self._physical = "61" in header.fmt
+        self._ahead: tuple[list[int], range, Any] = ([], range(0), None)
 
     def __call__(self, requests: Sequence[Request]) -> list[Floats]:
-        each = [self.per_frame[request.key] for request in requests]
-        pairs = list(zip(requests, each, strict=True))
-        first = 0 if self.whole else min(request.first // n for request, n in pairs)
-        stop = None if self.whole else max(-(-request.stop // n) for request, n in pairs)
         channels = [request.key for request in requests]
-        with _reading(self.header):
-            read = wfdb.rdrecord(_base(self.header), first, stop, channels, smooth_frames=False)
-        return [
-            values[request.first - first * n : request.stop - first * n]
-            for values, (request, n) in zip(read.e_p_signal, pairs, strict=True)
+        pairs = [(request, self._per_frame[request.key]) for request in requests]
+        first = min(request.first // n for request, n in pairs)
+        stop = max(-(-request.stop // n) for request, n in pairs)
+        held, frames, record = self._ahead
+        if held != channels or first < frames.start or stop > frames.stop:
+            frames, record = self._read(channels, first, stop)
+        self._ahead = (channels, frames, record) if stop < frames.stop else ([], range(0), None)
+        signals = record.e_p_signal if self._physical else record.e_d_signal
+        part = copy.copy(record)
+        part.e_d_signal = [
+            values[request.first - frames.start * n : request.stop - frames.start * n]
+            for values, (request, n) in zip(signals, pairs, strict=True)
         ]
+        return list(part.e_d_signal if self._physical else part.dac(expanded=True))
+
+    def _read(self, channels: list[int], first: int, stop: int) -> tuple[range, Any]:
+        more = min(READ_AHEAD * (stop - first), MOST_AHEAD // sum(self._per_frame))
+        frames = (
+            range(self._frames) if self._whole else range(first, min(stop + more, self._frames))
+        )
+        with _reading(self._path):
+            return frames, wfdb.rdrecord(
+                _base(self._path),
+                frames.start,
+                None if self._whole else frames.stop,
+                channels,
+                physical=self._physical,
+                smooth_frames=False,
+                return_res=64 if self._physical else self._bits,
+            )
 
 
 def _annotations(file: Path, rate: float) -> tuple[Floats, list[str], list[str]]:
