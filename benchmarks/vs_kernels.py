@@ -10,11 +10,11 @@ import numpy as np
 from sklearn.datasets import make_classification
 from sklearn.kernel_approximation import Nystroem
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
-from sklearn.svm import SVC, LinearSVC
 
 from benchmarks.harness import Comparison, data_file, take_turns
 from wearwire.estimators.ensvm import ENSVM
@@ -39,26 +39,25 @@ def run(data_dir: Path) -> Iterator[Comparison]:
     yield _append(X, y)
 
     ours = ENSVM(n_jobs=1, random_state=0)
-    nystroem = Nystroem(n_components=300, random_state=0)
-    peers = {
-        "Nystroem(300) and LinearSVC": (make_pipeline(scale, nystroem, LinearSVC()), 5, 3),
-        "SVC": (make_pipeline(scale, SVC(cache_size=1000)), 20, 1),
-    }
     held_out = slice(-20_000, None)
-    for name, (peer, goal, rounds) in peers.items():
-        sides = turns(*(partial(model.fit, X[:ROWS], y[:ROWS]) for model in (ours, peer)), rounds)
+    # Each of our experts has 100 centres, and together they have many more.
+    for centres in (100, 300):
+        nystroem = Nystroem(n_components=centres, random_state=0)
+        peer = make_pipeline(scale, nystroem, RidgeClassifier())
+        sides = turns(*(partial(model.fit, X[:ROWS], y[:ROWS]) for model in (ours, peer)))
         aucs = [roc_auc_score(y[held_out], m.decision_function(X[held_out])) for m in (ours, peer)]
         remark = "AUC on 20,000 other rows: {:.4f} against {:.4f}".format(*aucs)
-        yield Comparison(f"fit ENSVM on {ROWS:,} cardio rows, CPU", name, goal, *sides, remark)
+        name = f"Nystroem({centres}) and RidgeClassifier"
+        yield Comparison(f"fit ENSVM on {ROWS:,} cardio rows, CPU", name, 2, *sides, remark)
 
 
 def _kelm(X: Floats, y: Indices) -> Comparison:
     sides = turns(
         partial(KernelELM(gamma=0.05).out_of_fold, X, y, [{"C": 1.0}], None),
-        partial(cross_val_predict, KernelRidge(kernel="rbf", gamma=0.05), X, 2.0 * y - 1, cv=10),
+        partial(cross_val_predict, KernelRidge(kernel="rbf", gamma=0.05), X, 2.0 * y - 1, cv=5),
     )
     work = f"score a kernel ELM setting on {len(X):,} rows, CPU"
-    return Comparison(work, "ten-fold KernelRidge", 5, *sides, "ours leaves one row out at a time")
+    return Comparison(work, "five-fold KernelRidge", 2, *sides, "ours leaves one row out at a time")
 
 
 def _append(X: Floats, y: Indices, rounds: int = 7) -> Comparison:

@@ -4,16 +4,15 @@ Times are CPU seconds. Each peer is fitted to the same rows, at the same setting
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from lightgbm import LGBMClassifier
 from scipy.signal import periodogram
-from sklearn.calibration import CalibratedClassifierCV
+from scipy.special import expit, logit
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
-from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -43,10 +42,12 @@ def run(data_dir: Path) -> Iterator[Comparison]:
     ]
     for method, library, peer in peers:
         model = model_file.loads(model_file.dumps(train(known, method)))
-        frozen = FrozenEstimator(peer.fit(known.X, known.y))
-        calibrated = CalibratedClassifierCV(frozen).fit(cardio.X[-2_000:], cardio.y[-2_000:])
+        peer.fit(known.X, known.y)
+        # The peer's quickest way to a probability, and Platt's sigmoid with no wrapper around it.
+        predict = peer.booster_.predict if library == "LightGBM" else peer.predict_proba
         for rows in (64, len(cardio)):
-            sides = (partial(side.predict_proba, cardio.X[:rows]) for side in (model, calibrated))
+            theirs = partial(_calibrated, predict)
+            sides = (partial(side, cardio.X[:rows]) for side in (model.predict_proba, theirs))
             work = f"calibrated risks of {rows:,} cardio rows, {method}"
             yield Comparison(work, library, 2, *turns(*sides))
 
@@ -54,6 +55,11 @@ def run(data_dir: Path) -> Iterator[Comparison]:
     gait = Dataset.of(open_table(data_file(data_dir, "daphnet.csv.gz"), options).read(), 256, 64)
     seconds = turns(partial(flattening(gait.inputs), gait.X), partial(_with_scipy, gait.X))
     yield Comparison(f"features of {len(gait):,} Daphnet windows", "SciPy", 2, *seconds)
+
+
+def _calibrated(predict: Callable[[np.ndarray], np.ndarray], X: np.ndarray) -> np.ndarray:
+    """The work of calibrating, which does not depend on the slope and the offset."""
+    return expit(0.9 * logit(predict(X).reshape(len(X), -1)[:, -1]) + 0.1)
 
 
 def _with_scipy(windows: np.ndarray) -> np.ndarray:

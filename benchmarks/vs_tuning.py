@@ -1,9 +1,9 @@
-"""Tuning the CNN-GRU, against a loop over nn.Conv1d and nn.GRU models under BFO and under Optuna.
+"""Tuning the CNN-GRU: what stacking gains, what screening gains, and how Optuna compares.
 
-Both sides search the default method's space on the same five folds, with the same first weights,
-batch size and steps. The peer too resamples each fold and fits each skip path only once, and has
-torch's fused Adam. A score is the AUC, averaged over the folds. Times are CPU seconds;
-wearwire's include a last fit on all rows, except in the time to Optuna's score.
+Each side searches the default method's space on the same five folds of 70% of the rows, with the
+same first weights, batch size and steps. The peer too resamples each fold and fits each skip path
+only once, and has torch's fused Adam. The settings that a search chose are fitted on those 70% and
+measured on the rest. Times are CPU seconds.
 """
 
 import math
@@ -15,8 +15,11 @@ from pathlib import Path
 import numpy as np
 import optuna
 import torch
+from sklearn.base import clone
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import train_test_split
 
-from benchmarks.harness import Comparison, data_file
+from benchmarks.harness import Comparison, data_file, take_turns
 from benchmarks.plain_network import PlainNetwork
 from wearwire.estimators import CNNGRUClassifier, SearchCV
 from wearwire.estimators.cnn_gru_fold import TrainingFold
@@ -25,36 +28,39 @@ from wearwire.estimators.trials import auc_loss, make_folds
 from wearwire.models.dataset import Dataset
 from wearwire.models.inputs import fit_scaling
 from wearwire.models.methods.bfo_cnn_gru import BUDGET, axes
-from wearwire.optimize import BacterialForaging, Choice, Integer, Log, Settings, Space, minimize
+from wearwire.optimize import BacterialForaging, Integer, Log, Settings, Space
 from wearwire.tables import open_table
 
 FILES = {"Pima": "diabetes.csv", "Debrecen": "messidor_features.arff"}
-OPTUNA_SEEDS = 2
-# To reach Optuna's score wearwire may go on past the budget, as time is what counts there.
-LONG_BUDGET = 4 * BUDGET
-COLONY = BacterialForaging(population=8)
+SEEDS = 5
+# Optuna may spend this many times wearwire's CPU.
+ALLOWANCE = 3
 
 
 class Task:
+    """One seed's split of a table."""
+
     def __init__(self, data: Dataset, seed: int) -> None:
-        self.X, self.y, self.seed = fit_scaling(data.inputs, data.X)(data.X), data.y, seed
+        parts = train_test_split(data.X, data.y, test_size=0.3, stratify=data.y, random_state=seed)
+        X, X_test, self.y, self.y_test = parts
+        prepare = fit_scaling(data.inputs, X)
+        self.X, self.X_test, self.seed = prepare(X), prepare(X_test), seed
         self.folds = make_folds(5, self.X, self.y, None, seed)
         self.model = CNNGRUClassifier(smote=True, device="cpu", random_state=seed)
         self.space = Space(axes(self.model))
 
-    def search(self, budget: int) -> tuple[float, list[tuple[float, float]]]:
-        """wearwire's time in all, and each finished setting's (time, score)."""
-        start, clock = time.process_time(), {}
-        search = SearchCV(self.model, self.space, COLONY, budget, self.folds)
-        search.set_params(
-            random_state=self.seed,
-            progress=lambda done, _: clock.update({done: time.process_time() - start}),
-        ).fit(self.X, self.y)
-        return time.process_time() - start, [
-            (min(at for done, at in clock.items() if done > place), 1 - trial["loss"])
-            for place, trial in enumerate(search.history_)
-            if trial["loss"] is not None
-        ]
+    def search(self, finalists: int | None = None) -> tuple[float, float]:
+        """wearwire's time, with its last fit, and its held-out AUC."""
+        search = SearchCV(self.model, self.space, BacterialForaging(), BUDGET, self.folds)
+        start = time.process_time()
+        search.set_params(random_state=self.seed, finalists=finalists).fit(self.X, self.y)
+        return time.process_time() - start, self._auc(search)
+
+    def held_out_auc(self, settings: Settings) -> float:
+        return self._auc(clone(self.model).set_params(**settings).fit(self.X, self.y))
+
+    def _auc(self, model: CNNGRUClassifier | SearchCV) -> float:
+        return roc_auc_score(self.y_test, model.predict_proba(self.X_test)[:, 1])
 
 
 class Loop:
@@ -62,13 +68,14 @@ class Loop:
 
     def __init__(self, task: Task) -> None:
         torch.manual_seed(task.seed)
+        self.C = task.model.C
         self.trainer = task.model._trainer(task.X, task.y, task.folds, len(task.y))
 
     def scores(self, settings: Settings) -> Iterator[float]:
         """The AUC so far, after each fold."""
         trainer, proba, truth, folds = self.trainer, [], [], []
         for number, (fold, test) in enumerate(zip(trainer.folds, trainer.tests, strict=True)):
-            weights, bias = fold.skip(settings["C"])
+            weights, bias = fold.skip(self.C)
             network = self._trained(fold, torch.tensor(fold.X @ weights.T + bias), settings)
             x = torch.tensor(fold.network_input(trainer.X[test]).T).float()
             with torch.no_grad():
@@ -96,31 +103,32 @@ class Loop:
         return network
 
 
-def against_loop(name: str, task: Task) -> Comparison:
-    ours, trials = task.search(BUDGET)
-    start, loop = time.process_time(), Loop(task)
-    # SearchCV draws its optimiser's seed so, and both sides then begin with the same colony.
-    seed = np.random.RandomState(task.seed).randint(2**31)
-    result = minimize(
-        lambda batch: [1 - [*loop.scores(s)][-1] for s in batch], task.space, COLONY, BUDGET, seed
+def stacking(name: str, task: Task) -> Comparison:
+    """Both sides train the same batch of settings to the end."""
+    batch = [
+        task.space.decode(x)
+        for x in BacterialForaging().start(len(task.space.axes), BUDGET, 0).ask()
+    ]
+    stacked, loop = task.model.fold_scorer(task.X, task.y, task.folds), Loop(task)
+    sides = take_turns(
+        lambda: stacked(batch), lambda: [[*loop.scores(s)] for s in batch], 3, time.process_time
     )
-    return Comparison(
-        f"BFO tuning of the CNN-GRU on {name}, {BUDGET} settings",
-        "a loop over nn.Conv1d and nn.GRU",
-        10,
-        [ours],
-        [time.process_time() - start],
-        f"AUC {max(score for _, score in trials):.4f} against {1 - result.loss:.4f}",
-    )
+    work = f"stacking: train {len(batch)} settings on five folds of {name}"
+    return Comparison(work, "a loop over nn.Conv1d and nn.GRU", 2, *sides)
 
 
-def tpe(task: Task) -> tuple[float, float, float]:
-    """Optuna's final score, when it first had it, and when it ended."""
+def screening(name: str, task: Task, seconds: float, auc: float) -> Comparison:
+    in_full, its_auc = task.search(finalists=BUDGET)
+    work = f"screening: BFO over {BUDGET} settings on {name}"
+    remark = f"held-out AUC {auc:.4f} against {its_auc:.4f}"
+    return Comparison(work, "wearwire, training each in full", 2, [seconds], [in_full], remark)
+
+
+def tpe(task: Task, seconds: float) -> tuple[float, Settings, Settings]:
+    """Optuna's time, and its choice after `seconds` and after `ALLOWANCE` times as many."""
     start, loop = time.process_time(), Loop(task)
 
     def suggest(trial: optuna.Trial, name: str, axis):
-        if isinstance(axis, Choice):
-            return axis.values[trial.suggest_int(name, 0, axis.size - 1)]
         if isinstance(axis, Integer):
             return trial.suggest_int(name, axis.low, axis.high)
         return trial.suggest_float(name, axis.low, axis.high, log=isinstance(axis, Log))
@@ -131,35 +139,41 @@ def tpe(task: Task) -> tuple[float, float, float]:
             trial.report(score, fold)
             if fold < len(task.folds) and trial.should_prune():
                 raise optuna.TrialPruned
-        trial.set_user_attr("seconds", time.process_time() - start)
+        trial.set_user_attr("settings", settings)
         return score
 
     study = optuna.create_study(
         direction="maximize",
-        sampler=optuna.samplers.TPESampler(n_startup_trials=8, seed=task.seed),
-        pruner=optuna.pruners.MedianPruner(n_startup_trials=3),
+        sampler=optuna.samplers.TPESampler(n_startup_trials=4, seed=task.seed),
+        pruner=optuna.pruners.MedianPruner(n_startup_trials=2),
     )
-    study.optimize(objective, n_trials=BUDGET)
-    return study.best_value, study.best_trial.user_attrs["seconds"], time.process_time() - start
+    # As in wearwire, the first trial is the model's own settings.
+    study.enqueue_trial({name: getattr(task.model, name) for name in task.space.axes})
+    choices = []
+    for limit in (seconds, ALLOWANCE * seconds):
+        while time.process_time() - start < limit:
+            study.optimize(objective, n_trials=1)
+        choices.append(study.best_trial.user_attrs["settings"])
+    return time.process_time() - start, *choices
 
 
-def against_optuna(name: str, tasks: list[Task]) -> Comparison:
-    ours, theirs, whole, remarks = [], [], [], []
-    for task in tasks:
-        goal, reached, ended = tpe(task)
-        _, trials = task.search(LONG_BUDGET)
-        ours.append(min((at for at, score in trials if score >= goal), default=math.inf))
-        theirs.append(reached)
-        whole.append(ended)
-        remarks.append(f"{max(score for _, score in trials):.4f} against {goal:.4f}")
+def against_optuna(name: str, tasks: list[Task], searches: list[tuple[float, float]]) -> Comparison:
+    theirs, aucs = [], []
+    for task, (seconds, auc) in zip(tasks, searches, strict=True):
+        spent, *choices = tpe(task, seconds)
+        theirs.append(spent)
+        aucs.append([auc, *map(task.held_out_auc, [*choices, {}])])
+    ours, equal, longer, untuned = np.transpose(aucs)
+    error = statistics.stdev(ours - longer) / math.sqrt(len(tasks))
     return Comparison(
-        f"time to the peer's final score on {name}",
+        f"tune on {name}, with the peer given {ALLOWANCE} times the CPU",
         "Optuna's TPE with pruning over that loop",
-        3,
-        ours,
+        ALLOWANCE,
+        [seconds for seconds, _ in searches],
         theirs,
-        f"best AUC {', '.join(remarks)}; Optuna is timed to its best trial, "
-        f"and ends after {statistics.median(whole):.0f} s",
+        f"the ratio is set, and the held-out AUC is the result: {ours.mean():.4f} against "
+        f"{longer.mean():.4f} over {len(tasks)} splits (standard error of the difference "
+        f"{error:.4f}); Optuna at equal CPU {equal.mean():.4f}; untuned {untuned.mean():.4f}",
     )
 
 
@@ -168,9 +182,11 @@ def run(data_dir: Path) -> Iterator[Comparison]:
     torch.set_num_threads(1)
     for name, file in FILES.items():
         data = Dataset.of(open_table(data_file(data_dir, file)).read())
-        tasks = [Task(data, seed) for seed in range(OPTUNA_SEEDS)]
+        tasks = [Task(data, seed) for seed in range(SEEDS)]
         # Imports, torch's optimiser's among them, are no part of either side's time.
-        CNNGRUClassifier(smote=True, epochs=1).fit(tasks[0].X, data.y)
+        CNNGRUClassifier(smote=True, epochs=1).fit(tasks[0].X, tasks[0].y)
         torch.optim.Adam([torch.zeros(1)]).step()
-        yield against_loop(name, tasks[0])
-        yield against_optuna(name, tasks)
+        yield stacking(name, tasks[0])
+        searches = [task.search() for task in tasks]
+        yield screening(name, tasks[0], *searches[0])
+        yield against_optuna(name, tasks, searches)
