@@ -7,13 +7,13 @@ from tests.models.samples import patients
 from tests.online.streams import CLASSES, numbers, proba, stream
 from wearwire.estimators import OSELMClassifier
 from wearwire.features.inputs import Inputs
+from wearwire.inference.reasons import find_reasons
 from wearwire.models.online import (
     KINDS,
     FeatureMap,
     LabelChanges,
     StreamLearner,
     Sums,
-    weighed_most,
 )
 from wearwire.models.online.feature_map import stale
 from wearwire.models.training import train
@@ -164,18 +164,8 @@ def test_a_cold_feature_map_is_refitted_a_few_times_and_then_never():
 def test_reasons_name_what_raised_each_risk():
     model = in_one_go()
     examples = np.array([[0.7, 2, -2, 0, 0, 0], [-1, -1, 2, 0, 0, 0]])
-    first, second = weighed_most(
-        lambda X: model.predict(X).served[:, 1], examples, MAP.typical, MAP.inputs.names
-    )
+    found = find_reasons(MAP.inputs, MAP.typical, examples, lambda X: model.predict(X).served[:, 1])
+    first, second = ([reason.input for reason in reasons] for reasons in found)
     assert first[:2] == ["x1", "x0"]
     assert second[0] == "x2"
     assert "x2" not in first
-
-
-def test_reasons_for_a_window_are_whole_channels():
-    windows = np.random.default_rng(0).normal(size=(40, 32, 3)).astype(np.float32)
-    feature_map = FeatureMap.fit(numbers(3, window=32), windows)
-    assert feature_map.typical.std(axis=0) == pytest.approx(1, abs=0.1)
-    shaking = windows[:1] * [1, 5, 1]
-    found = weighed_most(lambda X: X.std(axis=(1, 2)), shaking, feature_map.typical, "abc", top=1)
-    assert found == [["b"]]

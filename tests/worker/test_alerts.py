@@ -24,7 +24,7 @@ def test_risk_that_hovers_at_the_threshold_is_one_episode_across_crashes(start, 
     alerts = rig.table("alerts")
     assert alerts["time"].tolist() == [5, 97]
     assert np.isnan(alerts["ended_at"]).tolist() == [False, True]
-    assert alerts["reasons"][0].startswith("pulse")
+    assert alerts["reasons"][0].startswith("pulse is 90 (high, raises risk)")
 
 
 def test_subjects_have_episodes_of_their_own(start, model_path):

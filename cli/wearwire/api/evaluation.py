@@ -3,13 +3,13 @@
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wearwire.api.checks import check_one_aim, check_out, false_alerts_an_hour, listed, public
 from wearwire.api.loading import Data, Source, load
 from wearwire.api.results import Library, Part, Progress, Result, Section
-from wearwire.models.dataset import Dataset
 from wearwire.models.methods import DEFAULT_METHOD, METHODS
 from wearwire.wire.errors import DataError
 
@@ -34,7 +34,8 @@ class Evaluation(Result):
 
     provenance: dict[str, Any]
     _summary: "Summary"
-    _data: Data
+    # What was trained on, and then any source that was only tested.
+    _data: list[Data]
     # The further training that only a report needs.
     _diagnose: Callable[[], "tuple[Summary, Diagnostics | None]"]
     library: Library = "pandas"
@@ -50,8 +51,8 @@ class Evaluation(Result):
         """
         from wearwire.evaluation.report import render
 
-        check_out(path, self._data.source, option="--report")
-        page = render(*self._diagnose(), self.provenance, self._data.table.notes)
+        check_out(path, *(data.source for data in self._data), option="--report")
+        page = render(*self._diagnose(), self.provenance, self._data[0].table.notes)
         Path(path).write_text(page, encoding="utf-8", errors="replace")
 
     @public
@@ -66,7 +67,9 @@ class Evaluation(Result):
         tables, folder = self._summary.tables(), Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
         for name in tables:
-            check_out(folder / f"{name}.csv", self._data.source, option="--tables")
+            check_out(
+                folder / f"{name}.csv", *(data.source for data in self._data), option="--tables"
+            )
         write_tables(list(tables.values()), folder)
 
     def _facts(self) -> dict[str, Any]:
@@ -101,6 +104,7 @@ def evaluate(
     methods: str | Iterable[str] = (),
     *,
     folds: int = 5,
+    test: Source | None = None,
     score: str | Iterable[str] = (),
     budget: int | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -127,6 +131,8 @@ def evaluate(
         data: What `load` takes or returns.
         methods: One name or several. Default: "bfo-cnn-gru", or "os-elm" on a stream.
         folds: Outer folds. Each is tuned on inner folds of its own.
+        test: Train on all of the data, and test on this source in place of folds. It is read
+            with the same data options.
         score: A column that holds a score you already have, to measure as a baseline.
         budget: How many settings each search may try. Each method has its own default.
         settings: Settings of the methods to fix, which are then not searched.
@@ -151,11 +157,13 @@ def evaluate(
     ('stratified', True)
     """
     # These load scikit-learn, which `wearwire evaluate --help` should not wait for.
+    from wearwire.api.sources import examine, examine_test
     from wearwire.evaluation import cross_validation as cv
     from wearwire.evaluation.diagnostics import diagnose
     from wearwire.evaluation.episodes import measure_alerts
+    from wearwire.evaluation.external import external_split, shared_subjects
     from wearwire.evaluation.provenance import data_hash, versions
-    from wearwire.evaluation.scores import score_baselines, set_aside
+    from wearwire.evaluation.scores import score_baselines
     from wearwire.evaluation.stream import run_stream
     from wearwire.evaluation.subgroups import subgroups
     from wearwire.evaluation.summary import Summary
@@ -167,18 +175,25 @@ def evaluate(
     if stream:
         idle = {"--folds": folds != 5, "--sensitivity": sensitivity, "--sample": sample}
         idle |= {"--score": bool(scored), "--false-alerts": allowed is not None}
+        idle["--test"] = test is not None
     else:
         idle = {"--label-delay": label_delay, "--rate": rate != 1, "--batch-rows": batch_rows != 64}
         idle["--method no-change"] = "no-change" in named
     for option in filter(idle.get, idle):
         raise DataError(f"{option} {'cannot go with' if stream else 'needs'} --stream")
+    if test is not None and folds != 5:
+        raise DataError("--folds cannot go with --test, which is tested once")
     for method in set(named) - {*METHODS, "no-change"}:
         raise DataError(f"no method is named {method!r}; there are {', '.join(METHODS)}")
 
     data = load(data, **options)
-    rows = set_aside(data.labelled(), [name for name in scored if name not in data.options.keep])
-    groups = {column: subgroups(rows, column) for column in listed(by)}
-    examples = Dataset.of(rows)
+    tested = training = examine(data, scored, whole=bool(by := listed(by)))
+    sources, examples = [training], training.examples
+    if test is not None:
+        sources.append(tested := examine_test(test, training))
+    batches = [source.rows for source in sources if source.rows is not None]
+    first_tested = 0 if test is None else training.length
+    groups = {column: subgroups(batches[-1], column, first_tested) for column in by}
     if sensitivity and examples.positive is None:
         raise DataError("--sensitivity needs a positive class: name one with --positive")
     check_budget(examples, allowed)
@@ -191,16 +206,23 @@ def evaluate(
         comparison = run_stream(examples, specs, **pace, seed=seed, progress=progress)
         summary = Summary.of(comparison, seed, groups)
     else:
-        specs = cv.with_baselines(specs, score_baselines([rows], scored, examples))
+        specs = cv.with_baselines(specs, score_baselines(batches, scored, examples))
         studied = [method for method in named if method != "majority"]
         # A random sample of the rows is no timeline to replay.
-        whole = sample is None or sample >= len(examples)
-        examples, split = cv.outer_split(examples, folds, seed, sample)
+        whole = sample is None or sample >= sum(len(source.examples) for source in sources)
+        if test is None:
+            examples, split = cv.outer_split(examples, folds, seed, sample)
+        else:
+            other = tested.data
+            notes = [*tested.notes, *shared_subjects(data.table.subjects, other.table.subjects)]
+            both = external_split(examples, tested.examples, training.length, other.title, notes)
+            examples, split = cv.sampled(*both, seed, sample)
 
         def measure(explained: list[str]) -> Summary:
             rest: dict[str, Any] = {"jobs": jobs, "explained": explained, "progress": progress}
             compared = cv.cross_validate(examples, split, specs, seed, **rest)
-            alerts = measure_alerts(compared, seed, [rows]) if whole else {}
+            rows = chain.from_iterable(source.batches() for source in sources)
+            alerts = measure_alerts(compared, seed, rows) if whole else {}
             return Summary.of(compared, seed, groups, alerts)
 
         summary = measure(studied if importance else [])
@@ -215,6 +237,8 @@ def evaluate(
     chosen = vars(data.options) | (pace if stream else {"folds": folds, "sample": sample})
     chosen |= {"stream": stream, "budget": budget, "settings": settings, "sensitivity": sensitivity}
     chosen |= {"score": scored, "false_alerts": false_alerts}
+    if test is not None:
+        chosen |= {"folds": None, "test": tested.data.table.name}
     call = (f"{name}={value!r}" for name, value in chosen.items() if value)
     provenance = {
         "data": data.title,
@@ -223,4 +247,6 @@ def evaluate(
         "seed": seed,
         "versions": versions(),
     }
-    return Evaluation(provenance, summary, data, diagnosed, data.library)
+    return Evaluation(
+        provenance, summary, [source.data for source in sources], diagnosed, data.library
+    )

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,6 +22,9 @@ from wearwire.wire.errors import DataError, ModelMismatch
 from wearwire.wire.names import find_name
 from wearwire.wire.schema import Column, Kind, Role, Schema
 from wearwire.wire.time_units import duration
+
+if TYPE_CHECKING:
+    from wearwire.models.dataset import Dataset
 
 KEYS = (Role.SUBJECT, Role.RUN, Role.TIME)
 REASONS = Column("reasons", Kind.TEXT)
@@ -82,7 +85,9 @@ def score(
     return Predictions(answers, model.threshold, index, notes, library or "pandas")
 
 
-def open_for(model: Model, source: str | Path | DataFrame, options: DataOptions) -> Table:
+def open_for(
+    model: "Model | Dataset", source: str | Path | DataFrame, options: DataOptions
+) -> Table:
     """`options` override, or add to, those that the model remembers."""
     inputs, kept = model.inputs, model.read_as
     _check_cutting(inputs, options)

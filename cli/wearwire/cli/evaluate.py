@@ -33,6 +33,7 @@ tables_option = click.option(
     f"added. One of {', '.join(METHODS)}.",
 )
 @folds_option
+@option("--test", "DATA")
 @option("--score", "COL")
 @budget_option
 @settings_option
@@ -59,7 +60,7 @@ def command(
     """
     as_json = chosen.pop("as_json")
     if report:
-        check_out(report, data, option="--report")
+        check_out(report, data, chosen["test"], option="--report")
     if tables:
         tables.mkdir(parents=True, exist_ok=True)
     loaded = load(data, options)

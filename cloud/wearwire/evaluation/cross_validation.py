@@ -78,6 +78,11 @@ def outer_split(
     if split.kind != "subject" and data.subjects is not None and np.ptp(data.subjects) > 0:
         cause = "no subject can be held out: two classes must each occur in two subjects or more."
         raise DataError(" ".join([cause, *data.notes]))
+    return sampled(data, split, seed, sample)
+
+
+def sampled(data: Dataset, split: Split, seed: int, sample: int | None) -> tuple[Dataset, Split]:
+    """At most `sample` of the examples, each still on its side of each fold."""
     if sample is not None and sample < len(data):
         kept = np.zeros(len(data), dtype=bool)
         kept[np.random.default_rng(seed).choice(len(data), sample, replace=False)] = True
@@ -169,7 +174,11 @@ def fit_and_test(
     if (score := spec.score) is None:
         model = fit(data, fold[0], spec, seed)
     else:
-        data = replace(data, inputs=Inputs((score.name,), (None,)), X=score.values[data.rows, None])
+        data = replace(
+            data,
+            inputs=Inputs((score.name,), (None,), horizon=data.inputs.horizon),
+            X=score.values[data.rows, None],
+        )
         model = fit(data, fold[0], replace(spec, method="logistic", settings={"C": 1.0}), seed)
         model = replace(model, notes=list(score.notes))
     X = data.X[fold[1]]
@@ -200,10 +209,15 @@ def _each_fold(
 
 def _units(data: Dataset, split: Split, rows: Index) -> tuple[Index, str]:
     """What the bootstrap resamples: whatever the split kept together."""
-    if split.kind == "subject" and data.subjects is not None:
+    kind = split.kind
+    if kind == "test":
+        # What a split of the test source would keep together.
+        several = data.subjects is not None and np.ptp(data.subjects[rows]) > 0
+        kind = "subject" if several else choose_split(data.take(rows), 2, 0).kind
+    if kind == "subject" and data.subjects is not None:
         return data.subjects[rows].astype(np.intp) + 1, "subjects"
-    if split.kind in ("time", "blocks"):
+    if kind in ("time", "blocks"):
         return stretches(len(rows)), "stretches of rows"
-    if split.kind == "copies" and (groups := copy_groups(data.X)) is not None:
+    if kind == "copies" and (groups := copy_groups(data.X)) is not None:
         return groups[rows], "groups of copies"
     return np.arange(len(rows)), "rows"

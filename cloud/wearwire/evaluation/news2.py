@@ -13,7 +13,7 @@ import numpy as np
 from wearwire.evaluation.metrics import Floats
 from wearwire.wire.batch import Batch
 from wearwire.wire.classes import as_number, truth
-from wearwire.wire.schema import Kind, Role
+from wearwire.wire.schema import Kind, Role, Schema
 
 # One or two vital signs occur in many tables that are not about acute illness.
 FEWEST_VITALS = 3
@@ -151,6 +151,13 @@ def news2_points(batch: Batch) -> dict[str, tuple[str, Floats]]:
             if not np.isnan(points).all():
                 found.setdefault(parameter, (name, points))
     return found
+
+
+def names_vitals(schema: Schema) -> bool:
+    """Whether the columns' names leave room for NEWS2, which spares reading the rest."""
+    names = [_bare(name) for name in schema.names]
+    found = (any(re.fullmatch(vital.names, name) for name in names) for vital in VITALS.values())
+    return sum(found) >= FEWEST_VITALS
 
 
 def _vital_points(vital: Vital, numbers: Floats) -> Floats | None:

@@ -27,9 +27,9 @@ def score_baselines(
     batches: Sequence[Batch], columns: Sequence[str], examples: Dataset
 ) -> list[Score]:
     """A score for each of the columns, and NEWS2 where there is a risk and vital signs to rate."""
-    over_time = examples.subjects is not None or bool(examples.inputs.window)
+    over_time = examples.subjects is not None or examples.inputs.overlap > 0
     scores = [column_score(batches, column, over_time) for column in dict.fromkeys(columns)]
-    news2 = None if examples.positive is None else news2_score(batches, over_time)
+    news2 = None if examples.positive is None or not batches else news2_score(batches, over_time)
     return [*scores, news2] if news2 else scores
 
 

@@ -13,8 +13,11 @@ MAX_GROUPS = 100
 MAX_LEVELS = 10
 
 
-def subgroups(batch: Batch, column: str) -> tuple[list[str], Index]:
-    """The groups' names, and each row's index into them. Missing cells form the last group."""
+def subgroups(batch: Batch, column: str, first_row: int = 0) -> tuple[list[str], Index]:
+    """The groups' names, and each row's index into them. Missing cells form the last group.
+
+    The batch begins at `first_row`, where it follows another source's rows.
+    """
     if column not in batch.schema.positions:
         known = ", ".join(batch.schema.names[:30])
         raise DataError(f"--by {column}: there is no such column; there are {known}")
@@ -30,7 +33,7 @@ def subgroups(batch: Batch, column: str) -> tuple[list[str], Index]:
         raise DataError(
             f"--by {column}: it has {len(names):,} values, and {MAX_GROUPS} is the most"
         )
-    return [*names, "(missing)"], np.where(present, codes, len(names))
+    return [*names, "(missing)"], np.pad(np.where(present, codes, len(names)), (first_row, 0))
 
 
 def _quartiles(values: NDArray[np.generic], present: NDArray[np.bool_]) -> tuple[list[str], Index]:

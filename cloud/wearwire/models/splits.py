@@ -18,7 +18,7 @@ from wearwire.wire.errors import DataError
 
 Index = NDArray[np.intp]
 Fold = tuple[Index, Index]
-SplitKind = Literal["subject", "time", "blocks", "copies", "stratified"]
+SplitKind = Literal["subject", "time", "blocks", "copies", "stratified", "test"]
 
 
 @dataclass

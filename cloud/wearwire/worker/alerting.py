@@ -7,7 +7,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from wearwire.inference.alerts import STATE, AlertPolicy, untuned_policy
-from wearwire.models.online import weighed_most
+from wearwire.inference.reasons import find_reasons
 from wearwire.store import alerts, model_groups
 from wearwire.store.alerts import Ending, NewAlert
 from wearwire.worker.recording import Recorded
@@ -55,15 +55,15 @@ def alert(
             closed.append(Ending(subject.episode, now, *place))
             subject.episode = None
     if opened:
-        typical, names = group.learner.feature_map.typical, examples.inputs.source_names
-        reasons = weighed_most(
-            group.served_risk,
-            examples.X[rows[raised]],
-            typical,
-            names,
-            sources=examples.inputs.sources,
-        )
-        explained = [new._replace(reasons=why) for new, why in zip(opened, reasons, strict=True)]
+        model, typical = group.learner.model, group.learner.feature_map.typical
+        if model is not None and model.typical is not None and model.inputs == examples.inputs:
+            # Training saw many subjects, and the learner perhaps only this one's first readings.
+            typical = model.typical
+        found = find_reasons(examples.inputs, typical, examples.X[rows[raised]], group.served_risk)
+        explained = [
+            new._replace(reasons=[reason.text() for reason in reasons])
+            for new, reasons in zip(opened, found, strict=True)
+        ]
         alerts.add(db, explained, bool(settings.webhook))
     alerts.end(db, closed)
     return len(opened)

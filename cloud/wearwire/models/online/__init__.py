@@ -2,7 +2,6 @@
 
 from wearwire.models.online.feature_map import KINDS, FeatureMap
 from wearwire.models.online.playback import Played, play
-from wearwire.models.online.reasons import weighed_most
 from wearwire.models.online.stream_learner import LabelChanges, StreamLearner
 from wearwire.models.online.sums import Sums
 
@@ -14,5 +13,4 @@ __all__ = [
     "StreamLearner",
     "Sums",
     "play",
-    "weighed_most",
 ]

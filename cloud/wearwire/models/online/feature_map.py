@@ -8,9 +8,9 @@ import numpy as np
 from wearwire.estimators.hidden_layers import ONE_LAYER, THREE_LAYERS, draw_layers, usual_sizes
 from wearwire.features.inputs import Floats, Inputs
 from wearwire.inference import serialization
+from wearwire.inference.reasons import typical_example
 from wearwire.inference.steps import Step
 from wearwire.models.inputs import fit_scaling
-from wearwire.models.online.reasons import typical_example
 from wearwire.wire.errors import DataError
 
 KINDS = {"os-elm": ONE_LAYER, "deep-os-elm": THREE_LAYERS}
@@ -41,8 +41,7 @@ class FeatureMap:
         layers = draw_layers(
             columns, usual_sizes(columns, KINDS[kind]), np.random.RandomState(seed)
         )
-        signals = [block.columns for block in inputs.layout if block.is_signal and X.ndim == 2]
-        return cls(inputs, kind, prepare, layers, typical_example(X, signals), len(X))
+        return cls(inputs, kind, prepare, layers, typical_example(inputs, X), len(X))
 
     def dumps(self) -> bytes:
         return serialization.dump(vars(self))
