@@ -87,6 +87,8 @@ def test_an_event_is_in_the_middle_of_its_window_with_its_intervals():
 def test_events_need_no_window_but_a_model_of_them_needs_marks():
     inputs = Inputs.of(heartbeats())
     assert inputs.events.windows.seconds == pytest.approx(0.8)
+    assert Inputs.of(heartbeats(), "1s", "1s").timed
+    assert Inputs.of(heartbeats(), history=True).history
     with pytest.raises(ModelMismatch, match="marks none"):
         inputs.check(without(heartbeats(), "event"))
 
@@ -98,7 +100,6 @@ def test_events_need_no_window_but_a_model_of_them_needs_marks():
         (batch_of(x=[1, 2, 3]), {"window": 2, "stride": "1s"}, "needs each reading's time"),
         (batch_of(x=[1, 2, 3], time=[1, 2, 3]), {"window": "500ms"}, "fewer than two"),
         (batch_of(x=[1, 2, 3], time=[1, 2, 3]), {"window": "300d"}, "too many"),
-        (heartbeats(1, 8), {"window": "1s", "stride": "1s"}, "leave out --stride"),
     ],
 )
 def test_a_window_that_cannot_be_cut_says_why(batch, options, message):

@@ -76,7 +76,8 @@ class Dataset:
         cls, read: Callable[[], Iterable[Batch]], subjects: int, inputs: Inputs | None = None
     ) -> Self:
         """Like `of`, for recordings too long to hold at once. `read` gives a subject at a time."""
-        samples, extremes = [], {}
+        samples = []
+        extremes: dict[str, tuple[float, float]] = {}
         for batch in read():
             rows = spread(len(batch), max(SAMPLE_ROWS // subjects, 4096), parts=2)
             samples.append(batch.take(np.arange(len(batch))[rows]))
@@ -196,7 +197,7 @@ def _labelled_examples(
     for batch in batches:
         (y, _, positive), first, seconds = labels_of(batch), extractor.seen, batch.seconds()
         rows, found = extractor.skip(batch) - first, {}
-        counts.update(labelled=np.count_nonzero(y >= 0), examples=len(rows))
+        counts.update(labelled=int((y >= 0).sum()), examples=len(rows))
         if inputs.horizon:
             clock = np.full(len(y), np.nan) if seconds is None else seconds
             y, known = inputs.horizon.targets(

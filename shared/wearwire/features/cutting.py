@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from wearwire.features.events import USUAL_EVENTS, Events
-from wearwire.features.history import History, runs_over_time
+from wearwire.features.history import MAX_REACH, History, runs_over_time
 from wearwire.features.readings import (
     CHUNK_CELLS,
     GAP,
+    Floats,
     Indices,
     Readings,
     has_bare_time,
@@ -32,6 +33,8 @@ Span = int | str
 SLACK = 0.5
 # The samples in a window of a stream that has not yet shown its rate.
 GUESSED_SAMPLES = 128
+# Added to a reach, so that the shortest windows have room for jitter too.
+SPARE_ROWS = 16
 LONGEST_EVENT_SECONDS, MAX_MEMORY_ROWS = 10.0, 1 << 16
 SAMPLE_ROWS, SAMPLE_PARTS = 1 << 18, 16
 
@@ -56,50 +59,49 @@ def choose_cutting(
     steps = steps_of(readings)
     period = usual_step(steps) or schema.period
     max_gap = longest_step(steps) or (schema.period and GAP * schema.period)
-    marked = schema.named(Role.EVENT) is not None
     if window is None and stride not in (None, 1):
         raise DataError("--stride needs --window")
-    if history and (window or marked):
+    if history and window:
         raise DataError("--history is for rows, and cannot go with windows")
-    if window is None and not marked:
+    centred = schema.named(Role.EVENT) is not None and stride is None and not history
+    if window is None and not centred:
         named = schema.named(Role.SUBJECT) is not None
-        if not (runs_over_time(readings, numeric, subjects=named) if history is None else history):
-            return {}
-        found = replace(History.fit(readings, numeric), bare_time=has_bare_time(schema))
-        slack = max(SLACK, GAP * (period or 0))
-        return {"history": found, "max_gap": period and found.reach * period, "slack": slack}
-    if isinstance(window, int) and not marked:
+        wanted = runs_over_time(readings, numeric, subjects=named) if history is None else history
+        return _history(readings, schema, numeric, period) if wanted else {}
+    if isinstance(window, int) and not centred:
         rows = max(1, window // 4) if stride is None else _rows("--stride", stride, period)
         return {"window": window, "stride": rows, "max_gap": max_gap, "slack": SLACK}
 
     if schema.named(Role.TIME) is None and period is None and len(readings.rows):
         raise _no_time("--window", window)
-    interval = _median(steps_of(readings, readings.marks))
-    seconds = min(interval or 1, LONGEST_EVENT_SECONDS) if window is None else 0.0
-    seconds = seconds or _seconds(window or 0, period)
+    interval = _median(steps_of(readings, readings.marks)) if centred else None
+    seconds = _seconds(window, period) if window else min(interval or 1, LONGEST_EVENT_SECONDS)
     step = seconds / 4 if stride is None else _seconds(stride, period)
     windows = _timed(readings, schema.features, numeric, seconds, step, period)
-    fields = {
-        "window": max(1, round(seconds / windows.period)),
-        "stride": max(1, round(step / windows.period)),
-        "max_gap": max(max_gap or 0, seconds / 4),
-        "slack": SLACK,
-    }
-    if not marked:
-        return fields | {"timed": windows}
-    if stride is not None:
-        raise DataError("windows are centred on the events, so leave out --stride")
-    interval = interval or seconds
-    wait = min(max(3 * interval, seconds), 5 * seconds)
-    memory = min(round(1.25 * USUAL_EVENTS * interval / windows.period), MAX_MEMORY_ROWS)
-    events = Events(replace(windows, stride=0.0), wait, memory)
-    return fields | {"events": events, "stride": max(1, round(interval / windows.period))}
+    fields: dict[str, Any] = {"max_gap": max(max_gap or 0, seconds / 4), "slack": SLACK}
+    if centred:
+        step = interval or seconds
+        memory = min(round(1.25 * USUAL_EVENTS * step / windows.period), MAX_MEMORY_ROWS)
+        wait = min(max(3 * step, seconds), 5 * seconds)
+        fields["events"] = Events(replace(windows, stride=0.0), wait, memory)
+    else:
+        fields["timed"] = windows
+    usual_rows = (max(1, round(span / windows.period)) for span in (seconds, step))
+    return fields | dict(zip(("window", "stride"), usual_rows, strict=True))
 
 
 def choose_horizon(readings: Readings, horizon: Span) -> Horizon:
     if isinstance(horizon, int):
         return Horizon(None, horizon)
     return Horizon(duration(horizon), _rows("--horizon", horizon, usual_step(steps_of(readings))))
+
+
+def _history(
+    readings: Readings, schema: Schema, numeric: list[int], period: float | None
+) -> dict[str, Any]:
+    history = replace(History.fit(readings, numeric), bare_time=has_bare_time(schema))
+    slack = max(SLACK, GAP * (period or 0))
+    return {"history": history, "max_gap": period and history.reach * period, "slack": slack}
 
 
 def _timed(
@@ -110,24 +112,18 @@ def _timed(
     stride: float,
     period: float | None,
 ) -> TimedWindows:
+    period = period or seconds / GUESSED_SAMPLES
     rates = [0.0] * len(columns)
     for at in numeric:
-        own = usual_step(steps_of(readings, ~np.isnan(readings.cells[:, at])))
-        own = own or period or seconds / GUESSED_SAMPLES
+        own = usual_step(steps_of(readings, ~np.isnan(readings.cells[:, at]))) or period
         rates[at] = columns[at].rate or float(f"{1 / own:.4g}")
     # A channel that is slower than the window still gives its last value.
-    lookback = max(FASTER * seconds, *(GAP / rate for rate in rates if rate), 0)
-    fast = seconds / GUESSED_SAMPLES
-    reach = min(
-        round(lookback / (period or fast)), max(round(FASTER * seconds / (period or fast)), 4096)
-    )
-    windows = TimedWindows(seconds, stride, tuple(rates), period or fast, reach + 16)
-    if (
-        (period and seconds < 1.5 * period)
-        or sum(windows.counts) > CHUNK_CELLS
-        or seconds > MAX_ROWS * windows.period
-    ):
-        amount = "fewer than two" if seconds < 1.5 * windows.period else "too many"
+    slowest = max((GAP / rate for rate in rates if rate), default=0)
+    reach = max(FASTER * seconds / period, min((seconds + slowest) / period, MAX_REACH))
+    windows = TimedWindows(seconds, stride, tuple(rates), period, round(reach) + SPARE_ROWS)
+    too_few = seconds < 1.5 * period
+    if too_few or seconds > MAX_ROWS * period or sum(windows.counts) > CHUNK_CELLS:
+        amount = "fewer than two" if too_few else "too many"
         raise DataError(
             f"a --window of {seconds:g} s holds {amount} readings, which come every "
             f"{windows.period:g} s; if that is wrong, give the time column's --time-unit"
@@ -136,7 +132,7 @@ def _timed(
 
 
 def _seconds(span: Span, period: float | None) -> float:
-    return duration(span) or 0.0 if isinstance(span, str) else span * (period or 1)
+    return span * (period or 1) if isinstance(span, int) else duration(span) or 0.0
 
 
 def _rows(option: str, span: Span, period: float | None) -> int:
@@ -147,7 +143,7 @@ def _rows(option: str, span: Span, period: float | None) -> int:
     return max(1, round(_seconds(span, period) / period))
 
 
-def _median(steps: Any) -> float | None:
+def _median(steps: Floats) -> float | None:
     return float(f"{np.median(steps):.4g}") if len(steps) else None
 
 

@@ -59,7 +59,7 @@ class Readings(NamedTuple):
         return cls._make(map(np.concatenate, zip(*parts, strict=True)))
 
     def take(self, rows: slice | Indices | Mask) -> "Readings":
-        return Readings(*[array[rows] for array in self])
+        return Readings._make([array[rows] for array in self])
 
 
 class Stretches(NamedTuple):
@@ -81,7 +81,7 @@ class Stretches(NamedTuple):
             self.stops.tolist(),
         )
         return [
-            Readings(*[array[own].copy() for array in self.readings])
+            Readings._make([array[own].copy() for array in self.readings])
             for own in map(slice, firsts, stops)
         ]
 
@@ -157,7 +157,7 @@ def has_bare_time(schema: Schema) -> bool:
 def steps_of(readings: Readings, rows: slice | Mask = slice(None)) -> Floats:
     """The seconds from each of these rows to the next of the same subject and run."""
     seconds, who = readings.seconds[rows], readings.who[rows]
-    steps = np.diff(seconds)[who[1:] == who[:-1]]
+    steps: Floats = np.diff(seconds)[who[1:] == who[:-1]]
     return steps[steps >= 0]
 
 

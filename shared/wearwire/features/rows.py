@@ -45,4 +45,4 @@ class RowWindows:
     def cut(self, stretches: Stretches, rows: Indices) -> Floats:
         cells = stretches.readings.cells
         windows = np.lib.stride_tricks.sliding_window_view(cells, (self.reach, cells.shape[1]))
-        return windows[rows - (self.reach - 1), 0]
+        return np.asarray(windows[rows - (self.reach - 1), 0])
