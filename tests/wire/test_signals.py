@@ -212,7 +212,7 @@ def test_a_damaged_codebook_gives_a_batch_or_bad_frame(golden):
         with contextlib.suppress(BadFrame):
             assert len(decode(resealed(data[:6] + other.digest + data[12:]), other))
     with pytest.raises(BadFrame, match="base64"):
-        codebook.of(replace(schema, codebook="é"))
+        frame.decode_schema(frame.encode_schema(replace(schema, codebook="é")))
 
 
 def test_a_description_of_endless_runs_is_refused_quickly():

@@ -7,7 +7,10 @@ knows them for duplicates.
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
+from wearwire.wire.errors import BadFrame
+from wearwire.wire.frame import read_header
 from wearwire.wire.learning import Learned
 from wearwire.wire.schema import Schema
 
@@ -16,8 +19,11 @@ def load(db: sqlite3.Connection, find: Callable[[bytes], Schema | None]) -> dict
     """By outbox id. `find` gives a schema by its digest."""
     digests = dict(db.execute("SELECT outbox, digest FROM codebooks"))
     frames = defaultdict(list)
-    for outbox, frame in db.execute("SELECT outbox, frame FROM history ORDER BY outbox, number"):
-        frames[outbox].append(frame)
+    for outbox, frame in db.execute("SELECT outbox, frame FROM history ORDER BY id"):
+        # A frame that was damaged on disk must not stop the device at its next fit.
+        with suppress(BadFrame):
+            read_header(frame)
+            frames[outbox].append(frame)
     return {
         outbox: Learned(find(digests.get(outbox, b"")), tuple(frames[outbox]))
         for outbox in {*digests, *frames}
@@ -33,5 +39,5 @@ def save(db: sqlite3.Connection, changes: Mapping[int, tuple[Learned, Learned]])
         if new.history[:kept] != old.history:
             db.execute("DELETE FROM history WHERE outbox = ?", (outbox,))
             kept = 0
-        added = [(outbox, *numbered) for numbered in enumerate(new.history[kept:], kept)]
-        db.executemany("INSERT INTO history VALUES (?, ?, ?)", added)
+        added = [(outbox, frame) for frame in new.history[kept:]]
+        db.executemany("INSERT INTO history (outbox, frame) VALUES (?, ?)", added)

@@ -27,7 +27,8 @@ ALTER TABLE outboxes ADD COLUMN next_serial INTEGER;
 UPDATE outboxes SET next_serial = next_seq;
 ALTER TABLE frames ADD COLUMN recovered INTEGER DEFAULT 0;
 CREATE TABLE codebooks (outbox INTEGER PRIMARY KEY, digest BLOB);
-CREATE TABLE history (outbox INTEGER, number INTEGER, frame BLOB, PRIMARY KEY (outbox, number));
+CREATE TABLE history (id INTEGER PRIMARY KEY, outbox INTEGER, frame BLOB);
+CREATE INDEX history_of_outbox ON history (outbox);
 """,
 )
 VERSION = len(_MIGRATIONS)

@@ -21,7 +21,7 @@ from wearwire.wire.limits import MAX_FRAME_BYTES, MAX_ROWS, MAX_UNPACKED_BYTES
 from wearwire.wire.packing.codes import Integers
 from wearwire.wire.packing.columns import pack, unpack
 from wearwire.wire.schema import DIGEST_BYTES, Schema
-from wearwire.wire.signals import reading, writing
+from wearwire.wire.signals import codebook, reading, writing
 
 EPOCH_BYTES = 4
 EPOCH_BITS = 8 * EPOCH_BYTES
@@ -209,6 +209,8 @@ def decode_schema(message: bytes) -> Schema:
     # Spelled otherwise, its digest would never match the one in its sender's frames.
     if schema.to_json().encode() != text:
         raise BadFrame("the schema is not in its canonical spelling")
+    # Refused here, a faulty codebook is read once and not for each frame that names it.
+    codebook.of(schema)
     return schema
 
 
