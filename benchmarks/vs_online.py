@@ -1,4 +1,4 @@
-"""Predict and then learn, through `OSELMClassifier`: against pyoselm and River's forest."""
+"""Predict and then learn, through the worker's learner: against pyoselm and River's forest."""
 
 import copy
 import time
@@ -12,10 +12,9 @@ from river.forest import ARFClassifier
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.harness import Comparison, data_file, take_turns
-from wearwire.estimators import OSELMClassifier
-from wearwire.features.inputs import Floats, Indices
 from wearwire.models.dataset import Dataset
 from wearwire.models.inputs import fit_encoding, fit_scaling
+from wearwire.models.online import StreamLearner
 from wearwire.tables import DataOptions, open_table
 
 HIDDEN = 256
@@ -33,38 +32,52 @@ STREAMS = {
 
 def run(data_dir: Path) -> Iterator[Comparison]:
     eeg = Dataset.of(open_table(data_file(data_dir, "eeg_eye_state.arff")).read())
-    X = fit_scaling(eeg.inputs, eeg.X[:FIRST_ROWS])(eeg.X)
-    yield against_pyoselm(X, eeg.y, size=1, calls=400, goal=50)
-    yield against_pyoselm(X, eeg.y, size=256, calls=50, goal=10)
+    yield against_pyoselm(eeg, size=1, calls=400, goal=50)
+    yield against_pyoselm(eeg, size=256, calls=50, goal=10)
     for name, (file, options) in STREAMS.items():
         data = Dataset.of(open_table(data_file(data_dir, file), options).read())
         yield against_river(name, data)
 
 
-def against_pyoselm(X: Floats, y: Indices, size: int, calls: int, goal: float) -> Comparison:
-    def player(model: Any, score: str, calls: int) -> Callable[[], None]:
+def started(data: Dataset) -> StreamLearner:
+    """The worker's learner, which also scales, calibrates and watches for drift."""
+    learner = StreamLearner(data.classes, data.positive)
+    learner.start(data.inputs, data.X[:FIRST_ROWS])
+    learner.step(data.X[:FIRST_ROWS], data.y[:FIRST_ROWS])
+    return learner
+
+
+def against_pyoselm(data: Dataset, size: int, calls: int, goal: float) -> Comparison:
+    X, y, rounds = fit_scaling(data.inputs, data.X[:FIRST_ROWS])(data.X), data.y, 5
+    learners = [started(data) for _ in range(rounds)]
+
+    def ours() -> None:
+        learner = learners.pop()
+        for start in range(FIRST_ROWS, FIRST_ROWS + calls * size, size):
+            learner.step(data.X[start : start + size], y[start : start + size])
+
+    def player(model: Any, calls: int) -> Callable[[], None]:
         model.fit(X[:FIRST_ROWS], y[:FIRST_ROWS])
 
         def play() -> None:
             fresh = copy.deepcopy(model)
             for start in range(FIRST_ROWS, FIRST_ROWS + calls * size, size):
-                getattr(fresh, score)(X[start : start + size])
+                fresh.decision_function(X[start : start + size])
                 fresh.partial_fit(X[start : start + size], y[start : start + size])
 
         return play
 
     def peer(woodbury: bool, calls: int) -> Callable[[], None]:
         model = pyoselm.OSELMClassifier(HIDDEN, "tanh", use_woodbury=woodbury)
-        return player(model, "decision_function", calls)
+        return player(model, calls)
 
     plain, woodbury = take_turns(peer(False, 5), peer(True, 5), 3, time.process_time)
     best = min(woodbury) < min(plain)
-    ours = player(OSELMClassifier(HIDDEN, random_state=0), "predict_proba", calls)
     return Comparison(
         f"OS-ELM, {HIDDEN} hidden: predict and learn {calls} calls of {size} EEG row(s)",
         f"pyoselm, use_woodbury={best} (the faster)",
         goal,
-        *take_turns(ours, peer(best, calls), clock=time.process_time),
+        *take_turns(ours, peer(best, calls), rounds, time.process_time),
     )
 
 
@@ -79,13 +92,9 @@ def against_river(name: str, data: Dataset) -> Comparison:
     labels = y.tolist()
 
     def ours() -> None:
-        prepare = fit_scaling(data.inputs, X[:FIRST_ROWS])
-        model = OSELMClassifier(HIDDEN, random_state=0)
-        model.fit(prepare(X[:FIRST_ROWS]), y[:FIRST_ROWS])
+        learner = started(data)
         for batch in batches:
-            scaled = prepare(X[batch])
-            risks[0, batch] = model.predict_proba(scaled)[:, 1]
-            model.partial_fit(scaled, y[batch])
+            risks[0, batch] = learner.step(X[batch], y[batch]).served[:, 1]
 
     def theirs() -> None:
         forest = ARFClassifier(seed=0)

@@ -2,8 +2,8 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
-from copy import copy, deepcopy
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, ClassVar, Self
 
@@ -119,7 +119,10 @@ class ENSVM(MarginClassifier):
             early = {name: setting[name] for name in setting.keys() - LATE_SETTINGS}
             proba = np.full((len(rows), len(checked.classes_)), np.nan)
             for fold, (_, test) in enumerate(folds):
-                model, tested = deepcopy(laid_out(fold, **early))
+                shared, tested = laid_out(fold, **early)
+                # A copy, since a cluster's threads may score settings at the same time.
+                model = copy(shared)
+                model._parts = [replace(part, scores={}) for part in shared._parts]
                 vars(model).update(self.get_params() | setting)
                 model._fit_experts()
                 proba[test] = model.link_(model.fused_(tested))
