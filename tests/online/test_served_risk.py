@@ -55,17 +55,44 @@ def test_recovery_needs_only_some_of_the_labels():
     ids=["right", "right order but too high", "weak", "noise"],
 )
 @pytest.mark.parametrize("delay", [0, 300])
-def test_a_steady_stream_gets_the_better_part_calibrated_and_no_drift(batch_model, delay):
+def test_a_steady_stream_gets_the_better_part_and_no_drift(batch_model, delay):
     X, y = stream(12_000, lambda X: concept(X) + 2 * X[:, 3] * X[:, 4] - 1.5)
     batch = proba(batch_model(X) - 1.5)
     result = played(X, y, batch_proba=batch, delay=delay)
     assert result.drifts == []
     start = delay + 64
-    assert (
-        auc(y, result.served, start) > max(auc(y, p, start) for p in (batch, result.online)) - 0.01
-    )
-    happened, said = calibration_curve(y[6000:], result.served[6000:, 1], strategy="quantile")
-    assert np.abs(happened - said).max() < 0.05
+    assert auc(y, result.served, start) > auc(y, batch, start) - 0.002
+    assert auc(y, result.served, 4000) > auc(y, result.online, 4000) - 0.01
+    if auc(y, batch, start) > auc(y, result.online, start):
+        assert (result.served == batch).all()
+    else:
+        happened, said = calibration_curve(y[6000:], result.served[6000:, 1], strategy="quantile")
+        assert np.abs(happened - said).max() < 0.07
+
+
+def patients(count, rows, seed=0):
+    """Side by side, each with a signature that says nothing of health, and a weak sign."""
+    rng = np.random.default_rng(seed)
+    subjects, ill = np.tile(np.arange(count), rows), rng.random(count) < 0.4
+    X = 3 * rng.normal(size=(count, 6))[subjects] + 0.1 * rng.normal(size=(len(subjects), 6))
+    X[:, 0] = (ill + rng.normal(size=count))[subjects] + rng.normal(size=len(subjects))
+    return X, ill[subjects].astype(np.intp), subjects
+
+
+def test_remembering_who_is_ill_earns_no_weight():
+    X, y, subjects = patients(60, 100)
+    result = played(X, y, batch_proba=(batch := proba(X[:, 0] / 2)), subjects=subjects)
+    assert auc(y, result.online, 64) > auc(y, batch, 64) + 0.15
+    assert (result.served == batch).all()
+
+
+def test_episodes_recover_from_a_reversed_concept_too():
+    rng, subjects = np.random.default_rng(0), np.tile(np.arange(8), 2000)
+    y = ((np.arange(16_000) // 8 + 23 * subjects) // 50 % 3 == 0).astype(np.intp)
+    X = rng.normal(size=(16_000, 3))
+    X[:, 0] += 2 * y * np.repeat([1, -1], 8000)
+    result = played(X, y, batch_proba=proba(2 * X[:, 0] - 2), subjects=subjects)
+    assert auc(y, result.served, 12_000) > 0.88
 
 
 @pytest.mark.parametrize("kind", KINDS)

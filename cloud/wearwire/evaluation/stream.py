@@ -67,6 +67,7 @@ def run_stream(
             *(data.inputs, X, y, data.classes, data.positive),
             batch_proba=frozen,
             model=model,
+            subjects=subjects,
             delay=known_from - position - 1,
             kind=kind,
             batch_rows=batch_rows,

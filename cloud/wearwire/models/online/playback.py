@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wearwire.estimators.ridge_sums import Codes
-from wearwire.features.inputs import Floats, Inputs
+from wearwire.features.inputs import Floats, Indices, Inputs
 from wearwire.inference.model import Model
 from wearwire.models.online.stream_learner import LabelChanges, StreamLearner
 
@@ -53,6 +53,7 @@ def play(
     *,
     batch_proba: Floats | None = None,
     model: Model | None = None,
+    subjects: Indices | None = None,
     delay: int | Codes = 0,
     kind: str = "os-elm",
     batch_rows: int = 64,
@@ -62,11 +63,13 @@ def play(
 
     A label arrives after `delay` further examples: one number, or one for each example. A label of
     -1 never does. `batch_proba` is from a frozen batch model, and is NaN where it gave none. Pass
-    that `model` too, and its threshold decides the classes.
+    that `model` too, and its threshold decides the classes. `subjects` numbers each example's
+    subject, where there are several.
     """
     online, served = np.empty((2, len(X), len(classes)))
     decided, drifts = np.empty(len(X), np.intp), []
     batch = np.full_like(online, np.nan) if batch_proba is None else batch_proba
+    whose = np.zeros(len(X), np.intp) if subjects is None else subjects
     arrives = np.arange(len(X)) + delay
     known = np.where(np.equal(delay, 0), y, -1)
     late = np.flatnonzero(known != y)
@@ -81,10 +84,11 @@ def play(
     for frame, start in enumerate(range(0, len(X), batch_rows)):
         stop = min(start + batch_rows, len(X))
         part = slice(start, stop)
-        online[part], served[part], decided[part] = learner.step(X[part], known[part], batch[part])
+        scores = learner.step(X[part], known[part], batch[part], whose[part])
+        online[part], served[part], decided[part] = scores
         if len(rows := late[slice(*np.searchsorted(late_arrivals, [start, stop]))]):
             frames, risk = rows // batch_rows, None if positive is None else online[rows, positive]
-            first = frames, frames.astype(float), batch[rows], risk
+            first = frames, frames.astype(float), batch[rows], risk, whose[rows]
             learner.relabel(LabelChanges(X[rows], known[rows], y[rows], *first))
             known[rows] = y[rows]
         if learner.needs_refit:

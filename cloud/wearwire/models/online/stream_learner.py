@@ -15,6 +15,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wearwire.estimators.ridge_sums import Codes
 from wearwire.features.inputs import Floats, Indices, Inputs
@@ -24,8 +25,11 @@ from wearwire.inference.threads import one_thread
 from wearwire.models.online.drift import ERROR, INPUTS, DriftMonitor
 from wearwire.models.online.feature_map import FeatureMap, stale
 from wearwire.models.online.online_elm import OnlineELM
+from wearwire.models.online.reliability import FEWEST_OF_A_CLASS
 from wearwire.models.online.served_risk import ServedRisk, errors
 from wearwire.models.online.sums import Sums
+
+Mask = NDArray[np.bool_]
 
 # OS-ELM is solved again whenever it has learned this share more labels, within a step too.
 GROWTH = 1 / 8
@@ -69,6 +73,7 @@ class LabelChanges(NamedTuple):
 
     `frames` and `scored_at` say where and when each was scored. `batch` has the batch model's
     probabilities, and `online_risk` the risk that OS-ELM gave the positive class at that time.
+    `subjects` and `trusted` are as for `step`.
     """
 
     X: Floats
@@ -78,6 +83,8 @@ class LabelChanges(NamedTuple):
     scored_at: Floats
     batch: Floats | None
     online_risk: Floats | None
+    subjects: Indices | None = None
+    trusted: Mask | None = None
 
 
 class StreamLearner:
@@ -86,6 +93,7 @@ class StreamLearner:
     Labels are codes into `classes`, and -1 is none. A batch model's probabilities are in the same
     order, may lack the classes that were added later, and are NaN for a row that it did not score.
     OS-ELM's sums cover the labels from frame `since` on. With `forget` off, that never moves.
+    With `blend` off, a batch model is served alone. Set `outdated` to ask for a `refit`.
     """
 
     elm: OnlineELM
@@ -97,19 +105,21 @@ class StreamLearner:
         kind: str = "os-elm",
         seed: int = 0,
         forget: bool = True,
+        blend: bool = True,
     ) -> None:
         self.classes, self.positive = tuple(classes), positive
-        self._kind, self._seed, self._forget = kind, seed, forget
+        self._kind, self._seed, self._forget, self._blend = kind, seed, forget, blend
         self.model: Model | None = None
-        self.started = self.unsaved = False
+        self.started = self.unsaved = self.outdated = self._recovering = False
         self.since, self.drifted_at = 0, -np.inf
         self._drift: str | None = None
-        self._examples = 0
+        self._examples = self._labels_to_keep = 0
         self._load_record({})
 
     def set_classes(self, classes: Sequence[str], positive: int | None) -> None:
-        """Follow the stream's classes, which only ever gain new ones at the end."""
-        if self.started and (added := classes[len(self.classes) :]):
+        """Follow the stream's classes, which gain new ones at the end. Else `restore` next."""
+        grown = tuple(classes[: len(self.classes)]) == self.classes
+        if self.started and grown and (added := classes[len(self.classes) :]):
             self.elm.add_classes(added)
             self._served = ServedRisk()
         self.classes, self.positive = tuple(classes), positive
@@ -127,8 +137,21 @@ class StreamLearner:
         self.unsaved = True
 
     @one_thread
-    def step(self, X: Floats, y: Codes, batch_proba: Floats | None = None) -> Scores:
-        """Score the examples and learn those with a label. No score has seen its own label."""
+    def step(
+        self,
+        X: Floats,
+        y: Codes,
+        batch_proba: Floats | None = None,
+        subjects: Indices | None = None,
+        trusted: Mask | None = None,
+    ) -> Scores:
+        """Score the examples and learn those with a label. No score has seen its own label.
+
+        `subjects` numbers each example's subject; with None there is one. An example that is not
+        `trusted` is learned, but has no say in the mix, the calibration or the alert threshold.
+        """
+        subjects = np.zeros(len(X), np.intp) if subjects is None else subjects
+        judged = y if trusted is None else np.where(trusted, y, -1)
         batch, threshold = self._widened(batch_proba, len(X)), self._threshold()
         online, served = np.empty_like(batch), np.empty_like(batch)
         start = 0
@@ -139,7 +162,11 @@ class StreamLearner:
             part, start = slice(start, start + size), start + size
             scaled, H = self.elm.hidden(X[part])
             online[part] = self.elm.proba(H)
-            served[part] = self._serve_and_judge(batch[part], online[part], y[part])
+            served[part] = self._served.serve(batch[part], online[part])
+            if len(rows := np.flatnonzero(judged[part] >= 0)):
+                at = start - size + rows
+                self._try(H[rows], y[at], subjects[at], batch[at], online[at])
+                self._judge(y[at], online[at], served[at])
             if self._inputs.update(np.concatenate([scaled, np.abs(scaled)], axis=1)):
                 self._drift = self._drift or "inputs"
             if len(labelled):
@@ -156,18 +183,28 @@ class StreamLearner:
         served = self._served.serve(self._widened(batch_proba, len(X)), online)
         return Scores(online, served, decide(served, self.positive, self._threshold()))
 
+    @one_thread
     def relabel(self, changes: LabelChanges) -> Indices:
         """Learn late and corrected labels. Returns the rows whose change entered the sums."""
         X, old, new = changes.X, changes.old, changes.new
-        # Errors made before the last drift say nothing about the models as they are now.
-        first = np.flatnonzero((old < 0) & (new >= 0) & (changes.scored_at > self.drifted_at))
-        if len(first):
+        first = (old < 0) & (new >= 0)
+        firsts = np.flatnonzero(first if changes.trusted is None else first & changes.trusted)
+        subjects = np.zeros(len(X), np.intp) if changes.subjects is None else changes.subjects
+        batch = self._widened(changes.batch, len(X))
+        for start in range(0, len(firsts), BLOCK_ROWS):
+            H = self.elm.hidden(X[rows := firsts[start : start + BLOCK_ROWS]])[1]
             if self.positive is None or changes.online_risk is None:
                 # One risk does not give back every class's probability. These are still unlearned.
-                online = self.predict(X[first]).online
+                online = self.elm.proba(H)
             else:
-                online = two_classes(changes.online_risk[first], self.positive)
-            self._serve_and_judge(self._widened(changes.batch, len(X))[first], online, new[first])
+                online = two_classes(changes.online_risk[rows], self.positive)
+            # Scores from before the last drift say nothing about OS-ELM as it is now.
+            if not (recent := changes.scored_at[rows] > self.drifted_at).all():
+                online[~recent] = self.elm.proba(H[~recent])
+            self._try(H, new[rows], subjects[rows], batch[rows], online)
+            if recent.any():
+                served = self._served.serve(batch[rows], online)
+                self._judge(new[rows][recent], online[recent], served[recent])
         # What a drift made the learner forget is neither taken back nor learned again.
         kept = np.flatnonzero((old != new) & (changes.frames >= self.since))
         self.learn(X[kept], new[kept], old[kept])
@@ -188,7 +225,10 @@ class StreamLearner:
     @property
     def needs_refit(self) -> bool:
         return self.started and bool(
-            self._drift or not self.can_score or stale(self.feature_map, self._examples)
+            self._drift
+            or self.outdated
+            or not self.can_score
+            or stale(self.feature_map, self._examples)
         )
 
     def refit(self, history: History, now: float) -> str | None:
@@ -219,7 +259,15 @@ class StreamLearner:
         recent = self._served.outcomes.threshold_for(sensitivity, self.positive)
         if recent is None and self.model is not None and self.model.positive is not None:
             return self.model.threshold_for(sensitivity)
+        # The record starts again after a drift, and alerts must not stop until it has filled.
+        if recent is None and self.started and self.elm.counts.min() >= FEWEST_OF_A_CLASS:
+            return 0.5
         return recent
+
+    @property
+    def online_weight(self) -> float:
+        """OS-ELM's share of the served risk, where a batch model has scored too."""
+        return self._served.trial.weight
 
     @property
     def feature_map(self) -> FeatureMap:
@@ -254,9 +302,11 @@ class StreamLearner:
     def _use(self, feature_map: FeatureMap, sums: Sums) -> None:
         self.elm = OnlineELM(feature_map, self.classes, sums)
         self.started, self._examples, self._drift = True, feature_map.rows, None
+        self.outdated = False
 
     def _load_record(self, record: Mapping[str, Any]) -> None:
         self._served = ServedRisk(record.get("blend"))
+        self._served.trial.weight *= self._blend
         self._inputs = DriftMonitor(INPUTS, **record.get("inputs", {}))
         self._error = DriftMonitor(ERROR, **record.get("error", {}))
         self._scored = self._judged = 0
@@ -275,7 +325,7 @@ class StreamLearner:
             return min(max(KEPT_AFTER_INPUTS, KEPT_BLOCKS * self._inputs.block), MOST_KEPT)
         if cause == "error":
             examples_a_label = max(self._scored / max(self._judged, 1), 1.0)
-            return min(int(KEPT_BLOCKS * self._error.detected_at * examples_a_label), MOST_KEPT)
+            return min(int(self._labels_to_keep * examples_a_label), MOST_KEPT)
         return MOST_KEPT
 
     def _widened(self, proba: Floats | None, rows: int) -> Floats:
@@ -285,15 +335,30 @@ class StreamLearner:
             wide[:, proba.shape[1] :] = 0.0 * proba[:, :1]
         return wide
 
-    def _serve_and_judge(self, batch: Floats, online: Floats, y: Codes) -> Floats:
-        """The served probabilities. Rows with a label then enter the record of errors."""
-        served = self._served.serve(batch, online, y)
+    def _try(self, H: Floats, y: Codes, subjects: Indices, batch: Floats, online: Floats) -> None:
+        """Put OS-ELM on trial against the batch model, on examples whose labels have just come."""
+        if self._blend and (both := ~np.isnan(batch[:, 0])).any():
+            trial, examples = self._served.trial, (H, y, subjects, batch, online)
+            trial.observe(*[a[both] for a in examples], calibrate=self._served.curve.calibrate)
+            failed_for, trial.failed_for = trial.failed_for, 0
+            if failed_for and not self._recovering:
+                self._drift_in_the_error(failed_for)
+        if self._recovering and self.online_weight and not self._drift:
+            # The errors of the failing batch model would pass for usual, and hide the next drift.
+            self._error, self._recovering = DriftMonitor(ERROR, self._error.block), False
+
+    def _judge(self, y: Codes, online: Floats, served: Floats) -> None:
+        """Enter scores whose labels have come in the record of errors."""
+        self._served.observe(y, online, served)
         brier = np.square(errors(y, served)).sum(axis=1) / 2
-        brier = brier[(y >= 0) & ~np.isnan(brier)]
+        brier = brier[~np.isnan(brier)]
         self._judged += len(brier)
         if self._error.update(brier[:, None]):
-            self._drift, self._served = "error", ServedRisk.after_drift()
-        return served
+            self._drift_in_the_error(KEPT_BLOCKS * self._error.detected_at)
+
+    def _drift_in_the_error(self, labels_ago: int) -> None:
+        self._drift, self._labels_to_keep, self._recovering = "error", labels_ago, True
+        self._served = ServedRisk({"weight": self.online_weight})
 
 
 def two_classes(risks: Floats, positive: int) -> Floats:
