@@ -94,6 +94,7 @@ services:
       WEARWIRE_PASSWORD_FILE: /secrets/clients/worker.password
       WEARWIRE_WINDOW:
       WEARWIRE_STRIDE:
+      WEARWIRE_LIMIT:
     healthcheck:
       <<: *checks
       test: [CMD, wearwire, status, --check]

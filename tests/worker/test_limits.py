@@ -50,12 +50,12 @@ def test_ever_differing_keys_leave_few_models_in_memory_and_nothing_unlearned(ri
     monkeypatch.setattr(registry, "MAX_IN_MEMORY", 3)
     monkeypatch.setattr(ingest, "NEW_SCHEMAS_A_STEP", 2)
     monkeypatch.setattr(schemas, "MAX_CACHED_BYTES", 300)
-    queue = [message("watch", **{f"key{n % 10}": n, "label": 1}) for n in range(20)]
+    queue = [message(f"watch-{n % 10}", **{f"key{n % 10}": n, "label": 1}) for n in range(20)]
     while queue:
         queue = rig.worker.step(queue, rig.now).deferred
         assert len(list(rig.worker.registry)) <= 5
         assert len(rig.worker.schemas) <= 7
-    rig.label({"subject": "watch", "label": "0"})
+    rig.label(*({"subject": f"watch-{n}", "label": "0"} for n in range(10)))
     assert len(list(rig.worker.registry)) <= 3
     rig.upkeep()
     assert rig.sums() == [{"0": 2}] * 10

@@ -71,7 +71,7 @@ def test_numbered_classes_may_go_past_one(rig):
 
 
 def test_two_workers_share_the_limit_on_classes(start, monkeypatch):
-    monkeypatch.setattr("wearwire.worker.model_group.MAX_CLASSES", 10)
+    monkeypatch.setattr("wearwire.worker.stream_classes.MAX_CLASSES", 10)
     rigs = [start(), start()]
     rigs[0].upkeep()
     for bed in ("bed-1", "bed-4", "bed-2", "bed-5"):
@@ -124,7 +124,8 @@ def test_a_model_that_fails_leaves_only_its_own_readings_unscored(rig, monkeypat
         return score(group, X)
 
     monkeypatch.setattr(ModelGroup, "batch_proba", trip)
-    assert len(rig.deliver(*up("default", vitals(30)), *up("odd", vitals(20)))) == 2
+    *receipts, (topic, told) = rig.deliver(*up("default", vitals(30)), *up("odd", vitals(20)))
+    assert (len(receipts), topic, b"model failed" in told) == (2, topics.risk("odd", "bed-1"), True)
     assert (rig.status()["predictions"], rig.status()["unscored"]) == (30, 20)
     assert error.__name__ in caplog.text
     assert secret not in caplog.text

@@ -4,7 +4,7 @@ import asyncio
 import math
 import tempfile
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, fields, replace
@@ -13,13 +13,15 @@ from typing import Any
 
 import numpy as np
 
-from wearwire.api.checks import check_one_aim, false_alerts_an_hour, public
+from wearwire.api.checks import check_one_aim, false_alerts_an_hour, listed, public
 from wearwire.api.held_out import all_of, hold_out
 from wearwire.api.loading import Source, load
 from wearwire.api.model import Model, load_model
 from wearwire.api.results import Library, Part, Progress, Result, Section, cell
 from wearwire.api.status import describe
 from wearwire.evaluation.live import status
+from wearwire.inference.limits import Limit
+from wearwire.inference.states import State
 from wearwire.models.methods import DEFAULT_METHOD
 from wearwire.mqtt.broker import RunningBroker, local_broker
 from wearwire.mqtt.endpoint import Endpoint
@@ -27,10 +29,11 @@ from wearwire.mqtt.listening import listen
 from wearwire.processes.commands import Child, standby
 from wearwire.replay.fleet import Plan, Tally, replay
 from wearwire.store.database import Store
-from wearwire.store.status import alert_count, counts, latest_prediction
+from wearwire.store.status import alert_count, counts, latest_prediction, states
 from wearwire.tables import Table
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError, WearwireError
+from wearwire.wire.names import find_name
 from wearwire.wire.schema import Role
 
 # A live replay is paced to last about this long, unless real time is quicker.
@@ -40,6 +43,7 @@ ENDLESS_ROWS = 14_400
 MEASURED = 1_000_000
 # A live stream that never ends gets its labels this much later, when an episode has passed.
 ENDLESS_LABEL_SECONDS = 120
+FINISHING_SECONDS = 2
 
 
 @dataclass(repr=False, eq=False)
@@ -85,6 +89,7 @@ def simulate(
     budget: int | None = None,
     false_alerts: str | float | None = None,
     sensitivity: float | None = None,
+    limit: str | Sequence[str] = (),
     folder: str | Path | None = None,
     engine: str = "auto",
     live: bool = False,
@@ -108,6 +113,7 @@ def simulate(
         budget: How many settings that training may try.
         false_alerts: The most false alerts for a subject, such as "1/h".
         sensitivity: Set the alert threshold to catch this share of positives.
+        limit: One rule or several, such as "spo2 < 85 for 30s", that alert whatever the model says.
         folder: Keep the model and the store here. Default: a temporary folder.
         engine: The broker: "mosquitto", "amqtt" or "auto".
         live: Also serve the dashboard and retrain, go at a pace that a person can watch, and
@@ -134,6 +140,10 @@ def simulate(
         # A port that is taken should not come to light only after the training.
         listen("127.0.0.1", port, None).close()
     data = load(data, **options).for_fleet(plan.devices, plan.seed)
+    limits = [Limit.parse(rule) for rule in listed(limit) if rule]
+    for rule in limits:
+        if find_name(rule.channel, data.table.schema.positions) is None:
+            raise DataError(f"--limit {str(rule)!r} names no column of the data")
     model = load_model(model) if isinstance(model, str | Path) else model
     with ExitStack() as stack:
         folder = Path(
@@ -165,6 +175,7 @@ def simulate(
         arguments = ["--broker", broker.url, "--db", db, "--seed", plan.seed]
         arguments += ["--sensitivity", sensitivity] * (sensitivity is not None)
         arguments += ["--false-alerts", allowed] * (allowed is not None)
+        arguments += [f"--limit={rule}" for rule in limits]
         if model is not None:
             Model(model.fitted).save(model_path := folder / "model.wearwire")
             arguments += ["--model", model_path, *["--no-train"] * (not live)]
@@ -186,6 +197,7 @@ def simulate(
         with suppress(KeyboardInterrupt):
             _run(replay(rest, Endpoint.parse(broker.url), plan, monitor))
             finished = True
+            _wait_until_finished(store)
         with store.read() as view:
             found = monitor.tally.summary() | status(view, None, MEASURED)
         result = Simulation(found | {"finished": finished, "broker": broker.engine}, data.library)
@@ -197,6 +209,16 @@ def simulate(
                 on_note("The replay is over. The dashboard stays up until Ctrl-C.")
                 children[1].process.wait()
     return result
+
+
+def _wait_until_finished(store: Store) -> None:
+    """A device's word that it has finished gets no receipt, and takes the worker a moment."""
+    deadline = time.monotonic() + FINISHING_SECONDS
+    while time.monotonic() < deadline:
+        with store.read() as view:
+            if (counted := states(view))[State.FINISHED] == sum(counted.values()):
+                return
+        time.sleep(0.01)
 
 
 def _with_late_labels(plan: Plan, rest: Table | Batch, on_note: Callable[[str], None]) -> Plan:

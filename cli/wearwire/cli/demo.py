@@ -13,7 +13,7 @@ from wearwire.cli.options import NEW_FOLDER, json_option
 from wearwire.cli.output import log_to_stderr, note, progress_bar, show
 from wearwire.cli.replay import plan_options
 from wearwire.cli.train import budget_option, false_alerts_option, method_option
-from wearwire.cli.worker import sensitivity_option
+from wearwire.cli.worker import limit_option, sensitivity_option
 
 
 @click.command()
@@ -25,6 +25,7 @@ from wearwire.cli.worker import sensitivity_option
 @click.option("--port", type=int, help="The dashboard's. Default: any.")
 @false_alerts_option
 @sensitivity_option
+@limit_option
 @engine_option
 @plan_options
 @json_option

@@ -1,7 +1,7 @@
 """`wearwire status`."""
 
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,7 +12,7 @@ from wearwire.cli.output import cell, emit, note, table
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-GAPS_SHOWN = 10
+GAPS_SHOWN = SUBJECTS_SHOWN = 10
 COUNTS = ("readings", "predictions", "learned", "quarantined", "devices", "alerts", "workers")
 
 
@@ -44,11 +44,14 @@ def command(db: str, stream: str | None, latest: int, check: bool, as_json: bool
         found = status(view, stream, latest)
         refused = quarantine.latest(view, 1)
     lines = [table((), [(name, found[name]) for name in COUNTS])]
+    lines += _subjects(found)
     if found["unscored"]:
         lines.append(
-            f"{found['unscored']:,} readings are stored unscored: no model fits them. "
-            "The worker's log says why."
+            f"{found['unscored']:,} readings are stored unscored: no model fits them, "
+            "they hold none of its inputs, or they form no window."
         )
+    if strays := sum(group["stray_labels"] for group in found["cohorts"]):
+        lines.append(f"Labels of no class, which are stored and not learned: {strays:,}.")
     if found["waiting_frames"]:
         lines.append(f"{found['waiting_frames']:,} frames are stored and wait for an earlier one.")
     if gaps := found["gaps"]:
@@ -63,6 +66,21 @@ def command(db: str, stream: str | None, latest: int, check: bool, as_json: bool
     lines += [f"Last quarantined, from {cell(m['topic'])}: {cell(m['reason'])}" for m in refused]
     lines += [str(section) for group in found["cohorts"] for section in describe(group)]
     emit(found, as_json, "\n\n".join(lines))
+
+
+def _subjects(found: dict[str, Any]) -> list[str]:
+    lines = []
+    if streams := found["unmonitored_streams"]:
+        names = ", ".join(map(cell, streams[:SUBJECTS_SHOWN]))
+        lines.append(f"No worker is running, so nobody is being monitored, on the stream {names}.")
+    for title, key in (("Subjects", "states"), ("Alerts", "alerts_by_kind")):
+        if counts := [f"{count:,} {name}" for name, count in found[key].items() if count]:
+            lines.append(f"{title}: {', '.join(counts)}.")
+    if needy := found["attention"]:
+        rows = [(own["subject"], own["state"], own["reason"] or "") for own in needy]
+        more = "\nand more, which --json lists" * (len(rows) > SUBJECTS_SHOWN)
+        lines.append(table(("subject", "state", "why"), rows[:SUBJECTS_SHOWN]) + more)
+    return lines
 
 
 def note_if_unheard(view: "Connection", stream: str | None, device: str | None = None) -> None:

@@ -19,6 +19,7 @@ from wearwire.cli.options import (
 )
 from wearwire.cli.output import emit, log_to_stderr
 from wearwire.cli.signals import run_until_signalled
+from wearwire.inference.limits import Limit
 from wearwire.models.methods import METHODS
 from wearwire.mqtt.endpoint import Endpoint
 from wearwire.wire import topics
@@ -47,6 +48,21 @@ def _web_address(_context: click.Context, _option: click.Parameter, url: str | N
     raise click.BadParameter("give an http:// or https:// address")
 
 
+class _Rule(click.ParamType):
+    name = "rule"
+    envvar_list_splitter = ";"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        return value.strip() and str(Limit.parse(value))
+
+
+limit_option = variable_option(
+    "--limit",
+    "Alert on a rule such as 'spo2 < 85 for 30s', whatever the model says. Repeatable.",
+    type=_Rule(),
+    multiple=True,
+    show_envvar=False,
+)
 sensitivity_option = _option(
     "--sensitivity", "Alert at the risk that this share of positives reach.", type=SHARE
 )
@@ -64,6 +80,7 @@ sensitivity_option = _option(
 @_option("--stride", "Readings or a time between windows.", metavar="SPAN", callback=_span)
 @_option("--online", "The online learner.", type=click.Choice(["os-elm", "deep-os-elm"]))
 @_option("--forget/--no-forget", "After a drift, keep only recent labels in the online learner.")
+@_option("--blend/--no-blend", "Mix in the online learner once it has beaten the batch model.")
 @_option("--train/--no-train", "Train batch models in the background.")
 @_option("--method", "What a cold start trains.", type=click.Choice(list(METHODS)))
 @_option("--budget", "Settings that a search may try.", type=COUNT, metavar="N")
@@ -77,6 +94,7 @@ sensitivity_option = _option(
 )
 @sensitivity_option
 @_option("--alert-threshold", "Alert at this served risk instead.", type=SHARE, metavar="RISK")
+@limit_option
 @_option("--silence", "Alert when a device has sent nothing for this long.", type=Duration())
 @_option("--webhook", "Also POST each alert here, as JSON.", metavar="URL", callback=_web_address)
 @_option("--publish-risks", "Publish every device's risks, not only JSON devices'.", is_flag=True)
@@ -97,7 +115,8 @@ def command(model: Path | None, endpoint: Endpoint, db: str, as_json: bool, **ch
     from wearwire.worker.service import Service
     from wearwire.worker.worker import Worker
 
-    settings = Settings(**chosen)
+    limits = tuple(map(Limit.parse, filter(None, chosen.pop("limit"))))
+    settings = Settings(**chosen, limits=limits)
     check_one_aim(settings.false_alerts, settings.sensitivity or settings.alert_threshold)
     if settings.stride and not settings.window:
         raise click.UsageError("--stride needs --window")

@@ -20,6 +20,7 @@ from wearwire.wire.schema import Role
 
 Array = NDArray[Any]
 
+ATTENTION = 200
 _HEADLINE = ("auc", "batch_auc", "online_auc", "no_change_auc", "sensitivity", "specificity")
 
 
@@ -30,8 +31,13 @@ def status(db: Connection, stream: str | None, limit: int | None) -> dict[str, A
     """
     reports, missing = group_reports(db, stream, limit), gaps.of_stream(db, stream)
     latest = reports[0] if reports else {}
+    unmonitored = set(totals.streams_heard(db)) - totals.monitored_streams(db)
     return totals.counts(db, stream) | {
         "alerts": totals.alert_count(db, stream),
+        "alerts_by_kind": totals.alerts_by_kind(db, stream),
+        "states": totals.states(db, stream),
+        "attention": totals.needing_attention(db, stream, ATTENTION),
+        "unmonitored_streams": sorted(unmonitored if stream is None else unmonitored & {stream}),
         "alert_backlog": alerts.backlog(db, stream),
         "missing_frames": sum(gap.last_seq - gap.first_seq + 1 for gap in missing),
         "gaps": [gap._asdict() for gap in missing],
@@ -69,6 +75,7 @@ def _report(db: Connection, group: GroupRow, limit: int | None) -> dict[str, Any
         "model_version": group.model_version,
         "alert_threshold": group.alert_threshold,
         "alert_policy": policy and {"threshold": group.alert_threshold, **policy},
+        "stray_labels": sum((group.strays or {}).values()),
         "drifted_at": group.drifted_at,
         "judged": int(judged.sum()),
         "accuracy": _mean(right),

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import Connection, bindparam, case, false, func, insert, select, update
 
-from wearwire.store.tables import alerts, devices
+from wearwire.store.tables import alerts
 from wearwire.wire.topics import partition
 
 Channel = Literal["published", "posted"]
@@ -66,32 +66,6 @@ def add(db: Connection, new: Sequence[NewAlert], post: bool) -> None:
 def end(db: Connection, endings: Sequence[Ending]) -> None:
     if endings:
         db.execute(_END, [ending._asdict() for ending in endings])
-
-
-def raise_for_silence(
-    db: Connection, stream: str | None, partitions: list[int], since: float, now: float, post: bool
-) -> None:
-    """One alert for each device that has sent no reading since then."""
-    # A device that was last seen after `now` has sent nothing since the clock was set back.
-    unheard = ~devices.c.seen_at.between(since, now)
-    quiet = update(devices).where(devices.c.partition.in_(partitions), unheard, ~devices.c.silent)
-    quiet = quiet if stream is None else quiet.where(devices.c.stream == stream)
-    new = [
-        NewAlert(_silence_key(d), "offline", d.stream, d.name, d.subject or d.name, now)
-        for d in db.execute(quiet.values(silent=True).returning(devices))
-    ]
-    add(db, new, post)
-
-
-def end_silence(db: Connection, device_ids: Collection[int], now: float) -> None:
-    """Call it before the devices are marked as seen."""
-    if device_ids:
-        back = db.execute(select(devices).where(devices.c.id.in_(device_ids)))
-        end(db, [Ending(_silence_key(d), now) for d in back])
-
-
-def _silence_key(device: Any) -> str:
-    return f"offline/{device.id}/{device.seen_at:.6f}"
 
 
 def unsent(

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
 from sqlalchemy import Connection, Select, bindparam, insert, select, true, union_all, update
 
 from wearwire.store.rows import in_parts
@@ -29,6 +31,7 @@ class StoredFrame(NamedTuple):
     scored: bool
     late_labels: list[str | None] | None
     payload: bytes
+    left_out: bytes | None
 
     @property
     def binding(self) -> Binding:
@@ -134,6 +137,31 @@ def set_late_labels(db: Connection, labels: Mapping[int, list[str | None]]) -> N
     if labels:
         rows = [{"frame": f, "late_labels": texts, "labelled": True} for f, texts in labels.items()]
         db.execute(_RELABEL, rows)
+
+
+def leave_out(db: Connection, frame_ids: NDArray[Any], rows: NDArray[Any]) -> None:
+    """Mark the examples of these readings as not to be learned from, now or in any rebuild."""
+    marks: dict[int, int] = {}
+    for some in in_parts(set(frame_ids.tolist())):
+        known = db.execute(select(frames.c.id, frames.c.left_out).where(frames.c.id.in_(some)))
+        marks |= {frame: int.from_bytes(bits or b"", "little") for frame, bits in known}
+    for frame, row in zip(frame_ids.tolist(), rows.tolist(), strict=True):
+        marks[frame] |= 1 << row
+    packed = (
+        (f, bits.to_bytes((bits.bit_length() + 7) // 8, "little")) for f, bits in marks.items()
+    )
+    db.execute(_RELABEL, [{"frame": frame, "left_out": bits} for frame, bits in packed])
+
+
+def left_out(stored: Sequence[StoredFrame]) -> NDArray[np.bool_]:
+    """For these frames' readings end to end, what `leave_out` has marked."""
+    marked, start = np.zeros(sum(frame.rows for frame in stored), bool), 0
+    for frame in stored:
+        if frame.left_out:
+            bits = np.unpackbits(np.frombuffer(frame.left_out, np.uint8), bitorder="little")
+            marked[start + np.flatnonzero(bits)] = True
+        start += frame.rows
+    return marked
 
 
 def with_ids(db: Connection, ids: Collection[int]) -> list[StoredFrame]:

@@ -72,7 +72,7 @@ def pack(proba: NDArray[Any]) -> NDArray[np.void] | None:
 def unpack(packed: Sequence[bytes | None], classes: int) -> NDArray[np.float32]:
     """(rows, classes). A class that was not known yet has 0, and a row that kept none has NaN."""
     none = np.full(classes, np.nan, "<f4").tobytes()
-    rows = b"".join((row or none).ljust(len(none), b"\0") for row in packed)
+    rows = b"".join((row or none).ljust(len(none), b"\0")[: len(none)] for row in packed)
     return np.frombuffer(rows, "<f4").reshape(len(packed), classes)
 
 
@@ -82,11 +82,11 @@ def relabel(db: Connection, labels: Sequence[tuple[int, int, str | None]]) -> No
         db.execute(_RELABEL, [{"frame": f, "at": row, "label": text} for f, row, text in labels])
 
 
-def first_risks(db: Connection, frame_ids: list[int]) -> dict[tuple[int, int], tuple[Any, Any]]:
-    """The batch and online risks that each (frame, row) was given before any label came."""
-    columns = predictions.c["frame_id", "row", "batch_risk", "online_risk"]
+def first_risks(db: Connection, frame_ids: list[int]) -> dict[tuple[int, int], tuple[Any, ...]]:
+    """Each (frame, row)'s subject, and its batch, online and served risks before any label."""
+    columns = predictions.c["frame_id", "row", "subject_id", "batch_risk", "online_risk", "risk"]
     rows = db.execute(select(*columns).where(predictions.c.frame_id.in_(frame_ids)))
-    return {(frame, row): (batch, online) for frame, row, batch, online in rows}
+    return {(frame, row): tuple(rest) for frame, row, *rest in rows}
 
 
 def labels(db: Connection, frame_ids: list[int]) -> dict[tuple[int, int], str | None]:

@@ -1,6 +1,6 @@
 """Devices, and the cursor of each of their spools."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -133,6 +133,25 @@ class Spools:
 
 def mark_seen(db: Connection, device_ids: Collection[int], now: float) -> None:
     db.execute(_SEEN, {"ids": list(device_ids), "seen_at": now, "silent": False})
+
+
+def mark_silent(
+    db: Connection, stream: str | None, partitions: list[int], since: float, now: float
+) -> None:
+    """Devices that have not been heard since then no longer count as online."""
+    # A device that was last seen after `now` has sent nothing since the clock was set back.
+    unheard = ~devices.c.seen_at.between(since, now)
+    quiet = update(devices).where(devices.c.partition.in_(partitions), unheard, ~devices.c.silent)
+    quiet = quiet if stream is None else quiet.where(devices.c.stream == stream)
+    db.execute(quiet.values(silent=True))
+
+
+def add_learned(db: Connection, more: Mapping[int, int]) -> None:
+    """Correct these spools' counts of learned labels, in an exclusive transaction."""
+    for key, count in more.items():
+        db.execute(
+            update(spools).where(spools.c.id == key).values(learned=spools.c.learned + count)
+        )
 
 
 def latest_digest(db: Connection, stream: str, device: str) -> bytes | None:

@@ -1,8 +1,11 @@
 """Counts of what a store holds."""
 
-from sqlalchemy import Connection, Row, func, select
+from typing import Any
+
+from sqlalchemy import Connection, Row, case, func, select
 
 from wearwire.inference.states import State
+from wearwire.store.alerts import KINDS
 from wearwire.store.leases import Now
 from wearwire.store.recent import PROBABILITY, as_risk
 from wearwire.store.tables import (
@@ -67,7 +70,28 @@ def states(db: Connection, stream: str | None = None) -> dict[str, int]:
     if stream is not None:
         own = select(model_groups.c.id).where(model_groups.c.stream == stream)
         counted = counted.where(subjects.c.group_id.in_(own))
-    return {state.value: 0 for state in State} | dict(db.execute(counted).tuples().all())
+    return {state.value: 0 for state in State} | dict(db.execute(counted).all())
+
+
+def needing_attention(db: Connection, stream: str | None, most: int) -> list[dict[str, Any]]:
+    """Subjects that are neither ok nor finished, the most urgent first."""
+    urgent = [state.value for state in State if state not in (State.OK, State.FINISHED)]
+    query = select(
+        model_groups.c.stream,
+        subjects.c.name.label("subject"),
+        *subjects.c["state", "reason", "risk"],
+        subjects.c.state_at.label("since"),
+    ).join(model_groups, model_groups.c.id == subjects.c.group_id)
+    query = query if stream is None else query.where(model_groups.c.stream == stream)
+    rank = case({state: at for at, state in enumerate(urgent)}, value=subjects.c.state)
+    query = query.where(subjects.c.state.in_(urgent)).order_by(rank, subjects.c.name)
+    return [row._asdict() for row in db.execute(query.limit(most))]
+
+
+def alerts_by_kind(db: Connection, stream: str | None) -> dict[str, int]:
+    own = [] if stream is None else [alerts.c.stream == stream]
+    counted = select(alerts.c.kind, func.count()).where(*own).group_by(alerts.c.kind)
+    return dict.fromkeys(KINDS, 0) | dict(db.execute(counted).all())
 
 
 def last_heard(db: Connection) -> dict[int, float]:

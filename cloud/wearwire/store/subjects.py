@@ -1,18 +1,23 @@
-"""Each subject's latest risk, and the state of their alerts."""
+"""Each subject's latest risk, their state, and that of their alerts."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, insert, select
+from sqlalchemy import Connection, Row, bindparam, func, insert, select
 
+from wearwire.inference.states import State
 from wearwire.store import rows
-from wearwire.store.tables import label_rules, subjects
+from wearwire.store.tables import devices, label_rules, model_groups, subjects
 
 
 @dataclass(eq=False)
 class Subject:
-    """`episode` is the key of the open alert, and `alert_state` what its policy carries on."""
+    """`episode` is the key of the open alert, and `alert_state` what its policy carries on.
+
+    `since_example` counts its readings since one gave an example, `signal` is its memory for
+    `signal_quality`, and `limits` has the rules that it is breaking.
+    """
 
     id: int
     group_id: int
@@ -34,6 +39,16 @@ class Subject:
     limits: dict[str, Any] | None
 
 
+class Quiet(NamedTuple):
+    subject: Subject
+    stream: str
+    device: str
+
+
+_FIELDS = tuple(subjects.c.keys())
+_AT_DEVICES = select(subjects, devices.c.stream, devices.c.name.label("device")).join(
+    devices, devices.c.id == subjects.c.device_id
+)
 _CHANGING = tuple(
     c.name for c in subjects.c if c.name not in ("id", "group_id", "name", "has_rules")
 )
@@ -59,9 +74,56 @@ def load(db: Connection, stream: str, group_id: int, names: Collection[str]) -> 
             ruled = set(db.scalars(rules.where(label_rules.c.subject.in_(new))))
             fresh = [{"group_id": group_id, "name": n, "has_rules": n in ruled} for n in new]
             got = [*got, *db.execute(insert(subjects).returning(subjects), fresh)]
-        found |= {row.name: Subject(**row._asdict()) for row in got}
+        found |= {row.name: _subject(row) for row in got}
     return found
 
 
 def save(db: Connection, changed: Iterable[Subject]) -> None:
     rows.save(db, subjects, changed, _CHANGING)
+
+
+def quiet(
+    db: Connection, stream: str | None, partitions: list[int], since: float, now: float
+) -> list[Quiet]:
+    """Subjects that have not been heard since then, and whose state does not say so yet."""
+    # A time after `now` is from before the clock was set back.
+    heard, seen = (column.between(since, now) for column in subjects.c["heard_at", "seen_at"])
+    query = _AT_DEVICES.where(
+        ~heard,
+        subjects.c.state != State.FINISHED.value,
+        (subjects.c.state != State.OFFLINE.value) | seen,
+        (subjects.c.state != State.NO_SIGNAL.value) | ~seen,
+        devices.c.partition.in_(partitions),
+    )
+    query = query if stream is None else query.where(devices.c.stream == stream)
+    return [Quiet(_subject(row), row.stream, row.device) for row in db.execute(query)]
+
+
+def of_device(db: Connection, stream: str, device: str) -> list[Subject]:
+    """Those whose last reading came from this device."""
+    query = _AT_DEVICES.where(devices.c.stream == stream, devices.c.name == device)
+    return [_subject(row) for row in db.execute(query.with_for_update(of=subjects))]
+
+
+def has_moved(db: Connection, stream: str, subject: Subject) -> bool:
+    """Whether its later readings have gone to another of the stream's model groups."""
+    groups = select(model_groups.c.id).where(model_groups.c.stream == stream)
+    later = select(subjects.c.id).where(
+        subjects.c.group_id.in_(groups),
+        subjects.c.name == subject.name,
+        subjects.c.seen_at > subject.seen_at,
+    )
+    return db.scalar(later.limit(1)) is not None
+
+
+def usual_readings(db: Connection, group_id: int, fewest: int) -> int | None:
+    """The median readings of a model group's scored subjects, if there are enough."""
+    scored = subjects.c.state.in_([State.OK.value, State.ALERT.value])
+    own = select(subjects.c.readings).where(subjects.c.group_id == group_id, scored)
+    count = db.execute(own.with_only_columns(func.count())).scalar_one()
+    middle = own.order_by(subjects.c.readings).offset(count // 2).limit(1)
+    return db.scalar(middle) if count >= fewest else None
+
+
+def _subject(row: Row[*tuple[Any, ...]]) -> Subject:
+    return Subject(**dict(zip(_FIELDS, row, strict=False)))

@@ -132,8 +132,8 @@ frames = _table(
     Column("model_version", BigInteger),
     Column("last_label", Text),
     Column("late_labels", Json),
-    # A byte of `Flag`s for each reading, or null if no reading has one.
-    Column("flags", LargeBinary),
+    # A bit for each reading, the first one lowest: set if its example is not to be learned from.
+    Column("left_out", LargeBinary),
     _required("payload", LargeBinary),
     UniqueConstraint("spool_id", "seq"),
     Index("frames_by_offset", "spool_id", "offset"),
@@ -202,6 +202,7 @@ subjects = _table(
     Column("signal", LargeBinary),
     Column("limits", Json),
     UniqueConstraint("group_id", "name"),
+    Index("subjects_by_device", "device_id"),
 )
 
 # A stream's readings that share features, target and windows, and therefore models.

@@ -41,6 +41,7 @@ class StoredExamples(NamedTuple):
     received_at: Floats
     sent: Texts
     labels: Texts
+    left_out: NDArray[np.bool_]
 
     @property
     def keys(self) -> list[tuple[int, int]]:

@@ -1,5 +1,6 @@
 """What a model group's models read, where no given model says so: found from its readings."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -8,16 +9,25 @@ import numpy as np
 from sqlalchemy import Connection
 
 from wearwire.features.cutting import SLACK, Span, spread
+from wearwire.features.habits import habits_of
 from wearwire.features.inputs import MAX_CATEGORIES, Inputs
+from wearwire.features.readings import longest_step, steps_of
 from wearwire.features.rows import RowWindows
 from wearwire.store import frames
 from wearwire.store.frames import StoredFrame
 from wearwire.store.model_groups import GroupRow
 from wearwire.store.schemas import Schemas
 from wearwire.wire.batch import Batch
+from wearwire.wire.limits import MAX_COLUMNS
+from wearwire.wire.names import find_name
 from wearwire.wire.schema import Role, Schema
 from wearwire.wire.spelling import beyond_range
 from wearwire.worker.stored_readings import read
+
+# A feature that fewer of a stream's readings hold than this share is no input.
+RARE = 0.01
+# Whether labels are sparse is judged on this many readings, once they hold so many runs of labels.
+SPARSE_SAMPLE, FEWEST_RUNS = 2048, 4
 
 
 def first_inputs(batch: Batch, window: Span | None, stride: Span | None) -> Inputs:
@@ -50,17 +60,18 @@ def stored_inputs(
     """
     chunks = groupby(sorted(stored, key=lambda frame: frame.digest), lambda frame: frame.digest)
     batches = [frames.unpack(db, schemas, list(chunk)) for _, chunk in chunks]
-    schema = batches[0].schema
-    inputs = replace(_merged(batches), missing=like.missing, horizon=like.horizon)
-    if isinstance(like.cutter, RowWindows):
-        return replace(
-            inputs, window=like.window, stride=like.stride, max_gap=like.max_gap, slack=like.slack
-        )
+    schema = max(batches, key=len).schema
+    inputs = replace(_merged(batches, like, given), missing=like.missing, horizon=like.horizon)
     if not like.tail_rows and (given or not any(map(schema.named, (Role.SUBJECT, Role.TIME)))):
         return inputs
     readings, origins = read(db, schemas, inputs, stored)
     readings = readings._replace(who=readings.who ^ origins.spools)
     sample = readings.take(np.argsort(readings.who, kind="stable")[spread(len(readings.who))])
+    if isinstance(like.cutter, RowWindows):
+        # A first frame of one reading showed no usual step in time.
+        max_gap = like.max_gap if like.max_gap or given else longest_step(steps_of(sample))
+        inputs = replace(inputs, max_gap=max_gap, habits=habits_of(inputs.names, sample))
+        return replace(inputs, window=like.window, stride=like.stride, slack=like.slack)
     if windows := like.events.windows if like.events else like.timed:
         spans = f"{windows.seconds:.9f}s", None if like.events else f"{windows.stride:.9f}s"
         return inputs.with_cutting(sample, schema, *spans, False)
@@ -68,24 +79,55 @@ def stored_inputs(
     return inputs.with_cutting(sample, schema, None, None, history)
 
 
+def labels_are_sparse(db: Connection, schemas: Schemas, group_id: int, inputs: Inputs) -> bool:
+    """Whether the latest labels mark moments, most of which windows at this stride step over."""
+    if inputs.stride == 1 or inputs.events or inputs.horizon:
+        return False
+    if not (stored := frames.latest(db, group_id, SPARSE_SAMPLE, labelled=True)):
+        return False
+    origins = read(db, schemas, inputs, stored)[1]
+    labelled = origins.take(np.not_equal(origins.labels, np.array(None)))
+    steps = np.diff(labelled.offsets)[np.diff(labelled.spools) == 0]
+    runs = np.count_nonzero(steps > 1)
+    return bool(runs >= FEWEST_RUNS and steps.mean() >= 2 and len(steps) < runs * inputs.stride)
+
+
 def _subjects_over_time(schema: Schema) -> bool:
     named = schema.named
     return bool(named(Role.SUBJECT) and named(Role.TIME) and not named(Role.EVENT))
 
 
-def _merged(batches: Sequence[Batch]) -> Inputs:
-    """The first batch's features, with the categories and extremes of all."""
-    found = [Inputs.rows_of(batch) for batch in batches]
+def _merged(batches: Sequence[Batch], like: Inputs, given: bool) -> Inputs:
+    """The inputs of `like`, and unless it was `given`, every other feature that is not rare.
+
+    One is a category if most of its cells are words, since a meter may now and then say `error`.
+    """
+    found = [(batch, Inputs.rows_of(batch)) for batch in batches if batch.schema.features]
+    cells = {name: Counter[bool]() for name in like.names}
     words: dict[str, dict[str, None]] = {}
     ranges: dict[str, list[float]] = {}
-    for inputs in found:
-        for name, *ends in inputs.extremes:
-            ranges.setdefault(name, []).extend(ends)
-    for inputs in found:
-        for name, known in zip(inputs.names, inputs.categories, strict=True):
+    units = dict(like.units)
+    for batch, own in found:
+        extremes, own_units = {name: ends for name, *ends in own.extremes}, dict(own.units)
+        for spelled, known in zip(own.names, own.categories, strict=True):
+            name = find_name(spelled, cells) or spelled
             # `Low` and `High` among numbers are readings, and not categories.
-            if known is not None and not (name in ranges and all(map(beyond_range, known))):
-                words.setdefault(name, {}).update(dict.fromkeys(known))
-    merged = tuple(tuple(words[n])[:MAX_CATEGORIES] if n in words else None for n in found[0].names)
-    extremes = tuple((name, min(ends), max(ends)) for name, ends in ranges.items())
-    return replace(found[0], categories=merged, extremes=extremes)
+            worded = known is not None and not all(map(beyond_range, known))
+            cells.setdefault(name, Counter())[worded] += int((~batch.missing(spelled)).sum())
+            words.setdefault(name, {}).update(dict.fromkeys(known or ()))
+            ranges.setdefault(name, []).extend(extremes.get(spelled, ()))
+            units = {name: own_units[spelled]} | units if spelled in own_units else units
+    fewest = np.inf if given else max(2, RARE * sum(map(len, batches)))
+    names = tuple(n for n, own in cells.items() if n in like.names or own.total() >= fewest)
+    categories = tuple(
+        tuple(words[n])[:MAX_CATEGORIES]
+        if cells[n][True] > cells[n][False] or (words.get(n) and not ranges[n])
+        else None
+        for n in names[:MAX_COLUMNS]
+    )
+    return Inputs(
+        names[:MAX_COLUMNS],
+        categories,
+        extremes=tuple((n, min(ranges[n]), max(ranges[n])) for n in names if ranges.get(n)),
+        units=tuple((n, units[n]) for n in names if n in units),
+    )

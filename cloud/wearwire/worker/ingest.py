@@ -12,7 +12,7 @@ from wearwire.store.spools import SpoolKey
 from wearwire.wire import frame, topics
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import BadFrame, DataError
-from wearwire.wire.json_message import BadJson, parse_json
+from wearwire.wire.json_message import BadJson, parse_json, says_finished
 from wearwire.wire.labels import LABELS
 from wearwire.wire.limits import MAX_SCHEMAS_PER_DAY, MAX_UNPACKED_BYTES
 from wearwire.wire.schema import Schema
@@ -58,12 +58,16 @@ class Arrival(NamedTuple):
 
 
 class Ingested(NamedTuple):
-    """`unreadable` names no frame, so it gets no receipt. `deferred` is left for a later step."""
+    """`unreadable` names no frame, so it gets no receipt. `deferred` is left for a later step.
+
+    `finished` has each (stream, device) whose last message says that no more will come.
+    """
 
     arrivals: list[Arrival]
     unreadable: list[tuple[Message, str]]
     unknown_schemas: list[tuple[Origin, int, bytes]]
     deferred: Sequence[Message]
+    finished: set[tuple[str, str]]
 
 
 class _Encoded(NamedTuple):
@@ -94,7 +98,7 @@ class Ingest:
         """As many messages of these partitions as fit in memory at once."""
         self._schemas.trim()
         most_cached = self._schemas.size + schemas.MAX_CACHED_BYTES
-        unreadable = []
+        unreadable, finished = [], set()
         deferred: Sequence[Message] = ()
         for position, message in enumerate(messages):
             full = self._room <= 0 or self._schemas.size > most_cached
@@ -105,7 +109,11 @@ class Ingest:
                 origin = topics.origin(message.topic)
                 if topics.partition(origin.device) not in partitions:
                     continue
-                if origin.channel == "json":
+                if origin.channel != "labels":
+                    finished.discard((origin.stream, origin.device))
+                if origin.channel == "json" and says_finished(message.payload):
+                    finished.add((origin.stream, origin.device))
+                elif origin.channel == "json":
                     self._frames.append(self._read_json(message, origin))
                 elif frame.is_schema(message.payload):
                     self._register(frame.decode_schema(message.payload), origin, message)
@@ -119,7 +127,7 @@ class Ingest:
             Arrival(*f[:4], f.message.payload, next(contents)) if isinstance(f, _Encoded) else f
             for f in self._frames
         ]
-        return Ingested(arrivals, unreadable, self._unknown, deferred)
+        return Ingested(arrivals, unreadable, self._unknown, deferred, finished)
 
     def _read_frame(self, message: Message, origin: Origin) -> Arrival | _Encoded | None:
         """None if the device has to announce the frame's schema first."""

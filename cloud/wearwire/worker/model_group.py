@@ -5,8 +5,10 @@ the labels that it has learned, so that another can learn them again if it dies.
 """
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from math import inf
 
 import numpy as np
@@ -16,23 +18,37 @@ from wearwire.estimators.ridge_sums import Codes
 from wearwire.features.inputs import Floats, Inputs
 from wearwire.inference.alerts import AlertPolicy
 from wearwire.inference.model import Model, risk_of
+from wearwire.inference.signal_quality import training_habits, training_range
 from wearwire.models import model_file
 from wearwire.models.alert_choice import WEAK
 from wearwire.models.online import FeatureMap, StreamLearner, Sums
-from wearwire.store import frames, model_groups, versions
+from wearwire.models.online.feature_map import SETTLED_ROWS
+from wearwire.store import frames, model_groups, spools, subjects, versions
 from wearwire.store.model_groups import Changes, GroupRow
 from wearwire.store.schemas import Schemas
 from wearwire.wire.attribution import as_name
 from wearwire.wire.batch import Batch
-from wearwire.wire.classes import affirmed, categories, conventional, conventional_pair
+from wearwire.wire.errors import DataError
 from wearwire.wire.limits import MAX_CLASSES
 from wearwire.wire.schema import Role
-from wearwire.worker.examples import Texts, load_all_examples, load_examples, rows_for
-from wearwire.worker.group_inputs import group_inputs, stored_inputs
+from wearwire.worker import stream_classes
+from wearwire.worker.examples import (
+    StoredExamples,
+    Texts,
+    load_all_examples,
+    load_examples,
+    rows_for,
+)
+from wearwire.worker.fits import Fit, Fits
+from wearwire.worker.group_inputs import group_inputs, labels_are_sparse, stored_inputs
 from wearwire.worker.settings import Settings
 from wearwire.worker.stored_readings import Bookmarks
 
 log = logging.getLogger(__name__)
+
+# Among this many subjects or more, none is learned from more than so many times as often as the
+# median one, once it is past its first readings.
+FEWEST_SUBJECTS, MOST_SHARE, FREE_READINGS = 3, 4, 2000
 
 # The share of positive readings that reach the threshold, where no model brings a policy.
 UNTUNED_SENSITIVITY = 0.9
@@ -43,19 +59,27 @@ class ModelGroup:
 
     def __init__(self, row: GroupRow, schemas: Schemas, settings: Settings, worker: int) -> None:
         self.row = replace(row, model_version=None, map_version=0)
-        self.learner = StreamLearner((), None, settings.online, settings.seed, settings.forget)
+        self.learner = StreamLearner(
+            (), None, settings.online, settings.seed, settings.forget, settings.blend
+        )
         # Labelled examples of each class in the last checkpoint.
         self.counts: dict[str, int] = {}
         self._schemas, self._settings, self._worker = schemas, settings, worker
         self._sums_version = 0
         self.bookmarks = Bookmarks()
+        # A subject with more readings than this is learned from in part.
+        self.fair_share = inf
+        self._expected: tuple[Inputs, bool, Floats, Floats] | None = None
+        self._fits = Fits(row.stream)
 
     def sync(self, db: Connection) -> None:
         """Load the classes, the batch model or the feature map, if they have changed."""
         old, row, learner = self.row, model_groups.get(db, self.row.id), self.learner
         self.row, learner.drifted_at = row, row.drifted_at or -inf
         learner.set_classes(row.classes, row.positive)
-        if row.model_version is not None and row.model_version != old.model_version:
+        if row.model_version is None:
+            learner.model = None
+        elif row.model_version != old.model_version:
             learner.set_model(model := model_file.loads(versions.file(db, row.model_version)))
             log.info("serving model version %d (%s)", row.model_version, model.method)
             for note in (note for note in model.notes if note.startswith(WEAK)):
@@ -68,22 +92,52 @@ class ModelGroup:
             learner.restore(feature_map, sums := Sums.loads(saved), record, row.since_frame)
             self.counts, self._sums_version = sums.counts, row.sums_version
 
-    def codes(self, db: Connection, labels: Texts) -> Codes:
-        """Each label's class, or -1. Where classes are added as they come, this adds them."""
+    def codes(self, labels: Texts) -> Codes:
+        """Each label's class, or -1."""
         texts = labels.tolist()
-        met = [text for text in dict.fromkeys(texts) if text is not None]
-        if _classes_with(old := self.row, met) != old.classes:
-            # The row's lock gives all workers the same classes in the same order.
-            classes = _classes_with(model_groups.lock(db, old.id), met)
-            column = self._schemas.of(db, old.digest).named(Role.LABEL)
-            harmful = conventional(classes, column or "")
-            positive = affirmed(classes) if harmful is None else classes.index(harmful)
-            self.row = model_groups.change(db, old.id, classes=classes, positive=positive)
-            self.learner.set_classes(classes, positive)
-            if old.positive is not None and positive is None:
-                log.warning("stream %r has a third class, so no more alerts on risk", old.stream)
-        known = {text: self.row.code(text) for text in (*met, None)}
+        known = {text: self.row.code(text) for text in set(texts)}
         return np.array([known[text] for text in texts], dtype=np.int64)
+
+    def meet(self, db: Connection, labels: Texts, instead_of: Texts | None = None) -> None:
+        """Where no classes are declared, take in those of new labels, and count the strays."""
+        if self.row.fixed:
+            return
+        new, old = Counter(labels.tolist()), Counter(() if instead_of is None else instead_of)
+        del new[None], old[None]
+        if all(self.row.code(label) >= 0 for label in (*new, *old)):
+            return
+        # The row's lock gives all workers the same classes in the same order.
+        row = model_groups.lock(db, self.row.id)
+        strays = Counter(row.strays) - old
+        # A stray that has become common waits for `review`, which learns its earlier labels too.
+        fresh = {label: count for label, count in new.items() if label not in (row.strays or ())}
+        classes = stream_classes.with_labels(row.classes, self._learned, fresh, self._closed)
+        row = replace(row, classes=classes)
+        strays.update({label: count for label, count in new.items() if row.code(label) < 0})
+        if strays and not row.strays:
+            log.warning("stream %r has a label of no class, which is not learned", row.stream)
+        self._set_classes(db, classes, strays)
+        self.learner.set_classes(classes, self.row.positive)
+
+    def _set_classes(self, db: Connection, classes: list[str], strays: Counter[str]) -> None:
+        old, column = self.row, self._schemas.of(db, self.row.digest).named(Role.LABEL)
+        positive = stream_classes.positive_of(classes, column or "")
+        counted = dict(strays.most_common(MAX_CLASSES))
+        self.row = model_groups.change(
+            db, old.id, classes=classes, positive=positive, strays=counted
+        )
+        if old.positive is not None and positive is None:
+            log.warning("stream %r has a third class, so no more alerts on risk", old.stream)
+
+    @property
+    def _learned(self) -> dict[str, int]:
+        learner = self.learner
+        counts = learner.elm.counts.astype(int).tolist() if learner.started else ()
+        return dict(zip(learner.classes, counts, strict=False))
+
+    @property
+    def _closed(self) -> bool:
+        return self.row.model_version is not None
 
     def inputs_for(self, batch: Batch) -> Inputs:
         """What the models read. Before the first example, these readings decide."""
@@ -93,6 +147,89 @@ class ModelGroup:
         if learner.model:
             return learner.model.inputs
         return group_inputs(self.row, batch, settings.window, settings.stride)
+
+    def fit(self, batch: Batch) -> Fit:
+        """Whether these readings can be scored, and if not, why."""
+        learner = self.learner
+        if learner.model or learner.started:
+            inputs = learner.model.inputs if learner.model else learner.feature_map.inputs
+            return self._fits.of(inputs, batch, trained=bool(learner.model), growing=self._young)
+        if not batch.schema.features:
+            return False, None
+        try:
+            self.inputs_for(batch)
+        except DataError as error:
+            return False, str(error)
+        return True, None
+
+    def expectations(self, inputs: Inputs) -> tuple[Floats, Floats]:
+        """The range and the habits that readings are judged by. Few rows show no range."""
+        model = self.learner.model
+        # The feature map's inputs equal a batch model's, but may have an earlier one's range.
+        inputs = model.inputs if model else inputs
+        known = bool(model and (self.row.given_model or model.rows >= SETTLED_ROWS))
+        known |= not model and not self._young
+        if self._expected is None or self._expected[0] is not inputs or self._expected[1] != known:
+            limits = training_range(inputs if known else replace(inputs, extremes=()))
+            self._expected = inputs, known, limits, training_habits(inputs)
+        return self._expected[2:]
+
+    @property
+    def _young(self) -> bool:
+        """Whether the feature map is still to be fitted again, on whatever keys come."""
+        learner = self.learner
+        return not (learner.model or (learner.started and learner.feature_map.rows >= SETTLED_ROWS))
+
+    def review(self, db: Connection, now: float) -> None:
+        """What is decided every few seconds, in an exclusive transaction."""
+        usual = subjects.usual_readings(db, self.row.id, FEWEST_SUBJECTS)
+        self.fair_share = inf if usual is None else max(MOST_SHARE * usual, FREE_READINGS)
+        if not self.learner.started:
+            return
+        row, inputs = self.row, self.learner.feature_map.inputs
+        classes, strays = row.classes, Counter(row.strays)
+        if row.positive is None and not self._schemas.of(db, row.digest).classes:
+            classes = stream_classes.without_strays(classes, self._learned)
+        elif strays:
+            classes = stream_classes.with_labels(classes, self._learned, strays, self._closed)
+        free = self._settings.stride is None and row.model_version is None
+        sparse = free and labels_are_sparse(db, self._schemas, row.id, inputs)
+        if classes == row.classes and not sparse:
+            return
+        before = self._learned_by_spool(db)
+        if sparse:
+            log.info("stream %r has sparse labels, so each reading now ends a window", row.stream)
+            inputs = replace(
+                inputs, stride=1, timed=inputs.timed and replace(inputs.timed, stride=0)
+            )
+            model_groups.change(db, row.id, stride=1, strays=None)
+            # Labels that ended no window may be of classes that the stream has not met.
+            for part, y in _StoredHistory(db, self._schemas, self).with_labels(inputs, 0):
+                self.meet(db, part.labels[y < 0])
+        elif classes != row.classes:
+            code = replace(row, classes=classes).code
+            strays.update(self._learned)
+            self._set_classes(
+                db, classes, +Counter({n: c for n, c in strays.items() if code(n) < 0})
+            )
+            model_groups.change(db, row.id, model_version=None, trained_rows=0)
+        self._learn_again(db, inputs, now)
+        after = self._learned_by_spool(db)
+        spools.add_learned(db, {key: after[key] - before[key] for key in after | before})
+
+    def _learn_again(self, db: Connection, inputs: Inputs, now: float) -> None:
+        """Start from nothing, as every other worker will, and learn the stored labels."""
+        feature_map, key = replace(self.learner.feature_map, inputs=inputs), self.row.id
+        model_groups.save_feature_map(db, key, feature_map.dumps(), self.learner.since)
+        model_groups.save_checkpoint(db, key, self._worker, Sums().dumps(), {}, None)
+        self.sync(db)
+        self.learner.outdated = True
+        self.refit(db, now)
+
+    def _learned_by_spool(self, db: Connection) -> Counter[int]:
+        history, learner = _StoredHistory(db, self._schemas, self), self.learner
+        parts = history.with_labels(learner.feature_map.inputs, learner.since)
+        return Counter(chain.from_iterable(part.spools[y >= 0].tolist() for part, y in parts))
 
     def batch_proba(self, X: Floats) -> Floats | None:
         model = self.learner.model
@@ -142,13 +279,13 @@ class ModelGroup:
                 late.setdefault((frame, row), []).append((old, new))
         stored = frames.with_ids(db, {frame for frame, _ in changes})
         for part in load_examples(db, self._schemas, self.learner.feature_map.inputs, stored):
-            sent = np.isin(part.frame_ids, whole)
-            self.learner.learn(part.X[sent], self.codes(db, part.sent[sent]))
+            sent = np.isin(part.frame_ids, whole) & ~part.left_out
+            self.learner.learn(part.X[sent], self.codes(part.sent[sent]))
             swaps = [(at, *pair) for at, key in enumerate(part.keys) for pair in late.get(key, ())]
             if swaps:
                 at, olds, news = np.array(swaps, dtype=object).T
                 X = part.X[at.astype(int)]
-                self.learner.learn(X, self.codes(db, news), instead_of=self.codes(db, olds))
+                self.learner.learn(X, self.codes(news), instead_of=self.codes(olds))
         self.learner.unsaved = True
 
     def catch_up_with_others(self, db: Connection) -> None:
@@ -202,10 +339,13 @@ class _StoredHistory:
         return inputs, load_all_examples(self.db, self.schemas, inputs, stored).X
 
     def labelled(self, inputs: Inputs, since: int) -> Iterator[tuple[Floats, Codes]]:
+        return ((part.X, y) for part, y in self.with_labels(inputs, since))
+
+    def with_labels(self, inputs: Inputs, since: int) -> Iterator[tuple[StoredExamples, Codes]]:
         bookmarks = Bookmarks()
         for page in frames.labelled_since(self.db, self.group.row.id, since):
             for part in load_examples(self.db, self.schemas, inputs, page, bookmarks):
-                yield part.X, self.group.codes(self.db, part.labels)
+                yield part, np.where(part.left_out, -1, self.group.codes(part.labels))
 
 
 def proba_in_order(model: Model, row: GroupRow, X: Floats) -> Floats:
@@ -214,16 +354,3 @@ def proba_in_order(model: Model, row: GroupRow, X: Floats) -> Floats:
     if list(model.classes) == row.classes:
         return proba
     return proba @ np.eye(len(row.classes))[[row.code(as_name(name)) for name in model.classes]]
-
-
-def _classes_with(row: GroupRow, labels: Iterable[str]) -> list[str]:
-    """A model group's classes once these labels have been met."""
-    classes = list(row.classes)
-    for label in () if row.fixed else labels:
-        classes = classes or list(conventional_pair(label) or ())
-        # A third class ends the alerts, so a pair takes one only if all three are numbers.
-        stray = affirmed(classes) is not None and not (label + classes[0]).isdecimal()
-        new = categories(tuple(classes)).find(label) is None
-        if new and not stray and len(classes) < MAX_CLASSES:
-            classes.append(label)
-    return classes

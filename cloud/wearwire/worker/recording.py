@@ -20,10 +20,21 @@ from wearwire.worker.registry import Chunk
 from wearwire.worker.tails import Cut, Tails
 
 
+class NewReadings(NamedTuple):
+    """A chunk's readings end to end, each with its frame, its row there, its subject and time."""
+
+    batch: Batch
+    frame_ids: Indices
+    rows: Indices
+    subject_ids: Indices
+    seconds: Floats
+
+
 class NewExamples(NamedTuple):
     """Examples, each with the reading that it is of. `timed` if the readings state their time.
 
-    With a horizon, no example has its label yet.
+    With a horizon, no example has its label yet. `ready` has the place among the `NewReadings` of
+    the one that completed each example.
     """
 
     inputs: Inputs
@@ -34,12 +45,14 @@ class NewExamples(NamedTuple):
     subject_ids: Indices
     seconds: Floats
     timed: bool
+    ready: Indices
 
 
 class Recorded(NamedTuple):
     """A stored chunk, with its frames and subjects by id. `examples` is None if it gave none.
 
-    `frames` also has any earlier frame with an event that waited for this chunk.
+    `frames` also has any earlier frame with an event that waited for this chunk. `inputs` is None
+    if the chunk is not scored, and `fault` then says why, unless it merely holds no input.
     """
 
     group: ModelGroup
@@ -48,11 +61,28 @@ class Recorded(NamedTuple):
     subjects: dict[int, Subject]
     spans: list[Span]
     examples: NewExamples | None
+    readings: NewReadings
+    inputs: Inputs | None
+    fault: str | None
+
+    @property
+    def cases(self) -> bool:
+        """Whether these are a replayed table's unrelated rows, each to be judged alone."""
+        schema, policy = self.readings.batch.schema, self.group.tuned_policy()
+        if not (schema.classes or schema.table) or self.inputs is None or self.inputs.tail_rows:
+            return False
+        return schema.named(Role.TIME) is None or bool(policy and policy.cases and policy.timed)
+
+    def frame_of(self, reading: int) -> AdmittedFrame:
+        return self.frames[self.readings.frame_ids[reading]]
+
+    def place_of(self, reading: int) -> tuple[int, int]:
+        return int(self.readings.frame_ids[reading]), int(self.readings.rows[reading])
 
 
 def record(db: Connection, chunk: Chunk, tails: Tails) -> Recorded:
     """Store a chunk's frames, and move their spools' counters past them."""
-    group, scored, admitted = chunk
+    group, scored, fault, admitted = chunk
     batch = Batch.concat([frame.batch for frame in admitted])
     sizes = np.array([len(frame.batch) for frame in admitted])
     # For each frame its first row in `batch`, and for each row the index of its frame.
@@ -82,8 +112,8 @@ def record(db: Connection, chunk: Chunk, tails: Tails) -> Recorded:
     subject_ids = np.array([named[name].id for name in names], dtype=int)[who]
     found = {subject.id: subject for subject in named.values()}
     spans = _spans(subject_ids, frame_ids, seconds)
-    for span, readings in spans.items():
-        found[span.subject_id].readings += readings
+    for span, count in spans.items():
+        found[span.subject_id].readings += count
         found[span.subject_id].seen_at = by_id[span.frame_id].received_at
     frames.add_spans(db, spans)
 
@@ -92,13 +122,15 @@ def record(db: Connection, chunk: Chunk, tails: Tails) -> Recorded:
         X, ready, own = (cut.X, cut.ready, cut.rows) if cut else inputs.examples(batch)
         where = frame_ids[own], own - starts[owner[own]], subject_ids[ready], seconds[own]
         timed = batch.schema.named(Role.TIME) is not None
-        examples = NewExamples(inputs, X, labels[own], *where, timed) if len(X) else None
+        examples = NewExamples(inputs, X, labels[own], *where, timed, ready) if len(X) else None
         if examples and cut and (own < 0).any():
             completing = [admitted[index] for index in owner[ready]]
             by_id |= _trace_events(db, tails.schemas, group_id, cut, completing, examples)
         if examples and inputs.horizon:
             examples.labels[:] = None
-    return Recorded(group, version, by_id, found, list(spans), examples)
+    places = frame_ids, np.arange(len(batch)) - starts[owner]
+    readings = NewReadings(batch, *places, subject_ids, seconds)
+    return Recorded(group, version, by_id, found, list(spans), examples, readings, inputs, fault)
 
 
 def _trace_events(

@@ -1,8 +1,12 @@
-"""Which model group a schema's readings join. Streams that differ in shape never share a model."""
+"""Which model group readings join. A model belongs to a stream, whatever keys a message has.
+
+A stream has more than one only for another label, other windows, or a table of other columns.
+"""
 
 import hashlib
 import logging
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +17,7 @@ from wearwire.features.inputs import WORDS, Inputs
 from wearwire.inference.model import Model
 from wearwire.models import model_file
 from wearwire.models.dataset import target_classes
+from wearwire.models.online import FeatureMap
 from wearwire.store import model_groups, versions
 from wearwire.store.model_groups import GroupRow
 from wearwire.store.schemas import Schemas
@@ -21,8 +26,7 @@ from wearwire.wire.batch import Batch
 from wearwire.wire.classes import affirmed
 from wearwire.wire.errors import DataError
 from wearwire.wire.limits import MAX_CLASSES
-from wearwire.wire.schema import Kind, Role, Schema
-from wearwire.wire.spelling import beyond_range, hides_a_value
+from wearwire.wire.schema import Role, Schema
 from wearwire.worker.admission import AdmittedFrame
 from wearwire.worker.group_inputs import first_inputs
 from wearwire.worker.model_group import ModelGroup
@@ -35,10 +39,14 @@ _MAX_JOINED = 10_000
 
 
 class Chunk(NamedTuple):
-    """Frames of one stream and schema, in the order of scoring, and their model group."""
+    """Frames of one stream and schema, in the order of scoring, and their model group.
+
+    Where they are not `scorable`, `fault` says why, unless they merely hold no input.
+    """
 
     group: ModelGroup
     scorable: bool
+    fault: str | None
     frames: list[AdmittedFrame]
 
 
@@ -59,8 +67,7 @@ class Registry:
     ) -> None:
         self._schemas, self._settings, self._given, self._worker = schemas, settings, given, worker
         self._groups: dict[int, ModelGroup] = {}
-        self._joined: dict[tuple[str, bytes, Hashable], tuple[int, bool]] = {}
-        self._last_joined: dict[tuple[str, bytes], int] = {}
+        self._joined: dict[tuple[str, bytes], int] = {}
 
     def __iter__(self) -> Iterator[ModelGroup]:
         return iter(self._groups.values())
@@ -77,7 +84,7 @@ class Registry:
         return group
 
     def in_memory(self, stream: str, digest: bytes) -> bool:
-        return self._last_joined.get((stream, digest)) in self._groups
+        return self._joined.get((stream, digest)) in self._groups
 
     @property
     def overfull(self) -> bool:
@@ -98,32 +105,35 @@ class Registry:
         None if a schema is new to this worker, which takes an exclusive transaction.
         """
         chunks: list[Chunk] = []
-        open_chunk: dict[Hashable, int] = {}
+        open_chunk: dict[tuple[object, ...], int] = {}
+        groups: dict[int, ModelGroup] = {}
         last_chunk: dict[int, int] = {}
         if len(self._joined) >= _MAX_JOINED:
             self._joined.clear()
-            self._last_joined.clear()
         for frame in frames:
             spool = frame.spool
-            schema = spool.stream, frame.batch.schema.digest
-            if (sort := (*schema, _sorts_of_word(frame.batch))) not in self._joined:
+            key = spool.stream, frame.batch.schema.digest
+            if key not in self._joined:
                 if not exclusive:
                     return None
-                self._joined[sort] = self._join(db, spool.stream, frame.batch)
-            group_id, scorable = self._joined[sort]
-            self._last_joined[schema], key = group_id, (schema, group_id, scorable)
-            if open_chunk.get(key, -1) < last_chunk.get(spool.id, 0):
-                open_chunk[key] = len(chunks)
-                chunks.append(Chunk(self.get(db, group_id), scorable, []))
-            chunks[open_chunk[key]].frames.append(frame)
-            last_chunk[spool.id] = open_chunk[key]
+                self._joined[key] = self._join(db, spool.stream, frame.batch)
+            if (group_id := self._joined[key]) not in groups:
+                groups[group_id] = self.get(db, group_id)
+            fit = groups[group_id].fit(frame.batch)
+            if open_chunk.get(kind := (*key, *fit), -1) < last_chunk.get(spool.id, 0):
+                open_chunk[kind] = len(chunks)
+                chunks.append(Chunk(groups[group_id], *fit, []))
+            chunks[open_chunk[kind]].frames.append(frame)
+            last_chunk[spool.id] = open_chunk[kind]
         return chunks
 
-    def _join(self, db: Connection, stream: str, batch: Batch) -> tuple[int, bool]:
-        """The id of these readings' model group, and whether they can be scored."""
-        schema, given = self._with_target(batch.schema), self._given
-        inputs = self._inputs(stream, batch)
-        model = given.model if given and inputs else None
+    def _join(self, db: Connection, stream: str, batch: Batch) -> int:
+        """The id of these readings' model group."""
+        schema, given, settings = self._with_target(batch.schema), self._given, self._settings
+        model = given and given.model
+        inputs = model.inputs if model else None
+        with suppress(DataError):
+            inputs = inputs or first_inputs(batch, settings.window, settings.stride)
         classes, positive = (model.classes, model.positive) if model else target_classes(schema)
         names = list(map(as_name, classes))
         windows = (
@@ -132,26 +142,31 @@ class Registry:
             else (None, 1, None)
         )
         # Windows have to match only as far as the operator chose them.
-        window = self._settings.window
-        chosen = 3 if given or isinstance(window, str) else 0 if window is None else 2
+        window = settings.window
+        chosen = (
+            3 if given else 0 if window is None or inputs is None else 1 + bool(settings.stride)
+        )
+
+        def suits(row: GroupRow) -> bool:
+            if isinstance(window, str) and inputs and (own := _saved_inputs(db, row)):
+                return _seconds(own) == _seconds(inputs) and shares_target(row)
+            same_windows = (row.window, row.stride, row.max_gap)[:chosen] == windows[:chosen]
+            return same_windows and shares_target(row)
 
         def shares_target(row: GroupRow) -> bool:
             columns = {s.named(Role.LABEL) for s in (schema, self._schemas.of(db, row.digest))}
             declared = row.positive if row.fixed else None
             # Only a model group with no positive class can take in classes that it does not know.
             needed = names if model else () if row.positive is None else schema.classes
-            return (
-                len({column.casefold() for column in columns if column}) <= 1
+            return not names or (
+                (bool(model) or len({column.casefold() for column in columns if column}) <= 1)
                 and declared == (None if positive is None else row.code(names[positive]))
                 and all(row.code(name) >= 0 for name in needed)
             )
 
-        alike = (
-            row
-            for row in self._with_features(db, stream, batch, by_kind=model is None)
-            if (row.window, row.stride, row.max_gap)[:chosen] == windows[:chosen]
-        )
-        row = next(filter(shares_target, alike) if names else alike, None) or model_groups.add(
+        exact = model_groups.of_stream(db, stream, _features(schema))
+        known = filter(suits, (*exact, *model_groups.of_stream(db, stream)[:MAX_IN_MEMORY]))
+        row = self._closest(db, list(known), schema) or model_groups.add(
             db,
             stream=stream,
             digest=batch.schema.digest,
@@ -165,34 +180,38 @@ class Registry:
         )
         if strange := sum(row.fixed and row.code(name) < 0 for name in schema.classes):
             log.warning("stream %r: %d classes that the model lacks go unlearned", stream, strange)
-        if given and model and row.given_model != given.digest:
-            versions.add(db, row.id, model, given.file, reason="given", promoted=True)
+        for limit in settings.limits if row.digest == batch.schema.digest else ():
+            if limit.values(batch) is None:
+                log.warning(
+                    "stream %r: its first readings lack the channel of %r", stream, str(limit)
+                )
+        if given and row.given_model != given.digest:
+            versions.add(db, row.id, given.model, given.file, reason="given", promoted=True)
             model_groups.change(db, row.id, given_model=given.digest, trained_rows=0)
-        return row.id, inputs is not None
+        return row.id
 
-    def _with_features(
-        self, db: Connection, stream: str, batch: Batch, *, by_kind: bool
-    ) -> Iterator[GroupRow]:
-        """Model groups with these features, and then those in which only letter case differs.
-
-        A given model says itself which inputs are numbers, so then kinds may differ too.
-        """
-
-        def folded(schema: Schema) -> set[tuple[str, bool]]:
-            return {(c.name.casefold(), by_kind and c.kind in WORDS) for c in schema.features}
-
-        schema = batch.schema
-        words = {c.name: batch.levels(c.name)[0] for c in schema.features if c.kind in WORDS}
-        # A meter that says `Low` or `High` in place of a number stays with its numbers.
-        if numeric := {
-            name for name, some in words.items() if some and all(map(beyond_range, some))
-        }:
-            yield from model_groups.of_stream(db, stream, _features(schema, numeric))
-        yield from model_groups.of_stream(db, stream, _features(schema))
-        wanted = folded(schema)
-        for row in model_groups.of_stream(db, stream)[:MAX_IN_MEMORY]:
-            if folded(self._schemas.of(db, row.digest)) == wanted:
-                yield row
+    def _closest(self, db: Connection, rows: list[GroupRow], schema: Schema) -> GroupRow | None:
+        """Of the groups that read these features, or the given model's: one with a model first."""
+        given = self._given
+        wanted = _folded(given.model.inputs.names if given else _feature_names(schema))
+        ranked = []
+        for row in rows:
+            if given and row.given_model == given.digest:
+                return row
+            own = _folded(_feature_names(self._schemas.of(db, row.digest)))
+            if not wanted <= own and (saved := _saved_inputs(db, row)):
+                own |= _folded(saved.names)
+            shared = len(own & wanted)
+            if given or schema.classes or schema.table:
+                # A table has all its columns in every frame, so other columns mean another table.
+                fits = 0 < shared == min(len(own), len(wanted))
+            else:
+                # A device may begin with a message that is no reading, such as its battery's level.
+                fits = shared > 0 or not own or schema.named(Role.LABEL) is None
+            if fits:
+                likeness = shared / max(len(own | wanted), 1)
+                ranked.append(((shared > 0, row.model_version is not None, likeness, -row.id), row))
+        return max(ranked, key=lambda pair: pair[0])[1] if ranked else None
 
     def _with_target(self, schema: Schema) -> Schema:
         """The schema with the operator's positive class, and classes that a group can hold."""
@@ -200,35 +219,27 @@ class Registry:
         classes = tuple(dict.fromkeys(map(as_name, schema.classes)))[:MAX_CLASSES]
         return replace(schema, classes=classes, positive=positive and as_name(positive))
 
-    def _inputs(self, stream: str, batch: Batch) -> Inputs | None:
-        """What a model reads of these readings, or None if none can."""
-        try:
-            if self._given is None:
-                return first_inputs(batch, self._settings.window, self._settings.stride)
-            self._given.model.inputs.check(batch)
-            # In a file with no label the last column passes for one, and must not be learned.
-            if (label := batch.schema.named(Role.LABEL)) in self._given.model.inputs.names:
-                raise DataError(
-                    f"its label {label!r} is an input of the model; send with --no-label"
-                )
-        except DataError as error:
-            log.warning("stream %r is stored unscored: %s", stream, error)
-            return None
-        return self._given.model.inputs
+
+def _saved_inputs(db: Connection, row: GroupRow) -> Inputs | None:
+    return (
+        FeatureMap.loads(model_groups.feature_map(db, row.id)).inputs if row.map_version else None
+    )
 
 
-def _sorts_of_word(batch: Batch) -> Hashable:
-    """What decides a frame's group besides its schema: `Low`, `38.5C` and `error` are all text."""
-    texts = (batch[c.name] for c in batch.schema.features if c.kind is Kind.TEXT)
-    return tuple(frozenset(map(_sort_of_word, set(cells) - {None})) for cells in texts)
+def _seconds(inputs: Inputs) -> float | None:
+    windows = inputs.events.windows if inputs.events else inputs.timed
+    return windows and round(windows.seconds, 6)
 
 
-def _sort_of_word(word: str) -> tuple[bool, bool]:
-    hides = hides_a_value(word)
-    return hides, hides and bool(beyond_range(word))
+def _feature_names(schema: Schema) -> Iterator[str]:
+    return (column.name for column in schema.features)
 
 
-def _features(schema: Schema, numeric: Collection[str] = ()) -> str:
+def _folded(names: Iterable[str]) -> set[str]:
+    return {name.casefold() for name in names}
+
+
+def _features(schema: Schema) -> str:
     """The same for schemas that any one model reads alike, whatever their order of columns."""
-    features = sorted((c.name, c.kind in WORDS and c.name not in numeric) for c in schema.features)
+    features = sorted((column.name, column.kind in WORDS) for column in schema.features)
     return hashlib.sha256(ascii(features).encode()).hexdigest()

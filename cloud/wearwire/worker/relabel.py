@@ -201,20 +201,26 @@ class Relabelling:
         """Move examples from the labels that they had to the new ones."""
         keys, old = part.keys, part.labels
         predictions.relabel(self.db, [(*key, name) for key, name in zip(keys, new, strict=True)])
-        before, after = group.codes(self.db, old), group.codes(self.db, new)
+        group.meet(self.db, new, instead_of=old)
+        before, after = group.codes(old), group.codes(new)
+        before[part.left_out] = after[part.left_out] = -1
         gained = (after >= 0).astype(int) - (before >= 0)
         for spool in np.unique(part.spools).tolist():
             spools[spool].learned += int(gained[part.spools == spool].sum())
         # Taking an example out of sums that never held it could leave them with no solution.
         if self.exclusive and (gained < 0).any():
             group.catch_up_with_others(self.db)
+        first = predictions.first_risks(self.db, np.unique(part.frame_ids).tolist())
+        whose, batch, online, served = np.array(
+            [first.get(k, (0, *[None] * 3)) for k in keys], float
+        ).T
+        # Where a risk was withheld, the readings were not to be believed.
+        trusted = ~np.isnan(served) | (np.isnan(batch) & np.isnan(online))
         if (positive := group.row.positive) is None:
             batch, online = group.batch_proba(part.X), None
         else:
-            risks = predictions.first_risks(self.db, np.unique(part.frame_ids).tolist())
-            batch, online = np.array([risks.get(key, (None, None)) for key in keys], float).T
             batch = two_classes(batch, positive)
-        scored = part.frame_ids, part.received_at, batch, online
+        scored = part.frame_ids, part.received_at, batch, online, whose.astype(int), trusted
         journal = defaultdict(list)
         for at in group.learner.relabel(LabelChanges(part.X, before, after, *scored)):
             journal[keys[at][0]].append((keys[at][1], old[at], new[at]))

@@ -11,27 +11,40 @@ from wearwire.inference.model import risk_of
 from wearwire.store import predictions
 from wearwire.store.model_groups import Changes
 from wearwire.store.predictions import Predictions
+from wearwire.worker.checking import Checked
 from wearwire.worker.examples import Texts
 from wearwire.worker.recording import NewExamples, Recorded
 
 
 class Scored(NamedTuple):
-    """Each example's served risk and class: NaN and None while nothing can score."""
+    """Each example's served risk and class: NaN and None where it has none.
+
+    Until there is a model or a label, none is `answered`.
+    """
 
     examples: NewExamples
     risks: Floats
     predicted: Texts
+    answered: bool
 
 
-def score(db: Connection, recorded: Recorded) -> Scored | None:
+def score(db: Connection, recorded: Recorded, checked: Checked | None) -> Scored | None:
     """Store the predictions, and a journal entry for what was learned. None with no examples."""
     group, examples = recorded.group, recorded.examples
-    if examples is None:
+    if examples is None or checked is None:
         return None
     if not group.learner.started:
         group.start(db, examples.inputs, examples.X)
-    y, batch = group.codes(db, examples.labels), group.batch_proba(examples.X)
-    online, served, decided = group.learner.step(examples.X, y, batch)
+    group.meet(db, examples.labels)
+    y, batch = group.codes(examples.labels), group.batch_proba(examples.X)
+    y[checked.left_out] = -1
+    whose, trusted = examples.subject_ids, ~checked.doubtful
+    online, served, decided = group.learner.step(examples.X, y, batch, whose, trusted)
+    answered = bool(decided[-1] >= 0)
+    if served.size and (checked.unusable | checked.doubtful).any():
+        high = risk_of(served, group.row.positive) >= (group.alert_threshold() or np.inf)
+        withheld = checked.unusable | (checked.doubtful & ~high)
+        served[withheld], decided[withheld] = np.nan, -1
 
     def risks(proba: Floats) -> Floats:
         return risk_of(proba, group.row.positive) if proba.size else np.full(len(y), np.nan)
@@ -60,7 +73,7 @@ def score(db: Connection, recorded: Recorded) -> Scored | None:
         if examples.inputs.events
         else [(frame_id, None) for frame_id in learned],
     )
-    return Scored(examples, made.risk, made.predicted)
+    return Scored(examples, made.risk, made.predicted, answered)
 
 
 def _learned_events(examples: NewExamples, y: Indices) -> Changes:

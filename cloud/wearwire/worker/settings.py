@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from wearwire.inference.limits import Limit
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -13,6 +15,7 @@ class Settings:
     stride: int | str | None = None
     online: str = "os-elm"
     forget: bool = True
+    blend: bool = True
     method: str = "bfo-cnn-gru"
     budget: int | None = None
     train: bool = True
@@ -21,6 +24,7 @@ class Settings:
     false_alerts: float | None = None
     sensitivity: float | None = None
     alert_threshold: float | None = None
+    limits: tuple[Limit, ...] = ()
     silence: float = 60
     webhook: str | None = None
     publish_risks: bool = False

@@ -33,7 +33,7 @@ class Origins(NamedTuple):
 
     `offsets` count a spool's readings. `stated` is the subject that a reading names, and `subjects`
     the one that it counts for. `sent` is the label that came with it, and `labels` the one that
-    stands now.
+    stands now. The example of a reading that is `left_out` is never learned.
     """
 
     frame_ids: Indices
@@ -46,6 +46,7 @@ class Origins(NamedTuple):
     received_at: Floats
     sent: Texts
     labels: Texts
+    left_out: NDArray[np.bool_]
 
     def take(self, rows: NDArray[Any] | slice) -> "Origins":
         return Origins._make(array[rows] for array in self)
@@ -150,4 +151,5 @@ def _read_alike(
         np.array([frame.received_at for frame in stored])[owner],
         sent,
         current_labels(sent, ((frame.rows, frame.late_labels) for frame in stored)),
+        frames.left_out(stored),
     )

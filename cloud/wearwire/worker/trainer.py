@@ -57,6 +57,7 @@ def retrain(
         inputs = stored_inputs(db, schemas, stored, like, given=row.given_model is not None)
         seen = load_all_examples(db, schemas, inputs, stored)
         y = np.array([row.code(label) for label in seen.labels.tolist()], dtype=np.int64)
+        y[seen.left_out] = -1
         learn, test = y >= 0, None
         if row.model_version is not None:
             learn, test = _hold_out(seen, y, versions.last_frame(db, row.model_version), inputs)

@@ -8,8 +8,10 @@ Theory of operation
     admit     admission.py  Ingested      -> Admitted   new frames in order, and receipts
     route     registry.py   its frames    -> Chunk      one schema's frames, and their model group
     record    recording.py  Chunk         -> Recorded   stored frames, and their examples
-    score     scoring.py    Recorded      -> Scored     risks; then the labels are learned
+    check     checking.py   Recorded      -> Checked    which readings can be believed
+    score     scoring.py    Checked       -> Scored     risks; then the labels are learned
     alert     alerting.py   Scored        -> alerts, stored for outbox.py to send
+    watch     watching.py   Checked, Scored -> subjects' states and limits, and their alerts
     relabel   relabel.py    labels that came before their readings, or after them
     commit
     receipt   replies.py    Admitted, Scored -> Outcome, which the caller publishes
@@ -39,28 +41,31 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 from sqlalchemy.exc import IntegrityError
 
-from wearwire.store import alerts, model_groups, retention, spools, subjects, waiting
+from wearwire.store import model_groups, retention, spools, subjects, waiting
 from wearwire.store.database import Store
 from wearwire.store.gaps import Gap
 from wearwire.store.leases import Lease
 from wearwire.store.schemas import Schemas
 from wearwire.wire.errors import WearwireError
-from wearwire.worker.admission import Admission, set_aside
+from wearwire.worker.admission import Admission, Admitted, set_aside
 from wearwire.worker.alerting import alert
+from wearwire.worker.checking import check
 from wearwire.worker.failures import ModelFailed, blame, report
 from wearwire.worker.ingest import Ingest, Ingested, Message
 from wearwire.worker.recording import record
-from wearwire.worker.registry import GivenModel, Registry
+from wearwire.worker.registry import Chunk, GivenModel, Registry
 from wearwire.worker.relabel import Relabelling, reaches_others
 from wearwire.worker.replies import Reply, receipts, risk_messages
 from wearwire.worker.scoring import score
 from wearwire.worker.settings import Settings
 from wearwire.worker.tails import Tails
+from wearwire.worker.watching import Watch
 
 log = logging.getLogger(__name__)
 
 CHECKPOINT_SECONDS = 5
 _GAPS_LOGGED_A_MINUTE = 20
+_FAILED = "the model failed on its readings; the worker's log says where"
 # The keys of the model groups whose models have failed in this step.
 Failed = set[tuple[str, bytes]]
 
@@ -139,6 +144,9 @@ class Worker:
             self._checkpoint_at = now + CHECKPOINT_SECONDS if due else self._checkpoint_at
             for group in self.registry:
                 group.sync(db)
+                if refit and due:
+                    with blame(group):
+                        group.review(db, now)
                 if refit and group.learner.needs_refit:
                     with blame(group):
                         group.refit(db, now)
@@ -151,9 +159,11 @@ class Worker:
             listening = listening_since if self.partitions == self._watched else None
             self._watched = self.partitions
             if listening is not None and listening < now - settings.silence:
-                alerts.raise_for_silence(
-                    db, *here, now - settings.silence, now, bool(settings.webhook)
-                )
+                quiet = (*here, now - settings.silence, now)
+                spools.mark_silent(db, *quiet)
+                watch = Watch(db, settings, now)
+                watch.silence(subjects.quiet(db, *quiet), now - settings.silence)
+                watch.save()
             if self._readings:
                 retention.add_throughput(db, now, self._readings, self._lag)
                 self._readings, self._lag = 0, 0.0
@@ -230,7 +240,8 @@ class Worker:
             readings = [frame for frame in admitted.frames if frame.channel != "labels"]
             routed = self.registry.route(db, readings, exclusive)
             chunks = [
-                c._replace(scorable=False) if c.group.row.key in failed else c for c in routed or ()
+                c._replace(scorable=False, fault=_FAILED) if c.group.row.key in failed else c
+                for c in routed or ()
             ]
             unfitted = [c.group for c in chunks if c.scorable and not c.group.learner.can_score]
             if not exclusive and (routed is None or unfitted or any(map(reaches_others, labels))):
@@ -241,20 +252,24 @@ class Worker:
                     with blame(group):
                         group.refit(db, now)
             relabelling = Relabelling(db, cursors, self.schemas, self.registry, exclusive)
+            watch = Watch(db, settings, now)
             for chunk in chunks:
                 with blame(chunk.group):
                     recorded = record(db, chunk, self._tails)
-                    if (scored := score(db, recorded)) is not None:
+                    checked = check(db, recorded)
+                    if (scored := score(db, recorded, checked)) is not None:
                         raised += alert(db, recorded, scored, now, settings)
+                    alerted = watch.readings(recorded, checked, scored)
                 subjects.save(db, recorded.subjects.values())
                 relabelling.settle_targets(recorded)
                 relabelling.apply_early(recorded)
-                risks += risk_messages(recorded, scored, settings.publish_risks)
+                risks += risk_messages(recorded, scored, settings.publish_risks, alerted)
             if labels:
                 relabelling.receive(labels)
-            if admitted.heard:
-                alerts.end_silence(db, {s.device_id for s in admitted.heard if s.silent}, now)
-                spools.mark_seen(db, {spool.device_id for spool in admitted.heard}, now)
+            watch.finish(ingested.finished)
+            raised += watch.save()
+            if heard := _heard(admitted, chunks):
+                spools.mark_seen(db, heard, now)
             cursors.save()
         self.backlog = admitted.backlog
         for gap in admitted.gaps:
@@ -275,3 +290,11 @@ class Worker:
                 "`wearwire status` lists all that it lacks",
                 gap,
             )
+
+
+def _heard(admitted: Admitted, chunks: Sequence[Chunk]) -> set[int]:
+    """The devices that have sent readings. After its first, one with no input does not count."""
+    idle = {f.spool for c in chunks if not (c.scorable or c.fault) for f in c.frames if f.seq}
+    if idle:
+        idle -= {f.spool for c in chunks if c.scorable or c.fault for f in c.frames}
+    return {spool.device_id for spool in admitted.heard - idle}

@@ -18,6 +18,7 @@ from wearwire.device.spool import Outbox, Spool
 from wearwire.mqtt.credentials import sign_in
 from wearwire.mqtt.link import Endpoint, Link
 from wearwire.mqtt.open_files import allow_connections
+from wearwire.replay.endings import Endings
 from wearwire.replay.late_labels import labels_of, without_labels
 from wearwire.replay.plan import Plan
 from wearwire.replay.poor_link import PoorLink
@@ -96,7 +97,7 @@ class Fleet:
     def __init__(
         self, source: ChunkSource, endpoint: Endpoint, plan: Plan, publisher: Publisher
     ) -> None:
-        self._plan, self._publisher = plan, publisher
+        self._source, self._plan, self._publisher = source, plan, publisher
         self._schedule = ReplaySchedule(source, plan, publisher.spool.notes)
         self._late_label = source.schema.named(Role.LABEL) if plan.label_delay else None
         channels = ["up", "labels"] if self._late_label else ["up"]
@@ -118,6 +119,8 @@ class Fleet:
         schedule.start([outbox.position for outbox in self._readings])
         if on_progress is not None:
             publisher.start(self._report(on_progress))
+        endings = Endings(self._source, self._plan, self._readings, publisher.uplinks)
+        publisher.start(endings.watch())
         while not schedule.finished:
             if publisher.spool.full:
                 await self._release_held_labels()
@@ -127,6 +130,7 @@ class Fleet:
             await asyncio.sleep(min(schedule.pause(time.monotonic()), PROGRESS_SECONDS))
         await self._release_held_labels()
         await publisher.wait_for_receipts()
+        await endings.announce(self._readings)
 
     async def _release_held_labels(self) -> None:
         """With an endless delay, labels go once no reading is left that they could influence."""

@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -54,6 +54,10 @@ class ChunkSource:
                 self.position = max(self.position, (read, checksum))
                 sent = rounded(chunk, self.schema) if plan.max_error else chunk
                 yield Batch(self.schema, sent.arrays) if self.schema.table else sent
+
+    def once(self) -> Iterable[Batch]:
+        """The table's rows, apart from the replay's own reading of them."""
+        return [self._table] if isinstance(self._table, Batch) else self._table.batches()
 
     def identity(self, names: tuple[str, ...]) -> dict[str, Any]:
         return {

@@ -10,6 +10,7 @@ import numpy as np
 from wearwire.features.cutting import Span, choose_cutting, choose_horizon, spread
 from wearwire.features.events import Events
 from wearwire.features.extractor import Examples, Extractor
+from wearwire.features.habits import Habit, habits_of
 from wearwire.features.history import LONGER, History
 from wearwire.features.layout import LAST, SAMPLES, Block
 from wearwire.features.readings import (
@@ -50,7 +51,7 @@ class Inputs:
 
     `missing` holds each (column, number) that stands for a missing cell. `extremes` holds each
     numeric column's lowest and highest value in training, which `Low` and `High` are read as.
-    `units` holds each (column, unit) that training knew.
+    `units` holds each (column, unit) that training knew, and `habits` how inputs changed over time.
     """
 
     names: tuple[str, ...]
@@ -66,6 +67,7 @@ class Inputs:
     timed: TimedWindows | None = None
     events: Events | None = None
     horizon: Horizon | None = None
+    habits: tuple[Habit, ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         if not self.names:
@@ -119,9 +121,8 @@ class Inputs:
         history: bool | None,
     ) -> Self:
         """These plain rows, cut as the options say at the pace that their `sample` shows."""
-        return replace(
-            self, **choose_cutting(sample, schema, self.numeric, window, stride, history)
-        )
+        cutting = choose_cutting(sample, schema, self.numeric, window, stride, history)
+        return replace(self, **cutting, habits=habits_of(self.names, sample))
 
     @cached_property
     def cutter(self) -> Rows | RowWindows | History | TimedWindows | Events:
@@ -173,7 +174,7 @@ class Inputs:
         return np.column_stack([flat[:, block.columns][:, -1] for block in own])
 
     def check(self, batch: Batch) -> None:
-        """Raise ModelMismatch unless readings like these can be scored.
+        """Raise ModelMismatch unless readings like these, with any of the inputs, can be scored.
 
         A word such as `error` in place of a number is a missing cell. `72 bpm` says more than that.
         The error quotes no cell, since a worker logs it.
@@ -187,12 +188,11 @@ class Inputs:
 
         Returns a note for each column that holds categories which training did not meet.
         """
+        found = self.found(batch.schema)
         for name, word in self._unread(batch):
             raise ModelMismatch(f"the model reads {name!r} as numbers, but it holds {word!r}")
         notes = []
-        for name, known, codes in zip(
-            self.found(batch.schema), self.categories, self._codes, strict=True
-        ):
+        for name, known, codes in zip(found, self.categories, self._codes, strict=True):
             words = batch.levels(name)[0] if codes or batch.schema[name].kind in WORDS else []
             # With no number beside them, `low` and `high` may be grades, and not off the scale.
             grades = [] if codes else [word for word in words if beyond_range(word)]
@@ -217,20 +217,24 @@ class Inputs:
 
     def found(self, schema: Schema) -> list[str]:
         """Each input's name in this schema, whatever its letter case. Raises ModelMismatch."""
-        found = {name: find_name(name, schema.positions) for name in self.names}
-        if absent := [name for name in self.names if found[name] is None]:
+        if absent := [name for name in self.names if find_name(name, schema.positions) is None]:
             more = f" and {len(absent) - 5} more" * (len(absent) > 5)
             listed = ", ".join(map(repr, absent[:5]))
             raise ModelMismatch(f"the data lacks columns that the model reads: {listed}{more}")
-        if self.events and schema.named(Role.EVENT) is None:
+        return list(self.present(schema).values())
+
+    def present(self, schema: Schema) -> dict[str, str]:
+        """As `found`, by input, for those that the schema has. Raises ModelMismatch."""
+        found = {n: own for n in self.names if (own := find_name(n, schema.positions)) is not None}
+        if found and self.events and schema.named(Role.EVENT) is None:
             raise ModelMismatch(
                 "the model scores events, and the data marks none; try --detect qrs"
             )
         for name, unit in self.units:
-            given = schema[found[name] or name].unit
+            given = name in found and schema[found[name]].unit
             if given and unit_key(given) != unit_key(unit):
                 raise ModelMismatch(f"the model reads {name!r} in {unit}, but it is in {given}")
-        return [name for name in found.values() if name is not None]
+        return found
 
     def examples(self, batch: Batch) -> Examples:
         """The examples of a whole table. An `Extractor` gives the same from any chunks of it."""
@@ -289,10 +293,9 @@ class Inputs:
 
     def _unread(self, batch: Batch) -> Iterator[tuple[str, str]]:
         """Each numeric input with a word in it that stands for no number and no gap."""
-        for name, own, known in zip(
-            self.names, self.found(batch.schema), self.categories, strict=True
-        ):
-            if known is None and batch.schema[own].kind in WORDS:
+        present = self.present(batch.schema)
+        for name, known in zip(self.names, self.categories, strict=True):
+            if known is None and (own := present.get(name)) and batch.schema[own].kind in WORDS:
                 for word in batch.levels(own)[0]:
                     if self._number(name, word) is None and not is_gap(word):
                         yield name, word

@@ -15,6 +15,10 @@ from wearwire.wire.readings import flatten, to_batch
 from wearwire.wire.schema import Schema
 
 MAX_JSON_VALUES = 1 << 18
+# A new key joins the sender's columns while they are fewer than this. After that it starts afresh.
+MAX_KEPT_KEYS = 128
+# What a device publishes on its JSON topic when it has no more to send, and is not to be missed.
+FINISHED = b'{"wearwire":"finished"}'
 
 
 @dataclass(frozen=True)
@@ -53,10 +57,15 @@ def parse_json(payload: bytes, before: Schema | None = None) -> JsonMessage:
         if isinstance(body, dict):
             epoch, seq = take_counters(body)
         readings = _readings(body)
-        schema = infer_schema(readings, before)
+        grow = before is not None and len(before.columns) < MAX_KEPT_KEYS
+        schema = infer_schema(readings, before, grow=grow)
         return JsonMessage(to_batch(readings, schema, strict=False), epoch, seq)
     except DataError as error:
         raise BadJson(str(error), epoch, seq) from error
+
+
+def says_finished(payload: bytes) -> bool:
+    return len(payload) < 2 * len(FINISHED) and b"".join(payload.split()) == FINISHED
 
 
 def take_counters(body: dict[str, Any]) -> tuple[int, int | None]:

@@ -41,7 +41,7 @@ def upgrade() -> None:
     _keep_probabilities_of_classes()
     _give_subjects_a_state()
     _carry_the_alert_policy()
-    op.add_column("frames", sa.Column("flags", sa.LargeBinary()))
+    op.add_column("frames", sa.Column("left_out", sa.LargeBinary()))
     op.add_column("model_groups", sa.Column("strays", sa.JSON()))
     op.create_index("model_groups_by_features", "model_groups", ["features"])
     op.create_index("quarantine_by_time", "quarantine", ["received_at"])
@@ -141,6 +141,7 @@ def _give_subjects_a_state() -> None:
         op.add_column("subjects", sa.Column(name, kind))
     op.add_column("subjects", sa.Column("state", sa.Text(), nullable=False, server_default="ok"))
     _add("subjects", "since_example", sa.BigInteger())
+    op.create_index("subjects_by_device", "subjects", ["device_id"])
     op.execute(
         "UPDATE subjects SET heard_at = seen_at, state_at = seen_at, device_id = coalesce("
         " (SELECT spools.device_id FROM frames JOIN spools ON spools.id = frames.spool_id"

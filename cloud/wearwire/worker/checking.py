@@ -1,0 +1,73 @@
+"""Check: whether each reading can be believed, and which examples are not to be learned from."""
+
+import zlib
+from typing import NamedTuple
+
+import numpy as np
+from sqlalchemy import Connection
+
+from wearwire.features.inputs import Floats, Indices
+from wearwire.inference import signal_quality
+from wearwire.inference.signal_quality import Mask, Quality
+from wearwire.store import frames
+from wearwire.store.subjects import Subject
+from wearwire.worker.recording import Recorded
+
+# Multiples of this spread evenly over 0 to 1, whatever rhythm the labels have.
+_GOLDEN = 0.6180339887498949
+
+
+class Checked(NamedTuple):
+    """`quality` is of the readings, and the masks are of the examples.
+
+    An `unusable` example gets no risk, and a `doubtful` one no low risk. One that is `left_out` is
+    never learned. `paces` has each subject's mean seconds between readings, by its id.
+    """
+
+    quality: Quality
+    paces: dict[int, float]
+    unusable: Mask
+    doubtful: Mask
+    left_out: Mask
+
+
+def check(db: Connection, recorded: Recorded) -> Checked | None:
+    """None if the chunk has no reading that a model reads."""
+    inputs, readings, examples = recorded.inputs, recorded.readings, recorded.examples
+    if inputs is None or not len(readings.batch):
+        return None
+    cells = examples.X if examples and not inputs.tail_rows else inputs.cells(readings.batch)
+    limits, habits = recorded.group.expectations(inputs)
+    ids, places = np.unique(readings.subject_ids, return_inverse=True)
+    subjects = [recorded.subjects[key] for key in ids.tolist()]
+    if recorded.cases:
+        quality, paces = signal_quality.judge_cases(cells, limits), {}
+    else:
+        # What a subject remembers holds only for the inputs that it was made for.
+        mark = zlib.crc32(ascii(inputs.names).encode()).to_bytes(4)
+        memory = signal_quality.new_memory(inputs, len(subjects))
+        for own, subject in zip(memory, subjects, strict=True):
+            if subject.signal is not None and subject.signal.startswith(mark):
+                own[:] = np.frombuffer(subject.signal, "<f8", offset=len(mark))
+        quality = signal_quality.judge(
+            cells, readings.batch.seconds(), places, memory, limits, habits
+        )
+        for own, subject in zip(memory.astype("<f8"), subjects, strict=True):
+            subject.signal = mark + own.tobytes()
+        paces = dict(zip(ids.tolist(), signal_quality.paces(memory).tolist(), strict=True))
+    if examples is None:
+        return Checked(quality, paces, *np.zeros((3, 0), bool))
+    unusable = quality.unusable(inputs, examples.X, examples.ready)
+    left_out = unusable | quality.stale[examples.ready]
+    if any(subject.readings > recorded.group.fair_share for subject in subjects):
+        left_out |= _beyond_fair_share(subjects, places[examples.ready], recorded.group.fair_share)
+    if left_out.any():
+        frames.leave_out(db, examples.frame_ids[left_out], examples.rows[left_out])
+    return Checked(quality, paces, unusable, quality.doubtful(inputs, examples.ready), left_out)
+
+
+def _beyond_fair_share(subjects: list[Subject], places: Indices, share: float) -> Mask:
+    """Thin out each subject's examples, so that they come as often as its fair share would."""
+    readings: Floats = np.array([subject.readings for subject in subjects], float)[places]
+    beyond: Mask = (readings + np.arange(len(places))) * _GOLDEN % 1 * readings >= share
+    return beyond

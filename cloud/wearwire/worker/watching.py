@@ -1,0 +1,262 @@
+"""Watch: each subject's state, and the alerts that are not about its risk.
+
+A state that says a subject is not being monitored raises one alert, which ends with the state.
+"""
+
+from collections.abc import Collection, Iterable
+
+import numpy as np
+from sqlalchemy import Connection
+
+from wearwire.features.inputs import Floats, Indices, Inputs
+from wearwire.inference.alerts import STATE
+from wearwire.inference.limits import Limit
+from wearwire.inference.signal_quality import STATES, Mask
+from wearwire.inference.states import State
+from wearwire.store import alerts, subjects
+from wearwire.store.alerts import Ending, NewAlert
+from wearwire.store.subjects import Quiet, Subject
+from wearwire.worker.checking import Checked
+from wearwire.worker.recording import Recorded
+from wearwire.worker.scoring import Scored
+from wearwire.worker.settings import Settings
+
+NO_MODEL = "there is no model yet, and the online learner has had no label"
+FILLING = "its first window is not complete yet"
+NO_WINDOW = "no window forms: its clock keeps jumping, or its readings have too many gaps"
+NO_EVENT = "no event is marked in its readings"
+NO_INPUT = "its readings hold none of the model's inputs"
+SILENT = "nothing has come from it"
+MOVED = "its readings now go to another model group"
+# A subject is unscored once this many windows have failed to form, and for no fewer seconds.
+MISSED_WINDOWS, MISSED_SECONDS = 3, 10
+_CAUSES = {
+    State.NO_SIGNAL: "absent or frozen: ",
+    State.OUT_OF_RANGE: "far outside all that the model was trained on: ",
+}
+
+
+class Watch:
+    """One transaction's changes of state. `save` stores their alerts; the caller saves subjects."""
+
+    def __init__(self, db: Connection, settings: Settings, now: float) -> None:
+        self._db, self._settings, self._now = db, settings, now
+        self._raised: list[NewAlert] = []
+        self._ended: list[Ending] = []
+
+    def save(self) -> int:
+        """Returns how many alerts were raised."""
+        alerts.add(self._db, self._raised, bool(self._settings.webhook))
+        alerts.end(self._db, self._ended)
+        return len(self._raised)
+
+    def readings(
+        self, recorded: Recorded, checked: Checked | None, scored: Scored | None
+    ) -> set[int]:
+        """Follow a chunk's readings. Returns the ids of the subjects that a state has alerted."""
+        whose, before = recorded.readings.subject_ids, len(self._raised)
+        if not len(whose):
+            return set()
+        order = np.argsort(whose, kind="stable")
+        starts = np.flatnonzero(np.diff(whose[order], prepend=-1)).tolist()
+        own = {
+            int(whose[order[a]]): order[a:b]
+            for a, b in zip(starts, [*starts[1:], None], strict=True)
+        }
+        self._limits(recorded)
+        ready = np.zeros(len(whose), bool)
+        if scored is not None:
+            ready[scored.examples.ready] = True
+        plain = checked is not None and not (checked.quality.codes | checked.quality.empty).any()
+        for key, rows in own.items():
+            subject, last = recorded.subjects[key], int(rows[-1])
+            subject.device_id = recorded.frame_of(last).spool.device_id
+            subject.heard_at = subject.heard_at or self._now
+            subject.state_at = subject.state_at or self._now
+            if recorded.fault is not None:
+                subject.heard_at = self._now
+                self._enter(recorded, last, State.UNSCORED, recorded.fault)
+            elif checked is None or not self._signal(recorded, checked, subject, rows, plain):
+                self._without_a_sign(subject)
+            else:
+                self._scoring(recorded, checked, scored, subject, rows, ready[rows])
+        return {a.subject_id or 0 for a in self._raised[before:] if a.kind != "limit"}
+
+    def silence(self, quiet: Iterable[Quiet], since: float) -> None:
+        """Subjects whose readings have held no input since then."""
+        changed = []
+        for subject, stream, device in quiet:
+            arriving = since <= (subject.seen_at or 0) <= self._now
+            state, reason = (State.NO_SIGNAL, NO_INPUT) if arriving else (State.OFFLINE, SILENT)
+            if subjects.has_moved(self._db, stream, subject):
+                self._finish(subject, MOVED)
+            else:
+                self._change(subject, state, reason)
+                key = f"{state}/{subject.id}/{self._now:.6f}/{subject.readings}"
+                about = key, state.value, stream, device, subject.name, self._now, subject.id
+                self._alert(subject, NewAlert(*about, reasons=[reason]))
+            changed.append(subject)
+        subjects.save(self._db, changed)
+
+    def finish(self, devices: Collection[tuple[str, str]]) -> None:
+        """These devices, as (stream, name), have said that they have no more to send."""
+        for stream, device in devices:
+            finished = subjects.of_device(self._db, stream, device)
+            for subject in finished:
+                self._finish(subject, None)
+            subjects.save(self._db, finished)
+
+    def _finish(self, subject: Subject, reason: str | None) -> None:
+        self._change(subject, State.FINISHED, reason)
+        keys = [subject.episode, *(key for _, key in (subject.limits or {}).values())]
+        self._ended += [Ending(key, self._now) for key in keys if key]
+        subject.episode = subject.alert_state = subject.limits = subject.signal = None
+
+    def _signal(
+        self, recorded: Recorded, checked: Checked, subject: Subject, rows: Indices, plain: bool
+    ) -> bool:
+        """Follow the quality of a subject's signal. True if it can be believed in the end."""
+        quality, names = checked.quality, recorded.inputs.names if recorded.inputs else ()
+        if plain and subject.state not in _CAUSES:
+            subject.heard_at = self._now
+            return True
+        if not quality.empty[rows].all():
+            subject.heard_at = self._now
+        # A reading with nothing in it is no sign of recovery.
+        rows = rows[(quality.codes[rows] > 0) | ~quality.empty[rows]]
+        was = STATES.index(subject.state) if subject.state in _CAUSES else 0
+        for row in rows[np.diff(quality.codes[rows], prepend=was) != 0].tolist():
+            state, causes = STATES[quality.codes[row]], quality.causes(row, names)
+            reason = _CAUSES[state] + ", ".join(causes) if state in _CAUSES else None
+            self._enter(recorded, row, state, reason)
+        return bool(len(rows)) and subject.state not in _CAUSES
+
+    def _without_a_sign(self, subject: Subject) -> None:
+        """Readings that cannot be believed, or hold no input, leave the state as it is."""
+        new = subject.state == State.UNSCORED and subject.reason is None
+        if new or subject.state == State.FINISHED:
+            self._change(subject, State.UNSCORED, NO_INPUT)
+            subject.heard_at = self._now
+        if subject.state not in (State.OK, State.ALERT, State.OUT_OF_RANGE):
+            subject.risk = None
+        elif subject.state != State.OUT_OF_RANGE:
+            self._change(subject, _scored_state(subject), None)
+
+    def _scoring(
+        self,
+        recorded: Recorded,
+        checked: Checked,
+        scored: Scored | None,
+        subject: Subject,
+        rows: Indices,
+        ready: Mask,
+    ) -> None:
+        """The state of a subject whose signal is sound. `ready` marks rows that gave an example."""
+        last, inputs, waited = int(rows[-1]), recorded.inputs, subject.since_example
+        assert inputs is not None
+        gave = bool(ready[-1] or ready.any())
+        subject.since_example = int(ready[::-1].argmax()) if gave else waited + len(rows)
+        if subject.since_example and subject.since_example > (
+            patience := _patience(inputs, checked.paces.get(subject.id, 0))
+        ):
+            counted = waited if waited > patience and not gave else 0
+            recorded.frame_of(last).spool.unscored += subject.since_example - counted
+            self._enter(recorded, last, State.UNSCORED, NO_EVENT if inputs.events else NO_WINDOW)
+        elif gave and scored is not None and not scored.answered:
+            # A cold start is expected, so it is worth an alert only if it goes on.
+            lasted = subject.reason == NO_MODEL and (
+                self._now - (subject.state_at or 0) >= self._settings.silence
+            )
+            self._enter(recorded, last, State.UNSCORED, NO_MODEL, alert=lasted)
+        elif gave or subject.risk is not None or subject.state in (State.OK, State.ALERT):
+            if (state := _scored_state(subject)) != subject.state:
+                self._enter(recorded, int(rows[ready.argmax()]), state, None)
+        elif subject.reason != NO_MODEL:
+            self._enter(recorded, int(rows[0]), State.UNSCORED, FILLING, alert=False)
+
+    def _limits(self, recorded: Recorded) -> None:
+        readings, kept = recorded.readings, {str(limit): limit for limit in self._settings.limits}
+        for subject in recorded.subjects.values():
+            own = subject.limits or {}
+            # The alert of a rule that the operator has dropped would never end.
+            dropped = [own.pop(rule)[1] for rule in own.keys() - kept.keys()]
+            self._ended += [Ending(key, self._now) for key in dropped if key]
+        for limit in kept.values():
+            if (values := limit.values(readings.batch)) is not None:
+                self._limit(recorded, limit, limit.broken(values))
+
+    def _limit(self, recorded: Recorded, limit: Limit, broken: Floats) -> None:
+        """A subject's `limits` has the policy's state and the open alert's key, while in breach."""
+        rule, readings = str(limit), recorded.readings
+        if not (broken == 1).any() and not any(s.limits for s in recorded.subjects.values()):
+            return
+        ids, places = np.unique(readings.subject_ids, return_inverse=True)
+        owners = [recorded.subjects[key] for key in ids.tolist()]
+        calm = bytes(STATE.itemsize).hex(), None
+        saved, keys = map(
+            list, zip(*((s.limits or {}).get(rule, calm) for s in owners), strict=True)
+        )
+        states = np.frombuffer(bytes.fromhex("".join(saved)), STATE)
+        rows, raised, states = limit.policy.run(readings.seconds, broken, places, states)
+        for row, begins in zip(rows.tolist(), raised.tolist(), strict=True):
+            if begins:
+                self._raised.append(new := self._at(recorded, row, "limit", rule))
+                keys[places[row]] = new.key
+            else:
+                self._ended.append(Ending(keys[places[row]], self._now, *recorded.place_of(row)))
+                keys[places[row]] = None
+        for subject, state, key in zip(owners, states, keys, strict=True):
+            others = {name: own for name, own in (subject.limits or {}).items() if name != rule}
+            breach = {rule: [state.tobytes().hex(), key]} if key or state["above"] else {}
+            subject.limits = others | breach or None
+
+    def _enter(
+        self, recorded: Recorded, row: int, state: State, reason: str | None, alert: bool = True
+    ) -> None:
+        """Put the subject of a reading in a state, or keep it there."""
+        subject = recorded.subjects[recorded.readings.subject_ids[row]]
+        self._change(subject, state, reason, recorded.place_of(row))
+        if state == State.UNSCORED:
+            subject.risk = None
+        if alert and reason and subject.state_alert is None:
+            self._alert(subject, self._at(recorded, row, state.value, reason))
+
+    def _change(
+        self, subject: Subject, state: State, reason: str | None, place: tuple[int, ...] = ()
+    ) -> None:
+        if state != subject.state:
+            if subject.state_alert is not None:
+                self._ended.append(Ending(subject.state_alert, self._now, *place))
+            subject.state, subject.state_at, subject.state_alert = state.value, self._now, None
+        subject.reason = reason
+
+    def _alert(self, subject: Subject, alert: NewAlert) -> None:
+        self._raised.append(alert)
+        subject.state_alert = alert.key
+        if alert.frame_id is None:
+            subject.risk = None
+
+    def _at(self, recorded: Recorded, row: int, kind: str, reason: str) -> NewAlert:
+        """An alert that a reading raises."""
+        subject, frame = (
+            recorded.subjects[recorded.readings.subject_ids[row]],
+            recorded.frame_of(row),
+        )
+        place, spool = recorded.place_of(row), frame.spool
+        key = f"{reason if kind == 'limit' else kind}/{spool.id}/{frame.seq}/{place[1]}"
+        about = key, kind, spool.stream, spool.device, subject.name, self._now, subject.id, *place
+        return NewAlert(*about, float(recorded.readings.seconds[row]), reasons=[reason])
+
+
+def _scored_state(subject: Subject) -> State:
+    breached = any(key for _, key in (subject.limits or {}).values())
+    return State.ALERT if subject.episode or breached else State.OK
+
+
+def _patience(inputs: Inputs, pace: float) -> float:
+    """The readings that a subject may send with no example coming of them."""
+    rows = MISSED_WINDOWS * (inputs.window or 1) + inputs.stride
+    if windows := inputs.events.windows if inputs.events else inputs.timed:
+        seconds = max(MISSED_WINDOWS * windows.seconds + windows.stride, MISSED_SECONDS)
+        return seconds / pace if pace else rows
+    return rows

@@ -1,0 +1,224 @@
+"""Whether a model's inputs are absent, frozen, or far outside all that it was trained on.
+
+`predict`, a worker and a device all judge readings here. Ages are counted in a subject's own
+readings, against what has been usual for that subject and input, so a slow device, a daily lab and
+a clock that jumps need no setting. All that is carried from one call to the next is a small array
+for each subject, so the verdicts are the same however the readings are cut into calls.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wearwire.features.inputs import Floats, Indices, Inputs
+from wearwire.inference.states import State
+
+Mask = NDArray[np.bool_]
+
+# An input is absent after this many of its usual gaps, and frozen after this many of its usual
+# times between changes. The state follows only after these seconds as well.
+ABSENT_GAPS, ABSENT_SECONDS = 10, 10.0
+FROZEN_GAPS, FROZEN_SECONDS = 30, 60.0
+# There is no signal once the inputs that are lost had brought this share of the samples.
+LOST_SHARE = 0.6
+# Shares of training's range beyond its end: for an input that stays there, for a single reading,
+# and for an unrelated case, which changes the state with no next reading to confirm it.
+FAR, FAR_AT_ONCE, FAR_FOR_A_CASE = 0.1, 0.3, 1.0
+SPIKE_SAMPLES, SPIKE_SECONDS = 2, 3.0
+# An input is due in every reading once it has come this often, with gaps of fewer readings.
+REGULAR_SAMPLES, REGULAR_GAP = 5, 1.25
+NAMED = 5
+STATES = (State.OK, State.NO_SIGNAL, State.OUT_OF_RANGE)
+
+# A subject's memory: its readings, their seconds so far and the last one's time, and then six
+# numbers for each input.
+_CLOCK, _FIELDS = 3, 6
+
+
+class Quality(NamedTuple):
+    """A verdict on each reading. `codes` index `STATES`; `lost` and `outside` are by input too.
+
+    `empty` readings hold no input at all, and `overdue` ones lack most of what was due. `stale`
+    ones would have no signal if they had lasted longer. `far` ones may be a spike.
+    """
+
+    codes: NDArray[np.int8]
+    empty: Mask
+    overdue: Mask
+    stale: Mask
+    far: Mask
+    lost: Mask
+    outside: Mask
+
+    @property
+    def states(self) -> NDArray[np.object_]:
+        """`ok`, `no signal` or `out of range`."""
+        return np.array(STATES, dtype=object)[self.codes]
+
+    def causes(self, row: int, names: Sequence[str]) -> list[str]:
+        """The first few inputs that are behind a reading's state."""
+        which = (self.outside if self.codes[row] == 2 else self.lost)[row]
+        return [names[at] for at in np.flatnonzero(which)[:NAMED].tolist()]
+
+    def unusable(self, inputs: Inputs, X: Floats, rows: Indices) -> Mask:
+        """Which examples say nothing of the subject now. The readings at `rows` end them."""
+        if not inputs.tail_rows:
+            return (self.codes[rows] == 1) | self.empty[rows] | self.overdue[rows]
+        blank: Mask = np.isnan(X).reshape(len(X), -1).all(axis=1)
+        return (self.codes[rows] == 1) | blank
+
+    def doubtful(self, inputs: Inputs, rows: Indices) -> Mask:
+        """Which examples are out of the model's range, so that a low risk is no reassurance."""
+        return (self.codes[rows] == 2) | (self.far[rows] & (inputs.window is None))
+
+
+def new_memory(inputs: Inputs, subjects: int = 1) -> Floats:
+    return np.zeros((subjects, _CLOCK + _FIELDS * len(inputs.names)))
+
+
+def paces(memory: Floats) -> Floats:
+    """Each subject's mean seconds between readings."""
+    return np.asarray(memory[:, 1] / np.maximum(memory[:, 0] - 1, 1))
+
+
+def judge_cases(cells: Floats, limits: Floats) -> Quality:
+    """Unrelated rows, each judged alone. `limits` is what `training_range` gives."""
+    absent, far = np.isnan(cells), _beyond(cells, limits, FAR_FOR_A_CASE)
+    empty, any_far = absent.all(axis=1), far.any(axis=1)
+    codes = (empty + 2 * any_far).astype(np.int8)
+    return Quality(codes, empty, empty, empty, any_far, absent, far)
+
+
+def judge(
+    cells: Floats,
+    seconds: Floats | None,
+    subjects: Indices,
+    memory: Floats,
+    limits: Floats,
+    habits: Floats,
+) -> Quality:
+    """Judge one or more readings, and bring `memory` up to date.
+
+    Args:
+        cells: What `Inputs.cells` gives. Each subject's readings are in order.
+        seconds: Each reading's time. With None, a reading takes a second.
+        subjects: Each reading's row in `memory`. Subjects may be interleaved.
+        memory: From `new_memory` or the last call.
+        limits: From `training_range`.
+        habits: From `training_habits`.
+    """
+    order = np.argsort(subjects, kind="stable")
+    cells, subjects = cells[order], subjects[order]
+    runs = _Runs(subjects)
+    known = memory[subjects]
+    before = known[:, _CLOCK:].reshape(len(cells), _FIELDS, -1).swapaxes(0, 1)
+    row = (known[:, 0] + 1 + np.arange(len(cells)) - runs.starts)[:, None]
+    time, elapsed = _clock(None if seconds is None else seconds[order], known, runs)
+    pace = elapsed[:, None] / np.maximum(row - 1, 1)
+
+    present = ~np.isnan(cells)
+    samples = runs.count(present, before[0])
+    sampled = runs.latest(present, row, before[1])
+    value = runs.value_at(sampled, row, cells, before[2])
+    changed = present & (samples > 1) & (cells != runs.previous(value, before[2]))
+    changes = runs.count(changed, before[3])
+    moved = runs.latest(changed | (present & (samples == 1)), row, before[4])
+    far = _beyond(cells, limits, FAR)
+    beyond = before[5]
+    if far.any() or beyond.any():
+        # An input that has been far out counts as back only inside the range itself.
+        total = runs.count(far, beyond)
+        beyond = total - runs.latest(present & ~_beyond(cells, limits, 0), total, 0 * beyond)
+        far = _beyond(cells, limits, FAR_AT_ONCE)
+    after = np.stack([a[runs.lasts] for a in (samples, sampled, value, changes, moved, beyond)], 1)
+    clock = row[runs.lasts], elapsed[runs.lasts], time[runs.lasts]
+    memory[subjects[runs.lasts]] = np.column_stack([*clock, after.reshape(len(after), -1)])
+
+    shares, stills = habits
+    seen, age, still = samples > 0, row - sampled, row - moved
+    gap = np.where(seen, sampled / np.maximum(samples, 1), 1 / np.where(shares > 0, shares, 1))
+    # An input that never changes, such as age, is no sign of life. One that this subject has never
+    # sent counts half, since a device need not have every sensor.
+    weight = np.where(changes > 0, 1 / gap, np.where(seen, shares, shares / 2))
+    absent = age > ABSENT_GAPS * gap
+    usual_still = np.where(changes > 0, moved / (changes + 1), gap)
+    frozen = still > np.maximum(FROZEN_GAPS * usual_still, 2 * stills)
+    long_absent = absent & (age * pace >= ABSENT_SECONDS)
+    lost = long_absent | (frozen & (still * pace >= FROZEN_SECONDS))
+    outside = (beyond >= SPIKE_SAMPLES) & (beyond * gap * pace >= SPIKE_SECONDS) & ~long_absent
+
+    codes = np.where(outside.any(axis=1), 2, _most(lost, weight)).astype(np.int8)
+    overdue = _most(~present & (gap < REGULAR_GAP) & (samples >= REGULAR_SAMPLES), weight * seen)
+    stale = _most(absent | frozen, weight)
+    found = codes, ~present.any(axis=1), overdue, stale, far.any(axis=1), lost, outside
+    back = np.argsort(order)
+    return Quality(*[array[back] for array in found])
+
+
+def training_range(inputs: Inputs) -> Floats:
+    """Each input's lowest and highest value in training, as two rows. NaN where it has no range."""
+    ends = {name: (low, high) for name, low, high in inputs.extremes if low < high}
+    return np.array([ends.get(name, (np.nan, np.nan)) for name in inputs.names]).T
+
+
+def training_habits(inputs: Inputs) -> Floats:
+    """`Inputs.habits` as two rows, with 0 for an input that has none."""
+    habits = {name: own for name, *own in inputs.habits}
+    return np.array([habits.get(name, (0, 0)) for name in inputs.names], dtype=float).T
+
+
+class _Runs:
+    """Sums and maxima down the rows, which start again with each subject from its `before`."""
+
+    def __init__(self, subjects: Indices) -> None:
+        first = np.concatenate([[True], subjects[1:] != subjects[:-1]])
+        self.firsts, self._run = np.flatnonzero(first), first.cumsum() - 1
+        self.starts = self.firsts[self._run]
+        self.lasts = np.append(self.firsts[1:], len(subjects)) - 1
+
+    def count(self, steps: NDArray[Any], before: Floats) -> Floats:
+        total = steps.cumsum(axis=0)
+        return np.asarray(total - (total - steps)[self.starts] + before)
+
+    def latest(self, where: Mask, rising: Floats, before: Floats) -> Floats:
+        """What `rising` was at the last row `where`, or else `before`, which is no more than it."""
+        lift = (self._run * (rising.max() + 1))[:, None]
+        return np.asarray(np.maximum.accumulate(np.where(where, rising, before) + lift) - lift)
+
+    def value_at(self, wanted: Floats, row: Floats, cells: Floats, before: Floats) -> Floats:
+        """The cells of the readings with these numbers, or `before` for those of earlier calls."""
+        at = np.arange(len(cells))[:, None] - (row - wanted).astype(np.intp)
+        found = cells[np.maximum(at, 0), np.arange(cells.shape[1])]
+        return np.where(at >= self.starts[:, None], found, before)
+
+    def previous(self, values: Floats, before: Floats) -> Floats:
+        shifted = np.concatenate([values[:1], values[:-1]])
+        shifted[self.firsts] = before[self.firsts]
+        return shifted
+
+
+def _clock(seconds: Floats | None, known: Floats, runs: _Runs) -> tuple[Floats, Floats]:
+    """Each reading's time, and the seconds since the subject's first. A step back takes none."""
+    steps = np.ones(len(known))
+    if seconds is not None:
+        with np.errstate(over="ignore", invalid="ignore"):
+            # Whole microseconds add up to the same in any order.
+            steps = np.fmin(np.fmax(seconds - runs.previous(seconds, known[:, 2]), 0), 1e6)
+    steps[runs.firsts] *= known[runs.firsts, 0] > 0
+    ticks = runs.count(np.rint(steps * 1e6), np.rint(known[:, 1] * 1e6))
+    return known[:, 2] if seconds is None else seconds, ticks / 1e6
+
+
+def _beyond(cells: Floats, limits: Floats, share: float) -> Mask:
+    margin = share * limits[1] - share * limits[0]
+    return (cells < limits[0] - margin) | (cells > limits[1] + margin)
+
+
+def _most(which: Mask, weight: Floats) -> Mask:
+    """Whether these inputs are most of the signal, or all the inputs that there are."""
+    if not which.any():
+        return np.zeros(len(which), bool)
+    share: Mask = (weight * which).sum(axis=1) > LOST_SHARE * weight.sum(axis=1)
+    return share | which.all(axis=1)
