@@ -3,6 +3,7 @@
 import lzma
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from benchmarks.bits import cut, records
@@ -21,7 +22,6 @@ XZ_STRIDE = 10
 def run(data_dir: Path) -> Iterator[Comparison]:
     record = next(records(data_file(data_dir, RECORD)))
     batches = cut(record, 10)
-    # The packed layout gets the two leads alone; our side also has the clock and the annotations.
     leads = Schema(tuple(Column(column.name) for column in record.schema.features))
     bare = [Batch(leads, tuple(batch[name] for name in leads.names)) for batch in batches]
     texts = [to_csv(batch) for batch in batches[::XZ_STRIDE]]
@@ -37,11 +37,16 @@ def run(data_dir: Path) -> Iterator[Comparison]:
     frames, schemas = encode_stream(batches)
     named = [schemas[frame.read_header(each).digest] for each in frames]
     frame.decode(frames[0], named[0])
-    packed = [frame.encode(batch, 0, 0, frame.Codec.PLAIN) for batch in bare]
-    sides = take_turns(
-        lambda: list(map(frame.decode, frames, named)),
-        lambda: [frame.decode(each, leads) for each in packed],
-        clock=time.process_time,
-    )
-    each = [[seconds / len(batches) for seconds in side] for side in sides]
-    yield Comparison("decode 10 s of ECG, CPU", "the packed layout", 0.5, *each)
+    for remark, same in (("the same readings", batches), ("the two leads alone", bare)):
+        packed = [frame.encode(batch, 0, 0, frame.Codec.PLAIN) for batch in same]
+        sides = take_turns(
+            partial(_decode, frames, named),
+            partial(_decode, packed, [batch.schema for batch in same]),
+            clock=time.process_time,
+        )
+        each = [[seconds / len(batches) for seconds in side] for side in sides]
+        yield Comparison("decode 10 s of ECG, CPU", "the packed layout", 0.5, *each, remark)
+
+
+def _decode(frames: list[bytes], schemas: list[Schema]) -> list[Batch]:
+    return list(map(frame.decode, frames, schemas))

@@ -6,6 +6,7 @@ from wearwire.wire import frame
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError
 from wearwire.wire.learning import Learned
+from wearwire.wire.schema import Schema
 
 
 class Frames:
@@ -15,14 +16,14 @@ class Frames:
 
     def learn(self, batch_rows: int, seqs: Collection[int]) -> list[bytes]:
         """Go through the whole stream, to write these frames. Returns the codebooks' messages."""
-        self._learned, learned, schemas = {}, Learned(), {}
+        self._learned, learned, schemas = {}, Learned(), set[Schema]()
         # A batch past a frame's limits goes in parts, each of which fits its own predictors.
         whole = frame.SIGNAL_ROWS <= batch_rows <= frame.most_rows(self._data.schema)
         if self._codec is frame.Codec.AUTO and whole and batch_rows < len(self._data):
             for seq, start in enumerate(range(0, len(self._data), batch_rows)):
                 learned = learned.after(self._data.take(slice(start, start + batch_rows)), start)
                 if learned.schema:
-                    schemas[learned.schema] = None
+                    schemas.add(learned.schema)
                 if seq in seqs:
                     self._learned[seq] = learned
         return list(map(frame.encode_schema, schemas))

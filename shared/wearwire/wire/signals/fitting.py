@@ -130,7 +130,7 @@ def _solve(rows: Floats, scales: Floats, targets: Floats, ridge: float) -> Float
     some = rows[::every] * scales[::every, None]
     gram = some.T @ some * every
     gram += np.diag(ridge + 1e-9 * gram.diagonal())
-    return np.linalg.solve(gram, (scales * targets) @ rows)
+    return np.asarray(np.linalg.solve(gram, (scales * targets) @ rows), np.float64)
 
 
 def _improve(

@@ -170,8 +170,8 @@ class Regressors:
 def weigh(values: Floats, weights: NDArray[Any], regimes: Integers) -> Integers:
     """Each row's sum under the weights of its regime."""
     sums = values @ weights.T.astype(np.float64)
-    chosen = sums.take(np.arange(0, sums.size, len(weights)) + regimes)
-    return chosen.astype(np.int64)
+    chosen: Floats = sums.take(np.arange(0, sums.size, len(weights)) + regimes)
+    return np.asarray(chosen, np.int64)
 
 
 def errors_of(steps: Integers, means: Integers) -> Integers:
@@ -180,4 +180,4 @@ def errors_of(steps: Integers, means: Integers) -> Integers:
 
 def spreads_of(terms: Floats, weights: Integers, regimes: Integers) -> Integers:
     spreads = weigh(terms, weights, regimes) >> SPREAD_PRECISION
-    return np.minimum(np.maximum(spreads, rans.LEAST_SPREAD), rans.MOST_SPREAD)
+    return spreads.clip(rans.LEAST_SPREAD, rans.MOST_SPREAD)

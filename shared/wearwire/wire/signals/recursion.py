@@ -6,6 +6,7 @@ install, the same loop runs in Python, a few hundred times slower.
 
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -97,7 +98,7 @@ def compiled() -> Callable[..., tuple[int, int]]:
 
 def decode_steps(
     data: NDArray[np.uint8],
-    state: int,
+    state: Any,
     at: int,
     table: Narrow,
     levels: Integers,
@@ -134,7 +135,7 @@ def decode_steps(
         regime = 0
         for j in range(len(thresholds)):
             regime += activity >= thresholds[j]
-        mean = np.int64(0)
+        mean: Any = np.int64(0)
         for j in range(order):
             mean += np.int64(mean_weights[regime, j]) * steps[np.uint64(t - order + j)]
         for j in range(2 * reach - 1):
@@ -150,7 +151,8 @@ def decode_steps(
             mean += mean_weights[regime, first_held + span + SIZES]
         mean >>= precision
 
-        spread, newer = np.int64(0), totals[t - 1]
+        spread: Any = np.int64(0)
+        newer = totals[t - 1]
         for j in range(len(AGES)):
             older = totals[t - 1 - AGES[j]]
             spread += spread_weights[regime, j] * (newer - older)
