@@ -76,7 +76,8 @@ class Summary:
     def notes(self) -> list[str]:
         comparison = self.comparison
         notes = list(comparison.data.notes)
-        if comparison.fold is not None and (left := len(comparison.data) - len(comparison.rows)):
+        left = len(comparison.data) - len(comparison.rows)
+        if left and comparison.fold is not None and comparison.split != "test":
             notes.append(
                 f"{left:,} of {len(comparison.data):,} examples served for training alone."
             )
