@@ -74,6 +74,7 @@ def test_a_large_table_is_searched_on_a_sample_within_the_folds(monkeypatch, eno
     data = Dataset.of(tremors(), window=32)
     task, searches, real = plan(data, "mrmr-mcs-svm", budget=2), [], SearchCV.fit
     monkeypatch.setattr(SearchCV, "fit", lambda *given: searches.append(given) or real(*given))
+    task.score_every_row = False
     proba = fit(task).held_out
     [(search, X, _)] = searches
     assert np.isfinite(proba[:, 0]).sum() == (len(data) if all_scored else 100)
