@@ -22,15 +22,14 @@ COUNTS = ("readings", "predictions", "learned", "quarantined", "devices", "alert
 @click.option(
     "--latest",
     type=click.IntRange(1),
-    default=100_000,
     metavar="N",
-    help="Measure the models on this many of the latest predictions.",
+    help="Measure the models on this many of the latest predictions.  [default: 100000]",
 )
 @click.option("--check", is_flag=True, help="Only count the workers, and exit 1 if none is alive.")
 @json_option
-def command(db: str, stream: str | None, latest: int, check: bool, as_json: bool) -> None:
+def command(db: str, stream: str | None, latest: int | None, check: bool, as_json: bool) -> None:
     """Show a store's counts and live metrics."""
-    from wearwire.evaluation.live import status
+    from wearwire.evaluation.live import MEASURED, status
     from wearwire.store import quarantine
     from wearwire.store.database import Store
     from wearwire.store.gaps import Gap
@@ -41,7 +40,7 @@ def command(db: str, stream: str | None, latest: int, check: bool, as_json: bool
             emit({"workers": (workers := living_workers(view))}, as_json)
             sys.exit(0 if workers else 1)
         note_if_unheard(view, stream)
-        found = status(view, stream, latest)
+        found = status(view, stream, latest or MEASURED)
         refused = quarantine.latest(view, 1)
     lines = [table((), [(name, found[name]) for name in COUNTS])]
     lines += _subjects(found)

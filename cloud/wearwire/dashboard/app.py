@@ -71,7 +71,7 @@ class Dashboard:
 
     def _acknowledge(self, request: Request) -> Response:
         with self._store.write(exclusive=False) as db:
-            if not alerts.acknowledge(db, _id(request), time.time()):
+            if not alerts.acknowledge(db, [_id(request)], time.time()):
                 raise HTTPException(404)
         return Response(status_code=204)
 

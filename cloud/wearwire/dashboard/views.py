@@ -59,6 +59,6 @@ def _compression_ratio(db: Connection) -> float | None:
 VIEWS: dict[str, Callable[[Connection], View]] = {
     "overview": overview,
     "alerts": lambda db: {"alerts": listings.alert_list(db)},
-    "models": lambda db: {"models": versions.listing(db, 20)},
+    "models": lambda db: {"models": versions.listing(db, page=slice(20))},
     "quarantine": lambda db: {"messages": quarantine.latest(db, listings.LISTED)},
 }

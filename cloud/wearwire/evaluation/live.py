@@ -21,6 +21,8 @@ from wearwire.wire.schema import Role
 Array = NDArray[Any]
 
 ATTENTION = 200
+# The latest predictions that `status` and the dashboard measure, unless asked for another number.
+MEASURED = 100_000
 _HEADLINE = ("auc", "batch_auc", "online_auc", "no_change_auc", "sensitivity", "specificity")
 
 

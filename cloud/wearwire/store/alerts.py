@@ -1,6 +1,6 @@
 """Alerts, which are also their own outbox."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import Connection, bindparam, case, false, func, insert, select, update
@@ -23,6 +23,9 @@ _LAST_ID = select(func.max(alerts.c.id))
 _URGENCY = case({kind: rank for rank, kind in enumerate(KINDS)}, value=alerts.c.kind)
 _INSERT = insert(alerts)
 _END = update(alerts).where(alerts.c.key == bindparam("episode"))
+_RAISE_PEAK = _END.where(func.coalesce(alerts.c.peak, -1) < bindparam("highest")).values(
+    peak=bindparam("highest")
+)
 
 
 class NewAlert(NamedTuple):
@@ -66,6 +69,12 @@ def add(db: Connection, new: Sequence[NewAlert], post: bool) -> None:
 def end(db: Connection, endings: Sequence[Ending]) -> None:
     if endings:
         db.execute(_END, [ending._asdict() for ending in endings])
+
+
+def raise_peaks(db: Connection, risks: Mapping[str, float]) -> None:
+    """Keep the highest risk that each alert, named by its key, has reached."""
+    if risks:
+        db.execute(_RAISE_PEAK, [{"episode": key, "highest": risk} for key, risk in risks.items()])
 
 
 def unsent(
@@ -119,9 +128,9 @@ def mark_sent(db: Connection, channel: Channel, ids: Collection[int]) -> None:
     db.execute(update(alerts).where(alerts.c.id.in_(ids)).values({channel: True}))
 
 
-def acknowledge(db: Connection, alert_id: int, now: float) -> bool:
-    """False if there is no such alert. The first acknowledgement is the one that is kept."""
-    this = alerts.c.id == alert_id
-    unseen = update(alerts).where(this, alerts.c.acknowledged_at.is_(None))
-    db.execute(unseen.values(acknowledged_at=now))
-    return db.scalar(select(alerts.c.id).where(this)) is not None
+def acknowledge(db: Connection, ids: Collection[int], now: float | None) -> bool:
+    """False if none exists. The first acknowledgement is kept, until None takes it back."""
+    at = now and func.coalesce(alerts.c.acknowledged_at, now)
+    return bool(
+        db.execute(update(alerts).where(alerts.c.id.in_(ids)).values(acknowledged_at=at)).rowcount
+    )

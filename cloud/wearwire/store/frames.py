@@ -135,7 +135,8 @@ def fingerprints(db: Connection, spool_id: int, seqs: list[int]) -> dict[int, by
 
 def set_late_labels(db: Connection, labels: Mapping[int, list[str | None]]) -> None:
     if labels:
-        rows = [{"frame": f, "late_labels": texts, "labelled": True} for f, texts in labels.items()]
+        flags = {"labelled": True, "relabelled": True}
+        rows = [{"frame": frame, "late_labels": texts, **flags} for frame, texts in labels.items()]
         db.execute(_RELABEL, rows)
 
 

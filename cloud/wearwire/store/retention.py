@@ -16,6 +16,7 @@ from sqlalchemy import (
     update,
 )
 
+from wearwire.store import summaries, thresholds
 from wearwire.store.label_rules import ON_A_CLOCK
 from wearwire.store.tables import (
     alerts,
@@ -85,6 +86,8 @@ def prune(db: Connection, before: float) -> None:
     # Naming the subjects lets the primary key find the rows.
     everyone = spans.c.subject_id.in_(select(subjects.c.id))
     db.execute(delete(spans).where(everyone, spans.c.frame_id <= last))
+    summaries.prune(db, last)
+    thresholds.prune(db, last)
     db.execute(delete(gaps).where(gaps.c.noticed_at < before))
     # With no reading left to compare with, a reset of the device's clock would go unseen.
     db.execute(delete(label_rules).where(label_rules.c.frame_id <= last, ON_A_CLOCK))

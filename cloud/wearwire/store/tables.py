@@ -18,6 +18,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    text,
 )
 
 metadata = MetaData()
@@ -36,6 +37,12 @@ def _required(name: str, kind: Any, default: Any = None) -> Column[Any]:
 
 def _count(name: str) -> Column[Any]:
     return _required(name, BigInteger, 0)
+
+
+def _flag_index(name: str, flag: str, *columns: str) -> Index:
+    """An index of only the rows whose flag is not null, which costs the others nothing."""
+    flagged = text(f"{flag} IS NOT NULL")
+    return Index(name, *columns, sqlite_where=flagged, postgresql_where=flagged)
 
 
 schemas = Table(
@@ -134,10 +141,13 @@ frames = _table(
     Column("late_labels", Json),
     # A bit for each reading, the first one lowest: set if its example is not to be learned from.
     Column("left_out", LargeBinary),
+    # Set by a late label, and null again once the frame's summaries are marked `stale`.
+    Column("relabelled", Boolean),
     _required("payload", LargeBinary),
     UniqueConstraint("spool_id", "seq"),
     Index("frames_by_offset", "spool_id", "offset"),
     Index("frames_by_group", "group_id", "scored", "labelled", "id"),
+    _flag_index("frames_relabelled", "relabelled", "id"),
 )
 
 # What remains of each spool's latest pruned frames: enough to tell a resend from other bytes.
@@ -160,6 +170,26 @@ spans = Table(
     _required("end", Double),
     Index("spans_by_time", "subject_id", "end", "start"),
     sqlite_with_rowid=False,
+)
+
+# The lowest and highest values over some of a subject's frames. The dashboard writes these, and can
+# write them again from the frames.
+summaries = _table(
+    "summaries",
+    _required("subject_id", BigInteger),
+    Column("parent", BigInteger),
+    _required("level", Integer),
+    _required("run", BigInteger),
+    _required("first_frame", BigInteger),
+    _required("last_frame", BigInteger),
+    _required("start", Double),
+    _required("end", Double),
+    _required("width", Double),
+    Column("stale", Boolean),
+    _required("body", LargeBinary),
+    Index("summaries_by_parent", "subject_id", "parent", "first_frame"),
+    Index("summaries_by_frame", "first_frame"),
+    _flag_index("summaries_stale", "stale", "level"),
 )
 
 predictions = Table(
@@ -230,6 +260,27 @@ model_groups = _table(
     Column("strays", Json),
     Column("alert_policy", Json),
     Index("model_groups_by_features", "features"),
+)
+
+# The alert threshold that applied from a frame on.
+thresholds = Table(
+    "thresholds",
+    metadata,
+    Column("group_id", BigInteger, primary_key=True),
+    Column("frame_id", BigInteger, primary_key=True),
+    _required("threshold", Double),
+    sqlite_with_rowid=False,
+)
+
+# What a model group's training waits for or is doing, and why its last attempt was refused.
+trainings = Table(
+    "trainings",
+    metadata,
+    Column("group_id", BigInteger, primary_key=True),
+    Column("state", Text, primary_key=True),
+    Column("method", Text),
+    _required("reason", Text),
+    _required("since", Double),
 )
 
 feature_maps = Table(
@@ -305,6 +356,7 @@ alerts = _table(
     _required("raised_at", Double),
     Column("time", Double),
     Column("risk", Double),
+    Column("peak", Double),
     Column("threshold", Double),
     Column("reasons", Json),
     Column("frame_id", BigInteger),
@@ -323,14 +375,17 @@ alerts = _table(
     Index("alerts_by_frame", "frame_id"),
     Index("alerts_by_subject", "subject_id", "id"),
     Index("alerts_to_acknowledge", "acknowledged_at", "id"),
+    Index("alerts_by_end", "ended_at", "id"),
 )
 
+# `received_at` is when a message last came, and `times` how often it has.
 quarantine = _table(
     "quarantine",
     _required("fingerprint", LargeBinary),
     _required("topic", Text),
     _required("reason", Text),
     _required("received_at", Double),
+    _required("times", BigInteger, 1),
     _required("size", BigInteger),
     _required("payload", LargeBinary),
     UniqueConstraint("fingerprint"),

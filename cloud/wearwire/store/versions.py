@@ -54,17 +54,22 @@ def serve(db: Connection, version: int) -> None:
     group_rows.change(db, _get(db, version, models.c.group_id), model_version=version)
 
 
-def listing(db: Connection, limit: int | None = None) -> list[dict[str, Any]]:
+def listing(
+    db: Connection, serving: bool | None = None, page: slice = slice(None)
+) -> list[dict[str, Any]]:
     """The newest first. `loss` and `rival_loss` are Brier scores on rows that neither saw."""
+    served = model_groups.c.model_version.is_not_distinct_from(models.c.id)
     query = select(
         models.c.id.label("version"),
         model_groups.c.stream,
         models.c.group_id.label("cohort"),
-        (model_groups.c.model_version == models.c.id).label("serving"),
+        served.label("serving"),
         *models.c["method", "reason", "promoted", "created_at", "rows", "loss", "rival_loss"],
         models.c.history,
     ).join(model_groups, model_groups.c.id == models.c.group_id)
-    return [row._asdict() for row in db.execute(query.order_by(models.c.id.desc()).limit(limit))]
+    query = query if serving is None else query.where(served if serving else ~served)
+    query = query.order_by(models.c.id.desc()).slice(page.start, page.stop)
+    return [row._asdict() for row in db.execute(query)]
 
 
 def _get(db: Connection, version: int, column: Any) -> Any:

@@ -8,13 +8,15 @@ from sqlalchemy import Connection
 
 from wearwire.inference.alerts import STATE, AlertPolicy, untuned_policy
 from wearwire.inference.reasons import find_reasons
-from wearwire.store import alerts, model_groups
+from wearwire.store import alerts, model_groups, thresholds
 from wearwire.store.alerts import Ending, NewAlert
 from wearwire.worker.recording import Recorded
 from wearwire.worker.scoring import Scored
 from wearwire.worker.settings import Settings
 
 _NEW = bytes(STATE.itemsize)
+# The online learner's threshold moves with every label. Smaller moves than this are not recorded.
+_THRESHOLD_STEP = 0.002
 
 
 def alert(
@@ -38,7 +40,15 @@ def alert(
     for subject, state in zip(subjects, states.view(f"V{STATE.itemsize}").tolist(), strict=True):
         subject.alert_state = state
 
-    opened, closed = [], []
+    opened, closed, peaks = [], [], {}
+    # For each subject with an alert, the first of these examples that it covers.
+    since = {place: 0 for place, subject in enumerate(subjects) if subject.episode}
+
+    def note_peak(place: int, stop: int) -> None:
+        span = slice(since.pop(place), stop)
+        if key := subjects[place].episode:
+            peaks[key] = float(np.fmax.reduce(risks[span][places[span] == place], initial=0))
+
     for subject in subjects if policy.cases else ():
         # An earlier policy may have taken these cases for one subject's readings.
         closed += [Ending(subject.episode, now)] if subject.episode else []
@@ -46,14 +56,18 @@ def alert(
     for at, begins in zip(rows.tolist(), raised.tolist(), strict=True):
         subject, place = subjects[places[at]], (int(examples.frame_ids[at]), int(examples.rows[at]))
         if begins:
+            since[places[at]] = at
             spool, seq = recorded.frames[place[0]][:2]
             subject.episode = key = f"risk/{spool.id}/{seq}/{place[1]}"
             about = key, "risk", spool.stream, spool.device, subject.name, now, subject.id, *place
             seconds, risk = float(examples.seconds[at]), float(risks[at])
             opened.append(NewAlert(*about, seconds, risk, policy.threshold))
         if subject.episode is not None and (policy.cases or not begins):
+            note_peak(places[at], at + 1)
             closed.append(Ending(subject.episode, now, *place))
             subject.episode = None
+    for still_open in list(since):
+        note_peak(still_open, len(risks))
     if opened:
         model, typical = group.learner.model, group.learner.feature_map.typical
         if model is not None and model.typical is not None and model.inputs == examples.inputs:
@@ -65,6 +79,7 @@ def alert(
             for new, reasons in zip(opened, found, strict=True)
         ]
         alerts.add(db, explained, bool(settings.webhook))
+    alerts.raise_peaks(db, peaks)
     alerts.end(db, closed)
     return len(opened)
 
@@ -94,8 +109,12 @@ def _policy(recorded: Recorded, scored: Scored, settings: Settings) -> AlertPoli
 
 
 def _record_policy(db: Connection, recorded: Recorded, policy: AlertPolicy) -> None:
-    """For `status` and the dashboard. A threshold that keeps moving is saved with checkpoints."""
+    """For `status` and the dashboard. A moving threshold is also saved with checkpoints."""
     group, horizon = recorded.group, recorded.group.learner.feature_map.inputs.horizon
+    if abs(policy.threshold - group.noted_threshold) >= _THRESHOLD_STEP:
+        first = int(recorded.readings.frame_ids[0])
+        thresholds.add(db, group.row.id, first, policy.threshold)
+        group.noted_threshold = policy.threshold
     shape = asdict(policy) | {"horizon": horizon and horizon.seconds}
     del shape["threshold"]
     if shape != group.row.alert_policy:

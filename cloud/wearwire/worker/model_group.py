@@ -65,6 +65,8 @@ class ModelGroup:
         # Labelled examples of each class in the last checkpoint.
         self.counts: dict[str, int] = {}
         self._schemas, self._settings, self._worker = schemas, settings, worker
+        # The last that this worker has put in the store's history of thresholds.
+        self.noted_threshold = inf
         self._sums_version = 0
         self.bookmarks = Bookmarks()
         # A subject with more readings than this is learned from in part.

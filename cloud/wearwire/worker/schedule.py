@@ -8,6 +8,7 @@ import sys
 from contextlib import ExitStack
 
 from wearwire.processes.lifetime import child_process
+from wearwire.store import trainings
 from wearwire.worker.model_group import ModelGroup
 from wearwire.worker.settings import Settings
 from wearwire.worker.worker import Worker
@@ -37,6 +38,20 @@ def reason_to_train(group: ModelGroup, settings: Settings, now: float) -> str | 
     return None
 
 
+def reason_to_wait(group: ModelGroup, settings: Settings) -> str | None:
+    """Why a model group with no batch model is not being given one."""
+    if group.row.model_version is not None:
+        return None
+    if not settings.train:
+        return "its worker runs with --no-train"
+    counts = group.counts.values()
+    if (labels := sum(counts)) < settings.train_after:
+        return f"it has {labels:,} of the {settings.train_after:,} labels that it needs"
+    if sum(n >= FEWEST_OF_A_CLASS for n in counts) < 2:
+        return f"it needs {FEWEST_OF_A_CLASS} labels in each of two classes"
+    return None
+
+
 class Schedule:
     """Runs at most one trainer among all the workers of a store."""
 
@@ -47,9 +62,11 @@ class Schedule:
         self._lease = self._failures = 0
         self._started_at = self._rest_until = 0.0
         self._tried_at: dict[int, float] = {}
+        self._waiting: dict[int, str | None] = {}
 
     def poll(self, now: float) -> None:
         worker = self._worker
+        self._note_waiting(now)
         if self._process is not None:
             # With its lease a worker loses the right to train.
             if self._process.poll() is None and self._lease == worker.lease.id:
@@ -64,10 +81,12 @@ class Schedule:
             return
         for group in sorted(worker.registry, key=lambda g: self._tried_at.get(g.row.id, 0)):
             if reason := reason_to_train(group, worker.settings, now):
+                method = model.method if (model := group.learner.model) else worker.settings.method
                 with worker.transaction(exclusive=True) as db:
-                    claimed = worker.lease.claim_training(db)
+                    if claimed := worker.lease.claim_training(db):
+                        trainings.note(db, group.row.id, "training", reason, now, method)
                 if claimed:
-                    self._start(group, reason, now)
+                    self._start(group, method, reason, now)
                 return
 
     def stop(self) -> int | None:
@@ -75,9 +94,22 @@ class Schedule:
         self._running.close()
         return process.returncode if process else None
 
-    def _start(self, group: ModelGroup, reason: str, now: float) -> None:
+    def _note_waiting(self, now: float) -> None:
+        worker = self._worker
+        reasons = {
+            group.row.id: reason_to_wait(group, worker.settings) for group in worker.registry
+        }
+        if news := {key: why for key, why in reasons.items() if why != self._waiting.get(key)}:
+            with worker.transaction(exclusive=True) as db:
+                for group_id, why in news.items():
+                    if why is None:
+                        trainings.clear(db, group_id, "waiting")
+                    else:
+                        trainings.note(db, group_id, "waiting", why, now)
+        self._waiting = reasons
+
+    def _start(self, group: ModelGroup, method: str, reason: str, now: float) -> None:
         settings = self._worker.settings
-        method = model.method if (model := group.learner.model) else settings.method
         log.info("training %s for stream %r: %s", method, group.row.stream, reason)
         job = {
             "url": self._worker.store.address,

@@ -17,7 +17,7 @@ from wearwire.models.dataset import Dataset
 from wearwire.models.online import FeatureMap, Sums
 from wearwire.models.online.served_risk import errors
 from wearwire.models.training import train
-from wearwire.store import frames, model_groups, versions
+from wearwire.store import frames, model_groups, trainings, versions
 from wearwire.store.database import Store
 from wearwire.store.model_groups import GroupRow
 from wearwire.store.schemas import Schemas
@@ -86,6 +86,7 @@ def retrain(
         drift = None if now.drifted_at == row.drifted_at else now.drift
         labels = max(labels, int((y >= 0).sum()))
         model_groups.change(db, row.id, trained_at=started, trained_rows=labels, drift=drift)
+        trainings.clear(db, row.id, "waiting", "training", "refused")
         last_frame = int(seen.frame_ids[learn].max())
         file = model_file.dumps(model)
         return versions.add(
@@ -156,11 +157,18 @@ def main() -> None:
         os.nice(5)
     try:
         with Store(job.pop("url")) as store:
-            retrain(store, **job)
+            try:
+                retrain(store, **job)
+                return
+            except DataError as error:
+                why = str(error)
+            except MemoryError:
+                why = "the trainer ran out of memory; try a lighter --method"
+            with store.write() as db:
+                trainings.note(db, job["group_id"], "refused", why, time.time(), job["method"])
     except WearwireError as error:
-        sys.exit(f"no new model yet: {error}")
-    except MemoryError:
-        sys.exit("no new model yet: the trainer ran out of memory; try a lighter --method")
+        why = str(error)
+    sys.exit(f"no new model yet: {why}")
 
 
 if __name__ == "__main__":

@@ -41,6 +41,8 @@ def upgrade() -> None:
     _keep_probabilities_of_classes()
     _give_subjects_a_state()
     _carry_the_alert_policy()
+    _keep_summaries()
+    _keep_what_the_dashboard_explains()
     op.add_column("frames", sa.Column("left_out", sa.LargeBinary()))
     op.add_column("model_groups", sa.Column("strays", sa.JSON()))
     op.create_index("model_groups_by_features", "model_groups", ["features"])
@@ -167,6 +169,55 @@ def _carry_the_alert_policy() -> None:
     op.drop_column("subjects", "calm")
     op.add_column("subjects", sa.Column("alert_state", sa.LargeBinary()))
     op.add_column("model_groups", sa.Column("alert_policy", sa.JSON()))
+
+
+def _keep_summaries() -> None:
+    op.create_table(
+        "summaries",
+        sa.Column("id", KEY, primary_key=True),
+        sa.Column("subject_id", sa.BigInteger(), nullable=False),
+        sa.Column("parent", sa.BigInteger()),
+        sa.Column("level", sa.Integer(), nullable=False),
+        *(
+            sa.Column(n, sa.BigInteger(), nullable=False)
+            for n in ("run", "first_frame", "last_frame")
+        ),
+        *(sa.Column(name, sa.Double(), nullable=False) for name in ("start", "end", "width")),
+        sa.Column("stale", sa.Boolean()),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("summaries_by_parent", "summaries", ["subject_id", "parent", "first_frame"])
+    op.create_index("summaries_by_frame", "summaries", ["first_frame"])
+    op.add_column("frames", sa.Column("relabelled", sa.Boolean()))
+    for table, flag, column in (("frames", "relabelled", "id"), ("summaries", "stale", "level")):
+        only = sa.text(f"{flag} IS NOT NULL")
+        op.create_index(
+            f"{table}_{flag}", table, [column], sqlite_where=only, postgresql_where=only
+        )
+
+
+def _keep_what_the_dashboard_explains() -> None:
+    """Earlier thresholds and peaks were not kept, so they stay unknown."""
+    op.create_table(
+        "thresholds",
+        sa.Column("group_id", sa.BigInteger(), primary_key=True),
+        sa.Column("frame_id", sa.BigInteger(), primary_key=True),
+        sa.Column("threshold", sa.Double(), nullable=False),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "trainings",
+        sa.Column("group_id", sa.BigInteger(), primary_key=True),
+        sa.Column("state", sa.Text(), primary_key=True),
+        sa.Column("method", sa.Text()),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("since", sa.Double(), nullable=False),
+    )
+    op.add_column("alerts", sa.Column("peak", sa.Double()))
+    op.create_index("alerts_by_end", "alerts", ["ended_at", "id"])
+    times = sa.Column("times", sa.BigInteger(), nullable=False, server_default="1")
+    op.add_column("quarantine", times)
 
 
 def _add(table: str, name: str, kind: sa.types.TypeEngine[Any]) -> None:
