@@ -140,6 +140,7 @@ def test_physical_values_cost_what_their_counts_do(seed):
     for values in (
         whole.astype(float),
         (whole - rng.integers(-99_999, 99_999)) / rng.uniform(10, 40_000),
+        np.round(whole * rng.uniform(0.1, 0.9), 2) + 0.0,
         (whole + (high / gain - 32_767)) * gain,
     ):
         batch = recording(np.arange(2000) / 360, x=(360, values))

@@ -22,14 +22,16 @@ _DIVIDED, _SCALED = len(POWERS), len(POWERS) + 1
 _PLACES = {power: places for places, power in enumerate(POWERS.tolist())}
 # Candidates are tried on about this many values before the survivors are tried on all.
 _FIRST_VALUES = 24
+# The denominator of a step that is fitted, not known.
+_FINE = 1 << 24
 
 
 @dataclass(frozen=True)
 class Grid:
     """A count stands for `whole = offset + (phase + count * step) // denominator`.
 
-    With a denominator, that is a clock whose period is no whole number of its units. In a number
-    column the value is `(whole + shift) * factor / divisor`, which covers decimals, WFDB's
+    With a denominator, that is a clock or a converter whose step is no whole number of units. In a
+    number column the value is `(whole + shift) * factor / divisor`, which covers decimals, WFDB's
     `(count - baseline) / gain`, and EDF's `(count + offset) * gain`.
     """
 
@@ -130,7 +132,35 @@ def _grids(whole: Integers, periods: Sequence[Fraction] = ()) -> Iterator[Grid]:
             phase = int((above * denominator - counts * step).max())
             if phase < denominator:
                 yield Grid(first, step, denominator, phase)
-    yield Grid(first, int(np.gcd.reduce(above)) or 1)
+    step = int(np.gcd.reduce(above)) or 1
+    if step == 1 and not periods:
+        yield from _rescaled(np.unique(whole))
+    yield Grid(first, step)
+
+
+def _rescaled(distinct: Integers) -> Iterator[Grid]:
+    """Counts that were multiplied and rounded again, as when a file is saved at a finer gain."""
+    gaps, above = np.diff(distinct), distinct - distinct[0]
+    if len(gaps) < _FIRST_VALUES or gaps.min() < 4 or above[-1] > 1 << 36:
+        return
+    narrowest = gaps[gaps <= gaps.min() + 1].mean()
+    for parts in (1, 2, 3):
+        steps = np.rint(gaps / (narrowest / parts))
+        if (
+            narrowest < 4 * parts
+            or (np.abs(gaps - steps * narrowest / parts) > 1 + steps / 2).any()
+        ):
+            continue
+        counts = np.concatenate([[0], steps.cumsum()]).astype(np.int64)
+        # The line through the ends is within one unit of the true one. Close in on the tightest.
+        slope, doubt = above[-1] / counts[-1], 1 / counts[-1]
+        for _ in range(5):
+            slopes = slope + doubt * np.linspace(-1, 1, 9)
+            slope, doubt = slopes[np.ptp(above - slopes[:, None] * counts, 1).argmin()], doubt / 4
+        step = round(slope * _FINE)
+        rests = above * _FINE - counts * step
+        if (room := _FINE - int(np.ptp(rests))) > 0:
+            yield Grid(int(distinct[0]), step, _FINE, int(rests.max()) + room // 2)
 
 
 def _number_grids(values: Floats) -> Iterator[Grid]:
