@@ -8,6 +8,7 @@ from tests.worker.rig import cut, save_model
 from wearwire.models.dataset import Dataset
 from wearwire.models.online import FeatureMap, Sums
 from wearwire.models.online.online_elm import OnlineELM
+from wearwire.tables import to_frame
 from wearwire.wire.batch import Batch
 
 RISKS = """SELECT d.name, f.offset + p.row, p.batch_risk, p.label FROM predictions p
@@ -155,3 +156,17 @@ def test_late_labels_that_skip_frames_or_go_back(start, tmp_path, kind):
         rig.label(*(label for seq in seqs for label in labels_of(frames[seq], "bed-1", seq)))
     data = Dataset.of(own, inputs=inputs_in_use(rig).inputs)
     assert_learned(rig, data.take(labelled[data.rows]))
+
+
+def test_json_that_holds_only_what_was_measured(start, tmp_path):
+    model = save_model(tmp_path / "m", stays())
+    own = without(by_subject(stays())["s0"], "subject", "y", "age").take(slice(40))
+    own = own.take(~(own.missing("pulse") & own.missing("lactate") & own.missing("ward")))
+    rig = start(model=tmp_path / "m")
+    for row, cells in enumerate(to_frame(own, "polars").to_dicts()):
+        rig.send_json({key: value for key, value in cells.items() if value is not None})
+        if row % 10 == 5:
+            rig.send_json({"battery": 80})
+            rig.crash()
+    expected = model.predict_proba(model.inputs.examples(own).X)[:, 1]
+    np.testing.assert_allclose([risk for _, _, risk, _ in rig.sql(RISKS)], expected, atol=1e-9)

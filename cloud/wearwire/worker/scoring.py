@@ -79,4 +79,5 @@ def score(db: Connection, recorded: Recorded, checked: Checked | None) -> Scored
 def _learned_events(examples: NewExamples, y: Indices) -> Changes:
     """Row by row, since the last event of a frame is learned later than the others."""
     own = (array[y >= 0].tolist() for array in (examples.frame_ids, examples.rows, examples.labels))
-    return [(frame, [(row, None, label)]) for frame, row, label in zip(*own, strict=True)]
+    rows: list[tuple[int, int, str | None]] = list(zip(*own, strict=True))
+    return [(frame, [(row, None, label)]) for frame, row, label in rows]
