@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from scipy.stats import kurtosis, skew
 from sklearn.metrics import roc_auc_score
 
-from tests.models.samples import batch_of, patients
+from tests.models.samples import batch_of, patients, tremors
+from wearwire.features.moments import WithMoments
 from wearwire.models import model_file
 from wearwire.models.blend import fit_weights
 from wearwire.models.dataset import Dataset
@@ -51,3 +53,32 @@ def test_a_large_table_is_sampled_and_its_rows_stay_aligned(monkeypatch):
     assert len(y) < 10_000
     assert roc_auc_score(y, proba[:, 1]) > 0.9
     assert len(model_file.dumps(model)) < 100_000
+
+
+def test_windows_get_the_quick_methods_unless_the_budget_is_larger():
+    data = Dataset.of(tremors(3, 160), 16, 4)
+
+    def entered(budget):
+        return {
+            trial["settings"]["method"].split()[0] for trial in train(data, "auto", budget).history
+        }
+
+    assert entered(None) == {"logistic", "gradient-boosting"}
+    assert entered(11) == {"logistic", "gradient-boosting", "sos-kelm"}
+
+
+def test_moments_are_scipys_of_the_samples_that_are_present():
+    X = np.random.default_rng(0).exponential(size=(3, 50, 2)).astype(np.float32)
+    X[0, 7], X[2] = np.nan, 36.6
+    step = WithMoments(lambda X: X[:, 0, :0], np.array([[1, 100, 2]]))
+    expected = [
+        moment
+        for part in (np.diff(X[:2, :, 1].astype(float)), X[:2, :, 1])
+        for moment in (
+            skew(part, 1, nan_policy="omit"),
+            np.log(kurtosis(part, 1, fisher=False, nan_policy="omit")),
+        )
+    ]
+    np.testing.assert_allclose(step(X)[:2].T, expected, atol=1e-4)
+    assert np.isnan(step(X)[2]).all()
+    assert step(X[:0]).shape == (0, 4)

@@ -74,6 +74,13 @@ def rhythm_columns(inputs: Inputs) -> Indices:
     return np.array([at + k for at, size in own for k in range(len(LEVELS), size)], dtype=np.intp)
 
 
+def signal_bounds(inputs: Inputs) -> Indices:
+    """The (start, stop, step) of each numeric signal among an example's cells, laid flat."""
+    blocks = [b for b in inputs.layout if b.is_signal and inputs.categories[b.source] is None]
+    cells = int(np.prod(inputs.shape))
+    return np.array([b.columns.indices(cells) for b in blocks], dtype=np.intp).reshape(-1, 3)
+
+
 def _signal_features(inputs: Inputs) -> SignalFeatures:
     bounds = [(b.columns.start, b.columns.stop) for b in inputs.layout if b.is_signal]
     others = [b.columns.start for b in inputs.layout if not b.is_signal]

@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wearwire.estimators.calibration import fit_calibration
 from wearwire.estimators.folds import stratified_sample
+from wearwire.estimators.trials import Folds
 from wearwire.features.inputs import Floats, Indices, Inputs
+from wearwire.features.moments import MOMENTS, WithMoments
 from wearwire.inference.steps import Blend, Chain, Select, Step, safe_log, softmax
 from wearwire.models import methods
 from wearwire.models.blend import evidence, fit_weights
-from wearwire.models.inputs import flat_categories, flattening, rhythm_columns
+from wearwire.models.inputs import flat_categories, flattening, rhythm_columns, signal_bounds
 from wearwire.models.methods import Fitted, TrainingTask
-from wearwire.models.methods.fitting import folds_needed
+from wearwire.models.methods.fitting import calibrated, folds_needed
 from wearwire.wire.errors import DataError
 
 BUDGET = 18
@@ -29,7 +30,8 @@ STRETCHES = 20
 class Candidate(NamedTuple):
     """Its k-th setting is tried once the budget reaches about `first + k * step`, up to `most`.
 
-    `suits` is asked whether it is worth its time on so many rows and columns.
+    `suits` is asked whether it is worth its time on so many rows and columns. `style` says in a
+    word what its `settings` make of the method.
     """
 
     method: str
@@ -37,6 +39,7 @@ class Candidate(NamedTuple):
     step: float = 1
     most: int = 1
     settings: dict[str, Any] | None = None
+    style: str = "regularized"
     rhythm_only: bool = False
     suits: Callable[[int, int], bool] = lambda rows, columns: True
 
@@ -51,6 +54,21 @@ SHALLOW_BOOSTING = {
     "max_bins": 63,
     "early_stopping": False,
 }
+# A new subject differs from all that training saw, so no tree may lean on a few exact cuts.
+RANDOMIZED_BOOSTING = {
+    "extra_trees": True,
+    "max_leaf_nodes": 15,
+    "l2_regularization": 20.0,
+    "colsample_bytree": 0.4,
+    "max_bins": 63,
+    "early_stopping": False,
+}
+LARGER_BOOSTING = RANDOMIZED_BOOSTING | {
+    "max_leaf_nodes": 31,
+    "l2_regularization": 200.0,
+    "min_samples_leaf": 400,
+    "colsample_bytree": 0.3,
+}
 
 # Dissimilar methods come first, as they gain most from each other; the slow ones come last.
 CANDIDATES = (
@@ -64,20 +82,34 @@ CANDIDATES = (
     Candidate("deep-os-elm", 27, 2, 6),
     Candidate("mrmr-mcs-svm", 31, 3, 1_000),
     Candidate("bfo-cnn-gru", 35, 4, 1_000),
+)
+# For history, windows and events. These take any number of rows, and score in microseconds.
+OVER_TIME = (
+    Candidate("gradient-boosting", 0, settings=RANDOMIZED_BOOSTING, style="randomized"),
+    Candidate("logistic", 1, 2, 4),
+    Candidate(
+        "gradient-boosting",
+        4,
+        settings=LARGER_BOOSTING,
+        style="larger",
+        suits=lambda rows, _: rows >= 100_000,
+    ),
     # A sensor's level may tell how it was worn and not how the wearer is, so these omit it.
-    Candidate("logistic", 2.5, 3, 4, rhythm_only=True),
-    Candidate("gradient-boosting", 6, settings=SHALLOW_BOOSTING, rhythm_only=True),
+    Candidate("logistic", 2.5, 2, 4, rhythm_only=True),
+    Candidate(
+        "gradient-boosting", 6, settings=RANDOMIZED_BOOSTING, style="randomized", rhythm_only=True
+    ),
 )
 
 
 def fit(task: TrainingTask) -> Fitted:
     if task.settings:
         raise DataError(f"--set {min(task.settings)}: auto has no settings; give it a --budget")
-    flatten, rhythm = flattening(task.data.inputs), rhythm_columns(task.data.inputs)
+    flatten, rhythm = _features(task.data.inputs)
     X = flatten(task.data.X)
+    suited, budget = _suited(task, X, len(rhythm) > 0)
     flat, used = _flat_task(task, X)
-    suited = [c for c in CANDIDATES if c.suits(*X.shape) and (len(rhythm) or not c.rhythm_only)]
-    shares = split_budget(task.budget or BUDGET, suited)
+    shares = split_budget(budget, suited)
     members, spent = [], 0
     for place, budget in shares.items():
         members.append(_fit_member(suited[place], flat, rhythm, budget))
@@ -99,6 +131,29 @@ def fit(task: TrainingTask) -> Fitted:
     return Fitted(Chain([flatten, blend]), held_out, history)
 
 
+def _features(inputs: Inputs) -> tuple[Step, Indices]:
+    """The step that makes the members' columns, and those of them that ignore a signal's level."""
+    signals = signal_bounds(inputs)
+    # An event's shape is among its features already, and is never left out.
+    if inputs.events or not len(signals):
+        return flattening(inputs), np.arange(0)
+    moments = len(flat_categories(inputs)) + np.arange(MOMENTS * len(signals))
+    return WithMoments(flattening(inputs), signals), np.append(rhythm_columns(inputs), moments)
+
+
+def _suited(task: TrainingTask, X: Floats, has_rhythm: bool) -> tuple[list[Candidate], int]:
+    """The candidates for these features, and the budget that they share."""
+    suited = [c for c in CANDIDATES if c.suits(*X.shape)]
+    if not task.data.inputs.overlap:
+        return suited, task.budget or BUDGET
+    quick = [c for c in OVER_TIME if c.suits(*X.shape) and (has_rhythm or not c.rhythm_only)]
+    entered = {c.method for c in quick}
+    # The others follow at a larger budget, if the examples are few enough for them to take whole.
+    slow = [c for c in suited if c.method not in entered and X.size <= FIT_LIMIT[1]]
+    slow = [c._replace(first=c.first + max(q.first + q.step * q.most for q in quick)) for c in slow]
+    return quick + slow, task.budget or sum(c.most for c in quick)
+
+
 def split_budget(budget: int, candidates: list[Candidate]) -> dict[int, int]:
     """How many of the `budget` settings each candidate may try, by its place in the list."""
     slots = sorted(
@@ -110,8 +165,22 @@ def split_budget(budget: int, candidates: list[Candidate]) -> dict[int, int]:
 
 
 def _flat_task(task: TrainingTask, X: Floats) -> tuple[TrainingTask, Indices]:
-    """The task as a plain table of bounded size, and the rows that it keeps."""
-    data, rng = task.data, np.random.default_rng(task.seed)
+    """The task as a plain table, and the rows that it keeps. The candidates over time take all."""
+    categories = flat_categories(task.data.inputs)
+    categories += (None,) * (X.shape[1] - len(categories))
+    inputs = Inputs(tuple(map(str, range(len(categories)))), categories)
+    table, folds, used = replace(task.data, inputs=inputs, X=X), task.folds, np.arange(len(X))
+    if not task.data.inputs.overlap:
+        used, folds = _sample(task)
+        table = table.take(used)
+    # The weights need every member's probabilities for the same rows.
+    flat = replace(task, data=table, folds=folds, progress=None, notes=[], score_every_row=True)
+    return flat, used
+
+
+def _sample(task: TrainingTask) -> tuple[Indices, Folds]:
+    """A bounded sample of a table's rows, and the folds as positions in it."""
+    data, X, rng = task.data, task.data.X, np.random.default_rng(task.seed)
 
     def thinned(rows: Indices, limit: tuple[int, int]) -> Indices:
         most = max(2_000, min(limit[0], limit[1] // X.shape[1]))
@@ -132,13 +201,7 @@ def _flat_task(task: TrainingTask, X: Floats) -> tuple[TrainingTask, Indices]:
     folds = [(thinned(a, FOLD_LIMIT), tested(b)) for a, b in folds_needed(task)]
     in_folds = np.concatenate([side for fold in folds for side in fold])
     used = np.union1d(thinned(np.arange(len(X)), FIT_LIMIT), in_folds)
-    categories = flat_categories(data.inputs)
-    inputs = Inputs(tuple(map(str, range(len(categories)))), categories)
-    table = replace(data, inputs=inputs, X=X).take(used)
-    folds = [(used.searchsorted(train), used.searchsorted(test)) for train, test in folds]
-    # The weights need every member's probabilities for the same rows.
-    flat = replace(task, data=table, folds=folds, progress=None, notes=[], score_every_row=True)
-    return flat, used
+    return used, [(used.searchsorted(train), used.searchsorted(test)) for train, test in folds]
 
 
 def _fit_member(candidate: Candidate, task: TrainingTask, rhythm: Indices, budget: int) -> Fitted:
@@ -151,14 +214,12 @@ def _fit_member(candidate: Candidate, task: TrainingTask, rhythm: Indices, budge
         data = replace(data, inputs=inputs, X=front[0](data.X))
     settings = dict(candidate.settings or {})
     task = replace(task, data=data, method=candidate.method, budget=budget, settings=settings)
-    predictor, raw, _ = methods.fit(task)
-    scored = np.flatnonzero(~np.isnan(raw).any(axis=1))
-    calibration = fit_calibration(raw[scored], data.y[scored])
-    held_out = calibration(raw)
-    name = candidate.method + " (regularized)" * bool(settings)
+    predictor, held_out, _ = calibrated(methods.fit(task), data.y)
+    scored = np.flatnonzero(~np.isnan(held_out).any(axis=1))
+    name = candidate.method + f" ({candidate.style})" * bool(settings)
     trial = {
         "settings": {"method": name + " on rhythm" * candidate.rhythm_only, "budget": budget},
         "loss": float(-safe_log(held_out[scored, data.y[scored]]).mean()),
         "seconds": time.perf_counter() - started,
     }
-    return Fitted(Chain([*front, predictor, calibration]), held_out, [trial])
+    return Fitted(Chain([*front, predictor]), held_out, [trial])

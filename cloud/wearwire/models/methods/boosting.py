@@ -40,6 +40,7 @@ PARAMETERS = {
     "l2_regularization": (0.0, "lambda_l2"),
     "max_features": (1.0, "feature_fraction_bynode"),
     "max_bins": (255, "max_bin"),
+    "colsample_bytree": (1.0, "feature_fraction"),
     "extra_trees": (False, "extra_trees"),
     "monotonic_cst": (None, "monotone_constraints"),
     "random_state": (None, "seed"),
