@@ -14,7 +14,7 @@ import time
 from collections import Counter
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
-from itertools import cycle
+from itertools import cycle, pairwise
 
 import numpy as np
 import psutil
@@ -23,6 +23,7 @@ from sqlalchemy import text
 
 import wearwire.api as ww
 from tests.alerts import changes_one_by_one
+from tests.states import states_one_by_one
 from tests.support import free_port, need, wait_for
 from tests.system.faults import (
     KILL_AFTER_COMMIT,
@@ -31,7 +32,7 @@ from tests.system.faults import (
     refusing_webhook,
     spawn,
 )
-from tests.worker.rig import Rig, exported, vitals
+from tests.worker.rig import Rig, assert_sums_match, exported, vitals
 from wearwire.inference.alerts import AlertPolicy, untuned_policy
 from wearwire.models import model_file
 from wearwire.mqtt.broker import find_mosquitto, local_broker
@@ -67,7 +68,8 @@ class Deployment:
         hook, self.posted, self.accepted = stack.enter_context(refusing_webhook(REFUSED))
         link = ["--broker", f"mqtt://127.0.0.1:{self.relay.port}"]
         worker = ["worker", *link, "--db", url, "--no-forget", "--method", "logistic"]
-        worker += ["--retrain-every", 1, "--webhook", hook]
+        worker += ["--retrain-every", 1, "--webhook", hook, "--silence", "1h"]
+        worker += ["--limit", "spo2 < 95.5 for 6s"]
         worker += ["--model", model] if model else ["--alert-threshold", 0.5]
         self.commands = {
             "worker": worker,
@@ -185,8 +187,12 @@ def _copy_sqlite(source, target):
         old.backup(new)
 
 
-def write_ward(path, rows, seed=SEED):
+def write_ward(path, rows, seed=SEED, faults=()):
     sent = vitals(rows, seed, ill=np.arange(rows) // (40 * BEDS) % 3 == 1)
+    for bed, fault in enumerate(faults, 1):
+        own = np.arange(bed, rows, BEDS)
+        own = own[np.arange(len(own)) // 70 % 3 == 1]
+        sent["pulse"][own], sent["spo2"][own] = fault
     beds = np.array([f"bed-{n % BEDS}" for n in range(rows)], dtype=object)
     schema = Schema((Column("bed", Kind.TEXT), *sent.schema.columns))
     write_table(path, [Batch(schema, (beds, *sent.arrays))])
@@ -200,11 +206,15 @@ def test_nothing_is_lost_doubled_or_learned_twice(engine, database, tmp_path, re
     url = postgres.new_database() if postgres else f"sqlite:///{tmp_path / 'store.db'}"
     chance = random.Random(f"{SEED} {engine} {database}")
     rows = KILLS * RATE
-    sent, beds = write_ward(data := tmp_path / "ward.csv", rows)
     model = tmp_path / "model" if engine == "mosquitto" else None
+    # Blank and frozen sensors. Only a given model has a range that is known beforehand.
+    faults = [(np.nan, np.nan), (72, 97), *[(0, 97)] * bool(model)]
+    sent, beds = write_ward(data := tmp_path / "ward.csv", rows, faults=faults)
+    ranges = [(-1e9, 1e9)] * 2
     if model:
         write_ward(past := tmp_path / "past.csv", 4000, SEED + 1)
         trained = ww.train(past, "logistic", subject="bed", time="t", budget=1).fitted
+        ranges = [ends for _, *ends in trained.inputs.extremes]
         # These episodes are too plain to need smoothing or an onset, whose state must survive too.
         model_file.save(replace(trained, alerts=AlertPolicy(0.5, 15, 20, 40)), model)
 
@@ -253,7 +263,9 @@ def test_nothing_is_lost_doubled_or_learned_twice(engine, database, tmp_path, re
         heir.upkeep()
         heir.deliver()
         found = heir.status()
-        assert [found[key] for key in ("readings", "predictions", "learned")] == [rows] * 3
+        left_out = assert_states_follow_the_readings(heir, sent, beds, ranges)
+        assert [found[key] for key in ("readings", "predictions")] == [rows] * 2
+        assert found["learned"] == rows - len(left_out)
         assert (found["quarantined"], found["gaps"]) == (0, [])
         stored = exported(heir.store, "readings")
         stored = stored.take(np.argsort(stored["t"]))
@@ -262,7 +274,8 @@ def test_nothing_is_lost_doubled_or_learned_twice(engine, database, tmp_path, re
             stored.texts(name).tolist() == sent.texts(name).tolist() for name in sent.schema.names
         )
         assert_one_alert_for_each_episode(heir, tuned=bool(model))
-        heir.assert_sums_match_the_store()
+        heir.upkeep()
+        assert_sums_match(heir.store, but_for=left_out)
 
 
 def test_a_store_that_is_restored_alone_names_exactly_the_frames_that_it_lacks(tmp_path):
@@ -331,4 +344,36 @@ def assert_one_alert_for_each_episode(rig, tuned):
     on_risk = alerts["kind"] == "risk"
     raised = [made["time"][row] for row, begins in changes if begins]
     assert sorted(alerts["time"][on_risk]) == sorted(raised) != []
-    assert np.count_nonzero(~np.isnan(alerts["ended_at"][on_risk])) == len(changes) - len(raised)
+    assert len(changes_stored(rig, "risk")) == len(changes)
+
+
+def changes_stored(rig, kind):
+    """The time of each reading that raised or ended such an alert, and which it did."""
+    query = """SELECT p.time, {0} FROM alerts a JOIN predictions p
+        ON (p.frame_id, p."row") = ({1}) WHERE kind = '{2}'"""
+    places = {1: 'a.frame_id, a."row"', 0: "a.end_frame_id, a.end_row"}
+    return sorted(tuple(r) for at in places.items() for r in rig.sql(query.format(*at, kind)))
+
+
+def assert_states_follow_the_readings(rig, sent, beds, ranges):
+    """Worked out again from what was sent. Returns the times that are not to be learned from."""
+    changes, left_out, silent = {"no signal": [], "out of range": []}, [], []
+    for bed in set(beds):
+        own = sent.take(beds == bed)
+        times = own["t"].tolist()
+        cells = np.column_stack([own["pulse"], own["spo2"]]).tolist()
+        states, stale = zip(*states_one_by_one(cells, times, ranges), strict=True)
+        left_out += own["t"][list(stale)].tolist()
+        silent += own["t"][np.array(states) == "no signal"].tolist()
+        for time_, (before, state) in zip(times, pairwise(("ok", *states)), strict=True):
+            for kind, found in changes.items():
+                found += [(time_, state == kind)] * ((before == kind) != (state == kind))
+    assert changes["no signal"]
+    for kind, found in changes.items():
+        assert changes_stored(rig, kind) == sorted(found)
+    made = rig.table("predictions")
+    assert np.isnan(made["risk"][np.isin(made["time"], silent)]).all()
+    low = np.where(np.isnan(sent["spo2"]), np.nan, sent["spo2"] < 95.5)
+    breaches = changes_one_by_one(AlertPolicy(0.5, onset=6, hold=10), sent["t"], low, beds)
+    assert changes_stored(rig, "limit") == [(sent["t"][row], up) for row, up in breaches] != []
+    return left_out

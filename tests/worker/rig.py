@@ -160,8 +160,8 @@ def exported(store, what, stream=None):
         return Batch.concat(list(export.EXPORTS[what](db, stream)))
 
 
-def assert_sums_match(store, label="state"):
-    """The checkpoint equals one pass over the exported readings, device by device."""
+def assert_sums_match(store, label="state", but_for=()):
+    """The checkpoint equals one pass over the exported readings, but for those at some times."""
     with store.read() as db:
         (row,) = model_groups.of_stream(db, None)
         feature_map = FeatureMap.loads(model_groups.feature_map(db, row.id))
@@ -175,7 +175,8 @@ def assert_sums_match(store, label="state"):
     for device in set(readings["device"]):
         own = readings.take(readings["device"] == device)
         X, rows, _ = feature_map.inputs.examples(own)
-        fresh.learn(X, np.array([row.code(name) for name in own.texts(label)[rows]], dtype=int))
+        y = np.array([row.code(name) for name in own.texts(label)[rows]], dtype=int)
+        fresh.learn(X, np.where(np.isin(own["t"][rows], but_for), -1, y) if but_for else y)
     expected = fresh.unshared()
     assert {name: n for name, n in stored.counts.items() if n} == expected.counts
     for name, triangle in expected.triangles.items():

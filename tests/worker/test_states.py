@@ -251,7 +251,7 @@ def test_a_device_that_sends_zeros_with_true_labels_puts_nobody_else_under_alert
     made = rig.table("predictions").take(slice(-2100, None))
     well = (made["subject"] != "bed-0") & (made["label"] == "well")
     assert (made["risk"][well] >= rig.status()["cohorts"][0]["alert_threshold"]).mean() < 0.05
-    assert state_of(rig, "bed-0") == ("out of range" if given else "no signal", None)
+    assert state_of(rig, "bed-0")[0] == "out of range"
     rig.crash()
     rig.upkeep()
     assert sum(rig.sums()[0].values()) == rig.status()["learned"] < 6100
@@ -290,6 +290,14 @@ def test_a_device_that_says_it_has_finished_is_not_missed(start, model_path):
     rig.send([vitals(5, ill=False)], first=1)
     rig.upkeep(after=100, listening_since=0)
     assert state_of(rig, "bed-1")[0] == "offline"
+
+
+def test_a_subject_whose_device_is_given_to_another_is_not_missed(start, model_path):
+    rig = start(model=model_path)
+    rig.send_json({"pulse": 60})
+    rig.bind("watch", "ann")
+    rig.upkeep(after=100, listening_since=0)
+    assert (state_of(rig)[0], alerts_of(rig)) == ("finished", [])
 
 
 def test_status_says_when_no_worker_is_running(start):

@@ -12,6 +12,7 @@ from wearwire.api.results import Library, Result
 from wearwire.features.extractor import Extractor
 from wearwire.features.inputs import Floats, Indices, Inputs
 from wearwire.inference.model import Model
+from wearwire.inference.signal_quality import STATES, judge_table
 from wearwire.tables import DataOptions, Table, open_table
 from wearwire.tables.as_trained import AsTrained
 from wearwire.tables.frames import DataFrame, library_of, to_frame
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 KEYS = (Role.SUBJECT, Role.RUN, Role.TIME)
 REASONS = Column("reasons", Kind.TEXT)
+SIGNAL = Column("signal", Kind.CATEGORY, categories=tuple(state.value for state in STATES))
 
 
 @dataclass(repr=False, eq=False)
@@ -76,12 +78,13 @@ def score(
     table = open_for(model, source, options)
     if isinstance(table, RecordingTable):
         answers = answer_examples(model, table.subject_batches(), reasons)
-        return Predictions(answers, model.threshold, None, table.notes)
+        return Predictions(answers, model.threshold, None, [*table.notes, *_doubts(answers)])
     batch, positions = table.read_with_positions()
     notes = [*table.notes, *model.inputs.check_values(batch)]
     library = library_of(source)
     index = source.index if library == "pandas" else None  # type: ignore[union-attr]
     answers = answer(model, batch, positions, reasons)
+    notes += _doubts(answers)
     return Predictions(answers, model.threshold, index, notes, library or "pandas")
 
 
@@ -150,6 +153,8 @@ def answer(model: Model, batch: Batch, positions: Indices, reasons: bool = False
     if model.inputs.window and np.isnan(proba).all():
         raise ModelMismatch(f"no unbroken stretch has the model's {model.inputs.window:,} rows")
     own = _decisions(model, proba)
+    if (signal := _signal(model, batch)).any():
+        own[SIGNAL] = signal
     if reasons:
         own[REASONS] = np.full(len(batch), None)
         for X, rows, _ in Extractor(model.inputs).chunks(batch):
@@ -168,15 +173,34 @@ def answer_examples(model: Model, subjects: Iterable[Batch], reasons: bool = Fal
         model.inputs.check_values(batch)
         label = batch.schema.named(Role.LABEL) or model.read_as.get("label")
         shown = [c for c in batch.schema.columns if c.role in KEYS or c.name == label]
-        for X, rows, _ in Extractor(model.inputs).chunks(batch):
-            own = _decisions(model, proba := model.predict_proba(X))
+        signal = _signal(model, batch)
+        for X, rows, ready in Extractor(model.inputs).chunks(batch):
+            own = _decisions(model, proba := model.predict_proba(X)) | {SIGNAL: signal[ready]}
             if reasons:
                 own[REASONS] = _reasons(model, X, proba)
             answers.append(_beside({}, batch.take(rows), shown, own))
     if not answers:
         needed = "an event" if model.inputs.events else f"the model's {model.inputs.window:,} rows"
         raise ModelMismatch(f"no unbroken stretch has {needed}")
-    return Batch.concat(answers)
+    whole = Batch.concat(answers)
+    kept = [c for c in whole.schema.columns if c != SIGNAL or whole[c.name].any()]
+    return Batch(Schema(tuple(kept)), tuple(whole[column.name] for column in kept))
+
+
+def _signal(model: Model, batch: Batch) -> Indices:
+    """Each row's state, as a worker would find it."""
+    cases = not model.inputs.tail_rows and (model.alerts is None or model.alerts.cases)
+    return judge_table(model.inputs, batch, cases).astype("i4")
+
+
+def _doubts(answers: Batch) -> list[str]:
+    if SIGNAL not in answers.schema.columns:
+        return []
+    count = int(np.count_nonzero(answers[SIGNAL.name]))
+    return [
+        f"{count:,} row{'s' * (count != 1)} had no signal or a value far outside training's, "
+        "so a low risk there is no reassurance; the column `signal` says which"
+    ]
 
 
 def _check_cutting(inputs: Inputs, options: DataOptions) -> None:

@@ -18,7 +18,7 @@ _RELABEL = update(predictions).where(
 )
 
 
-class Predictions(NamedTuple):
+class PredictionColumns(NamedTuple):
     """Whole columns. None is a column of nulls, and NaN is a null."""
 
     frame_id: NDArray[Any]
@@ -33,7 +33,7 @@ class Predictions(NamedTuple):
     probabilities: NDArray[np.void] | None
 
 
-def add(db: Connection, columns: Predictions) -> None:
+def add(db: Connection, columns: PredictionColumns) -> None:
     """These rows are most of the store's work, so each database gets its fastest bulk insert."""
     arrays = {name: array for name, array in columns._asdict().items() if array is not None}
     names = ", ".join(f'"{name}"' for name in arrays)

@@ -40,9 +40,12 @@ class Subject:
 
 
 class Quiet(NamedTuple):
+    """`rebound` if an operator has since given its device to another subject."""
+
     subject: Subject
     stream: str
     device: str
+    rebound: bool
 
 
 _FIELDS = tuple(subjects.c.keys())
@@ -96,7 +99,9 @@ def quiet(
         devices.c.partition.in_(partitions),
     )
     query = query if stream is None else query.where(devices.c.stream == stream)
-    return [Quiet(_subject(row), row.stream, row.device) for row in db.execute(query)]
+    bound = func.coalesce(devices.c.subject, devices.c.name)
+    found = db.execute(query.add_columns(~devices.c.many_subjects & (bound != subjects.c.name)))
+    return [Quiet(_subject(row), row.stream, row.device, row[-1]) for row in found]
 
 
 def of_device(db: Connection, stream: str, device: str) -> list[Subject]:

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from wearwire.features.cutting import SLACK, Span, spread
 from wearwire.features.habits import habits_of
-from wearwire.features.inputs import MAX_CATEGORIES, Inputs
+from wearwire.features.inputs import MAX_CATEGORIES, Floats, Inputs
 from wearwire.features.readings import longest_step, steps_of
 from wearwire.features.rows import RowWindows
 from wearwire.store import frames
@@ -22,12 +22,13 @@ from wearwire.wire.limits import MAX_COLUMNS
 from wearwire.wire.names import find_name
 from wearwire.wire.schema import Role, Schema
 from wearwire.wire.spelling import beyond_range
-from wearwire.worker.stored_readings import read
+from wearwire.worker.stored_readings import Texts, read
 
 # A feature that fewer of a stream's readings hold than this share is no input.
 RARE = 0.01
 # Whether labels are sparse is judged on this many readings, once they hold so many runs of labels.
 SPARSE_SAMPLE, FEWEST_RUNS = 2048, 4
+FEWEST_SUBJECTS = 4
 
 
 def first_inputs(batch: Batch, window: Span | None, stride: Span | None) -> Inputs:
@@ -62,9 +63,14 @@ def stored_inputs(
     batches = [frames.unpack(db, schemas, list(chunk)) for _, chunk in chunks]
     schema = max(batches, key=len).schema
     inputs = replace(_merged(batches, like, given), missing=like.missing, horizon=like.horizon)
+    readings, origins = read(db, schemas, inputs, stored)
+    # One faulty device must not teach a later model that a pulse of 0 is within range.
+    extremes = (
+        like.extremes if given else _shared_extremes(inputs, readings.cells, origins.subjects)
+    )
+    inputs = replace(inputs, extremes=extremes or inputs.extremes)
     if not like.tail_rows and (given or not any(map(schema.named, (Role.SUBJECT, Role.TIME)))):
         return inputs
-    readings, origins = read(db, schemas, inputs, stored)
     readings = readings._replace(who=readings.who ^ origins.spools)
     sample = readings.take(np.argsort(readings.who, kind="stable")[spread(len(readings.who))])
     if isinstance(like.cutter, RowWindows):
@@ -90,6 +96,24 @@ def labels_are_sparse(db: Connection, schemas: Schemas, group_id: int, inputs: I
     steps = np.diff(labelled.offsets)[np.diff(labelled.spools) == 0]
     runs = np.count_nonzero(steps > 1)
     return bool(runs >= FEWEST_RUNS and steps.mean() >= 2 and len(steps) < runs * inputs.stride)
+
+
+def _shared_extremes(
+    inputs: Inputs, cells: Floats, subjects: Texts
+) -> tuple[tuple[str, float, float], ...]:
+    """The lowest and highest values that two subjects have reached. None among few subjects."""
+    names, whose = np.unique(subjects.astype(str), return_inverse=True)
+    if len(names) < FEWEST_SUBJECTS:
+        return ()
+    order = np.argsort(whose, kind="stable")
+    starts = whose[order].searchsorted(np.arange(len(names)))
+    lows = np.sort(np.fmin.reduceat(cells[order], starts), axis=0)[1]
+    highs = -np.sort(-np.fmax.reduceat(cells[order], starts), axis=0)[1]
+    shared = dict(zip(inputs.names, zip(lows.tolist(), highs.tolist(), strict=True), strict=True))
+    return tuple(
+        (name, *shared[name]) if shared[name][0] < shared[name][1] else (name, low, high)
+        for name, low, high in inputs.extremes
+    )
 
 
 def _subjects_over_time(schema: Schema) -> bool:

@@ -10,7 +10,7 @@ from wearwire.features.inputs import Floats, Indices
 from wearwire.inference.model import risk_of
 from wearwire.store import predictions
 from wearwire.store.model_groups import Changes
-from wearwire.store.predictions import Predictions
+from wearwire.store.predictions import PredictionColumns
 from wearwire.worker.checking import Checked
 from wearwire.worker.examples import Texts
 from wearwire.worker.recording import NewExamples, Recorded
@@ -49,7 +49,7 @@ def score(db: Connection, recorded: Recorded, checked: Checked | None) -> Scored
     def risks(proba: Floats) -> Floats:
         return risk_of(proba, group.row.positive) if proba.size else np.full(len(y), np.nan)
 
-    made = Predictions(
+    made = PredictionColumns(
         frame_id=examples.frame_ids,
         row=examples.rows,
         subject_id=examples.subject_ids,

@@ -27,6 +27,7 @@ NO_WINDOW = "no window forms: its clock keeps jumping, or its readings have too 
 NO_EVENT = "no event is marked in its readings"
 NO_INPUT = "its readings hold none of the model's inputs"
 SILENT = "nothing has come from it"
+REBOUND = "its device is now bound to another subject"
 MOVED = "its readings now go to another model group"
 # A subject is unscored once this many windows have failed to form, and for no fewer seconds.
 MISSED_WINDOWS, MISSED_SECONDS = 3, 10
@@ -85,11 +86,11 @@ class Watch:
     def silence(self, quiet: Iterable[Quiet], since: float) -> None:
         """Subjects whose readings have held no input since then."""
         changed = []
-        for subject, stream, device in quiet:
+        for subject, stream, device, rebound in quiet:
             arriving = since <= (subject.seen_at or 0) <= self._now
             state, reason = (State.NO_SIGNAL, NO_INPUT) if arriving else (State.OFFLINE, SILENT)
-            if subjects.has_moved(self._db, stream, subject):
-                self._finish(subject, MOVED)
+            if rebound or subjects.has_moved(self._db, stream, subject):
+                self._finish(subject, REBOUND if rebound else MOVED)
             else:
                 self._change(subject, state, reason)
                 key = f"{state}/{subject.id}/{self._now:.6f}/{subject.readings}"

@@ -14,7 +14,10 @@ FEWEST_CHANGES = 0.002
 
 
 def habits_of(names: Sequence[str], readings: Readings) -> tuple[Habit, ...]:
-    """Each changing input's name, the share of rows that hold it, and its most rows unchanged."""
+    """Each changing input's name, the share of rows that hold it, and its rows unchanged.
+
+    That last is the median subject's longest, so that one frozen sensor does not set it.
+    """
     if len(readings.who) < FEWEST_ROWS:
         return ()
     subjects = np.cumsum(np.diff(readings.who, prepend=readings.who[0]) != 0)
@@ -24,6 +27,8 @@ def habits_of(names: Sequence[str], readings: Readings) -> tuple[Habit, ...]:
         follows = np.diff(subjects[rows]) == 0
         changes = rows[1:][follows & (np.diff(cells[rows]) != 0)]
         if len(changes) > FEWEST_CHANGES * len(rows):
-            still = np.diff(changes)[np.diff(subjects[changes]) == 0].max(initial=0)
+            whose, longest = subjects[changes], np.zeros(subjects[-1] + 1)
+            np.maximum.at(longest, whose[1:], np.diff(changes) * (np.diff(whose) == 0))
+            still = np.median(longest[np.unique(whose)])
             habits.append((name, round(len(rows) / len(cells), 4), float(still)))
     return tuple(habits)

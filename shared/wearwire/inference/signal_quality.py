@@ -13,7 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wearwire.features.inputs import Floats, Indices, Inputs
+from wearwire.features.readings import who_of
 from wearwire.inference.states import State
+from wearwire.wire.batch import Batch
 
 Mask = NDArray[np.bool_]
 
@@ -35,6 +37,8 @@ STATES = (State.OK, State.NO_SIGNAL, State.OUT_OF_RANGE)
 # A subject's memory: its readings, their seconds so far and the last one's time, and then six
 # numbers for each input.
 _CLOCK, _FIELDS = 3, 6
+# Judged at once, so that the arrays stay in the processor's cache.
+_CELLS = 1 << 15
 
 
 class Quality(NamedTuple):
@@ -155,6 +159,25 @@ def judge(
     found = codes, ~present.any(axis=1), overdue, stale, far.any(axis=1), lost, outside
     back = np.argsort(order)
     return Quality(*[array[back] for array in found])
+
+
+def judge_table(inputs: Inputs, batch: Batch, cases: bool) -> NDArray[np.int8]:
+    """The `codes` of a whole table's rows. With `cases` they are unrelated."""
+    usual, codes = (training_range(inputs), training_habits(inputs)), np.empty(len(batch), np.int8)
+    names, subjects = np.unique(who_of(batch), return_inverse=True)
+    memory, size = (
+        new_memory(inputs, 0 if cases else len(names)),
+        max(1, _CELLS // len(inputs.names)),
+    )
+    for start in range(0, len(batch), size):
+        part = batch.take(rows := slice(start, start + size))
+        if cases:
+            codes[rows] = judge_cases(inputs.cells(part), usual[0]).codes
+        else:
+            codes[rows] = judge(
+                inputs.cells(part), part.seconds(), subjects[rows], memory, *usual
+            ).codes
+    return codes
 
 
 def training_range(inputs: Inputs) -> Floats:

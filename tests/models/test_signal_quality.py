@@ -1,0 +1,67 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import wearwire.api as ww
+from tests.states import states_one_by_one
+from wearwire.features.inputs import Inputs
+from wearwire.inference.signal_quality import judge, new_memory, training_habits, training_range
+
+RANGES = [(40, 160), (80, 100), (0, 9)]
+INPUTS = Inputs(
+    ("pulse", "spo2", "lab"),
+    (None,) * 3,
+    extremes=tuple((n, *ends) for n, ends in zip(("pulse", "spo2", "lab"), RANGES, strict=True)),
+)
+
+
+def faulty(rng, rows):
+    cells = rng.normal([80, 95, 4], [9, 1, 1], (rows, 3)).round()
+    cells[rng.random((rows, 3)) < [0.02, 0.02, 0.9]] = np.nan
+    for start in rng.integers(rows, size=8):
+        part, column = slice(start, start + rng.integers(1, 120)), rng.integers(3)
+        fault = rng.integers(4)
+        if fault < 2:
+            cells[part] = np.nan if fault else cells[start]
+        else:
+            cells[part, column] = np.nan if fault == 2 else rng.choice([-50, 25, 170, 400])
+    return cells
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_any_chunks_of_interleaved_subjects_give_the_manuals_verdicts(seed):
+    rng = np.random.default_rng(seed)
+    subjects = rng.integers(3, size=2400)
+    cells, seconds, expected = np.empty((2400, 3)), np.empty(2400), np.empty((2400, 2), object)
+    for subject, step in enumerate([0.25, 1, 3600]):
+        own = subjects == subject
+        cells[own] = faulty(rng, own.sum())
+        seconds[own] = step * rng.choice([1, 2, -1], own.sum(), p=[0.9, 0.08, 0.02]).cumsum()
+        expected[own] = states_one_by_one(cells[own], seconds[own], RANGES)
+    memory, usual = new_memory(INPUTS, 3), (training_range(INPUTS), training_habits(INPUTS))
+    parts = np.split(np.arange(2400), np.unique(rng.integers(1, 2400, 10**seed % 999)))
+    found = [judge(cells[p], seconds[p], subjects[p], memory, *usual) for p in parts]
+    assert np.concatenate([own.states for own in found]).tolist() == expected[:, 0].tolist()
+    assert np.concatenate([own.stale for own in found]).tolist() == expected[:, 1].tolist()
+    assert set(expected[:, 0]) == {"ok", "no signal", "out of range"}
+
+
+@pytest.fixture(scope="module")
+def stays():
+    """A model, and one stay: three vitals, an hour that always ticks, an age and a rare lab."""
+    rng, hours = np.random.default_rng(0), np.tile(np.arange(40), 30)
+    table = pd.DataFrame(rng.normal(80, 5, (1200, 4)), columns=["a", "b", "c", "lab"])
+    table.loc[rng.random(1200) > 0.05, "lab"] = None
+    table = table.assign(patient=np.arange(1200) // 40, t=hours, hour=hours, ill=table["a"] > 85)
+    table["age"] = 40 + table["patient"]
+    options = {"subject": "patient", "time": "t", "time_unit": "h", "label": "ill"}
+    return ww.train(table, "logistic", budget=1, **options), table[:40]
+
+
+def test_predict_says_which_rows_are_not_to_be_believed(stays):
+    model, stay = stays
+    assert "signal" not in model.predict(stay)
+    assert model.predict(stay.assign(b=5))["signal"].tolist() == ["ok"] + ["out of range"] * 39
+    scored = model.score(stay.assign(a=np.nan, b=np.nan, c=np.nan))
+    assert scored.to_frame()["signal"].tolist() == ["ok"] * 10 + ["no signal"] * 30
+    assert any("30 rows" in note for note in scored.notes)
