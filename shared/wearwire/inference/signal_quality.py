@@ -140,12 +140,12 @@ def judge(
     clock = row[runs.lasts], elapsed[runs.lasts], time[runs.lasts]
     memory[subjects[runs.lasts]] = np.column_stack([*clock, after.reshape(len(after), -1)])
 
-    shares, stills = habits
+    shares, stills, counters = habits
     seen, age, still = samples > 0, row - sampled, row - moved
     gap = np.where(seen, sampled / np.maximum(samples, 1), 1 / np.where(shares > 0, shares, 1))
-    # An input that never changes, such as age, is no sign of life. One that this subject has never
-    # sent counts half, since a device need not have every sensor.
-    weight = np.where(changes > 0, 1 / gap, np.where(seen, shares, shares / 2))
+    # Neither a counter nor an input that never changes, such as age, is a sign of life. One that
+    # this subject has never sent counts half, since a device need not have every sensor.
+    weight = np.where(changes > 0, (1 - counters) / gap, np.where(seen, shares, shares / 2))
     absent = age > ABSENT_GAPS * gap
     usual_still = np.where(changes > 0, moved / (changes + 1), gap)
     frozen = still > np.maximum(FROZEN_GAPS * usual_still, 2 * stills)
@@ -187,9 +187,9 @@ def training_range(inputs: Inputs) -> Floats:
 
 
 def training_habits(inputs: Inputs) -> Floats:
-    """`Inputs.habits` as two rows, with 0 for an input that has none."""
-    habits = {name: own for name, *own in inputs.habits}
-    return np.array([habits.get(name, (0, 0)) for name in inputs.names], dtype=float).T
+    """Three rows: the two numbers of `Inputs.habits`, or 0 without, and 1 for each counter."""
+    habits = {name: (share, still, not share) for name, share, still in inputs.habits}
+    return np.array([habits.get(name, (0, 0, 0)) for name in inputs.names], dtype=float).T
 
 
 class _Runs:
