@@ -43,7 +43,8 @@ def examine_test(source: Source, training: Examined) -> Examined:
     """Read as the training data was, unless it is loaded already with options of its own."""
     known, options = training.examples, training.data.options
     if isinstance(source, Data):
-        source, options = source.source, source.options
+        options = source.options
+        source = source.source
     positive = None if known.positive is None else known.classes[known.positive]
     label = options.label or known.read_as["label"]
     options = replace(options, label=label, positive=options.positive or positive, no_label=False)

@@ -109,7 +109,7 @@ class ENSVM(MarginClassifier):
         rows, codes = checked._training_rows(X, y)
 
         @lru_cache(len(folds))
-        def laid_out(fold: int, **early: Any) -> tuple[Self, Floats]:
+        def laid_out(fold: int, **early: Any) -> tuple["ENSVM", Floats]:
             model, (train, test) = copy(checked).set_params(**early), folds[fold]
             model._lay_out(rows[train], codes[train])
             return model, model.imputer_.fill_(model.scale_(rows[test]))
@@ -123,7 +123,7 @@ class ENSVM(MarginClassifier):
                 # A copy, since a cluster's threads may score settings at the same time.
                 model = copy(shared)
                 model._parts = [replace(part, scores={}) for part in shared._parts]
-                vars(model).update(self.get_params() | setting)
+                model.set_params(**setting)
                 model._fit_experts()
                 proba[test] = model.link_(model.fused_(tested))
             return proba

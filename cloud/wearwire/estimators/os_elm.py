@@ -156,7 +156,7 @@ class OSELMClassifier(Classifier):
         folds = make_folds("independent", rows, labels, None, 0) if folds is None else folds
         learned: dict[str, list[tuple[Self, list[tuple[slice, Floats]] | None]]] = {}
 
-        def learn(setting: dict[str, Any], train: Codes, test: Codes) -> Any:
+        def learn(setting: dict[str, Any], train: NDArray[Any], test: NDArray[Any]) -> Any:
             model = (
                 clone(self).set_params(**setting).partial_fit(rows[train], labels[train], classes)
             )

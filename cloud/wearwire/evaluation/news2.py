@@ -6,7 +6,7 @@ of acute-illness severity in the NHS", London, 2017. Oxygen saturation is scored
 
 import re
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -162,7 +162,8 @@ def names_vitals(schema: Schema) -> bool:
 
 def _vital_points(vital: Vital, numbers: Floats) -> Floats | None:
     positive = numbers[numbers > 0]
-    for convert in (np.asarray, *vital.conversions) if len(positive) else ():
+    conversions: list[Callable[[Any], Any]] = [np.asarray, *vital.conversions]
+    for convert in conversions if len(positive) else ():
         if vital.usual[0] <= convert(np.median(positive)) <= vital.usual[1]:
             values = np.round(convert(numbers), vital.decimals)
             possible = (values >= vital.possible[0]) & (values <= vital.possible[1])

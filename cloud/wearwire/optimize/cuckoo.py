@@ -6,14 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wearwire.optimize.optimizer import (
-    Floats,
-    Moves,
-    Optimizer,
-    Proposal,
-    first_generation,
-    replace_worse,
-)
+from wearwire.optimize.optimizer import Moves, Optimizer, Proposal, first_generation, replace_worse
+from wearwire.optimize.surrogate import Floats
 
 _GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
 _TAIL = 1.5

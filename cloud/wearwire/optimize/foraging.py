@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wearwire.optimize.optimizer import Floats, Moves, Optimizer, Proposal, first_generation
+from wearwire.optimize.optimizer import Moves, Optimizer, Proposal, first_generation
+from wearwire.optimize.surrogate import Floats
 
 # Passino's depth and widths of the attractant and the repellent.
 _DEPTH, _ATTRACTION_WIDTH, _REPULSION_WIDTH = 0.1, 0.2, 10.0
