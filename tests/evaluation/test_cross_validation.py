@@ -70,7 +70,7 @@ def test_folds_in_other_processes_give_the_same_answers():
 def test_a_sample_keeps_the_whole_tables_rule():
     data, split = outer_split(Dataset.of(tremors()), 4, 0, sample=200)
     assert (len(data), split.kind) == (200, "subject")
-    assert "200 of the 1,920" in data.notes[0]
+    assert "200 of the 1,920" in data.notes[-1]
     assert all(not set(data.subjects[a]) & set(data.subjects[b]) for a, b in split.folds)
 
 
