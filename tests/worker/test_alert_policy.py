@@ -109,7 +109,7 @@ def test_a_backlog_with_no_times_still_outlasts_the_onset(start, model_path, tmp
     policy = replace(model.alerts, threshold=0.5, onset=8, hold=8)
     model_file.save(replace(model, alerts=policy), tmp_path / "model")
     rig = start(model=tmp_path / "model")
-    rig.send_json([{"pulse": 130 + n, "spo2": 97} for n in range(7)])
+    rig.send_json([{"pulse": 105 + n, "spo2": 96 + n % 2} for n in range(7)])
     assert rig.status()["alerts"] == 0
-    rig.send_json([{"pulse": 130 + n, "spo2": 97} for n in range(7)])
+    rig.send_json([{"pulse": 105 + n, "spo2": 96 + n % 2} for n in range(7)])
     assert rig.table("alerts")["kind"].tolist() == ["risk"]
