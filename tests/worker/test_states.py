@@ -233,9 +233,9 @@ def test_a_third_class_that_becomes_common_is_learned_from_its_first_label(start
     assert (rig.sums()[0]["2"], rig.status()["learned"]) == (8, 108)
 
 
-@pytest.mark.parametrize("given", [True, False])
-def test_a_device_that_sends_zeros_with_true_labels_puts_nobody_else_under_alert(
-    start, model_path, given
+@pytest.mark.parametrize(("given", "zeros"), [(True, True), (False, True), (True, False)])
+def test_a_device_that_sends_zeros_or_noise_with_true_labels_puts_nobody_else_under_alert(
+    start, model_path, given, zeros
 ):
     rig = start(model=model_path if given else None, sensitivity=0.9)
     for seq in range(10):
@@ -245,16 +245,18 @@ def test_a_device_that_sends_zeros_with_true_labels_puts_nobody_else_under_alert
                 100, 7 * seq + bed, rows[0], ill=(rows // 50 + bed) % (8 if bed else 2) == 0
             )
             if not bed:
-                sent = Batch(SCHEMA, (rows, np.zeros(100), np.zeros(100), sent["state"]))
+                cells = np.zeros((2, 100)) if zeros else vitals(100, seq, ill=False).arrays[1:3]
+                sent = Batch(SCHEMA, (rows, *cells, sent["state"]))
             rig.send([sent], first=seq, device=f"bed-{bed}")
         rig.upkeep()
     made = rig.table("predictions").take(slice(-2100, None))
     well = (made["subject"] != "bed-0") & (made["label"] == "well")
     assert (made["risk"][well] >= rig.status()["cohorts"][0]["alert_threshold"]).mean() < 0.05
-    assert state_of(rig, "bed-0")[0] == "out of range"
+    assert (state_of(rig, "bed-0")[0] == "out of range") == zeros
     rig.crash()
     rig.upkeep()
-    assert sum(rig.sums()[0].values()) == rig.status()["learned"] < 6100
+    assert sum(rig.sums()[0].values()) == rig.status()["learned"]
+    assert (rig.status()["learned"] < 6100) == zeros
 
 
 def test_a_device_that_floods_the_stream_does_not_outweigh_the_others(start):

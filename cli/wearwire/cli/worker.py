@@ -48,7 +48,7 @@ def _web_address(_context: click.Context, _option: click.Parameter, url: str | N
     raise click.BadParameter("give an http:// or https:// address")
 
 
-class _Rule(click.ParamType):
+class _Rule(click.ParamType[str]):
     name = "rule"
     envvar_list_splitter = ";"
 

@@ -6,9 +6,7 @@ the labels that it has learned, so that another can learn them again if it dies.
 
 import logging
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import chain
+from dataclasses import replace
 from math import inf
 
 import numpy as np
@@ -33,15 +31,13 @@ from wearwire.wire.limits import MAX_CLASSES
 from wearwire.wire.schema import Role
 from wearwire.worker import stream_classes
 from wearwire.worker.examples import (
-    StoredExamples,
     Texts,
-    load_all_examples,
     load_examples,
-    rows_for,
 )
 from wearwire.worker.fits import Fit, Fits
-from wearwire.worker.group_inputs import group_inputs, labels_are_sparse, stored_inputs
+from wearwire.worker.group_inputs import group_inputs, labels_are_sparse
 from wearwire.worker.settings import Settings
+from wearwire.worker.stored_history import StoredHistory, codes_of
 from wearwire.worker.stored_readings import Bookmarks
 
 log = logging.getLogger(__name__)
@@ -96,9 +92,7 @@ class ModelGroup:
 
     def codes(self, labels: Texts) -> Codes:
         """Each label's class, or -1."""
-        texts = labels.tolist()
-        known = {text: self.row.code(text) for text in set(texts)}
-        return np.array([known[text] for text in texts], dtype=np.int64)
+        return codes_of(self.row, labels)
 
     def meet(self, db: Connection, labels: Texts, instead_of: Texts | None = None) -> None:
         """Where no classes are declared, take in those of new labels, and count the strays."""
@@ -206,7 +200,7 @@ class ModelGroup:
             )
             model_groups.change(db, row.id, stride=1, strays=None)
             # Labels that ended no window may be of classes that the stream has not met.
-            for part, y in _StoredHistory(db, self._schemas, self).with_labels(inputs, 0):
+            for part, y in self._history(db).with_labels(inputs, 0):
                 self.meet(db, part.labels[y < 0])
         elif classes != row.classes:
             code = replace(row, classes=classes).code
@@ -228,10 +222,13 @@ class ModelGroup:
         self.learner.outdated = True
         self.refit(db, now)
 
+    def _history(self, db: Connection) -> StoredHistory:
+        columns = len(self.learner.feature_map.inputs.names)
+        return StoredHistory(db, self._schemas, self.row, columns)
+
     def _learned_by_spool(self, db: Connection) -> Counter[int]:
-        history, learner = _StoredHistory(db, self._schemas, self), self.learner
-        parts = history.with_labels(learner.feature_map.inputs, learner.since)
-        return Counter(chain.from_iterable(part.spools[y >= 0].tolist() for part, y in parts))
+        learner = self.learner
+        return self._history(db).learned_by_spool(learner.feature_map.inputs, learner.since)
 
     def batch_proba(self, X: Floats) -> Floats | None:
         model = self.learner.model
@@ -261,7 +258,7 @@ class ModelGroup:
 
     def refit(self, db: Connection, now: float) -> None:
         before = self.learner.feature_map
-        if cause := self.learner.refit(_StoredHistory(db, self._schemas, self), now):
+        if cause := self.learner.refit(self._history(db), now):
             log.info("stream %r has drifted in its %s", self.row.stream, cause)
             self.row = model_groups.change(db, self.row.id, drift=cause, drifted_at=now)
         if self.learner.feature_map is not before:
@@ -313,41 +310,6 @@ class ModelGroup:
             state = total.dumps(), self.learner.record(), self.alert_threshold()
             self.row = model_groups.save_checkpoint(db, self.row.id, self._worker, *state)
         self.counts, self._sums_version = total.counts, self.row.sums_version
-
-
-@dataclass
-class _StoredHistory:
-    """The learner's `History`, read from the store. A frame's number is its id."""
-
-    db: Connection
-    schemas: Schemas
-    group: ModelGroup
-
-    def first_frame(self, examples: int, since: int) -> int:
-        row = self.group.row
-        rows = rows_for(row, len(self.group.learner.feature_map.inputs.names), examples)
-        kept = frames.latest(self.db, row.id, rows, labelled=True, since=since)
-        return kept[0].id if sum(frame.rows for frame in kept) >= rows else since
-
-    def latest(
-        self, inputs: Inputs, examples: int, since: int, *, new_categories: bool
-    ) -> tuple[Inputs, Floats]:
-        row = self.group.row
-        rows = rows_for(row, len(inputs.names), examples)
-        if not (stored := frames.latest(self.db, row.id, rows, labelled=False, since=since)):
-            return inputs, np.empty(0)
-        if new_categories:
-            inputs = stored_inputs(self.db, self.schemas, stored, inputs)
-        return inputs, load_all_examples(self.db, self.schemas, inputs, stored).X
-
-    def labelled(self, inputs: Inputs, since: int) -> Iterator[tuple[Floats, Codes]]:
-        return ((part.X, y) for part, y in self.with_labels(inputs, since))
-
-    def with_labels(self, inputs: Inputs, since: int) -> Iterator[tuple[StoredExamples, Codes]]:
-        bookmarks = Bookmarks()
-        for page in frames.labelled_since(self.db, self.group.row.id, since):
-            for part in load_examples(self.db, self.schemas, inputs, page, bookmarks):
-                yield part, np.where(part.left_out, -1, self.group.codes(part.labels))
 
 
 def proba_in_order(model: Model, row: GroupRow, X: Floats) -> Floats:

@@ -228,7 +228,7 @@ def _saved_inputs(db: Connection, row: GroupRow) -> Inputs | None:
 
 def _seconds(inputs: Inputs) -> float | None:
     windows = inputs.events.windows if inputs.events else inputs.timed
-    return windows and round(windows.seconds, 6)
+    return round(windows.seconds, 6) if windows else None
 
 
 def _feature_names(schema: Schema) -> Iterator[str]:

@@ -68,14 +68,15 @@ class Quality(NamedTuple):
 
     def unusable(self, inputs: Inputs, X: Floats, rows: Indices) -> Mask:
         """Which examples say nothing of the subject now. The readings at `rows` end them."""
-        if not inputs.tail_rows:
-            return (self.codes[rows] == 1) | self.empty[rows] | self.overdue[rows]
-        blank: Mask = np.isnan(X).reshape(len(X), -1).all(axis=1)
-        return (self.codes[rows] == 1) | blank
+        if inputs.tail_rows:
+            blank = np.isnan(X).reshape(len(X), -1).all(axis=1)
+        else:
+            blank = self.empty[rows] | self.overdue[rows]
+        return np.asarray((self.codes[rows] == 1) | blank)
 
     def doubtful(self, inputs: Inputs, rows: Indices) -> Mask:
         """Which examples are out of the model's range, so that a low risk is no reassurance."""
-        return (self.codes[rows] == 2) | (self.far[rows] & (inputs.window is None))
+        return np.asarray((self.codes[rows] == 2) | (self.far[rows] & (inputs.window is None)))
 
 
 def new_memory(inputs: Inputs, subjects: int = 1) -> Floats:
@@ -90,7 +91,7 @@ def paces(memory: Floats) -> Floats:
 def judge_cases(cells: Floats, limits: Floats) -> Quality:
     """Unrelated rows, each judged alone. `limits` is what `training_range` gives."""
     absent, far = np.isnan(cells), _beyond(cells, limits, FAR_FOR_A_CASE)
-    empty, any_far = absent.all(axis=1), far.any(axis=1)
+    empty, any_far = np.asarray(absent.all(axis=1)), np.asarray(far.any(axis=1))
     codes = (empty + 2 * any_far).astype(np.int8)
     return Quality(codes, empty, empty, empty, any_far, absent, far)
 
@@ -158,7 +159,7 @@ def judge(
     stale = _most(absent | frozen, weight)
     found = codes, ~present.any(axis=1), overdue, stale, far.any(axis=1), lost, outside
     back = np.argsort(order)
-    return Quality(*[array[back] for array in found])
+    return Quality._make(np.asarray(array)[back] for array in found)
 
 
 def judge_table(inputs: Inputs, batch: Batch, cases: bool) -> NDArray[np.int8]:
@@ -236,7 +237,7 @@ def _clock(seconds: Floats | None, known: Floats, runs: _Runs) -> tuple[Floats, 
 
 def _beyond(cells: Floats, limits: Floats, share: float) -> Mask:
     margin = share * limits[1] - share * limits[0]
-    return (cells < limits[0] - margin) | (cells > limits[1] + margin)
+    return np.asarray((cells < limits[0] - margin) | (cells > limits[1] + margin))
 
 
 def _most(which: Mask, weight: Floats) -> Mask:

@@ -9,12 +9,13 @@ from scipy.special import expit, logit
 
 from wearwire.estimators.calibration import fit_logistic
 from wearwire.estimators.ridge_sums import Codes
-from wearwire.features.inputs import Floats
+from wearwire.features.inputs import Floats, Indices
 
 # Each bin's lowest and middle risk. Bins are 0.1 wide in log-odds at even odds, and wider outwards.
 EDGES, MIDDLES = expit(2 * np.sinh(np.linspace(-3.2, 3.2, 257)))[:-1].reshape(-1, 2).T.copy()
 MEMORY_ROWS = 5000
 FEWEST_OF_A_CLASS = 30
+LOTS, FEWEST_LOTS = 16, 4
 # Rows wait to be counted until they are this share of the record, which spares most refits.
 WAITING_SHARE, FEWEST_WAITING, MOST_WAITING = 1 / 8, 16, 1024
 
@@ -55,20 +56,12 @@ class OutcomeCounts:
             self._count_waiting()
             self._refresh()
 
-    def threshold_for(self, sensitivity: float, positive: int) -> float | None:
-        """For two classes: the highest risk that this share of the positives reached."""
-        if self._counts.sum(axis=1).min() < FEWEST_OF_A_CLASS:
-            return None
-        # The bins are of class 1's risk and symmetric, so class 0's run the other way.
-        caught = (self._counts[1, ::-1] if positive else self._counts[0]).cumsum()
-        return float(EDGES[::-1][np.searchsorted(caught, sensitivity * caught[-1])])
-
     @property
-    def _independence(self) -> float:
+    def independence(self) -> float:
         return min(self._changes / (self._by_chance + 1.0), 1.0)
 
     def _refresh(self) -> None:
-        self._room = min(max(self._counts.sum() * WAITING_SHARE, FEWEST_WAITING), MOST_WAITING)
+        self._room = _room(self._counts)
 
     def _count_waiting(self) -> None:
         counts = np.zeros(self._counts.size)
@@ -79,12 +72,61 @@ class OutcomeCounts:
             outcomes = y[:, None] == np.arange(first, proba.shape[1])
             counts += np.bincount((outcomes * len(EDGES) + bins).ravel(), minlength=len(counts))
         y = np.concatenate([y for y, _ in self._waiting])
-        fading = exp(-len(y) * max(self._independence, 0.01) / MEMORY_ROWS)
+        fading = exp(-len(y) * max(self.independence, 0.01) / MEMORY_ROWS)
         self._counts = fading * self._counts + counts.reshape(2, -1)
         share = float(self._counts[1].sum() / self._counts.sum())
         self._changes = fading * self._changes + int(np.count_nonzero(np.diff(y)))
         self._by_chance = fading * self._by_chance + 2 * len(y) * share * (1 - share)
         self._waiting = []
+
+
+class Catches:
+    """Fading counts of the served risks of each outcome, apart for a few lots of subjects."""
+
+    def __init__(self, counts: Sequence[Any] = (), **_: Any) -> None:
+        self._counts = np.zeros((LOTS, 2, len(EDGES)))
+        if counts:
+            saved = np.array(counts, dtype=float)
+            self._counts += saved if saved.ndim == 3 else saved / LOTS
+        self._waiting: list[tuple[Codes, Floats, Indices]] = []
+        self._room = FEWEST_WAITING
+
+    def record(self) -> dict[str, Any]:
+        return {"counts": self._counts.round(3).tolist()}
+
+    def observe(self, y: Codes, proba: Floats, subjects: Indices, independence: float) -> None:
+        """Only for two classes. Rows fade more slowly the less `independence` they have."""
+        if proba.shape[1] != 2:
+            return
+        self._waiting.append((y, proba[:, 1], subjects))
+        self._room -= len(y)
+        if self._room <= 0:
+            y, risks, subjects = map(np.concatenate, zip(*self._waiting, strict=True))
+            cells = (subjects % LOTS * 2 + y) * len(EDGES) + EDGES[1:].searchsorted(risks, "right")
+            counts = np.bincount(cells[~np.isnan(risks)], minlength=self._counts.size)
+            self._counts *= exp(-len(y) * max(independence, 0.01) / MEMORY_ROWS)
+            self._counts += counts.reshape(self._counts.shape)
+            self._waiting, self._room = [], _room(self._counts)
+
+    def threshold_for(self, sensitivity: float, positive: int) -> float | None:
+        """The highest risk that this share of the positives reached.
+
+        One lot that has most of the misses is left out, or a single device whose readings say
+        nothing would pull the threshold down until everyone was under alert.
+        """
+        if self._counts.sum(axis=(0, 2)).min() < FEWEST_OF_A_CLASS:
+            return None
+        # The bins are of class 1's risk and symmetric, so class 0's run the other way.
+        lots = (self._counts[:, 1, ::-1] if positive else self._counts[:, 0]).cumsum(axis=1)
+        caught = lots.sum(axis=0)
+        missed = lots[:, -1] - lots[:, max(caught.searchsorted(sensitivity * caught[-1]) - 1, 0)]
+        if np.count_nonzero(lots[:, -1] >= 1) >= FEWEST_LOTS and missed.max() > missed.sum() / 2:
+            caught = np.delete(lots, missed.argmax(), axis=0).sum(axis=0)
+        return float(EDGES[::-1][caught.searchsorted(sensitivity * caught[-1])])
+
+
+def _room(counts: Floats) -> int:
+    return int(min(max(counts.sum() * WAITING_SHARE, FEWEST_WAITING), MOST_WAITING))
 
 
 class Recalibration(OutcomeCounts):
@@ -106,7 +148,7 @@ class Recalibration(OutcomeCounts):
         super()._refresh()
         self._weights = fit_logistic(
             FEATURES,
-            self._counts * self._independence,
+            self._counts * self.independence,
             mean=UNCHANGED,
             precision=PRIOR,
             lowest=FLOOR,

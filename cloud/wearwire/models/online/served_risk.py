@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from wearwire.estimators.ridge_sums import Codes
-from wearwire.features.inputs import Floats
-from wearwire.models.online.reliability import OutcomeCounts, Recalibration
+from wearwire.features.inputs import Floats, Indices
+from wearwire.models.online.reliability import Catches, Recalibration
 from wearwire.models.online.trial import Trial
 
 
@@ -21,7 +21,7 @@ class ServedRisk:
         record = record or {}
         self.trial = Trial(record.get("weight", 0.0))
         self.curve = Recalibration(**record.get("online", {}))
-        self.outcomes = OutcomeCounts(**record.get("served", {}))
+        self.outcomes = Catches(**record.get("served", {}))
 
     def record(self) -> dict[str, Any]:
         return {
@@ -31,7 +31,7 @@ class ServedRisk:
         }
 
     def forget_batch(self) -> None:
-        self.trial, self.outcomes = Trial(), OutcomeCounts()
+        self.trial, self.outcomes = Trial(), Catches()
 
     def serve(self, batch: Floats, online: Floats) -> Floats:
         """The served probabilities. Where one part is NaN, the other stands alone."""
@@ -41,9 +41,9 @@ class ServedRisk:
         mixed = batch + self.trial.weight * (online - batch)
         return np.where(np.isnan(mixed), np.fmax(batch, online), mixed)
 
-    def observe(self, y: Codes, online: Floats, served: Floats) -> None:
+    def observe(self, y: Codes, online: Floats, served: Floats, subjects: Indices) -> None:
         self.curve.observe(y, online)
-        self.outcomes.observe(y, served)
+        self.outcomes.observe(y, served, subjects, self.curve.independence)
 
 
 def errors(y: Codes, proba: Floats) -> Floats:

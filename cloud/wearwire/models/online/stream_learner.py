@@ -166,7 +166,7 @@ class StreamLearner:
             if len(rows := np.flatnonzero(judged[part] >= 0)):
                 at = start - size + rows
                 self._try(H[rows], y[at], subjects[at], batch[at], online[at])
-                self._judge(y[at], online[at], served[at])
+                self._judge(y[at], subjects[at], online[at], served[at])
             if self._inputs.update(np.concatenate([scaled, np.abs(scaled)], axis=1)):
                 self._drift = self._drift or "inputs"
             if len(labelled):
@@ -204,7 +204,9 @@ class StreamLearner:
             self._try(H, new[rows], subjects[rows], batch[rows], online)
             if recent.any():
                 served = self._served.serve(batch[rows], online)
-                self._judge(new[rows][recent], online[recent], served[recent])
+                self._judge(
+                    new[rows][recent], subjects[rows][recent], online[recent], served[recent]
+                )
         # What a drift made the learner forget is neither taken back nor learned again.
         kept = np.flatnonzero((old != new) & (changes.frames >= self.since))
         self.learn(X[kept], new[kept], old[kept])
@@ -347,9 +349,9 @@ class StreamLearner:
             # The errors of the failing batch model would pass for usual, and hide the next drift.
             self._error, self._recovering = DriftMonitor(ERROR, self._error.block), False
 
-    def _judge(self, y: Codes, online: Floats, served: Floats) -> None:
+    def _judge(self, y: Codes, subjects: Indices, online: Floats, served: Floats) -> None:
         """Enter scores whose labels have come in the record of errors."""
-        self._served.observe(y, online, served)
+        self._served.observe(y, online, served, subjects)
         brier = np.square(errors(y, served)).sum(axis=1) / 2
         brier = brier[~np.isnan(brier)]
         self._judged += len(brier)

@@ -9,9 +9,10 @@ takes over from a batch model that ranks worse than chance.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wearwire.estimators import ridge_sums
 from wearwire.estimators.ridge_sums import ALPHA, Codes
@@ -45,7 +46,7 @@ class Evidence(NamedTuple):
     runs: Indices
 
     def last(self, rows: int) -> "Evidence":
-        return Evidence(*[array[-rows:] for array in self])
+        return Evidence._make(array[-rows:] for array in self)
 
     def run_counts(self) -> tuple[int, int]:
         """The runs of the commonest class, and of the others."""
@@ -65,10 +66,10 @@ class Trial:
         self._runs: dict[int, tuple[int, int, int]] = {}
         self._rows = self._run_count = self._unreviewed = 0
         self._folds: Floats | None = None
-        self._waiting: list[list[Floats]] = []
+        self._waiting: list[list[NDArray[Any]]] = []
         self._room = FEWEST_WAITING
 
-    def observe(self, *examples: Floats, calibrate: Calibrate) -> None:
+    def observe(self, *examples: NDArray[Any], calibrate: Calibrate) -> None:
         """Take the activations, labels, subjects, and batch and online scores of some examples."""
         while len(examples[0]):
             self._waiting.append(part := [array[: self._room] for array in examples])
@@ -114,10 +115,10 @@ class Trial:
         # At random, since subjects that take turns would fall in step with every nth row.
         kept = np.random.default_rng(self._rows).random(len(new.y)) * step < 1
         kept &= ~np.isnan(new.online[:, 0] + new.cross_fitted[:, 0])
-        new = Evidence(*[array[kept] for array in new])
+        new = Evidence._make(array[kept] for array in new)
         self._unreviewed += len(new.y)
         if self._evidence is not None:
-            new = Evidence(*map(np.concatenate, zip(self._evidence, new, strict=True)))
+            new = Evidence._make(map(np.concatenate, zip(self._evidence, new, strict=True)))
         self._evidence = evidence = new.last(EVIDENCE_ROWS)
         if failed := next((n for n in RECENT_ROWS if _below_chance(evidence.last(n))), 0):
             self.failed_for = failed * step if self.weight < 1 else self.failed_for
@@ -174,4 +175,4 @@ def _placements(scores: Floats, happened: Floats, shares: Floats) -> Floats:
     ranks = np.unique(scores, return_inverse=True)[1]
     negatives, positives = (np.bincount(ranks, shares * own) for own in (1 - happened, happened))
     below, above = negatives.cumsum() - negatives / 2, 1 - positives.cumsum() + positives / 2
-    return np.where(happened, below[ranks], above[ranks])
+    return np.asarray(np.where(happened, below[ranks], above[ranks]))
