@@ -28,7 +28,7 @@ from wearwire.processes.commands import child
 from wearwire.tables import DataOptions, open_table
 
 READ_GOAL = 1 / 1.5
-FEW_RECORDS, MANY_RECORDS = 2, 20
+FEW_RECORDS, MANY_RECORDS = 1, 10
 
 
 def run(data_dir: Path) -> Iterator[Comparison]:
