@@ -342,9 +342,8 @@ class StreamLearner:
         if self._blend and (both := ~np.isnan(batch[:, 0])).any():
             trial, examples = self._served.trial, (H, y, subjects, batch, online)
             trial.observe(*[a[both] for a in examples], calibrate=self._served.curve.calibrate)
-            failed_for, trial.failed_for = trial.failed_for, 0
-            if failed_for and not self._recovering:
-                self._drift_in_the_error(failed_for)
+            if trial.failed_for:
+                self._drift_in_the_error(trial.failed_for)
         if self._recovering and self.online_weight and not self._drift:
             # The errors of the failing batch model would pass for usual, and hide the next drift.
             self._error, self._recovering = DriftMonitor(ERROR, self._error.block), False

@@ -57,7 +57,7 @@ class Evidence(NamedTuple):
 class Trial:
     """`weight` is OS-ELM's share of the served risk. Only that outlives a feature map.
 
-    Once the batch model has failed, `failed_for` is about how many labels ago that began.
+    Once a batch model that did well has failed, `failed_for` is about how many labels ago.
     """
 
     def __init__(self, weight: float = 0.0) -> None:
@@ -120,9 +120,9 @@ class Trial:
         if self._evidence is not None:
             new = Evidence._make(map(np.concatenate, zip(self._evidence, new, strict=True)))
         self._evidence = evidence = new.last(EVIDENCE_ROWS)
-        if failed := next((n for n in RECENT_ROWS if _below_chance(evidence.last(n))), 0):
-            self.failed_for = failed * step if self.weight < 1 else self.failed_for
-            self.weight = 1.0
+        if failed := next((n for n in RECENT_ROWS if _off_chance(evidence.last(n)) < -TO_GAIN), 0):
+            before = Evidence._make(array[:-failed] for array in evidence)
+            self.weight, self.failed_for = 1.0, failed * step * (_off_chance(before) > TO_KEEP)
         elif self._unreviewed >= len(evidence.y) // 4 and min(evidence.run_counts()) >= FEWEST_RUNS:
             self.weight, self._unreviewed = self._proven(evidence), 0
 
@@ -136,14 +136,14 @@ class Trial:
         return WEIGHTS[np.where(proven, gains, 0).argmax()] if proven.any() else 0.0
 
 
-def _below_chance(evidence: Evidence) -> bool:
-    """Whether the batch model's AUC is further under 0.5 than so many runs could be by luck."""
+def _off_chance(evidence: Evidence) -> float:
+    """How far the batch model's AUC is above 0.5, in the standard errors of so many runs."""
     common, others = evidence.run_counts()
     if not others:
-        return False
-    luck = TO_GAIN * np.sqrt((1 / common + 1 / others) / 12)
+        return 0.0
     classes = np.unique(evidence.y)[-1:] if evidence.batch.shape[1] == 2 else np.unique(evidence.y)
-    return bool(np.mean([auc(evidence.y == c, evidence.batch[:, c]) for c in classes]) < 0.5 - luck)
+    area = np.mean([auc(evidence.y == c, evidence.batch[:, c]) for c in classes])
+    return float((area - 0.5) / np.sqrt((1 / common + 1 / others) / 12))
 
 
 def auc_gains(evidence: Evidence, online: Floats) -> tuple[Floats, Floats]:
