@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from wearwire.features.cutting import SLACK, Span, spread
 from wearwire.features.habits import habits_of
 from wearwire.features.inputs import MAX_CATEGORIES, Floats, Inputs
-from wearwire.features.readings import longest_step, steps_of
+from wearwire.features.readings import Readings, longest_step, steps_of
 from wearwire.features.rows import RowWindows
 from wearwire.store import frames
 from wearwire.store.frames import StoredFrame
@@ -58,6 +58,7 @@ def stored_inputs(
     """Inputs that cut as `like` does, with the categories and the pace that these frames show.
 
     Rows gain a history if they prove to follow subjects over time, unless `like` was `given`.
+    That also keeps its range and habits.
     """
     chunks = groupby(sorted(stored, key=lambda frame: frame.digest), lambda frame: frame.digest)
     batches = [frames.unpack(db, schemas, list(chunk)) for _, chunk in chunks]
@@ -73,6 +74,13 @@ def stored_inputs(
         return inputs
     readings = readings._replace(who=readings.who ^ origins.spools)
     sample = readings.take(np.argsort(readings.who, kind="stable")[spread(len(readings.who))])
+    cut = _cut_like(inputs, like, sample, schema, given)
+    return replace(cut, habits=like.habits) if given and like.habits else cut
+
+
+def _cut_like(
+    inputs: Inputs, like: Inputs, sample: Readings, schema: Schema, given: bool
+) -> Inputs:
     if isinstance(like.cutter, RowWindows):
         # A first frame of one reading showed no usual step in time.
         max_gap = like.max_gap if like.max_gap or given else longest_step(steps_of(sample))
