@@ -206,7 +206,8 @@ def test_nothing_is_lost_doubled_or_learned_twice(engine, database, tmp_path, re
     url = postgres.new_database() if postgres else f"sqlite:///{tmp_path / 'store.db'}"
     chance = random.Random(f"{SEED} {engine} {database}")
     rows = KILLS * RATE
-    model = tmp_path / "model" if engine == "mosquitto" else None
+    # Late labels may all come after the last reading, and a cold worker would then raise no alert.
+    model = tmp_path / "model" if engine == "amqtt" else None
     # Blank and frozen sensors. Only a given model has a range that is known beforehand.
     faults = [(np.nan, np.nan), (72, 97), *[(0, 97)] * bool(model)]
     sent, beds = write_ward(data := tmp_path / "ward.csv", rows, faults=faults)
