@@ -344,3 +344,15 @@ def test_the_batch_model_can_be_served_alone(start, model_path, blend):
     rig.send([vitals(50, 1, start=600)], first=6)
     made = rig.table("predictions").take(slice(-50, None))
     assert (made["risk"] == made["batch_risk"]).all() != blend
+
+
+def test_sparse_labels_are_learned_under_a_window_in_seconds_too(start):
+    rig, sent = start(window="8s", forget=False), vitals(200)
+    sparse = Batch(SCHEMA, (*sent.arrays[:-1], np.where(sent["t"] % 10 == 9, sent["state"], -1)))
+    rig.send(cut(sparse.take(slice(100)), 20))
+    rig.upkeep()
+    rig.crash()
+    rig.send(cut(sparse.take(slice(100, None)), 20), first=5)
+    rig.upkeep()
+    assert rig.status()["learned"] == sum(rig.sums()[0].values()) == 20
+    assert len(rig.status()["cohorts"]) == 1
