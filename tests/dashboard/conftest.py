@@ -1,18 +1,70 @@
-import pytest
+import shutil
+import time
 
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support import need
 from tests.worker.rig import Rig, save_model, vitals
 from wearwire.processes.commands import child
 
+expect.set_options(timeout=30_000)
 
-@pytest.fixture
-def rig(tmp_path):
-    save_model(model := tmp_path / "model", vitals(300))
-    rig = Rig(f"sqlite:///{tmp_path / 'store.db'}", model=model, alert_threshold=0.5)
+
+@pytest.fixture(scope="session")
+def vitals_model(tmp_path_factory):
+    save_model(path := tmp_path_factory.mktemp("vitals") / "model", vitals(300))
+    return path
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
+def new_store(request, tmp_path_factory):
+    """Makes the address of an empty store, on each database in turn."""
+    if request.param == "sqlite":
+        return lambda: f"sqlite:///{tmp_path_factory.mktemp('store') / 'store.db'}"
+    return request.getfixturevalue("postgres").new_schema
+
+
+@pytest.fixture(scope="module")
+def rig(new_store, vitals_model):
+    """A store that a module's tests share, so each has devices of its own."""
+    rig = Rig(new_store(), model=vitals_model, alert_threshold=0.5, lease=3600, blend=False)
+    rig.now = time.time()
     with rig.store:
         yield rig
 
 
+@pytest.fixture(scope="module")
+def dashboard(rig):
+    with child("dashboard", "--db", rig.url, "--port", 0) as running:
+        yield running.process, running.ready()["url"]
+
+
+@pytest.fixture(scope="module")
+def site(dashboard):
+    return dashboard[1]
+
+
+# Playwright keeps an event loop running in this thread, so it must not outlive the module.
+@pytest.fixture(scope="module")
+def browser():
+    program = need(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
+    with sync_playwright() as playwright:
+        options = ["--disable-quic", "--disable-gpu"]
+        browser = playwright.chromium.launch(executable_path=program, args=options)
+        yield browser.new_context(has_touch=True, viewport={"width": 1000, "height": 800})
+        browser.close()
+
+
 @pytest.fixture
-def site(rig):
-    with child("dashboard", "--db", rig.url, "--port", 0) as dashboard:
-        yield dashboard.ready()["url"]
+def page(browser):
+    """A test fails on an error in a script, a dialog, or a request to another host."""
+    page, trouble = browser.new_page(), []
+    page.on("pageerror", trouble.append)
+    page.on("dialog", trouble.append)
+    page.on("console", lambda said: "Content Security" in said.text and trouble.append(said.text))
+    page.on("request", lambda r: r.url.startswith("http://127.0.0.1:") or trouble.append(r.url))
+    yield page
+    for each in browser.pages:
+        each.close()
+    assert trouble == []

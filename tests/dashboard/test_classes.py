@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from sklearn.metrics import precision_score, recall_score, roc_auc_score
 
+from tests.dashboard.sites import subject_id, track, view
 from tests.support import invoke
 from tests.worker.rig import Rig, activities, cut, unlabelled, vitals
-from wearwire.dashboard.timeline import timeline
-from wearwire.store import listings, predictions
+from wearwire.store import predictions
 
 
 def test_status_exports_and_views_on_both_databases(db_url):
-    rig, codes = Rig(db_url), np.random.default_rng(1).integers(0, 3, 300)
+    rig, codes = Rig(db_url, lease=3600), np.random.default_rng(1).integers(0, 3, 300)
     with rig.store:
         rig.send(cut(activities(codes), 20), device="c")
         [group], made = rig.status()["cohorts"], rig.table("predictions")
@@ -20,9 +20,8 @@ def test_status_exports_and_views_on_both_databases(db_url):
         rig.send([unlabelled(activities([1], noise=0))], device="a")
         rig.send([unlabelled(activities([0, 2], noise=0))], device="b")
         rig.send(cut(vitals(100), 20), device="z", stream="ward")
-        with rig.store.read() as db:
-            listed = listings.subject_list(db, "")
-            line = timeline(db, listed[-1]["id"])
+        listed = view(rig.store, "subjects")["subjects"]
+        line = view(rig.store, subject_id(rig, "c"))
         both = rig.table("predictions")
 
     proba = predictions.unpack([bytes(row) for (row,) in packed], 3)
@@ -53,9 +52,10 @@ def test_status_exports_and_views_on_both_databases(db_url):
     assert [row["risk"] is None for row in listed] == [False, True, True, True]
     assert [row["predicted"] for row in listed[:3]] == [None, "walk", "run"]
     assert listed[-1]["probability"] == made["probability"][-1]
-    assert np.isnan(line["risk"]).all()
-    np.testing.assert_allclose(line["probability"], made["probability"], atol=1e-4)
-    assert (line["predicted"] == proba.argmax(axis=1))[scored].all()
+    assert "risk" not in {each["kind"] for each in line["tracks"]}
+    np.testing.assert_allclose(track(line, "probability")["low"], made["probability"])
+    for name in names:
+        assert (track(line, "predicted", name)["low"] == (made["predicted"] == name))[scored].all()
 
 
 def test_a_risk_from_before_the_third_class_is_not_called_a_probability(tmp_path):

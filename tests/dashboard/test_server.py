@@ -3,17 +3,23 @@ import http.client
 import json
 import socket
 from urllib.parse import urlsplit
+from urllib.request import Request, urlopen
 
+import numpy as np
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.dashboard.sites import view
 from tests.support import invoke
 from tests.worker.rig import Rig, cut, vitals
-from wearwire.dashboard import timeline, views
 from wearwire.processes.commands import child
-from wearwire.store import listings
-from wearwire.wire.json_values import json_values
 
 TOKEN = "a-token-of-enough-length"
+
+
+@pytest.fixture(scope="module")
+def new_store(tmp_path_factory):
+    return lambda: f"sqlite:///{tmp_path_factory.mktemp('store') / 'store.db'}"
 
 
 def ask(site, path, method="GET", body=None, **headers):
@@ -51,6 +57,8 @@ def test_health_metrics_downloads_and_checks_of_host_and_origin(rig, site):
     assert ask(site, acknowledge, "POST", Origin=site).status == 204
     for absent in ("/api/subjects/99", f"/api/subjects/{2**70}", "/api/nothing", "/export/x.csv"):
         assert ask(site, absent).status == 404
+    for faulty in ("alerts?page=0", "alerts?kind=x", "subjects/1?start=1", "subjects/1?span=nan"):
+        assert ask(site, f"/api/{faulty}").status == 400
     assert json.loads(ask(site, "/api/subjects?name=%25").text)["subjects"] == []
 
 
@@ -72,6 +80,12 @@ def test_a_token_guards_everything_but_health(rig, tmp_path):
         assert ("HttpOnly" in cookie, TOKEN in cookie) == (True, False)
         assert ask(site, "/api/overview", Cookie=cookie.partition(";")[0]).status == 200
 
+        events = {"Cookie": cookie.partition(";")[0], "Accept": "text/event-stream"}
+        with urlopen(Request(f"{site}/api/alerts", headers=events), timeout=60) as stream:
+            assert "alerts" in json.loads(stream.readline().removeprefix(b"data:"))
+            ask(site, "/logout", "POST", Cookie=events["Cookie"])
+            assert stream.read().endswith(b"\n")
+
 
 def test_it_refuses_an_open_address_without_a_token_and_a_port_in_use(rig):
     result = invoke("dashboard", "--db", rig.url, "--host", "0.0.0.0")
@@ -81,20 +95,29 @@ def test_it_refuses_an_open_address_without_a_token_and_a_port_in_use(rig):
     assert (result.exit_code, "--port" in result.stderr) == (2, True)
 
 
-def test_every_view_on_both_databases(db_url):
-    rig, sent = Rig(db_url), vitals(1000)
+def test_lists_are_filtered_and_paged_and_the_overview_agrees_with_status(db_url, vitals_model):
+    rig = Rig(db_url, vitals_model, alert_threshold=0.5, lease=3600)
     with rig.store:
-        rig.send(cut(sent, 64))
-        rig.send([vitals(5, ill=True)], device="Bed-2")
-        rig.upkeep()
-        with rig.store.read() as db:
-            overview, line = views.overview(db), timeline.timeline(db, 1)
-            assert next(row["name"] for row in listings.subject_list(db, "BED")) == "Bed-2"
-            assert len(listings.alert_list(db)) == overview["unacknowledged"] > 0
-    assert (overview["readings"], overview["compression_ratio"] > 2) == (1005, True)
-    assert line["axis"].tolist() == sent["t"][-600:].tolist()
-    line = json_values(line)
-    assert (line["signals"][0], line["label"]) == (
-        ["pulse", sent["pulse"][-600:].tolist()],
-        sent["state"][-600:].tolist(),
-    )
+        for device in ("Bed-1", "bed-2"):
+            rig.send([vitals(5, ill=True)], device=device)
+        rig.send(cut(vitals(6000, ill=np.arange(6000) % 100 < 5), 500), device="long")
+        for n in range(50):
+            rig.send([vitals(2, ill=False)], device=f"a-{n:02}")
+        first, second = (view(rig.store, "subjects", page=page) for page in (1, 2))
+        alerts = [view(rig.store, "alerts", page=page) for page in (1, 2)]
+        found = view(rig.store, "alerts", name="BED", state="ongoing", kind="risk")["alerts"]
+        overview, status = view(rig.store, "overview"), rig.status()
+        peaks = rig.sql(
+            "SELECT peak, (SELECT max(risk) FROM predictions p WHERE p.subject_id = a.subject_id"
+            " AND p.time BETWEEN a.time AND a.time + 5) FROM alerts a WHERE subject = 'Bed-1'"
+        )
+    names = [subject["name"] for page in (first, second) for subject in page["subjects"]]
+    assert (set(names[:2]), len(set(names))) == ({"Bed-1", "bed-2"}, 53)
+    assert (first["more"], second["more"], sum(first["states"].values())) == (True, False, 53)
+    listed = [alert for page in alerts for alert in page["alerts"]]
+    assert len({alert["id"] for alert in listed}) == len(listed) == status["alerts"] > 50
+    assert listed == sorted(listed, key=lambda alert: (alert["ended_at"] is not None, -alert["id"]))
+    assert [alert["subject"] for alert in found] == ["bed-2", "Bed-1"]
+    assert peaks[0][0] == peaks[0][1]
+    assert overview["cohorts"] == status["cohorts"]
+    assert (overview["readings"], overview["compression_ratio"] > 1) == (6110, True)

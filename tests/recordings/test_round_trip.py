@@ -5,9 +5,9 @@ import pandas as pd
 import wfdb
 
 import wearwire.api as ww
+from tests.dashboard.sites import track, view
 from tests.recordings.made import write_ecg
 from tests.support import invoke_json
-from wearwire.dashboard.timeline import timeline
 from wearwire.store.database import Store
 
 
@@ -32,8 +32,9 @@ def test_what_arrived_is_each_sample_and_the_worker_scores_as_predict_does(tmp_p
         marks = wfdb.rdann(str(tmp_path / f"out_{name}"), "atr")
         assert dict(zip(marks.sample.tolist(), marks.symbol, strict=True)) == codes
 
-    with Store(f"sqlite:///{tmp_path / 'wearwire.db'}") as store, store.read() as view:
-        assert timeline(view, 1)["channels"] == {"MLII": {"unit": "mV", "rate": 200}}
+    with Store(f"sqlite:///{tmp_path / 'wearwire.db'}") as store:
+        drawn = track(view(store, 1), "signal", "MLII")
+    assert (drawn["unit"], drawn["rate"]) == ("mV", 200)
 
     export("predictions", "served.csv")
     served = pd.read_csv(tmp_path / "served.csv").sort_values(["subject", "time"])

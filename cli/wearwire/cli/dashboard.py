@@ -52,13 +52,14 @@ def command(
         raise DataError(f"the token needs at least {SHORTEST_TOKEN} characters")
     lacking = None if token else "the dashboard needs --token-file"
     with listen(host, port, lacking) as listener, await_store(db) as store:
-        app = Dashboard(store, lambda: server.should_exit).app((host, *allow_host), token)
+        dashboard = Dashboard(store, lambda: server.should_exit)
+        app = dashboard.app((host, *allow_host), token)
         config = uvicorn.Config(
             app, log_level="warning", lifespan="off", ws="none", timeout_graceful_shutdown=3
         )
         server = uvicorn.Server(config)
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        with suppress(KeyboardInterrupt):
+        with suppress(KeyboardInterrupt), dashboard.summarizer.running():
             emit({"url": url}, as_json, f"the dashboard is at {url}")
             server.run([listener])
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import secrets
 from collections.abc import Iterable
 from urllib.parse import parse_qs, urlsplit
 
@@ -11,9 +12,9 @@ from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
-COOKIE = "wearwire"
 LOGIN_PAGE = "/static/login.html"
 _LONGEST_LOGIN = 4096
+_MOST_SIGN_INS = 1_000
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'; form-action 'self'",
     "X-Content-Type-Options": "nosniff",
@@ -28,7 +29,8 @@ class Guard:
     def __init__(self, app: ASGIApp, hosts: Iterable[str], token: str | None) -> None:
         self._app, self._token = app, token
         self._hosts = {host.lower().strip("[]") for host in (*LOOPBACK_NAMES, *hosts)}
-        self._session = token and hashlib.sha256(f"session {token}".encode()).hexdigest()
+        # The digests of the cookies that are signed in, oldest first.
+        self._sign_ins: dict[bytes, None] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def with_headers(message: Message) -> None:
@@ -51,12 +53,22 @@ class Guard:
             )
         if request.headers.get("origin") not in (None, f"http://{host}", f"https://{host}"):
             return PlainTextResponse("Requests from other sites are refused.", 403)
+        cookie = _digest(request.cookies.get(_cookie_name(request), ""))
+        bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
+        free = self._token is None or _same(bearer, self._token)
+        # An event stream asks again before each event, and so ends with its sign-in.
+        request.state.admitted = lambda: free or cookie in self._sign_ins
+        request.state.signed_in = cookie in self._sign_ins
         if self._token is None or path == "/healthz" or path.startswith("/static/"):
             return None
         if (request.method, path) == ("POST", "/login"):
             return await self._login(request)
-        bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
-        if _same(bearer, self._token) or _same(request.cookies.get(COOKIE, ""), self._session):
+        if (request.method, path) == ("POST", "/logout"):
+            self._sign_ins.pop(cookie, None)
+            response = RedirectResponse(LOGIN_PAGE, 303)
+            response.delete_cookie(_cookie_name(request))
+            return response
+        if request.state.admitted():
             return None
         if path == "/":
             return RedirectResponse(LOGIN_PAGE, 303)
@@ -69,13 +81,26 @@ class Guard:
                 return PlainTextResponse("That is too long for a token.", 413)
         given = parse_qs(body.decode(errors="replace")).get("token", [""])[0].strip()
         if not _same(given, self._token):
-            return RedirectResponse(f"{LOGIN_PAGE}#refused", 303)
+            return RedirectResponse(f"{LOGIN_PAGE}?refused", 303)
+        cookie = secrets.token_urlsafe()
+        self._sign_ins[_digest(cookie)] = None
+        if len(self._sign_ins) > _MOST_SIGN_INS:
+            del self._sign_ins[next(iter(self._sign_ins))]
         response = RedirectResponse("/", 303)
         secure = request.headers.get("origin", "").startswith("https:")
         response.set_cookie(
-            COOKIE, self._session or "", httponly=True, samesite="strict", secure=secure
+            _cookie_name(request), cookie, httponly=True, samesite="strict", secure=secure
         )
         return response
+
+
+def _cookie_name(request: Request) -> str:
+    """A browser shares cookies between the ports of a host, so each port has its own name."""
+    return f"wearwire-{_digest(request.headers['host']).hex()[:8]}"
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.sha256(text.encode()).digest()
 
 
 def _same(given: str, secret: str | None) -> bool:

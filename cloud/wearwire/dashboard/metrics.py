@@ -20,7 +20,7 @@ GAUGES = {
     "devices_online": "Devices that have not gone silent.",
     "workers": "Workers that hold a lease.",
     "unacknowledged": "Alerts that nobody has acknowledged, counted up to 1,000.",
-    "readings_per_second": "Readings scored a second, over five seconds.",
+    "readings_per_second": "Readings scored a second, over the last minute.",
     "lag_seconds": "The longest that a recent frame waited in a worker.",
     "compression_ratio": "The latest frames as CSV, over their size.",
 }

@@ -1,11 +1,11 @@
-"""The queries behind the dashboard. None of them grows with the number of readings."""
+"""The dashboard's queries for subjects and their readings. None grows with the readings stored."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, case, func, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, case, func, select
 
-from wearwire.store.alerts import PUBLIC
+from wearwire.inference.states import State
 from wearwire.store.frames import SELECT, StoredFrame, newest_first
 from wearwire.store.recent import PROBABILITY, as_risk
 from wearwire.store.tables import (
@@ -20,81 +20,137 @@ from wearwire.store.tables import (
 
 Record = dict[str, Any]
 
-LISTED = 200
-MOST_COUNTED = 1_000
+# The state that is shown for a subject whose stream no worker serves.
+NOT_MONITORED = "not monitored"
+STATES = (State.ALERT.value, NOT_MONITORED, *(s.value for s in State if s is not State.ALERT))
+
+_SUBJECTS = subjects.join(model_groups, model_groups.c.id == subjects.c.group_id)
+_RISK = case((model_groups.c.positive.is_not(None), subjects.c.risk))
+_OWN_SPANS = (
+    spans.c.subject_id == bindparam("subject"),
+    spans.c.frame_id.between(bindparam("first"), bindparam("last")),
+)
+_FRAMES = SELECT.join(spans, spans.c.frame_id == frames.c.id).where(*_OWN_SPANS)
+# Adding 0 keeps the planner on the primary key.
+_FRAMES_WITHIN = _FRAMES.where(
+    spans.c.end + 0 >= bindparam("start"), spans.c.start <= bindparam("end")
+).order_by(spans.c.frame_id)
+_MADE = *predictions.c["frame_id", "row"], as_risk("risk"), PROBABILITY, predictions.c.predicted
+_PREDICTIONS = select(*_MADE).where(
+    predictions.c.frame_id.in_(select(spans.c.frame_id).where(*_OWN_SPANS)),
+    predictions.c.subject_id == bindparam("subject"),
+)
+_STATE = case(
+    (
+        model_groups.c.stream.in_(bindparam("monitored", expanding=True))
+        | (subjects.c.state == State.FINISHED.value),
+        subjects.c.state,
+    ),
+    else_=NOT_MONITORED,
+)
+_LISTED = select(
+    *subjects.c["id", "name", "group_id", "seen_at", "readings", "reason", "state_at"],
+    _STATE.label("state"),
+    _RISK.label("risk"),
+    subjects.c.episode.is_not(None).label("alerting"),
+    model_groups.c.stream,
+).select_from(_SUBJECTS)
+_LAST_RISK_THEN_NAME = (
+    case((subjects.c.state == State.FINISHED.value, _RISK)).desc().nulls_last(),
+    *subjects.c["name", "id"],
+)
+_ONE = _LISTED.where(subjects.c.id == bindparam("subject"))
 
 
-def subject_list(db: Connection, containing: str) -> list[Record]:
-    """The highest risks first. Subjects with no positive class have none, and follow by name."""
-    risk = case((model_groups.c.positive.is_not(None), subjects.c.risk)).label("risk")
-    query = select(
-        *subjects.c["id", "name", "seen_at", "readings"],
-        risk,
-        subjects.c.episode.is_not(None).label("alerting"),
-        model_groups.c.stream,
-    ).join(model_groups, model_groups.c.id == subjects.c.group_id)
-    query = query.where(subjects.c.name.icontains(containing, autoescape=True))
-    listed = _records(db, query.order_by(risk.desc().nulls_last(), subjects.c.name).limit(LISTED))
-    classes = _latest_classes(db, [row["id"] for row in listed if row["risk"] is None])
-    return [
-        row | classes.get(row["id"], {"predicted": None, "probability": None}) for row in listed
-    ]
+def subject(db: Connection, subject_id: int, monitored: Collection[str]) -> Record | None:
+    """`monitored` are the streams that a worker serves."""
+    row = db.execute(_ONE, {"subject": subject_id, "monitored": list(monitored)}).first()
+    return row and row._asdict()
 
 
-def _latest_classes(db: Connection, subject_ids: list[int]) -> dict[int, Record]:
-    """The class last `predicted` for each subject that has been scored, and its `probability`."""
-    own = select(spans).join(predictions, predictions.c.frame_id == spans.c.frame_id)
-    own = own.where(spans.c.subject_id == subjects.c.id, predictions.c.subject_id == subjects.c.id)
-    last = own.order_by(spans.c.frame_id.desc(), predictions.c.row.desc()).limit(1)
-    values = (predictions.c.predicted, PROBABILITY)
-    query = select(subjects.c.id, *(last.with_only_columns(v).label(v.name) for v in values))
-    query = query.where(subjects.c.id.in_(subject_ids), subjects.c.risk.is_not(None))
-    return {row["id"]: row for row in _records(db, query)}
+def subject_page(
+    db: Connection,
+    monitored: Collection[str],
+    containing: str,
+    state: str | None,
+    of_cases: Collection[int],
+    page: slice,
+) -> tuple[list[Record], dict[str, int]]:
+    """A page of subjects, those who need attention first, and how many are in each state.
+
+    A subject whose risk is stale keeps an open alert, and with it a place among the alerts. The
+    senders of the model groups `of_cases` are no patients, and are listed only when at fault.
+    """
+    sound = _STATE.in_([State.OK.value, State.ALERT.value, State.FINISHED.value])
+    wanted = (
+        subjects.c.name.icontains(containing, autoescape=True),
+        ~(subjects.c.group_id.in_(of_cases) & sound),
+    )
+    values = {"monitored": list(monitored)}
+    states = select(_STATE.label("state")).select_from(_SUBJECTS).where(*wanted).subquery()
+    counted = select(states.c.state, func.count()).group_by(states.c.state)
+    found = dict(db.execute(counted, values).all())
+    rank = case({name: at for at, name in enumerate(STATES)}, value=_STATE)
+    urgency: ColumnElement[int] = case((subjects.c.episode.is_not(None), 0), else_=rank)
+    # Tiles would change places every second if any change of risk moved them.
+    level = case((model_groups.c.alert_threshold <= _RISK, 0), (_RISK.is_not(None), 1), else_=2)
+    query = _LISTED.where(*wanted, *([state == _STATE] if state else []))
+    query = query.order_by(urgency, level, *_LAST_RISK_THEN_NAME).slice(page.start, page.stop)
+    return records(db, query, values), {name: found[name] for name in STATES if name in found}
 
 
-def subject(db: Connection, subject_id: int) -> Row[*tuple[Any, ...]] | None:
-    return db.execute(select(subjects).where(subjects.c.id == subject_id)).first()
+def frames_within(
+    db: Connection, subject_id: int, first: int, last: int, start: float, end: float
+) -> list[StoredFrame]:
+    """A subject's frames with ids from `first` to `last` that reach into these seconds."""
+    values = {"subject": subject_id, "first": first, "last": last, "start": start, "end": end}
+    return list(map(StoredFrame._make, db.execute(_FRAMES_WITHIN, values).all()))
 
 
-def frames_of(db: Connection, subject_id: int, readings: int) -> list[StoredFrame]:
-    """Enough of a subject's latest frames to hold that many readings, oldest first."""
-    query = SELECT.join(spans, spans.c.frame_id == frames.c.id)
-    query = query.where(spans.c.subject_id == subject_id).order_by(spans.c.frame_id.desc())
-    return newest_first(db, query, readings)[::-1]
+def predictions_of(
+    db: Connection, subject_id: int, first: int, last: int
+) -> Sequence[Row[*tuple[Any, ...]]]:
+    """Frame, row, risk, probability and class of a subject's predictions in these frames."""
+    return db.execute(_PREDICTIONS, {"subject": subject_id, "first": first, "last": last}).all()
 
 
-def predictions_of(db: Connection, subject_id: int, ids: list[int]) -> dict[tuple[int, int], Any]:
-    """A subject's predictions in these frames, by (frame, row)."""
-    query = select(*predictions.c["frame_id", "row", "predicted"], as_risk("risk"), PROBABILITY)
-    query = query.where(predictions.c.frame_id.in_(ids), predictions.c.subject_id == subject_id)
-    return {(found.frame_id, found.row): found for found in db.execute(query)}
+def frame_before(db: Connection, subject_id: int, received_by: float) -> int | None:
+    """The last of a subject's frames that had come by then."""
+    own = select(spans.c.frame_id).join(frames, frames.c.id == spans.c.frame_id)
+    own = own.where(spans.c.subject_id == subject_id, frames.c.received_at <= received_by)
+    return db.scalar(own.order_by(spans.c.frame_id.desc()).limit(1))
 
 
-def alert_list(db: Connection, subject_id: int | None = None) -> list[Record]:
-    """The newest first; over all subjects, the unacknowledged come before the rest."""
-    newest = select(*PUBLIC, *alerts.c["subject_id", "ended_at", "acknowledged_at"])
-    newest = newest.order_by(alerts.c.id.desc())
-    if subject_id is not None:
-        return _records(db, newest.where(alerts.c.subject_id == subject_id).limit(20))
-    waiting = _records(db, newest.where(alerts.c.acknowledged_at.is_(None)).limit(LISTED))
-    latest = _records(db, newest.limit(LISTED))
-    return waiting + [alert for alert in latest if alert["acknowledged_at"] is not None]
+def cases(
+    db: Connection, group_id: int, alerted: bool, alert_id: int | None, page: slice
+) -> list[Record]:
+    """A model group's predictions, the newest first, each with the alert that it raised."""
+    alerted = alerted or alert_id is not None
+    raised = (
+        (alerts.c.frame_id == predictions.c.frame_id)
+        & (alerts.c.row == predictions.c.row)
+        & (alerts.c.kind == "risk")
+    )
+    query = select(*_MADE, predictions.c.label, frames.c.received_at, alerts.c.id.label("alert"))
+    query = query.add_columns(alerts.c.reasons, predictions.c.subject_id).select_from(predictions)
+    query = query.join(frames, frames.c.id == predictions.c.frame_id)
+    # Adding 0 keeps the planner on the order of the primary key.
+    query = query.join(alerts, raised, isouter=not alerted).where(frames.c.group_id + 0 == group_id)
+    query = query if alert_id is None else query.where(alerts.c.id == alert_id)
+    order = (alerts if alerted else predictions).c["frame_id", "row"]
+    return records(db, query.order_by(*(c.desc() for c in order)).slice(page.start, page.stop))
 
 
-def unacknowledged(db: Connection) -> int:
-    """Counted up to `MOST_COUNTED`."""
-    waiting = select(alerts.c.id).where(alerts.c.acknowledged_at.is_(None)).limit(MOST_COUNTED)
-    return db.execute(select(func.count()).select_from(waiting.subquery())).scalar_one()
-
-
-def throughput_between(db: Connection, start: float, end: float) -> Sequence[Any]:
-    within = throughput.c.ended_at > start, throughput.c.ended_at <= end
-    return db.execute(select(throughput).where(*within)).all()
+def throughput_since(db: Connection, start: float) -> Sequence[Any]:
+    query = select(throughput).where(throughput.c.ended_at > start)
+    return db.execute(query.order_by(throughput.c.ended_at)).all()
 
 
 def newest_frames(db: Connection, count: int) -> list[StoredFrame]:
     return newest_first(db, SELECT.order_by(frames.c.id.desc()).limit(count), None)
 
 
-def _records(db: Connection, query: Select[*tuple[Any, ...]]) -> list[Record]:
-    return [row._asdict() for row in db.execute(query)]
+def records(
+    db: Connection, query: Select[*tuple[Any, ...]], values: Record | None = None
+) -> list[Record]:
+    return [row._asdict() for row in db.execute(query, values)]

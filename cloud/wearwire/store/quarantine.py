@@ -51,9 +51,12 @@ def by_topic(db: Connection, page: slice) -> list[dict[str, Any]]:
     topic = quarantine.c.topic
     totals = select(
         quarantine.c.id,
-        func.row_number().over(topic, _LATEST_FIRST).label("rank"),
-        func.count().over(topic).label("messages"),
-        func.sum(quarantine.c.times).over(topic).cast(quarantine.c.times.type).label("times"),
+        func.row_number().over(partition_by=topic, order_by=_LATEST_FIRST).label("rank"),
+        func.count().over(partition_by=topic).label("messages"),
+        func.sum(quarantine.c.times)
+        .over(partition_by=topic)
+        .cast(quarantine.c.times.type)
+        .label("times"),
     ).subquery()
     query = _LISTED.add_columns(*totals.c["messages", "times"]).where(totals.c.rank == 1)
     return _page(db, query.join_from(quarantine, totals, totals.c.id == quarantine.c.id), page)

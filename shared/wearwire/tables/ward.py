@@ -29,6 +29,7 @@ VITALS = {
     "temperature": (36.8, 0.25, 0.1, 0.04, 1, 34, 42),
     "motion": (0.04, 0.01, 0.01, 0.015, 2, 0, 4),
 }
+UNITS = dict(zip(VITALS, ("bpm", "%", "/min", "mmHg", "°C", "g"), strict=True))
 # How far each vital sign has moved at an episode's height. The harmful ones come first.
 EPISODES = np.array(
     [
@@ -67,7 +68,7 @@ class Ward(Table):
         columns = [
             Column("subject", Kind.CATEGORY, Role.SUBJECT, self.subjects),
             Column("time", Kind.INTEGER, Role.TIME),
-            *(Column(name) for name in VITALS if name not in options.drop),
+            *(Column(name, unit=UNITS[name]) for name in VITALS if name not in options.drop),
         ]
         classes: tuple[str, ...] = ()
         positive = None

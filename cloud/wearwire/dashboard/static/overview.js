@@ -1,13 +1,32 @@
-import { bar, bytes, card, chart, colour, element, faint, number, table } from "./parts.js";
+// The overview: the store's traffic, and how its models have done.
 
-// Each tile's figure, and the line under it.
-const TILES = {
-  "Devices online": (v) => [number(v.devices_online), `of ${number(v.devices)}`],
-  "Readings a second": (v) => [number(v.readings_per_second), `${number(v.workers)} worker${v.workers === 1 ? "" : "s"}`],
-  Lag: (v) => [v.lag_seconds == null ? "–" : `${number(v.lag_seconds * 1000)} ms`, "arrival to commit"],
-  "Readings stored": (v) => [number(v.readings), v.unscored ? `${number(v.unscored)} fit no model` : `${number(v.learned)} learned`],
-  "Bytes received": (v) => [bytes(v.stored_bytes), `${number(v.quarantined)} in quarantine`],
-  Compression: (v) => [v.compression_ratio ? `${number(v.compression_ratio, 1)}×` : "–", "CSV over the latest frames"],
+import { AXIS, chart, paint } from "./chart.js";
+import { bar, card, element, faint, fill, table } from "./parts.js";
+import { bytes, count, duration, number } from "./words.js";
+
+const AUC = "AUC is the chance that a positive example gets a higher risk than a negative one: 0.5 is a guess, and 1 is perfect.";
+const CLASS_MEASURES =
+  "Sensitivity is the share of a class that was found, and precision the share of its predictions that were right. " +
+  "AUC is how well it is told from the rest: 0.5 is a guess, and 1 is perfect.";
+
+function devices(view) {
+  if (!view.workers || view.unmonitored_streams.length) return ["unknown", `of ${number(view.devices)}: a worker is missing`];
+  return [number(view.devices_online), `of ${number(view.devices)}`];
+}
+
+function compression({ compression_ratio: ratio }) {
+  if (!ratio) return ["–", "no frame yet"];
+  return ratio >= 1 ? [`${number(ratio, 1)}x`, "smaller than CSV"] : [`${number(1 / ratio, 1)}x`, "larger than CSV"];
+}
+
+// Each figure, and the line under it.
+const FIGURES = {
+  "Devices online": devices,
+  "Readings a second": (v) => [number(v.readings_per_second, v.readings_per_second % 1 && v.readings_per_second < 3 ? 1 : 0), count(v.workers, "worker")],
+  Delay: (v) => [v.lag_seconds == null ? "–" : duration(v.lag_seconds), "from arriving to stored"],
+  "Readings stored": (v) => [number(v.readings), v.unscored ? `${number(v.unscored)} unscored` : `${number(v.learned)} labels learned`],
+  "Bytes received": (v) => [bytes(v.stored_bytes), `${count(v.quarantined, "message")} in quarantine`],
+  Compression: compression,
 };
 const MODELS = {
   auc: "Served risk",
@@ -16,12 +35,9 @@ const MODELS = {
   no_change_auc: "Baseline: last label again",
 };
 
-function tile(title) {
-  const [value, under] = [element("dd", { class: "value" }), element("dd", { class: "faint" })];
-  return {
-    node: element("div", { class: "card" }, element("dt", {}, title), value, under),
-    update: (view) => ([value.textContent, under.textContent] = TILES[title](view)),
-  };
+function figure(title, [value, under]) {
+  const parts = [element("dt", {}, title), element("dd", { class: "value" }, value), element("dd", { class: "faint" }, ` ${under}`)];
+  return element("div", { class: "card" }, ...parts);
 }
 
 function groupCard(group) {
@@ -43,32 +59,35 @@ function groupCard(group) {
   const episodes = group.episodes;
   if (episodes) {
     lines.push(
-      `Alerts caught ${episodes.caught} of ${episodes.episodes} episodes, after a median of ${number(episodes.median_delay_seconds, 1)} s, with ${number(episodes.false_alerts_per_subject_hour, 1)} false alerts a subject-hour. An alert was open for ${number(100 * episodes.share_under_alert)}% of predictions.`,
+      `Alerts caught ${number(episodes.caught)} of ${count(episodes.episodes, "episode")}, with ${number(episodes.false_alerts_per_subject_hour, 2)} false alerts for each hour of a subject.`,
+      `An alert was open for ${number(100 * episodes.share_under_alert)}% of predictions.`,
     );
+    const delay = episodes.median_delay_seconds;
+    if (delay > 0) lines.push(`Half of those episodes were caught within ${duration(delay)}.`);
   }
   const model = group.model_version ? `model version ${group.model_version}` : "no batch model yet";
   const title = `Stream ${group.stream}${group.synthetic ? " (synthetic)" : ""}, ${model}`;
-  return card(title, scores.node, ...lines.map(faint));
+  return card(title, scores.node, ...[binary ? AUC : CLASS_MEASURES, ...lines].map((line) => faint(line)));
 }
 
 export function overview() {
-  const tiles = Object.keys(TILES).map(tile);
-  const line = { label: "readings a second", stroke: colour("accent"), fill: `${colour("accent")}22`, width: 2, points: { show: false } };
-  const rate = chart("Readings a second over the last two minutes", [line], {
+  const [figures, groups] = [element("dl", { class: "figures" }), element("div", { class: "stack" })];
+  const rate = chart("Readings a second over the last two minutes", {
     height: 220,
-    y: { range: (_plot, _least, most) => [0, Math.max(most, 1) * 1.15] },
+    cursor: { show: false },
+    series: [{}, { stroke: paint("accent"), fill: paint("accent", "22"), width: 2, points: { show: false } }],
+    scales: { x: { time: false }, y: { range: (_plot, _least, most) => [0, Math.max(most, 1) * 1.15] } },
+    axes: [{ ...AXIS, size: 34, space: 70 }, { ...AXIS, size: 56 }],
   });
   const traffic = card("Readings a second", rate.node, faint("Seconds before now."));
-  const columns = element("div", { class: "columns" }, traffic);
-  const start = card("No readings yet", faint("Start some devices: wearwire replay ward --broker URL"));
   return {
     title: "Overview",
-    nodes: [element("dl", { class: "tiles" }, ...tiles.map(({ node }) => node)), columns],
+    nodes: [figures, element("div", { class: "columns" }, groups, traffic)],
     update(view) {
-      tiles.forEach(({ update }) => update(view));
-      rate.update(view.history);
-      while (traffic.nextSibling) traffic.nextSibling.remove();
-      columns.append(...(view.cohorts.length ? view.cohorts.map(groupCard) : [start]));
+      const start = card("No readings yet", faint("Start some devices: wearwire replay ward --broker URL"));
+      fill(figures, ...Object.entries(FIGURES).map(([title, spell]) => figure(title, spell(view))));
+      fill(groups, ...(view.cohorts.length ? view.cohorts.map(groupCard) : [start]));
+      rate.plot.setData(view.history);
     },
   };
 }

@@ -1,35 +1,25 @@
 // Building blocks of a page. Users' text only ever becomes text nodes, never markup.
 
+import { number } from "./words.js";
+
+const SVG = new Set(["svg", "path"]);
+
+// An attribute or a child that is null or false is left out.
 export function element(tag, attributes = {}, ...children) {
-  const made = document.createElement(tag);
+  const made = SVG.has(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) made[name] = value;
-    else made.setAttribute(name, value);
+    else if (value != null && value !== false) made.setAttribute(name, value);
   }
-  made.append(...children);
+  made.append(...children.filter((child) => child != null && child !== false));
   return made;
 }
 
-export const card = (title, ...children) =>
-  element("section", { class: "card" }, ...(title ? [element("h2", {}, title)] : []), ...children);
-export const badge = (text, kind = "") => element("span", { class: `badge ${kind}` }, text);
-export const faint = (text) => element("p", { class: "faint" }, text);
-
-export const number = (value, digits = 0) =>
-  value == null
-    ? "–"
-    : value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
-
-export function bytes(count) {
-  const power = Math.min(4, Math.floor(Math.log10(Math.max(count, 1)) / 3));
-  return `${number(count / 1000 ** power, power ? 1 : 0)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
-}
-
-export function ago(at, now) {
-  const seconds = Math.max(0, now - at);
-  if (seconds < 90) return `${number(seconds)} s ago`;
-  return seconds < 5400 ? `${number(seconds / 60)} min ago` : new Date(at * 1000).toLocaleString();
-}
+export const card = (title, ...children) => element("section", { class: "card" }, title ? element("h2", {}, title) : null, ...children);
+export const badge = (text, tone = "") => element("span", { class: `badge ${tone}` }, text);
+export const faint = (...text) => element("p", { class: "faint" }, ...text);
+export const button = (text, onclick, more = {}) => element("button", { type: "button", onclick, ...more }, text);
+export const toolbar = (...children) => element("div", { class: "toolbar" }, ...children);
 
 export const bar = (value, digits, alarming = false) =>
   element(
@@ -39,66 +29,55 @@ export const bar = (value, digits, alarming = false) =>
     number(value, digits),
   );
 
-// A table that changes only the cells that differ, so that focus and clicks survive an update.
-export function table(columns, { empty, stacked = false, key = (row) => row.id }) {
+// Makes `old` look like `fresh` and keeps what is alike, so that focus and clicks survive an update.
+// A node that is kept keeps its handlers, so they should depend only on what never changes.
+export function patch(old, fresh) {
+  if (old.nodeName !== fresh.nodeName) return old.replaceWith(fresh);
+  if (old.isEqualNode(fresh)) return;
+  if (old.nodeType === Node.TEXT_NODE) return void (old.data = fresh.data);
+  for (const name of old.getAttributeNames()) {
+    if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
+  }
+  for (const { name, value } of fresh.attributes) old.setAttribute(name, value);
+  fill(old, ...fresh.childNodes);
+}
+
+// Patches a node's children.
+export function fill(node, ...children) {
+  const fresh = [...element("div", {}, ...children).childNodes];
+  while (node.childNodes.length > fresh.length) node.lastChild.remove();
+  fresh.forEach((child, at) => (node.childNodes[at] ? patch(node.childNodes[at], child) : node.append(child)));
+}
+
+// Returns a function that shows items in `node`. Each keeps its own child, wherever it moves.
+export function keyed(node, key, draw) {
+  let shown = new Map();
+  return (items, view) => {
+    const focused = node.contains(document.activeElement) ? document.activeElement : null;
+    const next = new Map();
+    for (const item of items) {
+      const [old, fresh] = [shown.get(key(item)), draw(item, view)];
+      if (old) patch(old, fresh);
+      next.set(key(item), old ?? fresh);
+    }
+    for (const [id, child] of shown) if (!next.has(id)) child.remove();
+    [...next.values()].forEach((child, at) => node.children[at] === child || node.insertBefore(child, node.children[at] ?? null));
+    shown = next;
+    if (focused?.isConnected) focused.focus({ preventScroll: true });
+  };
+}
+
+export function table(columns, { empty, key = (row) => row.id, tone = () => null }) {
   const titles = Object.keys(columns);
   const head = element("tr", {}, ...titles.map((title) => element("th", { scope: "col" }, title)));
   const body = element("tbody");
-  const grid = element("table", { class: stacked ? "stacked" : "" }, element("thead", {}, head), body);
+  const grid = element("table", { class: empty ? "stacked" : null }, element("thead", {}, head), body);
   const nothing = faint(empty);
-  let shown = new Map();
-
+  const cell = (row, view) => (title) => element("td", { "data-title": title }, columns[title](row, view));
+  const show = keyed(body, key, (row, view) => element("tr", { class: tone(row) }, ...titles.map(cell(row, view))));
   function update(rows, view) {
-    const focused = body.contains(document.activeElement) ? document.activeElement : null;
-    const next = new Map(rows.map((row) => [key(row), shown.get(key(row)) ?? element("tr")]));
-    for (const [id, line] of shown) if (!next.has(id)) line.remove();
-    rows.forEach((row, position) => {
-      const line = next.get(key(row));
-      titles.forEach((title, column) => {
-        const cell = element("td", { "data-title": title }, columns[title](row, view));
-        if (!line.cells[column]) line.append(cell);
-        else if (!line.cells[column].isEqualNode(cell)) line.cells[column].replaceWith(cell);
-      });
-      if (body.rows[position] !== line) body.insertBefore(line, body.rows[position] ?? null);
-    });
-    shown = next;
+    show(rows, view);
     [grid.hidden, nothing.hidden] = [!rows.length, rows.length > 0];
-    if (focused && document.activeElement !== focused) {
-      const heir = focused.isConnected ? focused : body.querySelector("button");
-      heir?.focus({ preventScroll: true });
-    }
   }
   return { node: element("div", {}, grid, nothing), update };
-}
-
-export const colour = (name) =>
-  getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
-
-const charts = [];
-
-// `series` are uPlot's. The chart follows the width of its box.
-export function chart(description, series, { height = 170, x = "", time = false, y = {}, ticks } = {}) {
-  const node = element("div", { role: "img", "aria-label": description });
-  const axis = { stroke: colour("faint"), grid: { stroke: colour("line"), width: 1 }, ticks: { show: false } };
-  const options = {
-    width: 300,
-    height,
-    series: [{ label: x }, ...series],
-    scales: { x: { time }, y },
-    axes: [{ ...axis, size: 34, space: 70, ...(x === "setting" && { incrs: [1, 2, 5, 10, 20, 50, 100, 1000] }) }, { ...axis, size: 56, ...ticks }],
-    legend: { show: series.length > 1 },
-    cursor: { drag: { x: false }, sync: { key: x } },
-  };
-  const plot = new uPlot(options, [[], ...series.map(() => [])], node);
-  const watcher = new ResizeObserver(() => plot.setSize({ width: node.clientWidth, height }));
-  watcher.observe(node);
-  charts.push({ plot, watcher });
-  return { node, update: (data) => plot.setData(data) };
-}
-
-export function dropCharts() {
-  for (const { plot, watcher } of charts.splice(0)) {
-    watcher.disconnect();
-    plot.destroy();
-  }
 }

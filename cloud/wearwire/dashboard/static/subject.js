@@ -1,63 +1,112 @@
-import { alertTable } from "./lists.js";
-import { card, chart, colour, element, faint } from "./parts.js";
+// One subject: their state, their history as strips that zoom and pan, and their alerts.
 
-const AXES = { clock: "time", seconds: "seconds", readings: "reading" };
+import { alertTable } from "./alerts.js";
+import { listen } from "./gestures.js";
+import { button, card, element, faint, fill, keyed, toolbar } from "./parts.js";
+import { explanation, stateBadges, verdict } from "./states.js";
+import { axisOf, stripChart } from "./strips.js";
+import { count, duration, moment } from "./words.js";
 
-function build(view) {
-  const shared = { x: AXES[view.axis_kind], time: view.axis_kind === "clock" };
-  const quiet = { points: { show: false }, spanGaps: true };
-  const steps = { ...quiet, paths: uPlot.paths.stepped({ align: 1 }), spanGaps: false };
-  const binary = view.positive != null;
-  const lines = [{ ...quiet, label: binary ? "risk" : "probability", stroke: colour("accent"), width: 2 }];
-  if (binary) {
-    lines.push(
-      { ...quiet, label: "alert threshold", stroke: colour("warn"), dash: [6, 4] },
-      { ...steps, label: `labelled ${view.classes[view.positive]}`, width: 0, fill: `${colour("alarm")}30` },
-    );
+const SECONDS = [10, 60, 600, 3600, 21600, 86400, 604800];
+const READINGS = [100, 1000, 10000, 100000];
+const NARROWEST_SECONDS = 0.05;
+const FEWEST_READINGS = 4;
+// The view is fetched once a gesture has paused this long.
+const SETTLE_MS = 80;
+const HELP = "Drag to pan, and scroll or pinch to zoom. Keys: ← → pan, + − zoom, Shift+← → move the cursor, 0 all, Home, End.";
+
+export function subject(page) {
+  let view, start, end, marked, pointed;
+  const strips = stripChart(() => marked);
+  const run = () => view.runs.find((each) => each.run === view.run);
+  const following = () => !page.params.has("start");
+
+  // At the end of the history the view follows new readings, and elsewhere it stays put.
+  function show(from, span) {
+    const { start: first, end: last } = run();
+    const narrowest = view.axis_kind === "readings" ? FEWEST_READINGS : Math.max(NARROWEST_SECONDS, FEWEST_READINGS * (view.period ?? 0));
+    span = Math.min(Math.max(span, narrowest), last - first || 1);
+    start = Math.min(Math.max(from, first), last - span);
+    end = start + span;
+    const place = end >= last - span / 1000 ? { span, start: null, end: null } : { span: null, start, end, run: view.run };
+    page.ask({ ...place, alert: null, ...(place.span && view.run === view.runs.at(-1).run && { run: null }) }, SETTLE_MS);
+    strips.move(start, end);
+    describe();
   }
-  const risk = chart(binary ? "Risk over time" : "The predicted class's probability", lines, { ...shared, height: 210, y: { range: [0, 1] } });
-  const plain = (label, more = {}) => [{ ...quiet, spanGaps: false, label, stroke: colour("ink"), ...more }];
-  const ticks = { incrs: [1], values: (_plot, codes) => codes.map((code) => view.classes[code] ?? "") };
-  const classes = [...plain("label", steps), ...plain("predicted", { ...steps, stroke: colour("accent") })];
-  const labels = binary || !view.classes.length ? null : chart("Classes", classes, { ...shared, ticks });
-  const heading = (name) => {
-    const { unit, rate } = view.channels[name];
-    const facts = [unit, rate && `${Number(rate.toPrecision(6))} Hz`].filter(Boolean);
-    return facts.length ? `${name} (${facts.join(", ")})` : name;
-  };
-  const signals = view.signals.map(([name]) => chart(name, plain(name), { ...shared, height: 130 }));
-  return {
-    nodes: [
-      card(binary ? "Risk and labels" : "Predicted class and its probability", risk.node, ...(labels ? [labels.node] : [])),
-      element("div", { class: "columns" }, ...signals.map(({ node }, i) => card(heading(view.signals[i][0]), node))),
-      ...(view.other_signals ? [faint(`${view.other_signals} more signals are in the CSV download.`)] : []),
-    ],
-    update({ axis, label, ...view }) {
-      const ill = label.map((code) => (code == null ? null : Number(code === view.positive)));
-      risk.update(binary ? [axis, view.risk, axis.map(() => view.threshold), ill] : [axis, view.probability]);
-      labels?.update([axis, label, view.predicted]);
-      signals.forEach((signal, i) => signal.update([axis, view.signals[i][1]]));
+  const moves = {
+    pan: (by) => show(start + by * (end - start), end - start),
+    zoom: (factor, at = pointed ?? (following() ? 1 : 0.5)) => show(start + at * (end - start) * (1 - factor), (end - start) * factor),
+    all: () => show(-Infinity, Infinity),
+    latest: () => show(Infinity, end - start),
+    point(at) {
+      pointed = at >= 0 && at <= 1 ? at : null;
+      strips.point(pointed == null ? null : start + pointed * (end - start));
     },
+    nudge: (by) => moves.point(Math.max(0, Math.min((pointed ?? 0.5) + by, 1))),
   };
-}
+  const length = (span) => (view.axis_kind === "readings" ? count(Math.round(span), "reading") : duration(span));
 
-export function subject({ retitle, redraw }) {
-  const alerts = alertTable();
-  const charts = element("div", { class: "stack" });
-  let drawn, shape;
+  const presets = element("span", { class: "toolbar" });
+  const showPresets = keyed(presets, String, (span) => button(length(span), () => moves.zoom(span / (end - start))));
+  const latest = button("Latest", moves.latest);
+  const runs = element("select", { "aria-label": "Run", onchange: () => page.ask({ run: runs.value, start: null, end: null, alert: null }) });
+  const slider = element("input", { type: "range", step: "any", "aria-label": "Place in the history", oninput: () => show(Number(slider.value), end - start) });
+  const [status, extent, notes, allAlerts] = [element("div", { class: "status" }), faint(), faint(), element("p")];
+  const alerts = alertTable(page, { ofOne: true });
+  const controls = toolbar(
+    button("−", () => moves.zoom(2), { "aria-label": "Zoom out" }),
+    button("+", () => moves.zoom(0.5), { "aria-label": "Zoom in" }),
+    presets,
+    button("All", moves.all),
+    latest,
+    runs,
+    extent,
+  );
+  const history = card("", controls, slider, strips.node, notes, faint(HELP));
+  Object.assign(strips.node, { tabIndex: 0, role: "group", ariaLabel: `Signals over time. ${HELP}` });
+  listen(strips.node, strips.fraction, moves);
+
+  function describe() {
+    const { start: first, end: last } = run();
+    Object.assign(slider, { min: first, max: Math.max(first, last - (end - start)), value: start });
+    latest.ariaPressed = String(following());
+    extent.textContent = `${length(end - start)} of ${length(last - first)}`;
+  }
+
+  function showHistory() {
+    ({ start, end } = view);
+    if (page.params.has("alert")) {
+      marked = view.moment;
+      page.ask({ alert: null, start, end, run: view.run }, 1000);
+    }
+    const absent = strips.update(view);
+    moves.point(pointed);
+    const finest = view.axis_kind === "readings" ? 0 : 2 * FEWEST_READINGS * (view.period ?? 0);
+    showPresets((view.axis_kind === "readings" ? READINGS : SECONDS).filter((span) => span > finest && span < run().end - run().start));
+    const option = (each, at) => element("option", { value: each.run }, `Run ${at + 1}, from ${moment(axisOf(view), each.start, 1)}`);
+    fill(runs, ...view.runs.map(option));
+    Object.assign(runs, { value: view.run, hidden: view.runs.length < 2 });
+    fill(
+      notes,
+      view.summarising && "Only the latest readings can be shown until the earlier ones have been summarised. ",
+      view.width > 0 && `Each stroke spans the lowest and highest value of ${length(view.width)}. `,
+      absent.length > 0 && `No value in view: ${absent.join(", ")}. `,
+      view.other_signals > 0 && `${view.other_signals} more columns are in the CSV download.`,
+    );
+    describe();
+  }
+
   return {
     title: "Subject",
-    nodes: [charts, card("Alerts", alerts.node)],
-    update(view) {
-      const now = JSON.stringify([view.axis_kind, view.classes, view.positive]);
-      if (shape && shape !== now) return redraw();
-      if (!drawn) {
-        [drawn, shape] = [build(view), now];
-        charts.append(...drawn.nodes);
-        retitle(view.name);
-      }
-      drawn.update(view);
+    nodes: [status, history, card("Alerts", alerts.node, allAlerts)],
+    update(fresh) {
+      view = fresh;
+      page.retitle(view.name);
+      const facts = [explanation(view, view.now), `${count(view.readings, "reading")} on the stream ${view.stream}.`];
+      fill(status, stateBadges(view), verdict(view), faint(facts.filter(Boolean).join(" ")));
+      if (!(history.hidden = !view.runs.length)) showHistory();
       alerts.update(view.alerts, view);
+      fill(allAlerts, view.alerts.length > 0 && element("a", { href: `#/alerts?subject=${view.id}` }, "All alerts of this subject"));
     },
   };
 }
