@@ -91,6 +91,9 @@ def test_the_wall_puts_alerts_first_and_every_page_fits_a_phone_with_text_as_tex
 
 def test_an_alert_opens_its_moment_and_the_strips_move_by_mouse_keys_and_touch(rig, site, page):
     sent = vitals(3000, ill=abs(np.arange(3000) - 1010) <= 10)
+    sent["pulse"][:] = np.where(
+        sent["state"], sent["pulse"].clip(min=95), sent["pulse"].clip(max=80)
+    )
     rig.send(cut(sent, 500), device="night")
     page.goto(f"{site}/#/alerts?name=night&state=over&kind=risk")
     [(alert, peak)] = rig.sql("SELECT id, peak FROM alerts WHERE subject = 'night' AND time = 1000")

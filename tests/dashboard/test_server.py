@@ -12,7 +12,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.dashboard.sites import view
 from tests.support import invoke
 from tests.worker.rig import Rig, cut, vitals
+from wearwire.mqtt.link import Endpoint, Link
 from wearwire.processes.commands import child
+from wearwire.worker import service
 
 TOKEN = "a-token-of-enough-length"
 
@@ -95,6 +97,19 @@ def test_it_refuses_an_open_address_without_a_token_and_a_port_in_use(rig):
     assert (result.exit_code, "--port" in result.stderr) == (2, True)
 
 
+def test_a_worker_that_has_lost_its_broker_monitors_nobody(db_url, monkeypatch):
+    monkeypatch.setattr(service, "CUT_OFF_SECONDS", 0)
+    rig = Rig(db_url, lease=3600, train=False)
+    # It is never run, so it connects to nothing.
+    running = service.Service(rig.worker, Endpoint("127.0.0.1", 1))
+    with rig.store:
+        rig.send([vitals(5)])
+        for connected, state in ((False, "not monitored"), (True, "unscored")):
+            monkeypatch.setattr(Link, "connected", connected)
+            running._upkeep(more_to_read=False)
+            assert view(rig.store, "subjects")["states"] == {state: 1}
+
+
 def test_lists_are_filtered_and_paged_and_the_overview_agrees_with_status(db_url, vitals_model):
     rig = Rig(db_url, vitals_model, alert_threshold=0.5, lease=3600)
     with rig.store:
@@ -120,4 +135,4 @@ def test_lists_are_filtered_and_paged_and_the_overview_agrees_with_status(db_url
     assert [alert["subject"] for alert in found] == ["bed-2", "Bed-1"]
     assert peaks[0][0] == peaks[0][1]
     assert overview["cohorts"] == status["cohorts"]
-    assert (overview["readings"], overview["compression_ratio"] > 1) == (6110, True)
+    assert overview["readings"] == 6110

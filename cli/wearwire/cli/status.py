@@ -71,7 +71,10 @@ def _subjects(found: dict[str, Any]) -> list[str]:
     lines = []
     if streams := found["unmonitored_streams"]:
         names = ", ".join(map(cell, streams[:SUBJECTS_SHOWN]))
-        lines.append(f"No worker is running, so nobody is being monitored, on the stream {names}.")
+        lines.append(
+            "No worker is running with a link to the broker, so nobody is being monitored, "
+            f"on the stream {names}."
+        )
     for title, key in (("Subjects", "states"), ("Alerts", "alerts_by_kind")):
         if counts := [f"{count:,} {name}" for name, count in found[key].items() if count]:
             lines.append(f"{title}: {', '.join(counts)}.")

@@ -109,6 +109,9 @@ class Lease:
         db.execute(update(workers).where(workers.c.id == self.id).values(training=True))
         return True
 
+    def note_link(self, db: Connection, *, cut_off: bool) -> None:
+        db.execute(update(workers).where(workers.c.id == self.id).values(cut_off=cut_off))
+
     def end_training(self, db: Connection) -> None:
         db.execute(update(workers).where(workers.c.id == self.id).values(training=False))
 

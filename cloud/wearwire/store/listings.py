@@ -3,7 +3,18 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, case, func, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    Select,
+    bindparam,
+    case,
+    func,
+    select,
+    true,
+    union_all,
+)
 
 from wearwire.inference.states import State
 from wearwire.store.frames import SELECT, StoredFrame, newest_first
@@ -136,9 +147,25 @@ def cases(
     query = query.join(frames, frames.c.id == predictions.c.frame_id)
     # Adding 0 keeps the planner on the order of the primary key.
     query = query.join(alerts, raised, isouter=not alerted).where(frames.c.group_id + 0 == group_id)
+    query = query if alerted else query.where(_among_newest(group_id, page.stop))
     query = query if alert_id is None else query.where(alerts.c.id == alert_id)
     order = (alerts if alerted else predictions).c["frame_id", "row"]
     return records(db, query.order_by(*(c.desc() for c in order)).slice(page.start, page.stop))
+
+
+def _among_newest(group_id: int, count: int) -> ColumnElement[bool]:
+    """Spares a search through the later predictions of other model groups."""
+    own = select(frames.c.id).where(frames.c.group_id == group_id, frames.c.scored == true())
+    newest = (
+        select(
+            own.where(frames.c.labelled == labelled)
+            .order_by(frames.c.id.desc())
+            .limit(count)
+            .subquery()
+        )
+        for labelled in (True, False)
+    )
+    return predictions.c.frame_id.in_(union_all(*newest))
 
 
 def throughput_since(db: Connection, start: float) -> Sequence[Any]:

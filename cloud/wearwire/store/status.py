@@ -59,8 +59,9 @@ def living_workers(db: Connection) -> int:
 
 
 def monitored_streams(db: Connection) -> set[str]:
-    """Those of the store's streams that a living worker serves. On any other no state is true."""
-    served = set(db.scalars(select(workers.c.stream).where(workers.c.expires_at > Now())))
+    """Those of the store's streams that a living worker hears. On any other no state is true."""
+    hearing = select(workers.c.stream).where(workers.c.expires_at > Now(), ~workers.c.cut_off)
+    served = set(db.scalars(hearing))
     return {s for s in streams_heard(db) if None in served or s in served}
 
 

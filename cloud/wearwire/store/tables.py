@@ -401,6 +401,8 @@ workers = _table(
     _required("partitions", Json),
     _required("expires_at", Double),
     _required("training", Boolean, False),
+    # It has lost its broker, and so cannot tell a silent device from a sound one.
+    _required("cut_off", Boolean, False),
 )
 
 # What each worker did in about a second.

@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 UPKEEP_SECONDS = 1.0
 READ_SECONDS = 0.25
+# After this long without its broker, a worker says in the store that it monitors nobody.
+CUT_OFF_SECONDS = 5
 # A larger change of the system's clock, against the steady one, is a step.
 _CLOCK_STEP_SECONDS = 1
 
@@ -40,6 +42,9 @@ class Service:
         self._on_ready: Callable[[], None] | None = None
         self._subscribed: list[int] | None = None
         self._listening_since = self._upkeep_at = 0.0
+        self._linked_at = time.monotonic()
+        # The lease under which the store says that this worker is cut off.
+        self._cut_off: int | None = None
         self._clock_offset = time.time() - time.monotonic()
 
     async def run(self, on_ready: Callable[[], None]) -> None:
@@ -122,10 +127,20 @@ class Service:
         caught_up = self._link.connected and not more_to_read and self._inbox.queues < STEP_MESSAGES
         self._worker.upkeep(now, self._listening_since if caught_up else None)
         self._subscribe()
+        self._note_link()
         self._schedule.poll(now)
         self._upkeep_at = time.monotonic() + UPKEEP_SECONDS - time.time() % UPKEEP_SECONDS
         for box in self._outboxes:
             box.wake.set()
+
+    def _note_link(self) -> None:
+        worker, now = self._worker, time.monotonic()
+        self._linked_at = now if self._link.connected else self._linked_at
+        cut_off = now - self._linked_at > CUT_OFF_SECONDS
+        if cut_off != (self._cut_off == worker.lease.id):
+            with worker.transaction(exclusive=True) as db:
+                worker.lease.note_link(db, cut_off=cut_off)
+            self._cut_off = worker.lease.id if cut_off else None
 
     def _step(self, messages: Sequence[Message]) -> None:
         """Messages that are not committed go back to the inbox."""

@@ -26,7 +26,7 @@ function say(state, tone, warning) {
 function showHeader(view) {
   const streams = view.unmonitored_streams;
   if (!view.workers) say("not monitoring", "alarm", "Nothing is being monitored: no worker is running. No reading is scored, and no alert will be raised.");
-  else if (streams.length) say("partly live", "warn", `No worker serves the stream ${streams.slice(0, 5).join(", ")}, so nobody on it is being monitored.`);
+  else if (streams.length) say("not monitoring", "alarm", `Nobody on the stream ${streams.slice(0, 5).join(", ")} is being monitored: it has no worker with a link to the broker.`);
   else say("live", "", null);
   find("#unacknowledged").textContent = view.unacknowledged > 999 ? "999+" : view.unacknowledged;
   const shown = { "#unacknowledged": view.unacknowledged, "#synthetic": view.synthetic, "#cases": view.has_cases, "#sign-out": view.signed_in };

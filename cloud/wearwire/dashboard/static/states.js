@@ -23,7 +23,7 @@ export function stateBadges(subject) {
 export function explanation(subject, now) {
   if (isCurrent(subject)) return null;
   const heard = subject.seen_at ? `last heard ${ago(subject.seen_at, now)}` : null;
-  if (subject.state === "not monitored") return `No worker is running; ${heard}.`;
+  if (subject.state === "not monitored") return `No worker is listening; ${heard}.`;
   const said = [subject.state !== "offline" && subject.reason, heard].filter(Boolean).join("; ");
   return `${said.charAt(0).toUpperCase()}${said.slice(1)}.`;
 }
