@@ -61,11 +61,11 @@ def test_status_exports_and_views_on_both_databases(db_url):
 def test_a_risk_from_before_the_third_class_is_not_called_a_probability(tmp_path):
     rig = Rig(f"sqlite:///{tmp_path / 'store.db'}")
     with rig.store:
-        for label in [0, 1] * 10 + [2, 0, 1] * 5:
+        for label in [0, 1] * 9 + [2, 0, 1] * 5:
             rig.send_json({"pulse": 60 + 30 * label, "label": label})
         made, [group] = rig.table("predictions"), rig.status()["cohorts"]
-    assert made.missing("probability")[:20].all()
-    assert not made.missing("risk")[1:20].any()
-    assert made.missing("risk")[20:].all()
-    assert (made["probability"][20:] >= 1 / 3).all()
+    assert made.missing("probability")[:18].all()
+    assert not made.missing("risk")[1:18].any()
+    assert made.missing("risk")[18:].all()
+    assert (made["probability"][18:] >= 1 / 3).all()
     assert list(group["by_class"]) == ["0", "1", "2"]

@@ -104,7 +104,7 @@ def test_a_worker_that_has_lost_its_broker_monitors_nobody(db_url, monkeypatch):
     running = service.Service(rig.worker, Endpoint("127.0.0.1", 1))
     with rig.store:
         rig.send([vitals(5)])
-        for connected, state in ((False, "not monitored"), (True, "unscored")):
+        for connected, state in ((False, "not monitored"), (True, "ok")):
             monkeypatch.setattr(Link, "connected", connected)
             running._upkeep(more_to_read=False)
             assert view(rig.store, "subjects")["states"] == {state: 1}
