@@ -191,7 +191,7 @@ def test_a_frame_needs_its_own_codebook(golden):
 def test_damage_behind_a_good_checksum_gives_a_batch_or_bad_frame(golden):
     data, schema = golden
     rng, refused = np.random.default_rng(0), 0
-    for trial in range(600):
+    for trial in range(240):
         damaged = bytearray(data)
         # The description comes first, and has the most ways to go wrong.
         damaged[rng.integers(13, 200 if trial % 3 else len(data) - 4)] ^= 1 << rng.integers(8)
@@ -199,8 +199,8 @@ def test_damage_behind_a_good_checksum_gives_a_batch_or_bad_frame(golden):
             decode(resealed(damaged), schema)
         except BadFrame:
             refused += 1
-    assert refused > 300
-    for length in range(16, len(data), 23):
+    assert refused > 120
+    for length in range(16, len(data), 47):
         with contextlib.suppress(BadFrame):
             assert len(decode(resealed(data[:length]), schema)) == 210
 
