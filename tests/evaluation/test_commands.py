@@ -63,7 +63,7 @@ def test_evaluate_gives_measures_subgroups_tables_and_a_report(table, tmp_path):
     assert result["data_sha256"] in html
     sources = re.findall(r'(?:src|href)="([^"]*)"', html)
     assert all(source.startswith("data:image/svg+xml") for source in sources)
-    assert [title.partition(":")[0] for title in re.findall(r"<h3>(.*?)</h3>", html)] == [
+    assert [title.partition(":")[0] for title in re.findall(r'alt="(.*?)"', html)] == [
         *("ROC", "Precision and recall", "Calibration", "Decision curve"),
         *("Learning curve", "Search", "Permutation importance"),
     ]

@@ -87,6 +87,7 @@ class Evaluation(Result):
         comparison, tables = self._summary.comparison, self._summary.tables()
         shown = [tables[name] for name in PRINTED if name in tables]
         return [
+            textwrap.wrap(self._summary.conclusion(), 100, break_on_hyphens=False),
             textwrap.wrap(f"Split: {comparison.split}. {comparison.reason}", 100),
             *(Section(t.header, t.cells, t.title, t.note) for t in shown),
             self._summary.notes(),

@@ -1,8 +1,9 @@
 """The report's figures, as SVG."""
 
 import io
+import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from wearwire.evaluation.diagnostics import Diagnostics
+from wearwire.evaluation.episodes import AlertReport
 from wearwire.evaluation.metrics import Floats, Index
 from wearwire.evaluation.result_tables import printable
 from wearwire.evaluation.results import Comparison
@@ -38,6 +40,8 @@ STYLE: dict[Any, Any] = {
 POINTS = 400
 GRID = np.linspace(0, 1, POINTS - 1)
 MOST_INPUTS = 15
+# A figure's size in inches, and the height of a line of its text.
+WIDTH, HEIGHT, LINE = 4.6, 4.1, 0.15
 
 
 class Chart(NamedTuple):
@@ -88,6 +92,26 @@ class Plotter:
             for name, risk in risks.items():
                 self._line(axes, name, levels, net_benefit(truth, risk, levels))
 
+    def alerts(self, reports: Mapping[str, AlertReport]) -> None:
+        """Episodes caught against false alerts, as the budget of false alerts grows."""
+        keys = ("false_alerts_per_subject_hour", "share_caught")
+        caption = "Dots: each budget of false alerts. Rings: the policy that training chose."
+        labels = ("Alert curve", "false alerts a subject-hour", "share of episodes caught")
+        with self._axes(*labels, caption) as axes:
+            rates: list[float] = []
+            for name in self.methods:
+                points = [reports[name].figures, *reports[name].curve]
+                x, y = np.array([[p[key] for key in keys] for p in points], dtype=np.float64).T
+                self._line(axes, name, x[1:], y[1:], marker="o", markersize=3, clip_on=False)
+                colour = self._style(name)["color"]
+                axes.plot(x[0], y[0], "o", color=colour, ms=9, fillstyle="none", clip_on=False)
+                rates += x[x > 0].tolist()
+            # Budgets span powers of ten, and include none at all.
+            tens = np.log10(rates or [1])
+            axes.set_xscale("symlog", linthresh=10 ** np.floor(tens.min()), linscale=0.4)
+            axes.xaxis.set_major_formatter("{x:g}")
+            axes.set(xlim=(0, 10 ** np.ceil(tens.max())), ylim=(0, 1.03))
+
     def learning(self, found: Diagnostics) -> None:
         caption = f"Trained and tuned afresh on parts of fold {found.fold + 1}'s training rows. "
         caption += "Dotted: chance."
@@ -122,38 +146,49 @@ class Plotter:
 
     def importance(self, name: str, falls: Floats) -> None:
         top = np.argsort(falls.mean(axis=0))[-MOST_INPUTS:]
-        inputs = [_short(self.comparison.data.inputs.source_names[column]) for column in top]
+        names = self.comparison.data.inputs.source_names
+        inputs = [textwrap.fill(printable(names[column]), 28) for column in top]
+        lines = max(text.count("\n") + 1.3 for text in inputs) * len(inputs)
+        height = max(HEIGHT, 1 + LINE * lines)
         caption = "Bars: the mean over folds. Dots: each fold."
         title = f"Permutation importance: {name}"
-        with self._axes(title, "fall in test AUC when shuffled", "", caption) as axes:
+        with self._axes(title, "fall in test AUC when shuffled", "", caption, height) as axes:
             places = np.arange(len(top))
             axes.barh(places, falls.mean(axis=0)[top], color=self._style(name)["color"], alpha=0.6)
             axes.plot(falls[:, top].T, places, ".", color="#333333", markersize=3)
             axes.set_yticks(places, inputs)
+            axes.xaxis.set_major_locator(MaxNLocator(4))
 
     @contextmanager
-    def _axes(self, title: str, x: str, y: str, caption: str) -> Iterator[Axes]:
+    def _axes(
+        self, title: str, x: str, y: str, caption: str, height: float = HEIGHT
+    ) -> Iterator[Axes]:
         with matplotlib.rc_context(STYLE), warnings.catch_warnings():
             # The browser draws the text, in fonts of its own.
             warnings.filterwarnings("ignore", "Glyph .* missing from font")
-            figure = Figure(figsize=(4.6, 3.9), layout="constrained")
+            figure = Figure(figsize=(WIDTH, height), layout="constrained")
+            figure.suptitle(textwrap.fill(printable(title), 46), fontsize=10, fontweight="bold")
             axes = figure.add_subplot(xlabel=x, ylabel=y)
             yield axes
-            if axes.get_legend_handles_labels()[1]:
-                figure.legend(loc="outside lower center", ncols=3, fontsize=8, columnspacing=1)
+            if names := axes.get_legend_handles_labels()[1]:
+                columns = int(np.clip(72 // (max(map(len, names)) + 7), 1, 3))
+                figure.legend(
+                    loc="outside lower center", ncols=columns, fontsize=8, columnspacing=1
+                )
             svg = io.BytesIO()
-            figure.savefig(svg, format="svg", metadata={"Date": None})
+            figure.savefig(svg, format="svg", metadata={"Date": None, "Title": printable(title)})
         self.charts.append(Chart(title, caption, svg.getvalue()))
 
     def _line(self, axes: Axes, name: str, x: Floats, y: Floats, **style: Any) -> None:
-        kept = np.unique(np.linspace(0, len(x) - 1, POINTS).astype(int))
-        axes.plot(x[kept], y[kept], label=name, linewidth=1.4, **self._style(name), **style)
+        kept = np.linspace(0, len(x) - 1, min(len(x), POINTS)).round().astype(int)
+        label = textwrap.fill(printable(name), 60)
+        axes.plot(x[kept], y[kept], label=label, linewidth=1.4, **self._style(name), **style)
 
     def _style(self, name: str) -> dict[str, Any]:
         if name not in self.methods:
             return {"color": "#888888", "linestyle": "--"}
         line, colour = divmod(self.methods.index(name), len(COLOURS))
-        return {"color": COLOURS[colour], "linestyle": ("-", "--", "-.")[line]}
+        return {"color": COLOURS[colour], "linestyle": ("-", "--", "-.")[line % 3]}
 
 
 def mean_roc(truth: NDArray[np.bool_], risk: Floats, folds: list[Index]) -> Floats:
@@ -178,7 +213,3 @@ def net_benefit(truth: NDArray[np.bool_], risk: Floats, levels: Floats) -> Float
         len(own) - np.sort(own).searchsorted(levels) for own in (risk[truth], risk[~truth])
     )
     return np.asarray((true - false * levels / (1 - levels)) / len(truth))
-
-
-def _short(name: str) -> str:
-    return printable(name if len(name) <= 26 else name[:25] + "…")

@@ -1,7 +1,9 @@
 """One HTML page that holds everything, and loads nothing."""
 
 import base64
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,12 @@ from wearwire.models.dataset import Dataset
 MOST_CURVES = 6
 MOST_CONFUSED = 20
 MOST_MISSING = 20
+# In print, a longer word may break anywhere, and a column of text is counted as this wide.
+LONGEST_WORD = 14
+# Widths on A4, in pixels: the page, a column's padding, and a character of each kind of text.
+PAGE, PADDING, HEADING, TEXT, INTERVAL = 688, 11, 7.2, 6.6, 5.2
+ALERT_TABLES = ("alerts", "alert_curve")
+FIRST_TABLES = ("results", "differences", "by_class")
 
 
 def render(
@@ -40,19 +48,29 @@ def render(
         if result.importance is not None:
             insight.importance(name, result.importance)
 
+    alerts = Plotter(comparison)
+    if any(report.figures["episodes"] for report in summary.alerts.values()):
+        alerts.alerts(summary.alerts)
+    tables = summary.tables()
+
     environment = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
     )
-    environment.filters["source"] = _source
+    environment.filters |= {"source": _source, "file_name": _file_name, "panels": panels}
+    environment.tests["unbroken"] = re.compile(rf"[^\s-]{{{LONGEST_WORD + 1}}}").search
     return environment.get_template("report.html").render(
         comparison=comparison,
         data=data,
         provenance=provenance,
         notes=[*reading_notes, *summary.notes()],
-        tables=summary.tables(),
+        conclusion=summary.conclusion(),
+        first_tables=[tables.pop(name) for name in FIRST_TABLES if name in tables],
+        alert_tables=[tables.pop(name) for name in ALERT_TABLES if name in tables],
+        other_tables=list(tables.values()),
+        alert_charts=alerts.charts,
         curves=curves(comparison),
         insight=insight.charts,
         confusions=_confusions(summary) if len(data.classes) <= MOST_CONFUSED else [],
@@ -68,6 +86,45 @@ def curves(comparison: Comparison) -> list[Chart]:
     for label in commonest if data.positive is None else [data.positive]:
         plotter.curves(label)
     return plotter.charts
+
+
+def panels(table: ResultTable) -> list[ResultTable]:
+    """A table in parts that each fit across a page, and repeat the columns that name a row."""
+    numeric, cells = table.numeric, table.cells
+    keys = max((i for i, number in enumerate(numeric) if not number), default=0) + 1
+
+    def width(column: int) -> float:
+        word = min(max(map(len, table.header[column].split()), default=0), LONGEST_WORD)
+        if numeric[column]:
+            # An interval is printed on a line of its own.
+            parts = (row[column].partition(" ") for row in cells)
+            body = max(max(TEXT * len(value), INTERVAL * len(ends)) for value, _, ends in parts)
+        else:
+            body = TEXT * min(max(len(row[column]) for row in cells), LONGEST_WORD)
+        return PADDING + max(HEADING * word, body)
+
+    room, used = PAGE - sum(map(width, range(keys))), 0.0
+    groups: list[list[int]] = [[]]
+    for column in range(keys, len(numeric)):
+        if groups[-1] and used + width(column) > room:
+            groups.append([])
+            used = 0.0
+        groups[-1].append(column)
+        used += width(column)
+    return [
+        replace(
+            table,
+            title=table.title + ", continued" * (group is not groups[0]),
+            header=[table.header[i] for i in (*range(keys), *group)],
+            rows=[[row[i] for i in (*range(keys), *group)] for row in table.rows],
+            note=table.note * (group is groups[-1]),
+        )
+        for group in groups
+    ]
+
+
+def _file_name(chart: Chart) -> str:
+    return re.sub(r"\W+", "-", chart.title.lower()).strip("-")[:80] + ".svg"
 
 
 def _source(chart: Chart) -> str:

@@ -15,6 +15,9 @@ from wearwire.wire.schema import Column, Kind, Schema
 
 Cell = str | int | float | Estimate | None
 
+# Below this, a figure is the rounding error of a 0.
+NEGLIGIBLE = 1e-12
+
 LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -108,13 +111,21 @@ def write_tables(tables: Sequence[ResultTable], folder: Path) -> None:
 
 def spell(cell: Cell) -> str:
     if isinstance(cell, Estimate):
-        interval = f" ({spell(cell.low)} to {spell(cell.high)})"
-        return spell(cell.value) + interval * (not math.isnan(cell.low))
+        value = spell(cell.value) if abs(cell.value) <= NEGLIGIBLE else _unrounded(cell.value)
+        interval = f" ({_unrounded(cell.low)} to {_unrounded(cell.high)})"
+        return value + interval * (not math.isnan(cell.low))
     if cell is None or (isinstance(cell, float) and math.isnan(cell)):
         return "-"
     if isinstance(cell, str):
         return printable(cell)
     return f"{cell:,}" if isinstance(cell, int) else f"{cell:z.3f}"
+
+
+def _unrounded(number: float) -> str:
+    """Never 0.000, which would hide the side of 0 that an interval ends on."""
+    if abs(number) <= NEGLIGIBLE:
+        return "0"
+    return f"{number:.1g}" if abs(number) < 0.0005 else spell(number)
 
 
 def printable(text: str) -> str:

@@ -16,12 +16,14 @@ from wearwire.evaluation.bootstrap import (
 )
 from wearwire.evaluation.episodes import AlertReport, alert_tables
 from wearwire.evaluation.metrics import TITLES, Index, mean_defined
+from wearwire.evaluation.ranking import conclusion, pairs_table
 from wearwire.evaluation.result_tables import Cell, ResultTable
 from wearwire.evaluation.results import Comparison
-from wearwire.evaluation.stream import STREAM_BASELINES
-from wearwire.models.methods import BASELINES
 
 HEADLINE = ("accuracy", "sensitivity", "specificity", "brier", "calibration_slope")
+# Without a positive class, every other measure is a mean over the classes.
+OF_ALL_CLASSES = ("accuracy", "miss_rate", "kappa", "mcc", "brier")
+MEANS = "A mean is over the classes, each against the rest. The likeliest class is the answer."
 
 
 class Subgroup(NamedTuple):
@@ -68,10 +70,8 @@ class Summary:
                 subgroups.append(Subgroup(column, names[code], len(rows), score(rows)))
         return cls(comparison, score(slice(None)), fold_aucs, subgroups, alerts or {})
 
-    @property
-    def baselines(self) -> list[str]:
-        results, usual = self.comparison.results, (*BASELINES, *STREAM_BASELINES)
-        return [name for name in results if name in usual or results[name].is_score]
+    def conclusion(self) -> str:
+        return conclusion(self.scores, self._title("auc"))
 
     def notes(self) -> list[str]:
         comparison = self.comparison
@@ -109,6 +109,7 @@ class Summary:
             measured = {method: _measures(own) for method, own in scores.items()}
             subgroups.setdefault(column, {})[name] = {"rows": rows, "methods": measured}
         return {
+            "conclusion": self.conclusion(),
             "split": comparison.split,
             "split_reason": comparison.reason,
             "folds": len(comparison.trained),
@@ -124,12 +125,16 @@ class Summary:
 
     def tables(self) -> dict[str, ResultTable]:
         """Each table that has rows, by name."""
-        tables = [self._headline(), self._paired(), self._by_class()]
+        tables = [self._headline(), pairs_table(self.scores, self._title("auc")), self._by_class()]
         tables += [*alert_tables(self.alerts), self._all(), self._groups(), self._folds()]
         return {table.name: table for table in tables if table.rows}
 
+    def _title(self, measure: str) -> str:
+        is_mean = self.comparison.data.positive is None and measure not in OF_ALL_CLASSES
+        return "mean " * is_mean + TITLES[measure]
+
     def _differences(self, method: str) -> dict[str, Estimate]:
-        others = [name for name in self.baselines if name != method]
+        others = [name for name in self.scores if name != method]
         return {name: self.scores[method].auc_minus(self.scores[name]) for name in others}
 
     def _headline(self) -> ResultTable:
@@ -137,20 +142,11 @@ class Summary:
         for method, scores in self.scores.items():
             figures = [scores.values[name] for name in HEADLINE]
             rows.append([method, scores["auc"], *figures, self.comparison.results[method].seconds])
-        header = ["method", "AUC", *(TITLES[name] for name in HEADLINE), "seconds"]
+        header = ["method", *map(self._title, ("auc", *HEADLINE)), "seconds"]
         note = f"95% intervals, from {RESAMPLES:,} resamples of {self.comparison.resampled}."
+        if self.comparison.data.positive is None:
+            note += " " + MEANS
         return ResultTable("results", "Results", header, rows, note)
-
-    def _paired(self) -> ResultTable:
-        methods = [name for name in self.scores if name not in self.baselines] or self.baselines
-        rows: list[list[Cell]] = []
-        for method in methods:
-            differences = self._differences(method)
-            cells: list[Cell] = [differences.get(name) for name in self.baselines]
-            rows.append([method, *cells])
-        note = "Paired 95% intervals. One that spans 0 shows no difference."
-        title = "AUC minus each baseline's"
-        return ResultTable("differences", title, ["method", *self.baselines], rows, note)
 
     def _by_class(self) -> ResultTable:
         data = self.comparison.data
@@ -167,11 +163,11 @@ class Summary:
 
     def _all(self) -> ResultTable:
         rows: list[list[Cell]] = [
-            [title, *(scores[name] for scores in self.scores.values())]
-            for name, title in TITLES.items()
+            [self._title(name), *(scores[name] for scores in self.scores.values())]
+            for name in TITLES
         ]
         if self.comparison.data.positive is None:
-            note = "Means over the classes, each against the rest. The likeliest is the answer."
+            note = MEANS + " The Brier score is summed over the classes."
         elif self.comparison.fold is None:
             note = (
                 "As in a worker, a risk is positive from the batch model's threshold on, or "
@@ -192,7 +188,7 @@ class Summary:
             for method, own in scores.items()
             if method != "majority"
         ]
-        header = ["column", "group", "rows", "method", *map(TITLES.__getitem__, names)]
+        header = ["column", "group", "rows", "method", *map(self._title, names)]
         note = "A group that lies within one subject is resampled in stretches of its rows."
         return ResultTable(
             "subgroups", "Subgroups", header, rows, note * (self.comparison.resampled == "subjects")
@@ -203,12 +199,12 @@ class Summary:
         positive = comparison.data.positive
         for fold, trained in enumerate(comparison.trained):
             y = comparison.data.y[comparison.rows[comparison.fold == fold]]
-            share = None if positive is None else float(np.mean(y == positive))
-            rows.append(
-                [fold + 1, trained, len(y), share, *(a[fold] for a in self.fold_aucs.values())]
-            )
-        header = ["fold", "trained on", "tested on", "share positive", *self.fold_aucs]
-        return ResultTable("folds", "AUC by fold", header, rows)
+            share = [] if positive is None else [float(np.mean(y == positive))]
+            aucs = [own[fold] for own in self.fold_aucs.values()]
+            rows.append([fold + 1, trained, len(y), *share, *aucs])
+        header = ["fold", "trained on", "tested on", *["share positive"] * (positive is not None)]
+        title = "Mean AUC of the classes, by fold" if positive is None else "AUC by fold"
+        return ResultTable("folds", title, [*header, *self.fold_aucs], rows)
 
 
 def _measures(scores: BootstrapScores) -> dict[str, Any]:
