@@ -22,6 +22,7 @@ _NEVER = -30.0
 # Newton's method pays for a Hessian of this many coefficients, and not for many more.
 _NEWTON_SIZE = 128
 
+SMOTED = "The network's classes were balanced with SMOTE."
 AUGMENTED = (
     "Raw signals cancel when mixed, so in place of SMOTE the network's classes were balanced with "
     "copies, and its windows were scaled, shifted and jittered."
@@ -107,9 +108,7 @@ class TrainingFold:
         if balance == "smote":
             smote = ValidSMOTE(random_state=seed)
             self.X, self.codes = smote.fit_resample(self.X, self.codes)
-            made = len(self.X) - self.real_rows
-            self.notes = [f"SMOTE added {made:,} rows to the network's {self.real_rows:,}."]
-            self.notes += smote.notes_
+            self.notes = [SMOTED] * (len(self.X) > self.real_rows) + smote.notes_
 
         self.truth = np.eye(classes)[self.codes]
         self.shift = np.log(np.maximum(real, 1) / np.maximum(self.truth.sum(axis=0), 1))
