@@ -48,7 +48,7 @@ def run(data_dir: Path) -> Iterator[Comparison]:
         aucs = [roc_auc_score(y[held_out], m.decision_function(X[held_out])) for m in (ours, peer)]
         remark = "AUC on 20,000 other rows: {:.4f} against {:.4f}".format(*aucs)
         name = f"Nystroem({centres}) and RidgeClassifier"
-        yield Comparison(f"fit ENSVM on {ROWS:,} cardio rows, CPU", name, 2, *sides, remark)
+        yield Comparison(f"fit ENSVM on {ROWS:,} cardio rows, CPU", name, 5, *sides, remark)
 
 
 def _kelm(X: Floats, y: Indices) -> Comparison:
@@ -57,7 +57,7 @@ def _kelm(X: Floats, y: Indices) -> Comparison:
         partial(cross_val_predict, KernelRidge(kernel="rbf", gamma=0.05), X, 2.0 * y - 1, cv=5),
     )
     work = f"score a kernel ELM setting on {len(X):,} rows, CPU"
-    return Comparison(work, "five-fold KernelRidge", 2, *sides, "ours leaves one row out at a time")
+    return Comparison(work, "five-fold KernelRidge", 5, *sides, "ours leaves one row out at a time")
 
 
 def _append(X: Floats, y: Indices, rounds: int = 7) -> Comparison:

@@ -114,7 +114,7 @@ def stacking(name: str, task: Task) -> Comparison:
         lambda: stacked(batch), lambda: [[*loop.scores(s)] for s in batch], 3, time.process_time
     )
     work = f"stacking: train {len(batch)} settings on five folds of {name}"
-    return Comparison(work, "a loop over nn.Conv1d and nn.GRU", 2, *sides)
+    return Comparison(work, "a loop over nn.Conv1d and nn.GRU", 10, *sides)
 
 
 def screening(name: str, task: Task, seconds: float, auc: float) -> Comparison:
