@@ -83,6 +83,11 @@ def test_a_battery_level_does_not_count_as_heard(start, ward_model):
     assert rig.status()["devices_online"] == 0
     rig.upkeep(after=100, listening_since=0)
     assert alerts_of(rig) == [("no signal", False), ("offline", True)]
+    for level in (70, 69):
+        rig.send_json({"battery": level})
+        rig.upkeep(after=10, listening_since=0)
+        rig.upkeep(after=100, listening_since=0)
+    assert len(alerts_of(rig)) == 2
     rig.send_json(readings(WELL, 400, 5))
     assert (state_of(rig)[0], rig.status()["devices_online"]) == ("ok", 1)
 
@@ -300,6 +305,15 @@ def test_a_subject_whose_device_is_given_to_another_is_not_missed(start, model_p
     rig.bind("watch", "ann")
     rig.upkeep(after=100, listening_since=0)
     assert (state_of(rig)[0], alerts_of(rig)) == ("finished", [])
+
+
+def test_an_offline_alert_ends_when_its_device_is_given_to_another(start, model_path):
+    rig = start(model=model_path)
+    rig.send_json({"pulse": 70, "spo2": 97})
+    rig.upkeep(after=100, listening_since=0)
+    rig.bind("watch", "next")
+    rig.upkeep(listening_since=0)
+    assert (state_of(rig)[0], alerts_of(rig)) == ("finished", [("offline", False)])
 
 
 def test_status_says_when_no_worker_is_running(start):

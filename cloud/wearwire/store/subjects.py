@@ -88,19 +88,24 @@ def save(db: Connection, changed: Iterable[Subject]) -> None:
 def quiet(
     db: Connection, stream: str | None, partitions: list[int], since: float, now: float
 ) -> list[Quiet]:
-    """Subjects that have not been heard since then, and whose state does not say so yet."""
+    """Subjects that have not been heard since then, and whose state does not say so yet.
+
+    One that is offline stays so until it is heard, or each rare message about a battery would
+    raise two more alerts.
+    """
     # A time after `now` is from before the clock was set back.
     heard, seen = (column.between(since, now) for column in subjects.c["heard_at", "seen_at"])
+    bound = func.coalesce(devices.c.subject, devices.c.name)
+    rebound = ~devices.c.many_subjects & (bound != subjects.c.name)
     query = _AT_DEVICES.where(
         ~heard,
         subjects.c.state != State.FINISHED.value,
-        (subjects.c.state != State.OFFLINE.value) | seen,
+        (subjects.c.state != State.OFFLINE.value) | rebound,
         (subjects.c.state != State.NO_SIGNAL.value) | ~seen,
         devices.c.partition.in_(partitions),
     )
     query = query if stream is None else query.where(devices.c.stream == stream)
-    bound = func.coalesce(devices.c.subject, devices.c.name)
-    found = db.execute(query.add_columns(~devices.c.many_subjects & (bound != subjects.c.name)))
+    found = db.execute(query.add_columns(rebound))
     return [Quiet(_subject(row), row.stream, row.device, row[-1]) for row in found]
 
 
