@@ -38,9 +38,9 @@ ROUNDS = 25
 def run(data_dir: Path) -> Iterator[Comparison]:
     with tempfile.TemporaryDirectory() as name:
         taught = Ward(DataOptions(history=False)).read()
-        for days, rows in ((2, 64), (14, 64), (1, 1)):
+        for days, rows in ((2, 64), (7, 64), (1, 1)):
             hours = islice(Ward(DataOptions(), beds=1).batches(3600), 24 * days + 1)
-            work = f"24 hours at 1 Hz, of {days} days stored in frames of {rows}"
+            work = f"24 hours at 1 Hz, of {days * 24 + 1} hours stored in frames of {rows}"
             yield _compare(work, Path(name, f"{days}"), taught, hours, rows, DAY)
         record = data_file(data_dir, "recordings/mitdb/106.hea")
         ecg = open_table(record, DataOptions(label="beat", positive="V")).read()

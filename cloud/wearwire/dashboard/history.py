@@ -18,6 +18,7 @@ from wearwire.store.model_groups import GroupRow
 from wearwire.store.schemas import Schemas
 from wearwire.store.summaries import Outline
 from wearwire.wire.attribution import current_labels, reading_times, sent_labels, subject_names
+from wearwire.wire.batch import Batch
 from wearwire.wire.schema import Column, Kind, Role, Schema
 
 MOST_SIGNALS = 48
@@ -79,6 +80,7 @@ class History:
         signals = signals_of(batch.schema)
         self.columns.update((column.name, column) for column in signals)
         tracks = {("signal", column.name): batch.numbers(column.name) for column in signals}
+        tracks |= self._withheld(batch, time)
         tracks |= self._predictions(ids, starts, len(batch))
         labels = current_labels(sent_labels(batch), ((f.rows, f.late_labels) for f in stored))
         tracks |= _classes("label", labels)
@@ -90,6 +92,16 @@ class History:
             return whole
         names, who = subject_names(batch, [frame.binding for frame in stored], owner)
         return whole.take(np.flatnonzero(np.array(names)[who] == self.name))
+
+    def _withheld(self, batch: Batch, time: Floats) -> dict[Key, Floats]:
+        """At each row that stands for readings which its device kept back, how far back they go."""
+        name = next((c.name for c in batch.schema.columns if c.role == "withheld"), None)
+        if name is None:
+            return {}
+        counts, period = batch.numbers(name), batch.schema.period
+        if period and self.axis != "readings":
+            return {("withheld", ""): counts * period}
+        return {("withheld", ""): np.where(counts > 0, np.diff(time, prepend=time[:1]), np.nan)}
 
     def _predictions(self, ids: NDArray[Any], starts: NDArray[Any], rows: int) -> dict[Key, Floats]:
         made = listings.predictions_of(self.db, self.subject_id, int(ids[0]), int(ids[-1]))

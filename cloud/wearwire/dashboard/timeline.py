@@ -53,7 +53,9 @@ def timeline(asked: Asked, subject_id: int, wall: Wall) -> View:
     nodes = [node for node in nodes if node.run == run]
     start, end = _window(asked, history, runs[run], moment)
     width = bin_width((end - start) / BINS)
-    tracks = summary_tree.read(history, nodes, start, end, width).between(start, end)
+    # A withheld stretch is known by the row at its end, which may lie beyond the view.
+    reach = end + 2 * subject["withheld"]
+    tracks = summary_tree.read(history, nodes, start, reach, width).between(start, end)
     if tracks.width or len(tracks.time) > EXACT_READINGS:
         tracks = tracks.binned(width)
     return view | {
@@ -69,7 +71,7 @@ def timeline(asked: Asked, subject_id: int, wall: Wall) -> View:
         "width": tracks.width,
         "time": tracks.time,
         "tracks": list(_described(history, tracks)),
-        "stretches": list(_stretches(history, nodes, start, end)),
+        **_stretches(history, nodes, start, end),
     }
 
 
@@ -144,16 +146,18 @@ def _compact(values: Any, width: float) -> Any:
         return np.ascontiguousarray(values, np.float32 if width else np.float64)
 
 
-def _stretches(
-    history: History, nodes: Sequence[Summary], start: float, end: float
-) -> Iterator[View]:
-    """The alerts in view. One with no `end` lasts to the end of the run."""
-    if not (shown := [node for node in nodes if node.end >= start and node.start <= end]):
-        return
-    frames = nodes[0].run, shown[0].first_frame, shown[-1].last_frame
+def _stretches(history: History, nodes: Sequence[Summary], start: float, end: float) -> View:
+    """The alerts in view, and whether earlier ones are left out. With no `end`, one is open."""
+    shown, found, stretches = [n for n in nodes if n.end >= start and n.start <= end], [], []
+    if shown:
+        frames = nodes[0].run, shown[0].first_frame, shown[-1].last_frame
+        found = alert_listings.over_frames(history.db, history.subject_id, *frames)
     begins, ends = ("number", "end_number") if history.axis == "readings" else ("time", "end_time")
-    for alert in alert_listings.over_frames(history.db, history.subject_id, *frames):
+    for alert in found:
         first = alert[begins] if alert["frame_id"] >= nodes[0].run else nodes[0].start
         last = None if first is None or (alert[ends] or first) < first else alert[ends]
         if first is not None and first <= end and (last is None or last >= start):
-            yield {"alert": alert["id"], "kind": alert["kind"], "start": first, "end": last}
+            stretches.append(
+                {"alert": alert["id"], "kind": alert["kind"], "start": first, "end": last}
+            )
+    return {"stretches": stretches, "more_stretches": len(found) == alert_listings.MOST_DRAWN}

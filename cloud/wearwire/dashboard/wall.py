@@ -17,6 +17,7 @@ TRACE_READINGS, TRACE_BINS = 120, 240
 # A signal of at least this rate is traced in place of the risk, over these seconds.
 FAST_HZ, FAST_SECONDS = 20, 4
 _OVERDUE_STEPS = 3
+_MOST_DECODED = 2_000
 _REMEMBERED = 10 * TILES
 
 
@@ -61,11 +62,16 @@ def _latest(history: History) -> View:
     for key, values in zip(tracks.keys, tracks.low, strict=True):
         if len(present := np.flatnonzero(~np.isnan(values))):
             last[key], overdue[key] = float(values[present[-1]]), _overdue(tracks.time, present)
+    # Values from before a stretch that the device withheld are not the present ones.
+    withheld = last.get(("withheld", ""), 0)
+    if withheld and not np.isnan(tracks.low[tracks.keys.index(("withheld", "")), -1]):
+        last = {key: value for key, value in last.items() if key[0] != "signal"}
     signals = [(name, value) for (kind, name), value in last.items() if kind == "signal"]
     traced = [("risk", ""), *(("signal", name) for name, _ in signals)]
     traced = [("signal", fast.name), *traced] if fast else traced
     shown = next((key for key in traced if key in last), None)
     return {
+        "withheld": withheld,
         "last_risk": last.get(("risk", "")),
         "probability": last.get(("probability", "")),
         "predicted": next(
@@ -95,10 +101,12 @@ def _newest_readings(history: History, count: int) -> Tracks:
     outline = summaries.newest_outline(history.db, history.subject_id, TRACE_READINGS // 2)
     if not outline:
         return Tracks.joined([])
-    first, rows = outline.pop(), 0
+    first, rows, own = outline.pop(), 0, 0
     last = first.id
-    while outline and (rows := rows + first.rows) < count:
-        if history.extent(outline[-1])[0] > history.extent(first)[0]:
+    while outline and history.extent(outline[-1])[0] <= history.extent(first)[0]:
+        # A gateway's frame may hold many subjects, with one reading of each.
+        rows, own = rows + first.rows, own + (first.rows if first.start < first.end else 1)
+        if own >= count or rows >= max(count, _MOST_DECODED):
             break
         first = outline.pop()
     return history.read(first.id, last).take(slice(-count, None))

@@ -10,7 +10,7 @@ from wearwire.store.listings import Record, records
 from wearwire.store.tables import alerts, frames, predictions, spans, subjects
 
 MOST_COUNTED = 1_000
-MOST_DRAWN = 500
+MOST_DRAWN = 1_000
 STATES = ("ongoing", "over", "unacknowledged", "acknowledged")
 
 _LISTED = select(

@@ -180,4 +180,6 @@ def newest_frames(db: Connection, count: int) -> list[StoredFrame]:
 def records(
     db: Connection, query: Select[*tuple[Any, ...]], values: Record | None = None
 ) -> list[Record]:
-    return [row._asdict() for row in db.execute(query, values)]
+    found = db.execute(query, values)
+    names = list(found.keys())
+    return [dict(zip(names, row, strict=True)) for row in found.all()]

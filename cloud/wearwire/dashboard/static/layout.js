@@ -56,8 +56,17 @@ export function layOut(view) {
     name,
     spans: own.map(({ start, end }) => [start, end ?? runEnd]),
   }));
-  const during = (at) => stretches.filter(({ spans }) => spans.some(([start, end]) => start <= at && at <= end));
-  addLanes("Alerts", stretches, (at) => during(at ?? view.end).map(({ name }) => name).join(", "));
+  const covers = (at) => ([start, end]) => start <= at && at <= end;
+  const during = (lanes, at) => lanes.filter(({ spans }) => spans.some(covers(at ?? view.end))).map(({ name }) => name).join(", ");
+  addLanes("Alerts", stretches, (at) => during(stretches, at));
+
+  const withheld = all("withheld").map((track) => ({
+    name: "withheld by the device",
+    tone: "withheld",
+    shades: true,
+    spans: view.time.flatMap((at, i) => (track.low[i] == null ? [] : [[at - (track.high ?? track.low)[i], at + view.width]])),
+  }));
+  if (withheld.length) addLanes("Signal", withheld, (at) => (during(withheld, at) ? "withheld" : ""));
 
   for (const [kind, title] of [["predicted", "Class"], ["label", "Label"]]) {
     const isSet = (track, index) => (track.high ?? track.low)[index] === 1;
@@ -85,5 +94,5 @@ export function layOut(view) {
       });
     }
   }
-  return { strips, absent, shaded: stretches.filter(({ shades }) => shades) };
+  return { strips, absent, shaded: [...stretches, ...withheld].filter(({ shades }) => shades) };
 }

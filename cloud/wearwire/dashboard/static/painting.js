@@ -52,7 +52,7 @@ export function drawLanes(plot, lanes) {
     const top = bbox.top + at * LANE_PIXELS * scale;
     drawSpans(plot, spans, `${colour(tone)}${tone === "faint" ? "55" : "bb"}`, top + 3 * scale, (LANE_PIXELS - 6) * scale);
     Object.assign(ctx, { font: `${11 * scale}px system-ui, sans-serif`, textAlign: "left", textBaseline: "middle" });
-    ctx.fillStyle = `${colour("card")}d8`;
+    ctx.fillStyle = `${colour("card")}b0`;
     ctx.fillRect(bbox.left, top + 3 * scale, ctx.measureText(name).width + 8 * scale, (LANE_PIXELS - 6) * scale);
     ctx.fillStyle = colour("ink");
     ctx.fillText(name, bbox.left + 4 * scale, top + (LANE_PIXELS / 2) * scale);

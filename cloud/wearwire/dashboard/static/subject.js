@@ -68,7 +68,7 @@ export function subject(page) {
 
   function describe() {
     const { start: first, end: last } = run();
-    Object.assign(slider, { min: first, max: Math.max(first, last - (end - start)), value: start });
+    Object.assign(slider, { min: first, max: Math.max(first, last - (end - start)), value: start, disabled: end - start >= last - first });
     latest.ariaPressed = String(following());
     extent.textContent = `${length(end - start)} of ${length(last - first)}`;
   }
@@ -90,6 +90,7 @@ export function subject(page) {
       notes,
       view.summarising && "Only the latest readings can be shown until the earlier ones have been summarised. ",
       view.width > 0 && `Each stroke spans the lowest and highest value of ${length(view.width)}. `,
+      view.more_stretches && "There are too many alerts to draw the earlier ones: zoom in. ",
       absent.length > 0 && `No value in view: ${absent.join(", ")}. `,
       view.other_signals > 0 && `${view.other_signals} more columns are in the CSV download.`,
     );
