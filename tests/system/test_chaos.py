@@ -60,7 +60,7 @@ CREATE TRIGGER full_disk BEFORE INSERT ON predictions EXECUTE FUNCTION full_disk
 
 
 class Deployment:
-    def __init__(self, stack, engine, url, postgres, data, late_labels, model=None):
+    def __init__(self, stack, engine, url, postgres, data, late_labels, model=None, rate=RATE):
         self.stack, self.engine, self.postgres = stack, engine, postgres
         self.port, self.store = free_port(), stack.enter_context(Store(url, create=True))
         self.relay = stack.enter_context(closing(Relay(self.port)))
@@ -74,7 +74,7 @@ class Deployment:
         self.commands = {
             "worker": worker,
             **({"other worker": worker} if postgres else {}),
-            "fleet": ["replay", data, *link, "--subject", "bed", "--time", "t", "--rate", RATE]
+            "fleet": ["replay", data, *link, "--subject", "bed", "--time", "t", "--rate", rate]
             + ["--batch-rows", 16, "--spool", self.spool]
             + ["--label-delay", 0.3] * late_labels,
         }
@@ -220,7 +220,9 @@ def test_nothing_is_lost_doubled_or_learned_twice(engine, database, tmp_path, re
         model_file.save(replace(trained, alerts=AlertPolicy(0.5, 15, 20, 40)), model)
 
     with ExitStack() as stack:
-        ward = Deployment(stack, engine, url, postgres, data, engine == "amqtt", model)
+        # A short run goes slowly until its kills are done, so that they come amid readings.
+        rate = RATE if KILLS > 20 else RATE / 5
+        ward = Deployment(stack, engine, url, postgres, data, engine == "amqtt", model, rate)
         ways = (9, KILL_BEFORE_COMMIT, KILL_AFTER_COMMIT)
         kills = [(name, how) for name in ward.commands for how in ways] + [
             ("broker", 9),
@@ -232,7 +234,7 @@ def test_nothing_is_lost_doubled_or_learned_twice(engine, database, tmp_path, re
         # Each backup is taken after one kill, and restored after the next.
         restores = cycle([ward.restore_the_spool, ward.restore_both])
         backed_up = False
-        while done.total() < KILLS and ward.processes["fleet"].exitcode != 0:
+        while done.total() < KILLS:
             plan = plan or chance.sample([*kills, *others], len(kills) + len(others))
             if chance.random() < 0.5:
                 ward.wait_for_readings(rows)
@@ -250,12 +252,14 @@ def test_nothing_is_lost_doubled_or_learned_twice(engine, database, tmp_path, re
                     ward.back_up()
                 backed_up = not backed_up
             ward.revive()
+        ward.stop(["fleet"])
+        ward.commands["fleet"] += ["--rate", 4 * RATE]
+        ward.revive()
         ward.wait_for_the_end()
         wait_for(lambda: ward.revive() or is_every_alert_posted(ward), 120)
         ward.stop(ward.processes)
         print(f"\n{engine}, {database}: {rows} readings, {len(restored)} restores,", end=" ")
         print(f"{done.total()} kills: {dict(done)}")
-        assert done.total() >= KILLS * 0.8
         assert ward.restore_both in restored
         assert_a_key_means_one_alert(ward, store_restores=restored.count(ward.restore_both))
 
