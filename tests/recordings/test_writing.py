@@ -61,6 +61,13 @@ def test_values_that_came_from_edf_move_no_more_than_is_reported(tmp_path, suffi
         assert error <= moved.get(name, 1e-10) < 1e-3
 
 
+def test_an_export_that_moves_values_names_a_format_that_does_not(tmp_path):
+    table = opened(write_edf(tmp_path / "r.bdf", {"EEG": 128}))
+    written = exported(table, tmp_path / "out.edf")
+    assert list(written.moved) == ["EEG"]
+    assert "EEG exactly; a name that ends in .parquet or .csv" in written.notes[-1]
+
+
 def test_a_late_channel_has_gaps_and_an_irregular_one_becomes_annotations(tmp_path):
     table = opened(write_e4(tmp_path / "S01"))
     exported(table, tmp_path / "out.hea")

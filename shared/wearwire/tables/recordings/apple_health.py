@@ -73,7 +73,7 @@ class _Export:
             return
         start = _seconds(fields["startDate"])
         self._first = min(self._first, start)
-        if tag == "Record" and "unit" in fields:
+        if tag == "Record" and "unit" in fields and "HKCategory" not in fields["type"]:
             key = fields["type"], fields["unit"], int(start // MONTH_SECONDS)
             self._waiting[key].extend((start, float(fields["value"])))
             self._count += 1

@@ -8,7 +8,7 @@ from dataclasses import fields, replace
 
 from wearwire.tables.files import natural, subject_names
 from wearwire.tables.options import DataOptions
-from wearwire.tables.recordings.channels import match_channels
+from wearwire.tables.recordings.channels import match_channels, match_letter_case
 from wearwire.tables.recordings.condition import Condition
 from wearwire.tables.recordings.qrs import detect_beats
 from wearwire.tables.recordings.record import Annotations, Floats, Record
@@ -40,6 +40,7 @@ class RecordingBuilder:
 
     def read(self) -> RecordingTable:
         self._check_options()
+        match_letter_case(self.records)
         self._name_records()
         subjects = self._subjects()
         label = None

@@ -11,6 +11,25 @@ from wearwire.wire.schema import Column
 VOLTS = {"v": 0, "mv": -3, "uv": -6, "nv": -9}
 
 
+def match_letter_case(records: Sequence[Record]) -> None:
+    """`ecg` in one record is the `ECG` of the others, unless a record has both."""
+    spellings: dict[str, Counter[str]] = defaultdict(Counter)
+    distinct: set[str] = set()
+    for record in records:
+        names = dict.fromkeys(signal.name for signal in record.signals)
+        distinct.update(key for key, n in Counter(map(str.casefold, names)).items() if n > 1)
+        for name in names:
+            spellings[name.casefold()][name] += 1
+    usual = {
+        name: found.most_common(1)[0][0]
+        for key, found in spellings.items()
+        if len(found) > 1 and key not in distinct
+        for name in found
+    }
+    for record in records if usual else ():
+        record.signals = [replace(s, name=usual.get(s.name, s.name)) for s in record.signals]
+
+
 def match_channels(records: Sequence[Record], warnings: list[str]) -> list[Column]:
     """A column for each name, in its usual unit. The records' signals are changed to fit."""
     units: dict[str, Counter[str | None]] = defaultdict(Counter)

@@ -1,9 +1,9 @@
 """Empatica E4 sessions: a CSV for each sensor, which starts with its time and its rate."""
 
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from fractions import Fraction
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import IO
 
 import numpy as np
 
-from wearwire.tables.formats.part import InputFile
+from wearwire.tables.formats.part import BLOCK_BYTES, InputFile
 from wearwire.tables.recordings.record import (
     Annotations,
     Clock,
@@ -42,8 +42,9 @@ def read_e4(files: Sequence[InputFile]) -> list[Record]:
     """A record for each folder or zip that holds an E4's files."""
     folders = defaultdict(list)
     for file in files:
-        if file.suffix == ".csv" and (file.stem in SENSORS or file.stem.startswith("tags")):
-            folders[Path(file.name).parent].append(file)
+        stem = file.stem.upper()
+        if file.suffix == ".csv" and (stem in SENSORS or stem.startswith("TAGS")):
+            folders[Path(file.name).parent].append(replace(file, stem=stem))
     sessions = {folder: own for folder, own in folders.items() if any(map(_has_header, own))}
     if not sessions:
         return []
@@ -96,13 +97,26 @@ def _samples(text: IO[str], sensor: str, delimiter: str) -> tuple[Fraction | Non
     if rate is not None and not 1e-6 < rate < 1e6:
         raise ValueError(f"its second line gives a rate of {rate:g}")
     width = len(SENSORS[sensor][0]) + timed
-    with warnings.catch_warnings(action="ignore"):  # NumPy warns of a sensor with no samples.
-        samples = np.loadtxt(text, delimiter=delimiter, ndmin=2)
-    if samples.size and samples.shape[1] != width:
-        raise ValueError(f"it has {samples.shape[1]} columns, and an E4 writes {width}")
+    blocks = iter(lambda: text.read(BLOCK_BYTES) + text.readline(), "")
+    parts = [_numbers(block, delimiter, width) for block in blocks if not block.isspace()]
+    samples = np.concatenate([np.empty((0, width)), *parts])
     if timed and not (np.diff(samples[:, 0], prepend=-1e-9, append=1e9) > 0).all():
         raise ValueError("its beats are not in order of time")
-    return None if rate is None else exact(rate), samples.reshape(-1, width)
+    return None if rate is None else exact(rate), samples
+
+
+def _numbers(lines: str, delimiter: str, width: int) -> Floats:
+    try:
+        if width == 1 and delimiter not in lines:
+            # NumPy parses one long line in half the time of many short ones.
+            return np.loadtxt([lines.replace("\n", " ")], ndmin=1)[:, None]
+        rows = np.loadtxt(lines.splitlines(), delimiter=delimiter, ndmin=2)
+    except ValueError as error:
+        # Its row counts from the start of these lines, and not of the file.
+        raise ValueError(str(error).partition(" at row")[0]) from error
+    if rows.shape[1] != width:
+        raise ValueError(f"it has {rows.shape[1]} columns, and an E4 writes {width}")
+    return rows
 
 
 def _moment(text: str) -> Fraction:

@@ -1,5 +1,6 @@
 """EDF, EDF+ and BDF: a header, then data records that each hold a span of every signal."""
 
+import math
 import re
 import warnings
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,7 @@ from wearwire.tables.recordings.record import (
     Request,
     Signal,
     exact,
+    header_text,
 )
 from wearwire.wire.errors import DataError
 
@@ -31,6 +33,10 @@ HEADER_BYTES = 256
 VERSION, RESERVED, RECORDS, SIGNALS = slice(8), slice(192, 236), slice(236, 244), slice(252, 256)
 LABEL_BYTES, BEFORE_SAMPLES, SAMPLES_BYTES = 16, 216, 8
 LENGTH = slice(184, 192)
+# Where they begin and end, in bytes for each signal.
+PHYSICAL_LIMITS = (104, 120)
+# Fields are to be padded with spaces, and some writers pad with NUL.
+SPACED = bytes.maketrans(b"\0", b" ")
 UNKNOWN_LENGTH = -1
 # A list of annotations: an onset, perhaps a duration, and texts. A record's first gives its time.
 TAL = re.compile(rb"([+-][\d.]+)(?:\x15([\d.]*))?\x14([^\0]*)")
@@ -73,16 +79,20 @@ class _File:
     def __init__(self, path: Path) -> None:
         self.path, size = path, path.stat().st_size
         with path.open("rb") as raw:
-            self.header = raw.read(HEADER_BYTES)
+            self.header = raw.read(HEADER_BYTES).translate(SPACED)
             self.is_bdf = self.header.startswith(b"\xff")
             if not self.is_bdf and self.header[VERSION].strip() != b"0":
                 raise ValueError("it does not begin as they do")
             count = int(self.header[SIGNALS]) if size >= HEADER_BYTES else 0
-            self.header += raw.read(HEADER_BYTES * max(count, 0))
+            self.header += raw.read(HEADER_BYTES * max(count, 0)).translate(SPACED)
         if len(self.header) < HEADER_BYTES * (count + 1):
             raise DataError(f"{path} is cut short within its header")
         if int(self.header[LENGTH]) != len(self.header):
             raise ValueError("its header is wrong about its own length")
+        # Some writers spell the physical limits with their country's decimal comma.
+        first, stop = (HEADER_BYTES + count * n for n in PHYSICAL_LIMITS)
+        limits = self.header[first:stop].replace(b",", b".")
+        self.header = self.header[:first] + limits + self.header[stop:]
         labels = self._fields(0, LABEL_BYTES, count)
         samples = list(map(int, self._fields(BEFORE_SAMPLES, SAMPLES_BYTES, count)))
         if min(samples, default=0) < 1:
@@ -97,6 +107,8 @@ class _File:
         held, claimed = (size - len(self.header)) // ends[-1], int(self.header[RECORDS])
         self.records = held if claimed == UNKNOWN_LENGTH else claimed
         self.unclaimed = held - self.records
+        if claimed < 1 and claimed != UNKNOWN_LENGTH and held:
+            raise ValueError(f"its header claims {claimed} data records, and it holds {held:,}")
         if not 0 < self.records <= held:
             raise DataError(
                 f"{path} is cut short: it holds {held:,} data records, and its header claims "
@@ -139,7 +151,7 @@ class _File:
                 for onset, duration, texts in found:
                     for text in filter(None, texts.split(b"\x14")):
                         since = round(float(onset) - onsets[0], 9)
-                        notes.append((since, float(duration or 0), text.decode(errors="replace")))
+                        notes.append((since, float(duration or 0), header_text(text)))
         return np.array(onsets), notes
 
     def __call__(self, requests: Sequence[Request]) -> list[Floats]:
@@ -183,10 +195,14 @@ def _add_signals(record: Record, file: _File, edf: Any, onsets: Floats) -> None:
         origin = exact(onsets[first] - onsets[0]) if first else Fraction(0)
         return RegularClock(each / duration, each * (stop - first), origin)
 
-    names = tidy_names([signal.label for signal in edf.signals], [])
-    for number, (name, signal) in enumerate(zip(names, edf.signals, strict=True)):
-        unit, each = signal.physical_dimension.strip() or None, signal.samples_per_data_record
-        if signal.digital_min == signal.digital_max or signal.physical_min == signal.physical_max:
+    signals = edf.signals
+    names = tidy_names([header_text(signal.label.encode("latin-1")) for signal in signals], [])
+    for number, (name, signal) in enumerate(zip(names, signals, strict=True)):
+        unit = header_text(signal.physical_dimension.encode("latin-1")) or None
+        each, (low, high) = signal.samples_per_data_record, signal.physical_range
+        if not math.isfinite(high - low):
+            raise ValueError(f"the physical limits of {name!r} are not numbers")
+        if signal.digital_min == signal.digital_max or low == high:
             record.warnings.append(f"{name!r} has no calibration, so its values are raw counts")
             unit = None
         record.signals += [

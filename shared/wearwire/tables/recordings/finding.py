@@ -1,9 +1,6 @@
 """Which of a source's files are recordings, and of which format."""
 
 import re
-import shutil
-import tempfile
-import weakref
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -12,9 +9,12 @@ from wearwire.tables.recordings.apple_health import is_apple_health, read_apple_
 from wearwire.tables.recordings.e4 import read_e4
 from wearwire.tables.recordings.hypnograms import attach
 from wearwire.tables.recordings.record import Record
+from wearwire.tables.recordings.unpacked import Unpacked
 from wearwire.wire.errors import DataError
 
 EDF = (".edf", ".bdf", ".rec")
+# The version, two fields of identification, and then the start's date and time.
+EDF_START = re.compile(rb"(0 {7}|\xffBIOSEMI)[^\n]{160}(\d\d\.\d\d\.\w\w){2}")
 WFDB_PARTS = (".dat", ".mat", ".atr")
 UNSUPPORTED = {
     **dict.fromkeys((".vhdr", ".vmrk", ".eeg"), "BrainVision"),
@@ -46,9 +46,10 @@ def named_record(source: str | Path) -> str | Path:
     path = Path(source).expanduser()
     if path.is_dir() or not path.name:
         return source
-    headers = [path.with_name(f"{path.name}.hea")] if not path.is_file() else []
-    if path.suffix in WFDB_PARTS:
-        headers.append(path.with_suffix(".hea"))
+    bases = [] if path.is_file() else [path]
+    if path.suffix.lower() in WFDB_PARTS:
+        bases.append(path.with_suffix(""))
+    headers = (base.with_name(base.name + suffix) for base in bases for suffix in (".hea", ".HEA"))
     return next((header for header in headers if header.is_file()), source)
 
 
@@ -60,9 +61,9 @@ def find_records(files: Sequence[InputFile], label: str | None = None) -> list[R
     records = read_e4(files)
     records += [read_apple_health(file) for file in files if is_apple_health(file)]
     if any(file.suffix in (".hea", *EDF) for file in files):
-        unpacked = _Unpacked()
+        unpacked = Unpacked()
         try:
-            found = _binary_records([unpacked.path(file) for file in _needed(files)], label)
+            found = _binary_records(_needed(files), unpacked, label)
         except DataError as error:
             raise DataError(unpacked.original(str(error))) from error
         for record in found:
@@ -90,14 +91,17 @@ def refuse_unsupported(file: InputFile) -> None:
         raise DataError(
             f"{file.name}: its format ({UNSUPPORTED[file.suffix]}) is not supported; {SUPPORTED}"
         )
-    if file.suffix in WFDB_PARTS:
-        with file.reading(), file.open() as raw:
-            start = raw.read(4096)
-        if re.search(rb"[\x01-\x08\x0e-\x19]", start):
-            raise DataError(
-                f"{file.name} is not text; if it is part of a WFDB record, it needs its header, "
-                f"{file.stem}.hea, beside it"
-            )
+    if file.suffix == ".zip":
+        raise DataError(f"{file.name} is a zip within a zip; unpack the outer one")
+    with file.reading(), file.open() as raw:
+        start = raw.read(4096)
+    if EDF_START.match(start):
+        raise DataError(f"{file.name} is EDF or BDF; give it a name that ends in .edf or .bdf")
+    if file.suffix in WFDB_PARTS and re.search(rb"[\x01-\x08\x0e-\x19]", start):
+        raise DataError(
+            f"{file.name} is not text; if it is part of a WFDB record, it needs its header, "
+            f"{file.stem}.hea, beside it"
+        )
 
 
 def _needed(files: Sequence[InputFile]) -> Sequence[InputFile]:
@@ -106,18 +110,21 @@ def _needed(files: Sequence[InputFile]) -> Sequence[InputFile]:
     return files if wfdb else [file for file in files if file.suffix in EDF]
 
 
-def _binary_records(paths: list[Path], label: str | None) -> list[Record]:
-    records = []
+def _binary_records(
+    files: Sequence[InputFile], unpacked: Unpacked, label: str | None
+) -> list[Record]:
+    paths, records = list(map(unpacked.path, files)), []
     if edfs := [path for path in paths if path.suffix.lower() in EDF]:
         from wearwire.tables.recordings.edf import read_edf
 
         records = [read_edf(path) for path in edfs]
     # PhysioNet puts a header beside some EDF files, for its own tools.
     described = {name for path in edfs for name in (path, path.with_suffix(""))}
-    if headers := [p for p in paths if p.suffix == ".hea" and p.with_suffix("") not in described]:
+    headers = [path for path in paths if path.suffix.lower() == ".hea"]
+    if headers := [path for path in headers if path.with_suffix("") not in described]:
         from wearwire.tables.recordings.physionet import read_wfdb
 
-        records += read_wfdb(headers, label)
+        records += read_wfdb(unpacked.headers(headers), label)
     recorded = [record for record in records if record.signals]
     for notes in (record for record in records if not record.signals):
         if not recorded:
@@ -127,28 +134,3 @@ def _binary_records(paths: list[Path], label: str | None) -> list[Record]:
                 f"left out {notes.path}, which has no signal and fits no recording"
             )
     return recorded or records
-
-
-class _Unpacked:
-    """Copies of compressed files, for libraries that need a path. They go when this does."""
-
-    def __init__(self) -> None:
-        self._folder: str | None = None
-
-    def path(self, file: InputFile) -> Path:
-        path = Path(file.name)
-        packed = path.suffix.lower() != file.suffix
-        if path.is_file() and not packed:
-            return path
-        if self._folder is None:
-            self._folder = tempfile.mkdtemp(prefix="wearwire-")
-            weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
-        # A resolved path has no `..`, so a member of an archive cannot leave the folder.
-        copy = Path(self._folder, *(path.with_suffix("") if packed else path).resolve().parts[1:])
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        with file.reading(), file.open() as raw, copy.open("wb") as out:
-            shutil.copyfileobj(raw, out)
-        return copy
-
-    def original(self, text: str) -> str:
-        return text.replace(self._folder, "") if self._folder else text

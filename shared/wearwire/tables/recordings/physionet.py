@@ -23,6 +23,7 @@ from wearwire.tables.recordings.record import (
     Request,
     Signal,
     exact,
+    header_text,
 )
 from wearwire.wire.errors import DataError
 
@@ -41,10 +42,12 @@ DIFFERENCES = "8"
 # The formats whose counts fit 16 bits.
 SHORT = {"16", "80", "160", "212", "310", "311", "508", "516"}
 # So many times what was asked for, and at most so many samples.
-READ_AHEAD, MOST_AHEAD = 7, 1 << 20
+READ_AHEAD, MOST_AHEAD = 15, 1 << 20
 GAP = "~"
-# A signal's line, whose unit begins with a micro sign or a mu, in Latin-1 or UTF-8.
-MICRO = re.compile(rb"\s*\S+\s+\S+\s+\S+/(\xc2?\xb5|\xce\xbc)")
+# The storage format of a signal that has no samples.
+NULL = "0"
+# A signal's line as far as its unit, and its description if the fields between are all there.
+SIGNAL_LINE = re.compile(r"\S+\s+\S+\s+[^\s/]+(?:/(\S+))?(?:(?:\s+-?\d+){5}\s+(.+))?")
 
 
 def read_wfdb(headers: Sequence[Path], label: str | None) -> list[Record]:
@@ -54,11 +57,12 @@ def read_wfdb(headers: Sequence[Path], label: str | None) -> list[Record]:
     """
     parsed = {path: _header(path) for path in headers}
     segments = {
-        path.with_name(f"{name}.hea")
+        (path.parent, name.lower())
         for path, header in parsed.items()
         for name in getattr(header, "seg_name", None) or ()
     }
-    return [_record(path, header, label) for path, header in parsed.items() if path not in segments]
+    whole = [path for path in parsed if (path.parent, path.stem.lower()) not in segments]
+    return [_record(path, parsed[path], label) for path in whole]
 
 
 @contextmanager
@@ -137,27 +141,34 @@ def _signals(path: Path, header: Any, origin: Fraction) -> list[Signal]:
         return []
     frames, rate = _frames(path, header), exact(header.fs)
     fetch = _Samples(path, header, frames)
-    names = tidy_names([name or "" for name in header.sig_name], [])
+    names, units = _names_and_units(path, header)
     return [
         Signal(name, unit, RegularClock(rate * each, frames * each, origin), fetch, n)
         for n, (name, unit, each) in enumerate(
-            zip(names, _units(path, header), header.samps_per_frame, strict=True)
+            zip(tidy_names(names, []), units, header.samps_per_frame, strict=True)
         )
+        if header.fmt[n] != NULL
     ]
 
 
-def _units(path: Path, header: Any) -> list[str]:
+def _names_and_units(path: Path, header: Any) -> tuple[list[str], list[str]]:
     """wfdb drops what is not ASCII, which would make volts of microvolts."""
-    lines = [line for line in path.read_bytes().splitlines() if line.strip()[:1] not in b"#"]
-    pairs = zip(header.units, lines[1:], strict=False)
-    return ["u" * bool(MICRO.match(line)) + unit for unit, line in pairs]
+    names, units = [name or "" for name in header.sig_name], list(header.units)
+    lines = map(header_text, path.read_bytes().splitlines())
+    for n, line in enumerate(
+        [line for line in lines if line and line[0] != "#"][1 : len(names) + 1]
+    ):
+        if found := SIGNAL_LINE.match(line):
+            units[n], names[n] = found[1] or units[n], found[2] or names[n]
+    return names, [re.sub("^[µμ]", "u", unit) for unit in units]
 
 
 def _frames(path: Path, header: Any) -> int:
     """The record's length, once the size of each file of samples bears it out."""
     signals = defaultdict(list)
     for n, name in enumerate(header.file_name):
-        signals[name].append(n)
+        if header.fmt[n] != NULL:
+            signals[name].append(n)
     held = []
     for name, numbers in signals.items():
         file, fmt = path.with_name(name), header.fmt[numbers[0]]
@@ -179,7 +190,7 @@ def _frames(path: Path, header: Any) -> int:
                 f"{file} is cut short: it holds {held[-1]:,} samples of each signal, and "
                 f"{path.name} claims {header.sig_len:,}"
             )
-    return int(header.sig_len or min(held))
+    return int(header.sig_len or min(held, default=0))
 
 
 class _Samples:

@@ -1,6 +1,5 @@
 """What every format's reader gives: a record, with its signals and annotations."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -25,16 +24,24 @@ class RegularClock:
     origin: Fraction = Fraction(0)
 
     def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
         """A fraction's own hash is slow."""
         return hash((self.rate.numerator, self.count, self.origin.numerator))
 
-    @property
+    @cached_property
     def end(self) -> float:
         """The last sample's time."""
         return float(self.origin + (self.count - 1) / self.rate)
 
     def samples_before(self, second: int) -> int:
-        return min(max(math.ceil((second - self.origin) * self.rate), 0), self.count)
+        since = second * self.origin.denominator - self.origin.numerator
+        samples = -(
+            -since * self.rate.numerator // (self.origin.denominator * self.rate.denominator)
+        )
+        return min(max(samples, 0), self.count)
 
     def seconds(self, first: int, stop: int) -> Floats:
         return self._seconds(np.arange(first, stop, dtype=np.float64))
@@ -207,3 +214,12 @@ class Record:
 def exact(number: float) -> Fraction:
     """The ratio that a rate or a time stands for: 0.1 is a tenth."""
     return Fraction(number).limit_denominator(10**6)
+
+
+def header_text(field: bytes) -> str:
+    """The standards ask for ASCII. Writers also use UTF-8 and Latin-1, and pad with NUL."""
+    try:
+        text = field.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        text = field.decode("latin-1")
+    return text.partition("\0")[0].strip()

@@ -182,13 +182,13 @@ class _Labels:
         if not len(seconds):
             return column
         onsets, ends, codes = self._intervals
-        near = (onsets <= seconds[-1]) & (ends > seconds[0])
-        firsts, stops = np.searchsorted(seconds, (onsets[near], ends[near])).tolist()
-        for first, stop, code in zip(firsts, stops, codes[near].tolist(), strict=True):
-            column[first:stop] = code
+        if len(onsets):
+            near = (onsets <= seconds[-1]) & (ends > seconds[0])
+            firsts, stops = seconds.searchsorted((onsets[near], ends[near])).tolist()
+            for first, stop, code in zip(firsts, stops, codes[near].tolist(), strict=True):
+                column[first:stop] = code
         times, codes = self._points
-        inside = slice(
-            np.searchsorted(times, seconds[0]), np.searchsorted(times, seconds[-1], "right")
-        )
-        column[np.searchsorted(seconds, times[inside])] = codes[inside]
+        if len(times):
+            inside = slice(times.searchsorted(seconds[0]), times.searchsorted(seconds[-1], "right"))
+            column[seconds.searchsorted(times[inside])] = codes[inside]
         return column

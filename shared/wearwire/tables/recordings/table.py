@@ -16,6 +16,8 @@ from wearwire.wire.schema import Schema
 
 # The most cells that `batches` holds, however many records there are.
 CELLS_AT_ONCE = 1 << 22
+# Few subjects take fewer. Arrays this small stay in the cache, and their memory is reused.
+CELLS_A_SUBJECT, FEWEST_CELLS = 1 << 17, 1 << 19
 
 
 class RecordingTable(Table):
@@ -61,7 +63,8 @@ class RecordingTable(Table):
 
     @property
     def _rows_at_once(self) -> int:
-        return CELLS_AT_ONCE // len(self.schema.columns)
+        cells = min(CELLS_AT_ONCE, max(CELLS_A_SUBJECT * len(self._runs), FEWEST_CELLS))
+        return cells // len(self.schema.columns)
 
     def _joined(self, runs: Sequence[RecordRows]) -> Batch:
         if len(runs) == 1:

@@ -66,6 +66,11 @@ def write_records(path: Path, readings: Iterable[tuple[str, Batch]]) -> Written:
                 written.notes.append(f"left out {stem}, which has no evenly sampled channel")
         if not written.files:
             raise DataError(f"there is no evenly sampled channel to write to {path}; {AS_A_TABLE}")
+        if written.moved:
+            written.notes.append(
+                f"{path.suffix} cannot hold every value of {', '.join(written.moved)} exactly; "
+                "a name that ends in .parquet or .csv loses nothing"
+            )
         for record in written.files if path.suffix == ".hea" else ():
             # An earlier export's annotations must not pass for this one's.
             record.with_suffix(".atr").unlink(missing_ok=True)

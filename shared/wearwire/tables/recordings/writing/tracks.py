@@ -1,7 +1,7 @@
 """One subject's rows, turned back into evenly sampled channels and annotations."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from fractions import Fraction
 
@@ -30,6 +30,9 @@ class Track:
         """The steps of the converter that measured these values, if they show any."""
         distinct = np.unique(self.values[np.isfinite(self.values)])
         found = grid.find(distinct.view(np.int64), floats=True) if len(distinct) > 1 else None
+        if found and found[0].denominator > 1:
+            # Counts that were rescaled and rounded lie evenly only on the units that they became.
+            return replace(found[0], step=1, denominator=1, phase=0)
         return found[0] if found else None
 
 
