@@ -103,7 +103,8 @@ def choose(task: TrainingTask, scored: Mask, risks: Floats, threshold: float) ->
     folds = np.zeros(len(data), np.intp)
     for fold, (_, test) in enumerate(task.folds):
         folds[test] = fold
-    subjects, seconds = (None if a is None else a[rows] for a in (data.subjects, data.seconds))
+    subjects = None if data.subjects is None else data.subjects[rows]
+    seconds = None if data.seconds is None else data.seconds[rows]
     timeline, order = timeline_of(subjects, folds[rows], seconds)
     ill = data.y[rows[order]] == data.positive
     # With a horizon the positive examples are already the time in which a warning counts.
