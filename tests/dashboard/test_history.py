@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 
 from tests.dashboard.sites import subject_id, track, view
+from tests.system.test_golden import unpacked
 from tests.worker.rig import SCHEMA, Rig, cut, vitals
 from wearwire.dashboard.overview import readings_a_second
 from wearwire.dashboard.summarizer import Summarizer
 from wearwire.store import frames, retention
+from wearwire.store.database import Store
 from wearwire.wire.batch import Batch
 from wearwire.wire.schema import Column, Kind, Role
 
@@ -98,6 +100,15 @@ def test_the_threshold_is_the_one_that_applied(db_url, vitals_model):
             rig.worker.leave()
             timeline = view(rig.store, 1)
     assert track(timeline, "threshold")["low"].tolist() == [0.3] * 10 + [0.8] * 10
+
+
+def test_a_store_of_the_first_release_shows_its_whole_history(tmp_path):
+    with Store(f"sqlite:///{unpacked('store-0001.db.xz', tmp_path / 'store.db')}") as store:
+        list(Summarizer(store).steps())
+        listed = view(store, "subjects")["subjects"]
+        shown = {s["name"]: len(view(store, s["id"], span=1e9)["time"]) for s in listed}
+        assert view(store, "alerts")["alerts"]
+    assert shown == {subject["name"]: subject["readings"] for subject in listed} != {}
 
 
 @pytest.mark.parametrize("seed", range(3))

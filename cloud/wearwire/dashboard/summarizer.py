@@ -11,9 +11,8 @@ from sqlalchemy import Connection
 from wearwire.dashboard import summary_tree
 from wearwire.dashboard.history import History
 from wearwire.store import listings, model_groups, summaries
-from wearwire.store.database import Store
+from wearwire.store.database import Store, StoreUnavailable
 from wearwire.store.schemas import Schemas
-from wearwire.wire.errors import WearwireError
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +26,7 @@ class Summarizer:
 
     def __init__(self, store: Store) -> None:
         self._store, self._schemas = store, Schemas()
-        # Each subject's readings when it was last up to date.
+        # Each subject's readings when it was last visited.
         self._done: dict[int, int] = {}
         self._awaited: set[int] = set()
         self._wake, self._stopping = threading.Event(), False
@@ -57,9 +56,10 @@ class Summarizer:
             readings = summaries.readings_by_subject(db)
         for subject_id, count in readings.items():
             if count - self._done.get(subject_id, 0) >= summary_tree.LEAF_FRAMES:
+                # Noted first, so that a subject whose frames fail holds up no other for good.
+                self._done[subject_id] = count
                 while self._extend(subject_id):
                     yield
-                self._done[subject_id] = count
                 yield
 
     def _run(self) -> None:
@@ -73,11 +73,12 @@ class Summarizer:
                         return
                 self._rest(PAUSE_SECONDS)
             # The pages already say that the store is out of reach.
-            except WearwireError:
+            except StoreUnavailable:
+                self._done.clear()
                 time.sleep(PAUSE_SECONDS)
             except Exception:
                 log.exception("summaries could not be written, so long views may be incomplete")
-                self._wake.wait(30 * PAUSE_SECONDS)
+                time.sleep(5 * PAUSE_SECONDS)
 
     def _rest(self, seconds: float) -> None:
         self._wake.wait(seconds)

@@ -41,9 +41,10 @@ def read(
     history: History, nodes: Sequence[Summary], start: float, end: float, width: float
 ) -> Tracks:
     """What these nodes hold from `start` to `end`, in bins of about this width or narrower."""
-    narrow, exact = [], []
+    narrow: list[Summary] = []
+    exact: list[Summary] = []
     while nodes := [node for node in nodes if node.end >= start and node.start <= end]:
-        parents = []
+        parents: list[Summary] = []
         for node in nodes:
             if node.width is not None and node.width <= width * (1 if node.level else 2):
                 narrow.append(node)

@@ -105,7 +105,7 @@ def subject_page(
     urgency: ColumnElement[int] = case((subjects.c.episode.is_not(None), 0), else_=rank)
     # Tiles would change places every second if any change of risk moved them.
     level = case((model_groups.c.alert_threshold <= _RISK, 0), (_RISK.is_not(None), 1), else_=2)
-    query = _LISTED.where(*wanted, *([state == _STATE] if state else []))
+    query = _LISTED.where(*wanted, _STATE.in_([state] if state else STATES))
     query = query.order_by(urgency, level, *_LAST_RISK_THEN_NAME).slice(page.start, page.stop)
     return records(db, query, values), {name: found[name] for name in STATES if name in found}
 
@@ -129,7 +129,8 @@ def frame_before(db: Connection, subject_id: int, received_by: float) -> int | N
     """The last of a subject's frames that had come by then."""
     own = select(spans.c.frame_id).join(frames, frames.c.id == spans.c.frame_id)
     own = own.where(spans.c.subject_id == subject_id, frames.c.received_at <= received_by)
-    return db.scalar(own.order_by(spans.c.frame_id.desc()).limit(1))
+    found: int | None = db.scalar(own.order_by(spans.c.frame_id.desc()).limit(1))
+    return found
 
 
 def cases(

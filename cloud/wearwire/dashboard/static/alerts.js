@@ -5,13 +5,30 @@ import { badge, button, card, element, faint, table, toolbar } from "./parts.js"
 import { act } from "./server.js";
 import { ago, clock, count, number } from "./words.js";
 
-const KINDS = { limit: "Limit broken", risk: "High risk", "out of range": "Out of range", "no signal": "No signal", offline: "Offline", unscored: "Unscored" };
-const STATES = { "": "Any state", ongoing: "Ongoing", over: "Over", unacknowledged: "Unacknowledged", acknowledged: "Acknowledged" };
+const KINDS = {
+  limit: "Limit broken",
+  risk: "High risk",
+  "out of range": "Out of range",
+  "no signal": "No signal",
+  offline: "Offline",
+  unscored: "Unscored",
+};
+const STATES = {
+  "": "Any state",
+  ongoing: "Ongoing",
+  over: "Over",
+  unacknowledged: "Unacknowledged",
+  acknowledged: "Acknowledged",
+};
 
 // It stays until it is dismissed or replaced, since a failure must not pass unseen.
 function notify(text, tone, ...actions) {
   const notice = document.querySelector("#notice");
-  notice.replaceChildren(element("span", {}, text), ...actions, button("Dismiss", () => (notice.hidden = true)));
+  notice.replaceChildren(
+    element("span", {}, text),
+    ...actions,
+    button("Dismiss", () => (notice.hidden = true)),
+  );
   Object.assign(notice, { className: tone, hidden: false });
 }
 
@@ -24,39 +41,67 @@ async function acknowledge(page, ids, undo = false) {
     return notify(`Failed to ${undo ? "undo" : "acknowledge"} ${what}. ${error.message}`, "alarm", again);
   }
   if (undo) notify(`Took back the acknowledgement of ${what}.`, "");
-  else notify(`Acknowledged ${what}.`, "", button("Undo", () => acknowledge(page, ids, true)));
+  else
+    notify(
+      `Acknowledged ${what}.`,
+      "",
+      button("Undo", () => acknowledge(page, ids, true)),
+    );
   page.refresh();
 }
 
-const toneOf = (alert) => (alert.ended_at ? "quiet" : alert.kind === "risk" || alert.kind === "limit" ? "alarm" : "warn");
+const toneOf = (alert) =>
+  alert.ended_at ? "quiet" : alert.kind === "risk" || alert.kind === "limit" ? "alarm" : "warn";
 
 function link(alert, query, text) {
-  const page = alert.case_of ? `#/cases${query || "?show=alerted"}&cohort=${alert.case_of}` : `#/subjects/${alert.subject_id}${query}`;
+  const page = alert.case_of
+    ? `#/cases${query || "?show=alerted"}&cohort=${alert.case_of}`
+    : `#/subjects/${alert.subject_id}${query}`;
   return alert.subject_id ? element("a", { href: page }, text) : text;
 }
 
 function what(alert) {
-  const risks = alert.risk == null ? [] : [`${number(alert.risk, 2)} when raised, threshold ${number(alert.threshold, 2)}`];
+  const risks =
+    alert.risk == null ? [] : [`${number(alert.risk, 2)} when raised, threshold ${number(alert.threshold, 2)}`];
   const reasons = alert.kind === "offline" ? [`${alert.device} went silent`] : (alert.reasons ?? []);
-  return element("div", {}, link(alert, `?alert=${alert.id}`, KINDS[alert.kind]), faint([...risks, ...reasons].join("; ")));
+  return element(
+    "div",
+    {},
+    link(alert, `?alert=${alert.id}`, KINDS[alert.kind]),
+    faint([...risks, ...reasons].join("; ")),
+  );
 }
 
 // Acknowledging moves no row and no focus, so a second click or key lands on the same alert.
 export function alertTable(page, { ofOne = false, onselect } = {}) {
   function action(alert) {
     const done = alert.acknowledged_at != null;
-    const onclick = ({ currentTarget, detail }) => detail < 2 && currentTarget.ariaDisabled !== "true" && acknowledge(page, [alert.id]);
+    const onclick = ({ currentTarget, detail }) =>
+      detail < 2 && currentTarget.ariaDisabled !== "true" && acknowledge(page, [alert.id]);
     const label = done ? null : `Acknowledge ${KINDS[alert.kind].toLowerCase()} for ${alert.subject}`;
-    return button(done ? "Acknowledged" : "Acknowledge", onclick, { class: "acknowledge", "aria-label": label, "aria-disabled": String(done) });
+    return button(done ? "Acknowledged" : "Acknowledge", onclick, {
+      class: "acknowledge",
+      "aria-label": label,
+      "aria-disabled": String(done),
+    });
   }
   const box = (alert) =>
-    element("input", { type: "checkbox", value: alert.id, disabled: alert.acknowledged_at != null, "aria-label": `Select the alert for ${alert.subject}`, onchange: onselect });
+    element("input", {
+      type: "checkbox",
+      value: alert.id,
+      disabled: alert.acknowledged_at != null,
+      "aria-label": `Select the alert for ${alert.subject}`,
+      onchange: onselect,
+    });
   return table(
     {
-      ...(!ofOne && { Subject: (alert) => element("label", { class: "pick" }, box(alert), link(alert, "", alert.subject)) }),
+      ...(!ofOne && {
+        Subject: (alert) => element("label", { class: "pick" }, box(alert), link(alert, "", alert.subject)),
+      }),
       Alert: what,
       Peak: (alert) => element("span", { class: "whole" }, number(alert.peak, 2)),
-      Raised: (alert, view) => element("div", { class: "whole" }, ago(alert.raised_at, view.now), faint(clock(alert.raised_at))),
+      Raised: (alert, view) =>
+        element("div", { class: "whole" }, ago(alert.raised_at, view.now), faint(clock(alert.raised_at))),
       State: (alert) => badge(alert.ended_at ? "over" : "ongoing", toneOf(alert)),
       Action: action,
     },
@@ -68,7 +113,12 @@ export function alerts(page) {
   const [list, pages] = [alertTable(page, { onselect: tally }), pager(page)];
   const boxes = (which) => [...list.node.querySelectorAll(`input${which}`)];
   const all = element("input", { type: "checkbox", onchange: selectAll });
-  const several = button("", () => acknowledge(page, boxes(":checked").map(({ value }) => value)));
+  const several = button("", () =>
+    acknowledge(
+      page,
+      boxes(":checked").map(({ value }) => value),
+    ),
+  );
   const everyone = button("Show every subject", () => page.ask({ subject: null, page: null }));
   // When the page was opened, by the server's clock.
   let since;
@@ -83,10 +133,19 @@ export function alerts(page) {
     Object.assign(several, { textContent: `Acknowledge ${chosen || "the"} selected`, disabled: !chosen });
     all.checked = chosen > 0 && chosen === boxes(":enabled").length;
   }
-  const filters = toolbar(search(page, "Find a subject"), choice(page, "state", "State", STATES), choice(page, "kind", "Kind", { "": "Any kind", ...KINDS }), everyone);
+  const filters = toolbar(
+    search(page, "Find a subject"),
+    choice(page, "state", "State", STATES),
+    choice(page, "kind", "Kind", { "": "Any kind", ...KINDS }),
+    everyone,
+  );
   return {
     title: "Alerts",
-    nodes: [filters, card("", toolbar(element("label", { class: "pick" }, all, "Select all on this page"), several), list.node), pages.node],
+    nodes: [
+      filters,
+      card("", toolbar(element("label", { class: "pick" }, all, "Select all on this page"), several), list.node),
+      pages.node,
+    ],
     params: () => (since ? { since } : {}),
     update(view) {
       since ??= view.now;

@@ -25,11 +25,26 @@ function say(state, tone, warning) {
 
 function showHeader(view) {
   const streams = view.unmonitored_streams;
-  if (!view.workers) say("not monitoring", "alarm", "Nothing is being monitored: no worker is running. No reading is scored, and no alert will be raised.");
-  else if (streams.length) say("not monitoring", "alarm", `Nobody on the stream ${streams.slice(0, 5).join(", ")} is being monitored: it has no worker with a link to the broker.`);
+  if (!view.workers)
+    say(
+      "not monitoring",
+      "alarm",
+      "Nothing is being monitored: no worker is running. No reading is scored, and no alert will be raised.",
+    );
+  else if (streams.length)
+    say(
+      "not monitoring",
+      "alarm",
+      `Nobody on the stream ${streams.slice(0, 5).join(", ")} is being monitored: it has no worker with a link to the broker.`,
+    );
   else say("live", "", null);
   find("#unacknowledged").textContent = view.unacknowledged > 999 ? "999+" : view.unacknowledged;
-  const shown = { "#unacknowledged": view.unacknowledged, "#synthetic": view.synthetic, "#cases": view.has_cases, "#sign-out": view.signed_in };
+  const shown = {
+    "#unacknowledged": view.unacknowledged,
+    "#synthetic": view.synthetic,
+    "#cases": view.has_cases,
+    "#sign-out": view.signed_in,
+  };
   for (const [selector, wanted] of Object.entries(shown)) find(selector).hidden = !wanted;
 }
 
@@ -42,13 +57,20 @@ function show() {
 
   // Changes the parameters in the address, of which null removes one, and fetches the view again.
   function ask(changes, delay = 0) {
-    for (const [key, value] of Object.entries(changes)) value == null || value === "" ? params.delete(key) : params.set(key, value);
+    for (const [key, value] of Object.entries(changes))
+      value == null || value === "" ? params.delete(key) : params.set(key, value);
     history.replaceState(null, "", `#/${path}${params.size ? `?${params}` : ""}`);
     feed.refresh(delay);
   }
   feed?.stop();
   dropCharts();
-  const page = (path === name ? PAGES[name] : subject)({ params, ask, refresh: () => feed.refresh(), retitle, home: !wanted });
+  const page = (path === name ? PAGES[name] : subject)({
+    params,
+    ask,
+    refresh: () => feed.refresh(),
+    retitle,
+    home: !wanted,
+  });
   // Hidden until there is a view, since an empty list would say that nothing has happened.
   const content = element("div", { class: "stack", hidden: true }, ...page.nodes);
   retitle(page.title);
@@ -68,7 +90,11 @@ function show() {
         return say("no subject", "quiet", null);
       }
       document.body.classList.add("stale");
-      say("stale", "alarm", `${message}${content.hidden ? "" : ` What is shown is from ${clock(answeredAt)}, and may no longer be true.`}`);
+      say(
+        "stale",
+        "alarm",
+        `${message}${content.hidden ? "" : ` What is shown is from ${clock(answeredAt)}, and may no longer be true.`}`,
+      );
     },
   });
 }

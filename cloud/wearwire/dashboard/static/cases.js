@@ -10,26 +10,41 @@ const spell = (values) => values.map(({ name, value, unit }) => `${name} ${measu
 function inputs({ values, reasons }) {
   const first = reasons?.length ? reasons.join("; ") : spell(values.slice(0, SHOWN_VALUES));
   if (values.length <= SHOWN_VALUES && !reasons?.length) return first;
-  return element("details", {}, element("summary", {}, first), faint(`${count(values.length, "input")}: ${spell(values)}`));
+  return element(
+    "details",
+    {},
+    element("summary", {}, first),
+    faint(`${count(values.length, "input")}: ${spell(values)}`),
+  );
 }
 
 export function cases(page) {
   const list = table(
     {
       Case: (row) => element("div", { class: "whole" }, `Row ${number(row.number)}`, faint(row.device)),
-      Predicted: (row) => element("span", { class: "pick" }, row.predicted ?? "unscored", row.alert != null && badge("alert", "alarm")),
+      Predicted: (row) =>
+        element("span", { class: "pick" }, row.predicted ?? "unscored", row.alert != null && badge("alert", "alarm")),
       "Risk or probability": (row) => bar(row.risk ?? row.probability, 2, row.alert != null),
-      Label: (row) => element("span", { class: "pick" }, row.label ?? "–", row.agrees === false && badge("differs", "warn")),
+      Label: (row) =>
+        element("span", { class: "pick" }, row.label ?? "–", row.agrees === false && badge("differs", "warn")),
       Inputs: inputs,
       Received: (row, view) => element("span", { class: "whole" }, ago(row.received_at, view.now)),
     },
-    { empty: "No case to show.", key: (row) => `${row.frame_id}/${row.row}`, tone: (row) => (row.alert == null ? null : "alarm") },
+    {
+      empty: "No case to show.",
+      key: (row) => `${row.frame_id}/${row.row}`,
+      tone: (row) => (row.alert == null ? null : "alarm"),
+    },
   );
   const [pages, about, streams] = [pager(page), faint(), element("span")];
   const filter = choice(page, "show", "Cases to show", { "": "All cases", alerted: "With an alert" });
   return {
     title: "Cases",
-    nodes: [toolbar(filter, streams, page.params.has("alert") ? element("a", { href: "#/cases" }, "All cases") : about), card("", list.node), pages.node],
+    nodes: [
+      toolbar(filter, streams, page.params.has("alert") ? element("a", { href: "#/cases" }, "All cases") : about),
+      card("", list.node),
+      pages.node,
+    ],
     update(view) {
       if (view.cohorts.length > 1 && view.cohorts.length !== streams.firstChild?.length) {
         const names = view.cohorts.map(({ cohort, stream }) => [cohort, `${stream} (group ${cohort})`]);
@@ -37,7 +52,10 @@ export function cases(page) {
         streams.firstChild.value = view.cohort;
       }
       filter.hidden = page.params.has("alert") || (view.positive == null && !page.params.has("show"));
-      const meaning = view.positive == null ? "The probability is that of the predicted class." : `The risk is the probability of ${view.positive}.`;
+      const meaning =
+        view.positive == null
+          ? "The probability is that of the predicted class."
+          : `The risk is the probability of ${view.positive}.`;
       about.textContent = `Each row is a case of its own, and the newest come first. ${meaning}`;
       list.update(view.rows, view);
       pages.update(view);

@@ -4,7 +4,13 @@ import { button, element } from "./parts.js";
 
 export function search({ params, ask }, label) {
   const oninput = ({ target }) => ask({ name: target.value, page: null });
-  return element("input", { type: "search", placeholder: label, "aria-label": label, value: params.get("name"), oninput });
+  return element("input", {
+    type: "search",
+    placeholder: label,
+    "aria-label": label,
+    value: params.get("name"),
+    oninput,
+  });
 }
 
 // `options` has the text for each value.

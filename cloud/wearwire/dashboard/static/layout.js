@@ -13,86 +13,110 @@ const FEW_SIGNALS = 12;
 function valueRange(track) {
   const values = valuesOf(track);
   if (!values.length) return [null, null];
-  const [least, most] = [Math.min(...values), Math.max(...values)].map((value) => Math.max(-1e30, Math.min(value, 1e30)));
+  const [least, most] = [Math.min(...values), Math.max(...values)].map((value) =>
+    Math.max(-1e30, Math.min(value, 1e30)),
+  );
   const room = Math.max((most - least) * 0.08, Math.abs(most) * (most > least ? 1e-6 : 0.01)) || 1;
   return [least - room, most + room];
 }
 
-// What each strip shows. `read` gives its text for a moment, or for the latest value in view.
-export function layOut(view) {
-  const time = view.time.map((at) => at + view.width / 2);
-  const tracks = view.tracks.map((track) => ({ ...track, limit: gapLimit(time, track, view) }));
-  const all = (kind) => tracks.filter((track) => track.kind === kind);
-  const reach = (track) => Math.max(track.limit / 2, (view.end - view.start) / 300);
-  const indexAt = (track, at) =>
-    at == null ? track.low.findLastIndex((v, i) => v != null && view.time[i] <= view.end) : nearest(time, track, at, reach(track));
-  const reader = (track, spell) => (at) => {
-    const index = track ? indexAt(track, at) : -1;
-    if (index < 0) return "–";
-    return [...new Set([track.low[index], (track.high ?? track.low)[index]].map((value) => spell(value)))].join(" to ");
-  };
-  const strips = [];
+// The index of a track's value at a moment or, with none, of its last in view. It may be -1.
+function indexAt(view, track, at) {
+  if (at == null) return track.low.findLastIndex((value, i) => value != null && view.time[i] <= view.end);
+  return nearest(view.middles, track, at, Math.max(track.limit / 2, (view.end - view.start) / 300));
+}
 
-  const [[score], [threshold]] = [all(view.positive == null ? "probability" : "risk"), all("threshold")];
+function valueAt(view, track, at, spell) {
+  const index = track ? indexAt(view, track, at) : -1;
+  if (index < 0) return "–";
+  const ends = [track.low[index], (track.high ?? track.low)[index]];
+  return [...new Set(ends.map((value) => spell(value)))].join(" to ");
+}
+
+function scoreStrip(view, score, threshold) {
   const ceiling = score && threshold ? riskCeiling(score, Math.max(0.01, ...valuesOf(threshold))) : 1;
-  const twoDigits = (value) => number(value, 2);
-  strips.push({
+  const read = (track, at) => valueAt(view, track, at, (value) => number(value, 2));
+  return {
     title: view.positive == null ? "Probability" : "Risk",
     height: 130,
     range: [-0.03 * ceiling, 1.03 * ceiling],
-    read: reader(score, twoDigits),
-    note: (at) => (threshold ? `threshold ${reader(threshold, twoDigits)(at)}` : view.positive == null ? "of the class" : ""),
+    read: (at) => read(score, at),
+    note: (at) => threshold && `threshold ${read(threshold, at)}`,
     draw(plot) {
-      if (threshold) drawLine(plot, time, { ...threshold, high: null }, { stroke: "warn", dash: [6, 4] });
-      if (score) drawLine(plot, time, score, { stroke: "accent", thickness: 1.8 });
+      if (threshold) drawLine(plot, view.middles, { ...threshold, high: null }, { stroke: "warn", dash: [6, 4] });
+      if (score) drawLine(plot, view.middles, score, { stroke: "accent", thickness: 1.8 });
     },
-  });
+  };
+}
 
-  const addLanes = (title, lanes, read) =>
-    strips.push({ title, height: Math.max(lanes.length, 1) * LANE_PIXELS + 8, read, draw: (plot) => drawLanes(plot, lanes) });
+const signalStrip = (view, track) => ({
+  title: track.name,
+  height: track.rate >= 20 ? 160 : 84,
+  range: valueRange(track),
+  read: (at) => valueAt(view, track, at, measure),
+  note: () => [track.unit, track.rate && `${measure(track.rate)} Hz`].filter(Boolean).join(", "),
+  draw: (plot) => drawLine(plot, view.middles, track, { stroke: "ink" }),
+});
+
+// Each lane says with `holds` whether a moment is its own.
+const laneStrip = (title, lanes) => ({
+  title,
+  height: Math.max(lanes.length, 1) * LANE_PIXELS + 8,
+  read: (at) => lanes.flatMap(({ name, holds }) => (holds(at) ? [name] : [])).join(", "),
+  draw: (plot) => drawLanes(plot, lanes),
+});
+
+function stretchLane(view, name, look, spans) {
+  const holds = (at) => spans.some(([start, end]) => start <= (at ?? view.end) && (at ?? view.end) <= end);
+  return { ...look, name, spans, holds };
+}
+
+function alertLanes(view) {
   const runEnd = view.runs.find(({ run }) => run === view.run).end;
-  const stretches = [...Map.groupBy(view.stretches, ({ kind }) => kind)].map(([name, own]) => ({
-    ...(STRETCHES[name] ?? OTHER_STRETCH),
-    name,
-    spans: own.map(({ start, end }) => [start, end ?? runEnd]),
-  }));
-  const covers = (at) => ([start, end]) => start <= at && at <= end;
-  const during = (lanes, at) => lanes.filter(({ spans }) => spans.some(covers(at ?? view.end))).map(({ name }) => name).join(", ");
-  addLanes("Alerts", stretches, (at) => during(stretches, at));
+  return [...Map.groupBy(view.stretches, ({ kind }) => kind)].map(([kind, own]) => {
+    const spans = own.map(({ start, end }) => [start, end ?? runEnd]);
+    return stretchLane(view, kind, STRETCHES[kind] ?? OTHER_STRETCH, spans);
+  });
+}
 
-  const withheld = all("withheld").map((track) => ({
-    name: "withheld by the device",
-    tone: "withheld",
-    shades: true,
-    spans: view.time.flatMap((at, i) => (track.low[i] == null ? [] : [[at - (track.high ?? track.low)[i], at + view.width]])),
-  }));
-  if (withheld.length) addLanes("Signal", withheld, (at) => (during(withheld, at) ? "withheld" : ""));
+// The track's values say how far back from each time the device withheld its readings.
+function withheldLane(view, { low, high }) {
+  const spans = view.time.flatMap((at, i) => (low[i] == null ? [] : [[at - (high ?? low)[i], at + view.width]]));
+  return stretchLane(view, "withheld by the device", { tone: "withheld", shades: true }, spans);
+}
 
-  for (const [kind, title] of [["predicted", "Class"], ["label", "Label"]]) {
-    const isSet = (track, index) => (track.high ?? track.low)[index] === 1;
-    const lane = (track) => {
-      const length = view.width || Math.min(track.limit / 2.5, view.period ?? Infinity);
-      const tone = track.positive ? "alarm" : view.positive == null ? "accent" : "faint";
-      return { name: track.name, tone, spans: view.time.flatMap((at, index) => (isSet(track, index) ? [[at, at + length]] : [])) };
-    };
-    const own = all(kind).sort((a, b) => a.name.localeCompare(b.name));
-    const read = (at) => own.filter((track) => isSet(track, indexAt(track, at))).map(({ name }) => name).join(", ");
-    if (own.length) addLanes(title, own.map(lane), read);
-  }
+function classLane(view, track) {
+  const isSet = (index) => (track.high ?? track.low)[index] === 1;
+  const length = view.width || Math.min(track.limit / 2.5, view.period ?? Infinity);
+  return {
+    name: track.name,
+    tone: track.positive ? "alarm" : view.positive == null ? "accent" : "faint",
+    spans: view.time.flatMap((at, index) => (isSet(index) ? [[at, at + length]] : [])),
+    holds: (at) => isSet(indexAt(view, track, at)),
+  };
+}
 
-  const [signals, absent] = [all("signal").filter((track) => track.low.some((value) => value != null)), []];
-  for (const track of all("signal")) {
-    if (!signals.includes(track) && all("signal").length > FEW_SIGNALS) absent.push(track.name);
-    else {
-      strips.push({
-        title: track.name,
-        height: track.rate >= 20 ? 160 : 84,
-        range: valueRange(track),
-        read: reader(track, measure),
-        note: () => [track.unit, track.rate && `${measure(track.rate)} Hz`].filter(Boolean).join(", "),
-        draw: (plot) => drawLine(plot, time, track, { stroke: "ink" }),
-      });
-    }
-  }
-  return { strips, absent, shaded: [...stretches, ...withheld].filter(({ shades }) => shades) };
+// A strip's `read` gives its text for a moment or, with none, for the end of the view.
+export function layOut(given) {
+  const view = { ...given, middles: given.time.map((at) => at + given.width / 2) };
+  const tracks = view.tracks.map((track) => ({ ...track, limit: gapLimit(view.middles, track, view) }));
+  const all = (kind) => tracks.filter((track) => track.kind === kind);
+  const classes = (kind) =>
+    all(kind)
+      .sort((a, b) => a.name.localeCompare(b.name))
+      .map((track) => classLane(view, track));
+  const [alerts, withheld] = [alertLanes(view), all("withheld").map((track) => withheldLane(view, track))];
+  const lanes = Object.entries({ Class: classes("predicted"), Label: classes("label"), Signal: withheld });
+  const absent = all("signal").length > FEW_SIGNALS ? all("signal").filter((track) => !valuesOf(track).length) : [];
+  const strips = [
+    scoreStrip(view, all(view.positive == null ? "probability" : "risk")[0], all("threshold")[0]),
+    laneStrip("Alerts", alerts),
+    ...lanes.flatMap(([title, own]) => (own.length ? [laneStrip(title, own)] : [])),
+    ...all("signal").flatMap((track) => (absent.includes(track) ? [] : [signalStrip(view, track)])),
+  ];
+  return {
+    strips,
+    absent: absent.map(({ name }) => name),
+    shaded: [...alerts, ...withheld].filter(({ shades }) => shades),
+  };
 }

@@ -6,15 +6,23 @@ import { badge, card, element, faint, fill, table } from "./parts.js";
 import { ago, clock, number } from "./words.js";
 
 const TRAININGS = {
-  training: (job, now) => `Training ${job.method} since ${clock(job.since)} (${ago(job.since, now)}). Reason: ${job.reason}.`,
+  training: (job, now) =>
+    `Training ${job.method} since ${clock(job.since)} (${ago(job.since, now)}). Reason: ${job.reason}.`,
   waiting: (job) => `No batch model is being trained yet: ${job.reason}.`,
   refused: (job, now) => `Training ${job.method} was refused ${ago(job.since, now)}: ${job.reason}.`,
-  interrupted: (job) => `Training ${job.method} began at ${clock(job.since)} (${job.reason}), and stopped with no result.`,
+  interrupted: (job) =>
+    `Training ${job.method} began at ${clock(job.since)} (${job.reason}), and stopped with no result.`,
 };
 const training = (now) => (job) =>
-  element("p", {}, badge(job.state, job.state === "training" ? "" : "warn"), ` Stream ${job.stream}. ${TRAININGS[job.state](job, now)}`);
+  element(
+    "p",
+    {},
+    badge(job.state, job.state === "training" ? "" : "warn"),
+    ` Stream ${job.stream}. ${TRAININGS[job.state](job, now)}`,
+  );
 
-const HELP = "A new version is served only if its Brier score, the mean squared error of its risks, is the lower. To roll back: wearwire models --serve VERSION";
+const HELP =
+  "A new version is served only if its Brier score, the mean squared error of its risks, is the lower. To roll back: wearwire models --serve VERSION";
 const state = (model) => (model.serving ? badge("serving") : model.promoted ? "kept" : "turned down");
 const spell = (settings) =>
   Object.entries(settings ?? {})
@@ -42,8 +50,19 @@ export function models(page) {
     scales: { x: { time: false } },
     series: [
       { label: "setting" },
-      { label: "loss", stroke: paint("faint"), paths: () => null, points: { show: true, size: 6, fill: paint("faint") } },
-      { label: "best so far", stroke: paint("accent"), width: 2, points: { show: false }, paths: uPlot.paths.stepped({ align: 1 }) },
+      {
+        label: "loss",
+        stroke: paint("faint"),
+        paths: () => null,
+        points: { show: true, size: 6, fill: paint("faint") },
+      },
+      {
+        label: "best so far",
+        stroke: paint("accent"),
+        width: 2,
+        points: { show: false },
+        paths: uPlot.paths.stepped({ align: 1 }),
+      },
     ],
     axes: [
       { ...AXIS, size: 34, incrs: [1, 2, 5, 10, 20, 50, 100, 1000] },
@@ -77,7 +96,9 @@ export function models(page) {
       searched = view.models.filter((model) => model.history.length);
       tuning.hidden = !searched.length;
       if (String([...choice.options].map(({ value }) => value)) !== String(searched.map(({ version }) => version))) {
-        choice.replaceChildren(...searched.map(({ version }) => element("option", { value: version }, `Version ${version}`)));
+        choice.replaceChildren(
+          ...searched.map(({ version }) => element("option", { value: version }, `Version ${version}`)),
+        );
         draw();
       }
     },

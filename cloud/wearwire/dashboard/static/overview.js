@@ -4,13 +4,15 @@ import { AXIS, chart, paint } from "./chart.js";
 import { bar, card, element, faint, fill, table } from "./parts.js";
 import { bytes, count, duration, number } from "./words.js";
 
-const AUC = "AUC is the chance that a positive example gets a higher risk than a negative one: 0.5 is a guess, and 1 is perfect.";
+const AUC =
+  "AUC is the chance that a positive example gets a higher risk than a negative one: 0.5 is a guess, and 1 is perfect.";
 const CLASS_MEASURES =
   "Sensitivity is the share of a class that was found, and precision the share of its predictions that were right. " +
   "AUC is how well it is told from the rest: 0.5 is a guess, and 1 is perfect.";
 
 function devices(view) {
-  if (!view.workers || view.unmonitored_streams.length) return ["unknown", `of ${number(view.devices)}: a worker is missing`];
+  if (!view.workers || view.unmonitored_streams.length)
+    return ["unknown", `of ${number(view.devices)}: a worker is missing`];
   return [number(view.devices_online), `of ${number(view.devices)}`];
 }
 
@@ -22,9 +24,15 @@ function compression({ compression_ratio: ratio }) {
 // Each figure, and the line under it.
 const FIGURES = {
   "Devices online": devices,
-  "Readings a second": (v) => [number(v.readings_per_second, v.readings_per_second % 1 && v.readings_per_second < 3 ? 1 : 0), count(v.workers, "worker")],
+  "Readings a second": (v) => [
+    number(v.readings_per_second, v.readings_per_second % 1 && v.readings_per_second < 3 ? 1 : 0),
+    count(v.workers, "worker"),
+  ],
   Delay: (v) => [v.lag_seconds == null ? "–" : duration(v.lag_seconds), "from arriving to stored"],
-  "Readings stored": (v) => [number(v.readings), v.unscored ? `${number(v.unscored)} unscored` : `${number(v.learned)} labels learned`],
+  "Readings stored": (v) => [
+    number(v.readings),
+    v.unscored ? `${number(v.unscored)} unscored` : `${number(v.learned)} labels learned`,
+  ],
   "Bytes received": (v) => [bytes(v.stored_bytes), `${count(v.quarantined, "message")} in quarantine`],
   Compression: compression,
 };
@@ -36,7 +44,11 @@ const MODELS = {
 };
 
 function figure(title, [value, under]) {
-  const parts = [element("dt", {}, title), element("dd", { class: "value" }, value), element("dd", { class: "faint" }, ` ${under}`)];
+  const parts = [
+    element("dt", {}, title),
+    element("dd", { class: "value" }, value),
+    element("dd", { class: "faint" }, ` ${under}`),
+  ];
   return element("div", { class: "card" }, ...parts);
 }
 
@@ -50,7 +62,9 @@ function groupCard(group) {
     { empty: "", key: (key) => key },
   );
   scores.update(binary ? Object.keys(MODELS) : group.classes);
-  const rates = binary ? `, sensitivity ${number(group.sensitivity, 3)}, specificity ${number(group.specificity, 3)}` : "";
+  const rates = binary
+    ? `, sensitivity ${number(group.sensitivity, 3)}, specificity ${number(group.specificity, 3)}`
+    : "";
   const lines = [
     group.judged
       ? `The latest ${number(group.judged)} labelled predictions, each made before its label was learned: accuracy ${number(group.accuracy, 3)}${rates}.`
@@ -77,7 +91,10 @@ export function overview() {
     cursor: { show: false },
     series: [{}, { stroke: paint("accent"), fill: paint("accent", "22"), width: 2, points: { show: false } }],
     scales: { x: { time: false }, y: { range: (_plot, _least, most) => [0, Math.max(most, 1) * 1.15] } },
-    axes: [{ ...AXIS, size: 34, space: 70 }, { ...AXIS, size: 56 }],
+    axes: [
+      { ...AXIS, size: 34, space: 70 },
+      { ...AXIS, size: 56 },
+    ],
   });
   const traffic = card("Readings a second", rate.node, faint("Seconds before now."));
   return {

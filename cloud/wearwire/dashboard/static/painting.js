@@ -25,7 +25,12 @@ export function drawLine(plot, time, track, { stroke, thickness = 1.3, dash = []
       dots.arc(x, y, (sparse ? 2.4 : 1.3) * scale, 0, 7);
     }
   }
-  Object.assign(ctx, { strokeStyle: colour(stroke), fillStyle: colour(stroke), lineWidth: (track.high ? 1 : thickness) * scale, lineJoin: "round" });
+  Object.assign(ctx, {
+    strokeStyle: colour(stroke),
+    fillStyle: colour(stroke),
+    lineWidth: (track.high ? 1 : thickness) * scale,
+    lineJoin: "round",
+  });
   ctx.setLineDash(dash.map((length) => length * scale));
   ctx.stroke(line);
   ctx.fill(dots);
@@ -50,7 +55,13 @@ export function drawLanes(plot, lanes) {
   const [{ ctx, bbox }, scale] = [plot, uPlot.pxRatio];
   lanes.forEach(({ name, tone, spans }, at) => {
     const top = bbox.top + at * LANE_PIXELS * scale;
-    drawSpans(plot, spans, `${colour(tone)}${tone === "faint" ? "55" : "bb"}`, top + 3 * scale, (LANE_PIXELS - 6) * scale);
+    drawSpans(
+      plot,
+      spans,
+      `${colour(tone)}${tone === "faint" ? "55" : "bb"}`,
+      top + 3 * scale,
+      (LANE_PIXELS - 6) * scale,
+    );
     Object.assign(ctx, { font: `${11 * scale}px system-ui, sans-serif`, textAlign: "left", textBaseline: "middle" });
     ctx.fillStyle = `${colour("card")}b0`;
     ctx.fillRect(bbox.left, top + 3 * scale, ctx.measureText(name).width + 8 * scale, (LANE_PIXELS - 6) * scale);

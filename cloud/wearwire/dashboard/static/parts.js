@@ -15,7 +15,8 @@ export function element(tag, attributes = {}, ...children) {
   return made;
 }
 
-export const card = (title, ...children) => element("section", { class: "card" }, title ? element("h2", {}, title) : null, ...children);
+export const card = (title, ...children) =>
+  element("section", { class: "card" }, title ? element("h2", {}, title) : null, ...children);
 export const badge = (text, tone = "") => element("span", { class: `badge ${tone}` }, text);
 export const faint = (...text) => element("p", { class: "faint" }, ...text);
 export const button = (text, onclick, more = {}) => element("button", { type: "button", onclick, ...more }, text);
@@ -61,7 +62,9 @@ export function keyed(node, key, draw) {
       next.set(key(item), old ?? fresh);
     }
     for (const [id, child] of shown) if (!next.has(id)) child.remove();
-    [...next.values()].forEach((child, at) => node.children[at] === child || node.insertBefore(child, node.children[at] ?? null));
+    [...next.values()].forEach(
+      (child, at) => node.children[at] === child || node.insertBefore(child, node.children[at] ?? null),
+    );
     shown = next;
     if (focused?.isConnected) focused.focus({ preventScroll: true });
   };

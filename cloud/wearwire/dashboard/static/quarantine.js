@@ -6,11 +6,18 @@ import { ago, bytes, number } from "./words.js";
 
 export function quarantine(page) {
   const one = page.params.has("topic");
-  const device = (row) => (one ? row.device : element("a", { href: `#/quarantine?topic=${encodeURIComponent(row.topic)}` }, row.device));
+  const device = (row) =>
+    one ? row.device : element("a", { href: `#/quarantine?topic=${encodeURIComponent(row.topic)}` }, row.device);
   const list = table(
     {
       Device: (row) => element("div", {}, device(row), faint(row.stream)),
-      Count: (row) => element("div", { class: "whole" }, number(row.times), row.messages > 1 && faint(`${number(row.messages)} different`)),
+      Count: (row) =>
+        element(
+          "div",
+          { class: "whole" },
+          number(row.times),
+          row.messages > 1 && faint(`${number(row.messages)} different`),
+        ),
       "Last seen": (row, view) => element("span", { class: "whole" }, ago(row.received_at, view.now)),
       [one ? "Reason" : "Latest reason"]: (row) => row.reason,
       Excerpt: (row) => element("div", {}, element("code", {}, row.excerpt), faint(bytes(row.size))),
@@ -18,7 +25,9 @@ export function quarantine(page) {
     { empty: "No message has been turned down.", key: (row) => (one ? row.id : row.topic) },
   );
   const pages = pager(page);
-  const about = one ? element("a", { href: "#/quarantine" }, "All devices") : "Messages that could not be used. Open a device to see each of its messages.";
+  const about = one
+    ? element("a", { href: "#/quarantine" }, "All devices")
+    : "Messages that could not be used. Open a device to see each of its messages.";
   return {
     title: "Quarantine",
     nodes: [faint(about), card("", list.node), pages.node],

@@ -13,7 +13,8 @@ async function request(address, options) {
   if (response.status === 401) location.replace(`/static/login.html${location.hash}`);
   if (response.ok) return response;
   const plain = response.headers.get("content-type")?.startsWith("text/plain");
-  const said = (plain && (await response.text()).slice(0, 200)) || `The server answered with status ${response.status}.`;
+  const said =
+    (plain && (await response.text()).slice(0, 200)) || `The server answered with status ${response.status}.`;
   throw Object.assign(new Error(said), { status: response.status });
 }
 
@@ -28,7 +29,9 @@ export function poll(address, { onview, ontrouble }) {
     const began = performance.now();
     watchdog ??= setTimeout(() => ontrouble(new Error("The server is not answering.")), STALE_MS);
     const signal = AbortSignal.any([own.signal, AbortSignal.timeout(GIVE_UP_MS)]);
-    const answer = await request(address(), { signal }).then((response) => response.json()).catch((error) => error);
+    const answer = await request(address(), { signal })
+      .then((response) => response.json())
+      .catch((error) => error);
     if (own.signal.aborted) return;
     watchdog = clearTimeout(watchdog);
     // A view that is slow to make is asked for less often.

@@ -21,7 +21,8 @@ export function stateBadges(subject) {
 }
 
 export function explanation(subject, now) {
-  if (isCurrent(subject)) return subject.withheld ? "Its device scores the signal, and withholds some or all of it." : null;
+  if (isCurrent(subject))
+    return subject.withheld ? "Its device scores the signal, and withholds some or all of it." : null;
   const heard = subject.seen_at ? `last heard ${ago(subject.seen_at, now)}` : null;
   if (subject.state === "not monitored") return `No worker is listening; ${heard}.`;
   const said = [subject.state !== "offline" && subject.reason, heard].filter(Boolean).join("; ");

@@ -18,12 +18,16 @@ const CLOCK_TICKS = [
 ];
 const TICKS = {
   clock: { values: CLOCK_TICKS },
-  seconds: { incrs: [...STEPS, ...HOURS], values: (_plot, ticks, _axis, _space, step) => ticks.map((at) => elapsed(at, step)) },
+  seconds: {
+    incrs: [...STEPS, ...HOURS],
+    values: (_plot, ticks, _axis, _space, step) => ticks.map((at) => elapsed(at, step)),
+  },
   readings: { incrs: COUNTS, values: (_plot, ticks) => ticks.map((at) => number(at)) },
 };
 
 // Devices often give a clock as a plain number of seconds since 1970.
-export const axisOf = (view) => (view.axis_kind === "seconds" && view.end > 1e9 && view.end < 1e10 ? "clock" : view.axis_kind);
+export const axisOf = (view) =>
+  view.axis_kind === "seconds" && view.end > 1e9 && view.end < 1e10 ? "clock" : view.axis_kind;
 
 // `marked()` is a moment to point out on every strip, or null.
 export function stripChart(marked) {
@@ -51,16 +55,29 @@ export function stripChart(marked) {
       padding: [at ? 4 : 0, 22, at ? 4 : 0, 0],
       series: [{}, { paths: () => null, points: { show: false } }],
       cursor: { show: false },
-      scales: { x: { time: axis === "clock", range: () => shown }, y: { range: () => laid.strips[at - 1]?.range ?? [0, 1] } },
+      scales: {
+        x: { time: axis === "clock", range: () => shown },
+        y: { range: () => laid.strips[at - 1]?.range ?? [0, 1] },
+      },
       axes: [
-        { ...AXIS, ...TICKS[axis], space: 90, ...(at ? { size: 0, values: () => [] } : { size: height - 1, gap: 6, grid: { show: false } }) },
+        {
+          ...AXIS,
+          ...TICKS[axis],
+          space: 90,
+          ...(at ? { size: 0, values: () => [] } : { size: height - 1, gap: 6, grid: { show: false } }),
+        },
         { ...AXIS, size: 48, space: 24, gap: 2, ...(range ? { values } : { splits: () => [] }) },
       ],
       hooks: at ? { draw: [(plot) => draw(plot, at)] } : {},
     });
     const [value, note] = [element("strong"), element("span", { class: "faint" })];
     const heading = element("div", { class: "legend" }, at > 0 && element("h3", { title }, title), value, note);
-    return { ...made, value, note, box: element("div", { class: at ? (range ? "strip" : "strip lanes") : "strip axis" }, heading, made.node) };
+    return {
+      ...made,
+      value,
+      note,
+      box: element("div", { class: at ? (range ? "strip" : "strip lanes") : "strip axis" }, heading, made.node),
+    };
   }
 
   function point(at) {
@@ -91,8 +108,12 @@ export function stripChart(marked) {
       old.drop();
       old.box.remove();
     }
-    rows = wanted.map((strip, at) => (rows[at]?.shape === shape(at) ? rows[at] : { ...row(strip, at), shape: shape(at) }));
-    [...rows.map(({ box }) => box), cursor].forEach((box, at) => node.children[at] === box || node.insertBefore(box, node.children[at] ?? null));
+    rows = wanted.map((strip, at) =>
+      rows[at]?.shape === shape(at) ? rows[at] : { ...row(strip, at), shape: shape(at) },
+    );
+    [...rows.map(({ box }) => box), cursor].forEach(
+      (box, at) => node.children[at] === box || node.insertBefore(box, node.children[at] ?? null),
+    );
     move(view.start, view.end);
     return laid.absent;
   }

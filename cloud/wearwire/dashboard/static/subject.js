@@ -13,7 +13,8 @@ const NARROWEST_SECONDS = 0.05;
 const FEWEST_READINGS = 4;
 // The view is fetched once a gesture has paused this long.
 const SETTLE_MS = 80;
-const HELP = "Drag to pan, and scroll or pinch to zoom. Keys: ← → pan, + − zoom, Shift+← → move the cursor, 0 all, Home, End.";
+const HELP =
+  "Drag to pan, and scroll or pinch to zoom. Keys: ← → pan, + − zoom, Shift+← → move the cursor, 0 all, Home, End.";
 
 export function subject(page) {
   let view, start, end, marked, pointed;
@@ -24,18 +25,26 @@ export function subject(page) {
   // At the end of the history the view follows new readings, and elsewhere it stays put.
   function show(from, span) {
     const { start: first, end: last } = run();
-    const narrowest = view.axis_kind === "readings" ? FEWEST_READINGS : Math.max(NARROWEST_SECONDS, FEWEST_READINGS * (view.period ?? 0));
+    const narrowest =
+      view.axis_kind === "readings"
+        ? FEWEST_READINGS
+        : Math.max(NARROWEST_SECONDS, FEWEST_READINGS * (view.period ?? 0));
     span = Math.min(Math.max(span, narrowest), last - first || 1);
     start = Math.min(Math.max(from, first), last - span);
     end = start + span;
-    const place = end >= last - span / 1000 ? { span, start: null, end: null } : { span: null, start, end, run: view.run };
-    page.ask({ ...place, alert: null, ...(place.span && view.run === view.runs.at(-1).run && { run: null }) }, SETTLE_MS);
+    const place =
+      end >= last - span / 1000 ? { span, start: null, end: null } : { span: null, start, end, run: view.run };
+    page.ask(
+      { ...place, alert: null, ...(place.span && view.run === view.runs.at(-1).run && { run: null }) },
+      SETTLE_MS,
+    );
     strips.move(start, end);
     describe();
   }
   const moves = {
     pan: (by) => show(start + by * (end - start), end - start),
-    zoom: (factor, at = pointed ?? (following() ? 1 : 0.5)) => show(start + at * (end - start) * (1 - factor), (end - start) * factor),
+    zoom: (factor, at = pointed ?? (following() ? 1 : 0.5)) =>
+      show(start + at * (end - start) * (1 - factor), (end - start) * factor),
     all: () => show(-Infinity, Infinity),
     latest: () => show(Infinity, end - start),
     point(at) {
@@ -49,8 +58,16 @@ export function subject(page) {
   const presets = element("span", { class: "toolbar" });
   const showPresets = keyed(presets, String, (span) => button(length(span), () => moves.zoom(span / (end - start))));
   const latest = button("Latest", moves.latest);
-  const runs = element("select", { "aria-label": "Run", onchange: () => page.ask({ run: runs.value, start: null, end: null, alert: null }) });
-  const slider = element("input", { type: "range", step: "any", "aria-label": "Place in the history", oninput: () => show(Number(slider.value), end - start) });
+  const runs = element("select", {
+    "aria-label": "Run",
+    onchange: () => page.ask({ run: runs.value, start: null, end: null, alert: null }),
+  });
+  const slider = element("input", {
+    type: "range",
+    step: "any",
+    "aria-label": "Place in the history",
+    oninput: () => show(Number(slider.value), end - start),
+  });
   const [status, extent, notes, allAlerts] = [element("div", { class: "status" }), faint(), faint(), element("p")];
   const alerts = alertTable(page, { ofOne: true });
   const controls = toolbar(
@@ -68,7 +85,12 @@ export function subject(page) {
 
   function describe() {
     const { start: first, end: last } = run();
-    Object.assign(slider, { min: first, max: Math.max(first, last - (end - start)), value: start, disabled: end - start >= last - first });
+    Object.assign(slider, {
+      min: first,
+      max: Math.max(first, last - (end - start)),
+      value: start,
+      disabled: end - start >= last - first,
+    });
     latest.ariaPressed = String(following());
     extent.textContent = `${length(end - start)} of ${length(last - first)}`;
   }
@@ -82,8 +104,13 @@ export function subject(page) {
     const absent = strips.update(view);
     moves.point(pointed);
     const finest = view.axis_kind === "readings" ? 0 : 2 * FEWEST_READINGS * (view.period ?? 0);
-    showPresets((view.axis_kind === "readings" ? READINGS : SECONDS).filter((span) => span > finest && span < run().end - run().start));
-    const option = (each, at) => element("option", { value: each.run }, `Run ${at + 1}, from ${moment(axisOf(view), each.start, 1)}`);
+    showPresets(
+      (view.axis_kind === "readings" ? READINGS : SECONDS).filter(
+        (span) => span > finest && span < run().end - run().start,
+      ),
+    );
+    const option = (each, at) =>
+      element("option", { value: each.run }, `Run ${at + 1}, from ${moment(axisOf(view), each.start, 1)}`);
     fill(runs, ...view.runs.map(option));
     Object.assign(runs, { value: view.run, hidden: view.runs.length < 2 });
     fill(
@@ -107,7 +134,10 @@ export function subject(page) {
       fill(status, stateBadges(view), verdict(view), faint(facts.filter(Boolean).join(" ")));
       if (!(history.hidden = !view.runs.length)) showHistory();
       alerts.update(view.alerts, view);
-      fill(allAlerts, view.alerts.length > 0 && element("a", { href: `#/alerts?subject=${view.id}` }, "All alerts of this subject"));
+      fill(
+        allAlerts,
+        view.alerts.length > 0 && element("a", { href: `#/alerts?subject=${view.id}` }, "All alerts of this subject"),
+      );
     },
   };
 }

@@ -5,13 +5,18 @@ const present = (track) => track.low.flatMap((value, at) => (value == null ? [] 
 export const valuesOf = (track) => [...track.low, ...(track.high ?? [])].filter((value) => value != null);
 
 // The top of a risk's scale. Where the threshold is low, a scale up to 1 would flatten what matters.
-export const riskCeiling = (track, threshold) => Math.min(1, Math.max(4 * (threshold ?? 1), ...valuesOf(track).map((risk) => 1.1 * risk)));
+export const riskCeiling = (track, threshold) =>
+  Math.min(1, Math.max(4 * (threshold ?? 1), ...valuesOf(track).map((risk) => 1.1 * risk)));
 
 // Two values that are further apart than this have a gap between them.
 export function gapLimit(time, track, { width = 0, period }) {
   if (track.rate) return Math.max(1.5 * width, 2.5 / track.rate);
   const times = present(track).map((at) => time[at]);
-  const steps = times.slice(1).map((at, before) => at - times[before]).filter(Boolean).sort((a, b) => a - b);
+  const steps = times
+    .slice(1)
+    .map((at, before) => at - times[before])
+    .filter(Boolean)
+    .sort((a, b) => a - b);
   return 2.5 * (steps.length > 1 ? steps[(steps.length - 1) >> 1] : Math.max(width, period ?? 0));
 }
 

@@ -12,8 +12,13 @@ function trace({ trace: track, threshold }) {
   const values = valuesOf(track);
   const [least, most] = risk ? [0, riskCeiling(track, threshold)] : [Math.min(...values), Math.max(...values)];
   const y = (value) => (38 - 36 * ((value - least) / (most - least) || 0)).toFixed(1);
-  const point = (at) => [track.low[at], track.high?.[at]].filter((v) => v != null).map((v) => `${(200 * track.time[at]).toFixed(1)},${y(v)}`);
-  const line = segments(track.time, track, gapLimit(track.time, track, {})).map((own) => `M${own.flatMap(point).join("L")}h0`);
+  const point = (at) =>
+    [track.low[at], track.high?.[at]]
+      .filter((v) => v != null)
+      .map((v) => `${(200 * track.time[at]).toFixed(1)},${y(v)}`);
+  const line = segments(track.time, track, gapLimit(track.time, track, {})).map(
+    (own) => `M${own.flatMap(point).join("L")}h0`,
+  );
   return element(
     "div",
     { class: "trace" },
@@ -42,7 +47,12 @@ function tile(subject, view) {
     "a",
     { class: `tile ${look}${isCurrent(subject) ? "" : " absent"}`, href: `#/subjects/${subject.id}` },
     element("div", { class: "line" }, element("h2", { title: subject.name }, subject.name), stateBadges(subject)),
-    element("div", { class: "line" }, verdict(subject), streams.size > 1 && element("span", { class: "faint" }, subject.stream)),
+    element(
+      "div",
+      { class: "line" },
+      verdict(subject),
+      streams.size > 1 && element("span", { class: "faint" }, subject.stream),
+    ),
     trace(subject),
     element("dl", {}, ...subject.values.map(reading)),
     why && element("p", { class: "why" }, why),
@@ -50,7 +60,11 @@ function tile(subject, view) {
 }
 
 export function wall(page) {
-  const [tiles, chips, pages] = [element("div", { class: "wall" }), element("div", { class: "toolbar chips" }), pager(page)];
+  const [tiles, chips, pages] = [
+    element("div", { class: "wall" }),
+    element("div", { class: "toolbar chips" }),
+    pager(page),
+  ];
   const nothing = faint();
   const empty = card("", nothing);
   const chosen = () => page.params.get("state") ?? "";
@@ -76,7 +90,10 @@ export function wall(page) {
       pages.update(view);
       empty.hidden = view.subjects.length > 0;
       if (onlyCases) nothing.textContent = "These readings are independent rows, so they are listed under Cases.";
-      else nothing.textContent = page.params.size ? "No subject matches." : "No subject yet. Start some devices: wearwire replay ward";
+      else
+        nothing.textContent = page.params.size
+          ? "No subject matches."
+          : "No subject yet. Start some devices: wearwire replay ward";
     },
   };
 }

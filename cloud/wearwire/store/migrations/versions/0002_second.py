@@ -218,8 +218,9 @@ def _keep_what_the_dashboard_explains() -> None:
     op.create_index("alerts_by_end", "alerts", ["ended_at", "id"])
     times = sa.Column("times", sa.BigInteger(), nullable=False, server_default="1")
     op.add_column("quarantine", times)
-    cut_off = sa.Column("cut_off", sa.Boolean(), nullable=False, server_default=sa.false())
-    op.add_column("workers", cut_off)
+    op.add_column(
+        "workers", sa.Column("cut_off", sa.Boolean(), nullable=False, server_default=sa.false())
+    )
 
 
 def _add(table: str, name: str, kind: sa.types.TypeEngine[Any]) -> None:
