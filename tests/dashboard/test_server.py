@@ -121,6 +121,8 @@ def test_lists_are_filtered_and_paged_and_the_overview_agrees_with_status(db_url
         first, second = (view(rig.store, "subjects", page=page) for page in (1, 2))
         alerts = [view(rig.store, "alerts", page=page) for page in (1, 2)]
         found = view(rig.store, "alerts", name="BED", state="ongoing", kind="risk")["alerts"]
+        for _ in range(20):
+            rig.label({"subject": "a-00", "label": "well"})
         overview, status = view(rig.store, "overview"), rig.status()
         peaks = rig.sql(
             "SELECT peak, (SELECT max(risk) FROM predictions p WHERE p.subject_id = a.subject_id"
@@ -135,4 +137,4 @@ def test_lists_are_filtered_and_paged_and_the_overview_agrees_with_status(db_url
     assert [alert["subject"] for alert in found] == ["bed-2", "Bed-1"]
     assert peaks[0][0] == peaks[0][1]
     assert overview["cohorts"] == status["cohorts"]
-    assert overview["readings"] == 6110
+    assert (overview["readings"], overview["compression_ratio"] > 0) == (6110, True)

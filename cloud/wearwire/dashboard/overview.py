@@ -84,7 +84,7 @@ def _compression_ratio(asked: Asked) -> float | None:
     """The latest frames of readings as CSV, over their size as frames."""
     packed, plain = 0, 0
     for frame in listings.newest_frames(asked.db, _SAMPLED_FRAMES):
-        if frame.group_id and packed < _SAMPLED_BYTES:
+        if packed < _SAMPLED_BYTES:
             packed += len(frame.payload)
             plain += csv_bytes(frames.unpack(asked.db, asked.schemas, [frame]))
     return plain / packed if packed else None

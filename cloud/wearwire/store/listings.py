@@ -175,7 +175,9 @@ def throughput_since(db: Connection, start: float) -> Sequence[Any]:
 
 
 def newest_frames(db: Connection, count: int) -> list[StoredFrame]:
-    return newest_first(db, SELECT.order_by(frames.c.id.desc()).limit(count), None)
+    """Frames of readings. Adding 0 keeps the planner on the primary key."""
+    of_readings = SELECT.where((frames.c.group_id + 0).is_not(None))
+    return newest_first(db, of_readings.order_by(frames.c.id.desc()).limit(count), None)
 
 
 def records(
