@@ -6,7 +6,7 @@
 {'benign': 357, 'malignant': 212}
 
 A name's module is imported when the name is first used, so the edge install can use those that
-need no scikit-learn: `load`, `inspect`, `compress` and `load_model`.
+need no scikit-learn: `load`, `inspect`, `compress`, `tradeoff` and `load_model`.
 """
 
 from importlib import import_module
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from wearwire.api.scoring import Predictions as Predictions
     from wearwire.api.simulation import Simulation as Simulation
     from wearwire.api.simulation import simulate as simulate
+    from wearwire.api.tradeoffs import Tradeoff as Tradeoff
+    from wearwire.api.tradeoffs import tradeoff as tradeoff
     from wearwire.api.training import RequirementMissed as RequirementMissed
     from wearwire.api.training import train as train
 
@@ -39,6 +41,7 @@ _MODULES = {
     **dict.fromkeys(("evaluate", "Evaluation"), "evaluation"),
     **dict.fromkeys(("compress", "Compression"), "compression"),
     **dict.fromkeys(("simulate", "Simulation"), "simulation"),
+    **dict.fromkeys(("tradeoff", "Tradeoff"), "tradeoffs"),
     "Predictions": "scoring",
 }
 

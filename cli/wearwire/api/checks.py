@@ -4,6 +4,7 @@ import functools
 import os
 import re
 from collections.abc import Callable, Iterable
+from importlib.util import find_spec
 from inspect import signature
 from numbers import Integral, Real
 from pathlib import Path
@@ -19,6 +20,7 @@ T = TypeVar("T")
 RANGES: dict[str, tuple[float, float]] = {
     "batch_rows": (1, 10**9),
     "batches": (1, 10**9),
+    "battery_mah": (1e-3, 1e9),
     "budget": (1, 100_000),
     "folds": (2, 1000),
     "jobs": (1, 10_000),
@@ -35,8 +37,9 @@ RANGES: dict[str, tuple[float, float]] = {
 PARAMETERS = {"--set": "settings", "--dir": "folder", "--codec": "codecs"}
 # The parameters that may hold a path, where no shell has turned `~` into the home folder.
 PATHS = ("source", "data", "model", "out", "path", "folder")
+PLOTS = (".png", ".svg", ".pdf")
 # How the functions and commands that need no more than the edge extra begin.
-EDGE = ("load", "score", "inspect", "compress", "credentials", "replay", "label")
+EDGE = ("load", "score", "inspect", "compress", "tradeoff", "credentials", "replay", "label")
 
 
 def public(function: Callable[P, T]) -> Callable[P, T]:
@@ -116,6 +119,13 @@ def check_out(out: str | Path, *sources: object, option: str = "--out") -> None:
     paths = [Path(source) for source in sources if isinstance(source, str | Path)]
     if out.exists() and any(path.exists() and out.samefile(path) for path in paths):
         raise DataError(f"{option} {out} would overwrite an input; name another file")
+
+
+def check_plot(path: Path) -> None:
+    if path.suffix.lower() not in PLOTS or not path.parent.is_dir():
+        raise DataError(f"--plot {path}: name a {', '.join(PLOTS)} file in a folder that exists")
+    if not find_spec("matplotlib"):
+        raise DataError('--plot needs the plot extra: pip install ".[plot]"')
 
 
 def listed(values: Any) -> list[Any]:

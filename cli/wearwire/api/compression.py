@@ -9,7 +9,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from wearwire.api.checks import listed, public
+from wearwire.api.checks import check_plot, listed, public
 from wearwire.api.loading import Source, load
 from wearwire.api.results import Library, Part, Progress, Result, Section
 from wearwire.device.batcher import DEFAULT_ROWS
@@ -30,7 +30,6 @@ WHOLE = "all"
 CELLS = 1_000_000
 # Half an hour of ECG, with its annotations. Only samples of it go through the slow codecs.
 SIGNAL_CELLS = 8_000_000
-PLOTS = (".png", ".svg", ".pdf")
 COLUMNS = {
     "batch rows": "batch_rows",
     "codec": "codec",
@@ -73,7 +72,7 @@ class Compression(Result):
         Args:
             path: A .png, .svg or .pdf file to write.
         """
-        _check_plot(Path(path))
+        check_plot(Path(path))
         self._draw(path)
 
     def _draw(self, target: Any, form: str | None = None) -> None:
@@ -149,7 +148,7 @@ def compress(
         if not isinstance(size, Integral) or int(size) < 1:
             raise DataError(f"--batch-rows is a number of rows, from 1, or {WHOLE!r}; not {size!r}")
     if plot:
-        _check_plot(Path(plot))
+        check_plot(Path(plot))
 
     if model is not None and not max_error:
         raise DataError("--model shows what an error does to its results; give --max-error too")
@@ -226,10 +225,3 @@ def _effect_on(model: "Model | str | Path", streams: list[Stream]) -> dict[str, 
 
     fitted = (load_model(model) if isinstance(model, str | Path) else model).fitted
     return error_effect(fitted, [(stream.exact, stream.data) for stream in streams])
-
-
-def _check_plot(path: Path) -> None:
-    if path.suffix.lower() not in PLOTS or not path.parent.is_dir():
-        raise DataError(f"--plot {path}: name a {', '.join(PLOTS)} file in a folder that exists")
-    if not find_spec("matplotlib"):
-        raise DataError('--plot needs the plot extra: pip install ".[plot]"')

@@ -18,6 +18,7 @@ COMMANDS = {
     "evaluate": "Cross-validate methods beside the baselines",
     "reproduce": "Set each paper's claims beside what can be measured",
     "compress": "Measure codecs and batch sizes on a file",
+    "tradeoff": "Measure what each way of sending costs and catches",
     "broker": "Run an MQTT broker",
     "credentials": "Issue and revoke broker credentials",
     "worker": "Store, score and learn from the readings that arrive",

@@ -14,6 +14,7 @@ from wearwire.cli.data_options import Options, data_options, load
 from wearwire.cli.link_options import credentials_option, link_options
 from wearwire.cli.main import INTERRUPTED
 from wearwire.cli.options import (
+    FILE,
     NEW_FOLDER,
     Command,
     json_option,
@@ -27,6 +28,7 @@ from wearwire.mqtt.endpoint import Endpoint
 from wearwire.replay.plan import Plan
 from wearwire.replay.tally import Tally
 from wearwire.wire.frame import Codec
+from wearwire.wire.reports import Send
 from wearwire.wire.schema import Role
 
 PROGRESS_SECONDS = 2.0
@@ -111,6 +113,14 @@ def plan_options(command: Command) -> Command:
     is_flag=True,
     help=f"A pace to watch: a recording in real time, or else {LIVE_RATE} readings a second.",
 )
+@_option("--model", "FILE", FILE, "Each device scores its readings with this model, and alerts.")
+@click.option(
+    "--send",
+    type=click.Choice([send.value for send in Send]),
+    default=Send.ALL.value,
+    help="With --model: every reading, the signal around what is suspicious, or only risks.",
+)
+@_option("--context", "S", float, "Seconds sent on each side of an event. Default: half a window.")
 @json_option
 def command(
     data: str, options: Options, endpoint: Endpoint, live: bool, as_json: bool, **chosen: Any

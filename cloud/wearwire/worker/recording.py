@@ -12,6 +12,7 @@ from wearwire.store.schemas import Schemas
 from wearwire.store.subjects import Subject
 from wearwire.wire.attribution import current_labels, reading_times, sent_labels, subject_names
 from wearwire.wire.batch import Batch
+from wearwire.wire.reports import withholds
 from wearwire.wire.schema import Role
 from wearwire.worker.admission import AdmittedFrame
 from wearwire.worker.examples import Texts
@@ -93,7 +94,7 @@ def record(db: Connection, chunk: Chunk, tails: Tails) -> Recorded:
     inputs = group.inputs_for(batch) if scored else None
     group_id, version = group.row.id, group.row.model_version if scored else None
     names, who = subject_names(batch, [frame.spool.binding for frame in admitted], owner)
-    cut, rows = None, []
+    cut, rows, on_device = None, [], withholds(batch.schema)
     if inputs is not None and inputs.tail_rows and len(batch):
         cut = tails.cut(db, inputs, group_id, admitted, batch, (names, who))
     for index, frame in enumerate(admitted):
@@ -103,7 +104,7 @@ def record(db: Connection, chunk: Chunk, tails: Tails) -> Recorded:
         rows.append(row._replace(position=cut.positions[index]) if cut else row)
         spool.last_label = last_labels.get(index, spool.last_label)
         spool.offset += len(frame.batch)
-        spool.unscored += 0 if scored else len(frame.batch)
+        spool.unscored += 0 if scored or on_device else len(frame.batch)
     by_id = dict(zip(frames.add(db, rows), admitted, strict=True))
     frame_ids = np.array(list(by_id))[owner]
     seconds = reading_times(batch, np.array([frame.received_at for frame in admitted])[owner])

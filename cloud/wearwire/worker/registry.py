@@ -26,6 +26,7 @@ from wearwire.wire.batch import Batch
 from wearwire.wire.classes import affirmed
 from wearwire.wire.errors import DataError
 from wearwire.wire.limits import MAX_CLASSES
+from wearwire.wire.reports import withholds
 from wearwire.wire.schema import Role, Schema
 from wearwire.worker.admission import AdmittedFrame
 from wearwire.worker.group_inputs import first_inputs
@@ -41,7 +42,8 @@ _MAX_JOINED = 10_000
 class Chunk(NamedTuple):
     """Frames of one stream and schema, in the order of scoring, and their model group.
 
-    Where they are not `scorable`, `fault` says why, unless they merely hold no input.
+    Where they are not `scorable`, `fault` says why, unless they merely hold no input or
+    have been scored by their device.
     """
 
     group: ModelGroup
@@ -119,7 +121,8 @@ class Registry:
                 self._joined[key] = self._join(db, spool.stream, frame.batch)
             if (group_id := self._joined[key]) not in groups:
                 groups[group_id] = self.get(db, group_id)
-            fit = groups[group_id].fit(frame.batch)
+            chosen = withholds(frame.batch.schema)
+            fit = (False, None) if chosen else groups[group_id].fit(frame.batch)
             if open_chunk.get(kind := (*key, *fit), -1) < last_chunk.get(spool.id, 0):
                 open_chunk[kind] = len(chunks)
                 chunks.append(Chunk(groups[group_id], *fit, []))

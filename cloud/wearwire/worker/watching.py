@@ -8,7 +8,8 @@ from collections.abc import Collection, Iterable
 import numpy as np
 from sqlalchemy import Connection
 
-from wearwire.features.inputs import Floats, Indices, Inputs
+from wearwire.features.inputs import Floats, Indices
+from wearwire.inference import signal_quality
 from wearwire.inference.alerts import STATE
 from wearwire.inference.limits import Limit
 from wearwire.inference.signal_quality import STATES, Mask
@@ -16,8 +17,11 @@ from wearwire.inference.states import State
 from wearwire.store import alerts, subjects
 from wearwire.store.alerts import Ending, NewAlert
 from wearwire.store.subjects import Quiet, Subject
+from wearwire.wire.reports import withholds
 from wearwire.worker.checking import Checked
+from wearwire.worker.examples import Texts
 from wearwire.worker.recording import Recorded
+from wearwire.worker.reported import ON_DEVICE, reported_states
 from wearwire.worker.scoring import Scored
 from wearwire.worker.settings import Settings
 
@@ -26,11 +30,10 @@ FILLING = "its first window is not complete yet"
 NO_WINDOW = "no window forms: its clock keeps jumping, or its readings have too many gaps"
 NO_EVENT = "no event is marked in its readings"
 NO_INPUT = "its readings hold none of the model's inputs"
+NOT_ON_DEVICE = "its device, which scores for itself, has no risk for it"
 SILENT = "nothing has come from it"
 REBOUND = "its device is now bound to another subject"
 MOVED = "its readings now go to another model group"
-# A subject is unscored once this many windows have failed to form, and for no fewer seconds.
-MISSED_WINDOWS, MISSED_SECONDS = 3, 10
 _CAUSES = {
     State.NO_SIGNAL: "absent or frozen: ",
     State.OUT_OF_RANGE: "far outside all that the model was trained on: ",
@@ -69,6 +72,8 @@ class Watch:
         if scored is not None:
             ready[scored.examples.ready] = True
         plain = checked is not None and not (checked.quality.codes | checked.quality.empty).any()
+        batch = recorded.readings.batch
+        reported = reported_states(batch) if withholds(batch.schema) else None
         for key, rows in own.items():
             subject, last = recorded.subjects[key], int(rows[-1])
             subject.device_id = recorded.frame_of(last).spool.device_id
@@ -77,6 +82,8 @@ class Watch:
             if recorded.fault is not None:
                 subject.heard_at = self._now
                 self._enter(recorded, last, State.UNSCORED, recorded.fault)
+            elif reported is not None:
+                self._reported(recorded, subject, rows, reported[rows])
             elif checked is None or not self._signal(recorded, checked, subject, rows, plain):
                 self._without_a_sign(subject)
             else:
@@ -132,6 +139,23 @@ class Watch:
             self._enter(recorded, row, state, reason)
         return bool(len(rows)) and subject.state not in _CAUSES
 
+    def _reported(self, recorded: Recorded, subject: Subject, rows: Indices, states: Texts) -> None:
+        """Follow the states of a device that scores for itself. An unknown one is `unscored`."""
+        subject.heard_at, risk = self._now, subject.risk
+        changes = np.append(True, states[1:] != states[:-1])
+        for row, said in zip(rows[changes].tolist(), states[changes].tolist(), strict=True):
+            if said in ("ok", "alert", "case"):
+                self._enter(recorded, row, _scored_state(subject), ON_DEVICE, alert=False)
+            elif said in _CAUSES:
+                self._enter(recorded, row, State(said), f"its device reports: {said}")
+            else:
+                # A first window takes a while to fill, which is worth an alert only if it goes on.
+                filling = subject.state in (State.UNSCORED, State.FINISHED) and (
+                    self._now - (subject.state_at or 0) < self._settings.silence
+                )
+                self._enter(recorded, row, State.UNSCORED, NOT_ON_DEVICE, alert=not filling)
+        subject.risk = None if subject.state == State.UNSCORED else risk
+
     def _without_a_sign(self, subject: Subject) -> None:
         """Readings that cannot be believed, or hold no input, leave the state as it is."""
         new = subject.state == State.UNSCORED and subject.reason is None
@@ -158,7 +182,7 @@ class Watch:
         gave = bool(ready[-1] or ready.any())
         subject.since_example = int(ready[::-1].argmax()) if gave else waited + len(rows)
         if subject.since_example and subject.since_example > (
-            patience := _patience(inputs, checked.paces.get(subject.id, 0))
+            patience := signal_quality.patience(inputs, checked.paces.get(subject.id, 0))
         ):
             counted = waited if waited > patience and not gave else 0
             recorded.frame_of(last).spool.unscored += subject.since_example - counted
@@ -252,12 +276,3 @@ class Watch:
 def _scored_state(subject: Subject) -> State:
     breached = any(key for _, key in (subject.limits or {}).values())
     return State.ALERT if subject.episode or breached else State.OK
-
-
-def _patience(inputs: Inputs, pace: float) -> float:
-    """The readings that a subject may send with no example coming of them."""
-    rows = MISSED_WINDOWS * (inputs.window or 1) + inputs.stride
-    if windows := inputs.events.windows if inputs.events else inputs.timed:
-        seconds = max(MISSED_WINDOWS * windows.seconds + windows.stride, MISSED_SECONDS)
-        return seconds / pace if pace else rows
-    return rows

@@ -11,6 +11,7 @@ Theory of operation
     check     checking.py   Recorded      -> Checked    which readings can be believed
     score     scoring.py    Checked       -> Scored     risks; then the labels are learned
     alert     alerting.py   Scored        -> alerts, stored for outbox.py to send
+              reported.py   Recorded      -> the same, from a device that withholds readings
     watch     watching.py   Checked, Scored -> subjects' states and limits, and their alerts
     relabel   relabel.py    labels that came before their readings, or after them
     commit
@@ -47,6 +48,7 @@ from wearwire.store.gaps import Gap
 from wearwire.store.leases import Lease
 from wearwire.store.schemas import Schemas
 from wearwire.wire.errors import WearwireError
+from wearwire.wire.reports import withholds
 from wearwire.worker.admission import Admission, Admitted, set_aside
 from wearwire.worker.alerting import alert
 from wearwire.worker.checking import check
@@ -56,6 +58,7 @@ from wearwire.worker.recording import record
 from wearwire.worker.registry import Chunk, GivenModel, Registry
 from wearwire.worker.relabel import Relabelling, reaches_others
 from wearwire.worker.replies import Reply, receipts, risk_messages
+from wearwire.worker.reported import take_reports
 from wearwire.worker.scoring import score
 from wearwire.worker.settings import Settings
 from wearwire.worker.tails import Tails
@@ -259,6 +262,8 @@ class Worker:
                     checked = check(db, recorded)
                     if (scored := score(db, recorded, checked)) is not None:
                         raised += alert(db, recorded, scored, now, settings)
+                    elif withholds(recorded.readings.batch.schema):
+                        raised += take_reports(db, recorded, now, settings)
                     alerted = watch.readings(recorded, checked, scored)
                 subjects.save(db, recorded.subjects.values())
                 relabelling.settle_targets(recorded)
@@ -294,7 +299,10 @@ class Worker:
 
 def _heard(admitted: Admitted, chunks: Sequence[Chunk]) -> set[int]:
     """The devices that have sent readings. After its first, one with no input does not count."""
-    idle = {f.spool for c in chunks if not (c.scorable or c.fault) for f in c.frames if f.seq}
+    blank = (
+        c for c in chunks if not (c.scorable or c.fault or withholds(c.frames[0].batch.schema))
+    )
+    idle = {frame.spool for chunk in blank for frame in chunk.frames if frame.seq}
     if idle:
         idle -= {f.spool for c in chunks if c.scorable or c.fault for f in c.frames}
     return {spool.device_id for spool in admitted.heard - idle}

@@ -17,7 +17,7 @@ T = TypeVar("T")
 class Device:
     """`AsyncDevice` on a thread of its own, with the same options and methods.
 
-    It is open once made, and any thread may call it. `on_risk` runs on the device's thread.
+    It is open once made, and any thread may call it. Callbacks run on the device's thread.
     """
 
     def __init__(self, name: str, broker: str | Endpoint = DEFAULT_URL, **options: Any) -> None:
@@ -67,7 +67,9 @@ class Device:
         if self._loop.is_closed():
             raise WearwireError("the device is closed")
         if threading.current_thread() is self._thread:
-            raise WearwireError("on_risk cannot call its device; hand the work to another thread")
+            raise WearwireError(
+                "on_risk and on_score cannot call their device; hand the work to another thread"
+            )
         future = asyncio.run_coroutine_threadsafe(method(*arguments), self._loop)
         try:
             return future.result()

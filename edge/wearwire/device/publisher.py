@@ -8,7 +8,7 @@ from typing import Any, Self
 from wearwire.device.delivery import Delivery
 from wearwire.device.packet_limit import OPTION, STEPS, PacketLimit
 from wearwire.device.sender import DEFAULT_WINDOW, Sender
-from wearwire.device.spool import Outbox, Spool
+from wearwire.device.spool import Outbox, Spool, Unbatched
 from wearwire.device.traffic import Traffic
 from wearwire.device.uplink import Uplink
 from wearwire.mqtt.link import Endpoint
@@ -68,7 +68,7 @@ class Publisher:
         self,
         batches: Sequence[tuple[Outbox, Batch]],
         notes: Mapping[str, str] | None = None,
-        unbatched: Sequence[str] | None = None,
+        unbatched: Unbatched | None = None,
     ) -> None:
         """`Spool.append`, and then publish."""
         self.spool.append(batches, notes, unbatched)

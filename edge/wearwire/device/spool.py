@@ -33,6 +33,8 @@ DEFAULT_BYTES = 256 << 20
 # A frame's key is its outbox's id and then its serial, so one index keeps each outbox in order.
 _SERIAL_BITS = 40
 _SAVE_OUTBOX = "REPLACE INTO outboxes VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+# Readings that are in no frame yet, as JSON, with their schema if there are any.
+Unbatched = tuple[Schema | None, Sequence[str]]
 
 
 def _random_epoch() -> int:
@@ -158,7 +160,7 @@ class Spool:
         self,
         batches: Sequence[tuple[Outbox, Batch]],
         notes: Mapping[str, str] | None = None,
-        unbatched: Sequence[str] | None = None,
+        unbatched: Unbatched | None = None,
         recovered: bool = False,
     ) -> None:
         """Encode and commit these batches, and the notes with them: all or nothing.
@@ -186,14 +188,11 @@ class Spool:
             (key, len(batch), frame, recovered)
             for key, batch, frame in zip(keys, contents, encoded, strict=True)
         ]
-        with self._commit(schemas, sync=True) as db:
+        with self._commit(schemas, sync=True, unbatched=unbatched) as db:
             codebooks.save(db, changes)
             db.executemany("INSERT INTO frames VALUES (?, ?, ?, ?)", frames)
             db.executemany(_SAVE_OUTBOX, [o.row(*more) for o, more in added.items()])
             db.executemany("REPLACE INTO notes VALUES (?, ?)", (notes or {}).items())
-            if unbatched is not None:
-                db.execute("DELETE FROM unbatched")
-                _hold(db, batches[-1][1].schema, unbatched)
         self.notes.update(notes or {})
         for outbox, (made, rows) in added.items():
             outbox.learned = learned.get(outbox, outbox.learned)
@@ -205,8 +204,8 @@ class Spool:
         self.waiting_frames += len(frames)
         self._bytes += sum(map(len, encoded))
 
-    def note(self, notes: Mapping[str, str]) -> None:
-        with self._commit([], sync=True) as db:
+    def note(self, notes: Mapping[str, str], unbatched: Unbatched | None = None) -> None:
+        with self._commit([], sync=True, unbatched=unbatched) as db:
             db.executemany("REPLACE INTO notes VALUES (?, ?)", notes.items())
         self.notes.update(notes)
 
@@ -299,7 +298,10 @@ class Spool:
             self._file.db.close()
 
     @contextmanager
-    def _commit(self, schemas: list[Schema], sync: bool) -> Iterator[sqlite3.Connection]:
+    def _commit(
+        self, schemas: list[Schema], sync: bool, unbatched: Unbatched | None = None
+    ) -> Iterator[sqlite3.Connection]:
+        schemas = [*schemas, unbatched[0]] if unbatched and unbatched[0] else schemas
         new = {s.digest: s for s in schemas if s.digest not in self._schemas}
         texts = {digest: schema.to_json() for digest, schema in new.items()}
         with self._file.transaction(sync) as db:
@@ -313,6 +315,10 @@ class Spool:
                     self._refused,
                 )
                 db.executemany("DELETE FROM frames WHERE key = ?", self._settled)
+            if unbatched is not None:
+                db.execute("DELETE FROM unbatched")
+                if unbatched[0] is not None:
+                    _hold(db, unbatched[0], unbatched[1])
             yield db
         self._schemas.update(texts)
         self._settled, self._refused, self._unsaved = [], [], []

@@ -1,7 +1,7 @@
 """Tell the worker of each device that has sent all its rows, so that it is not missed."""
 
 import asyncio
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -20,7 +20,10 @@ CONFIRM_SECONDS = 2.0
 
 
 class Endings:
-    """`readings` has each device's outbox, in the order of the devices."""
+    """`readings` has each device's outbox, in the order of the devices.
+
+    `taken` gives the rows that each has taken so far, and `on_end` is told of those that have all.
+    """
 
     def __init__(
         self,
@@ -28,7 +31,10 @@ class Endings:
         plan: Plan,
         readings: Sequence[Outbox],
         uplinks: Mapping[str, Uplink],
+        taken: Callable[[], list[int]],
+        on_end: Callable[[list[int]], None],
     ) -> None:
+        self._taken, self._on_end = taken, on_end
         self._source, self._plan, self._readings, self._uplinks = source, plan, readings, uplinks
         self._announced: set[str] = set()
 
@@ -39,16 +45,18 @@ class Endings:
         """
         totals: list[int] = []
         while self._source.subjects and self._source.rows is not None:
-            before = [outbox.position for outbox in self._readings]
+            before = self._taken()
             await asyncio.sleep(IDLE_SECONDS)
             idle = [
                 at
-                for at, outbox in enumerate(self._readings)
-                if 0 < outbox.position == before[at] and not outbox.waiting_frames
+                for at, taken in enumerate(self._taken())
+                if 0 < taken == before[at] and not self._readings[at].waiting_frames
             ]
             if idle and len(idle) < len(before):
                 totals = totals or await self._totals()
-                await self.announce(self._readings[at] for at in idle if before[at] >= totals[at])
+                self._on_end(ended := [at for at in idle if before[at] >= totals[at]])
+                outboxes = (self._readings[at] for at in ended)
+                await self.announce(outbox for outbox in outboxes if not outbox.waiting_frames)
 
     async def announce(self, ended: Iterable[Outbox]) -> None:
         async def tell(outbox: Outbox) -> None:

@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -20,6 +20,7 @@ from wearwire.mqtt.link import Endpoint, Link
 from wearwire.mqtt.open_files import allow_connections
 from wearwire.replay.endings import Endings
 from wearwire.replay.late_labels import labels_of, without_labels
+from wearwire.replay.on_device import ScoringDevices
 from wearwire.replay.plan import Plan
 from wearwire.replay.poor_link import PoorLink
 from wearwire.replay.schedule import ReplaySchedule
@@ -68,18 +69,17 @@ async def replay(
                     tally = fleet.tally()
                     if on_progress is not None:
                         on_progress(tally)
-                    keep |= _report_remains(tally, source.rows, spool)
+                    keep |= _report_remains(tally, fleet.unread, spool)
     finally:
         if not keep:
             shutil.rmtree(folder)
     return tally
 
 
-def _report_remains(tally: Tally, rows: int | None, spool: Spool) -> bool:
+def _report_remains(tally: Tally, unread: bool, spool: Spool) -> bool:
     """Say what is left in the spool, if anything; True if it is worth keeping."""
     if tally.rejected:
         log.warning("%d rejected readings are kept aside in %s", tally.rejected, spool.folder)
-    unread = rows is not None and tally.earlier + tally.receipted + tally.rejected < rows
     unfinished = tally.sent > 0 and (unread or spool.waiting_frames > 0)
     if unfinished:
         log.warning(
@@ -109,6 +109,9 @@ class Fleet:
         self._endpoints = {name: sign_in(endpoint, name, plan.credentials) for name in names}
         self._readings = [outboxes[0] for outboxes in self._outboxes]
         self._earlier = sum(outbox.position - outbox.waiting_rows for outbox in self._readings)
+        self._devices: ScoringDevices | None = None
+        if plan.model is not None:
+            self._devices = ScoringDevices(plan, len(names), publisher.spool.notes)
         self._began = time.monotonic()
 
     async def run(self, on_progress: Callable[[Tally], None] | None) -> None:
@@ -116,21 +119,41 @@ class Fleet:
         for outboxes in self._outboxes:
             if any(outbox.waiting_frames for outbox in outboxes):
                 self._connect(outboxes)
-        schedule.start([outbox.position for outbox in self._readings])
+        schedule.start(self._taken(), self._devices and self._devices.catch_up)
         if on_progress is not None:
             publisher.start(self._report(on_progress))
-        endings = Endings(self._source, self._plan, self._readings, publisher.uplinks)
+        endings = Endings(
+            self._source, self._plan, self._readings, publisher.uplinks, self._taken, self._end
+        )
         publisher.start(endings.watch())
         while not schedule.finished:
             if publisher.spool.full:
                 await self._release_held_labels()
             await publisher.wait_for_room()
             if closed := schedule.step(time.monotonic()):
-                self._post(closed)
+                self._post(self._chosen(closed))
             await asyncio.sleep(min(schedule.pause(time.monotonic()), PROGRESS_SECONDS))
+        self._end(range(len(self._readings)))
         await self._release_held_labels()
         await publisher.wait_for_receipts()
         await endings.announce(self._readings)
+
+    @property
+    def unread(self) -> bool:
+        return self._source.rows is not None and sum(self._taken()) < self._source.rows
+
+    def _taken(self) -> list[int]:
+        """The table's rows that each device has taken, in any run."""
+        return list(self._devices.taken if self._devices else (o.position for o in self._readings))
+
+    def _chosen(self, closed: list[tuple[int, Batch]]) -> list[tuple[int, Batch]]:
+        if (devices := self._devices) is None:
+            return closed
+        return [(at, sent) for at, batch in closed for sent in devices.choose(at, batch)]
+
+    def _end(self, ended: Iterable[int]) -> None:
+        if self._devices is not None and (last := list(self._devices.end(ended))):
+            self._post(last)
 
     async def _release_held_labels(self) -> None:
         """With an endless delay, labels go once no reading is left that they could influence."""
@@ -143,7 +166,7 @@ class Fleet:
 
     def tally(self) -> Tally:
         up, labels = self._publisher.traffic["up"], self._publisher.traffic["labels"]
-        uplinks = self._publisher.uplinks.values()
+        uplinks, devices = self._publisher.uplinks.values(), self._devices
         return Tally(
             sent=up.sent,
             receipted=up.receipted,
@@ -158,11 +181,12 @@ class Fleet:
             wire_bytes=up.wire_bytes + labels.wire_bytes,
             frame_bytes=up.frame_bytes + labels.frame_bytes,
             lzma_share=up.lzma_share,
-            csv_bytes=self._schedule.meter.bytes_of(up.sent),
+            csv_bytes=self._schedule.meter.bytes_of(devices.rows if devices else up.sent),
             csv_sampled=self._schedule.meter.sampled,
             seconds=time.monotonic() - self._began,
             latency_p50=up.latency(0.5),
             latency_p99=up.latency(0.99),
+            on_device=devices and devices.counts(),
         )
 
     def _post(self, closed: list[tuple[int, Batch]]) -> None:
@@ -179,7 +203,8 @@ class Fleet:
                 frames.append((labels[0], late))
                 batch = without_labels(batch, self._late_label, slice(None))
             frames.append((readings, batch))
-        self._publisher.post(frames, self._schedule.notes)
+        notes = self._schedule.notes | (self._devices.notes() if self._devices else {})
+        self._publisher.post(frames, notes)
 
     def _connect(self, outboxes: list[Outbox]) -> None:
         plan, name = self._plan, outboxes[0].name

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wearwire.device.batcher import DEFAULT_AGE, DEFAULT_ROWS
+from wearwire.device.selector import check_context
 from wearwire.device.spool import DEFAULT_BYTES
 from wearwire.wire.errors import DataError
 from wearwire.wire.frame import Codec
 from wearwire.wire.limits import MAX_ROWS
+from wearwire.wire.reports import Send
 from wearwire.wire.rounding import MaxError, parse_bounds
 from wearwire.wire.schema import Schema
 from wearwire.wire.topics import DEFAULT_STREAM, level
@@ -38,11 +40,17 @@ class Plan:
     max_packet_bytes: int | None = None
     credentials: Path | None = None
     seed: int = 0
+    model: Path | None = None
+    send: Send = Send.ALL
+    context: float | None = None
 
     def __post_init__(self) -> None:
         level(self.stream)
         Codec(self.codec)
         parse_bounds(self.max_error)
+        check_context(Send(self.send), self.context)
+        if self.model is None and self.send != Send.ALL:
+            raise DataError(f"--send {self.send} needs --model, for devices to choose with")
         if self.speed is not None and self.rate is not None:
             raise DataError("--speed and --rate both set the pace; give one of them")
         for name in ("devices", "speed", "rate", "repeat", "outage_every", "spool_bytes"):

@@ -4,7 +4,7 @@ import heapq
 import json
 import math
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,8 @@ from wearwire.wire.schema import Role
 # With no pace, the most frames that one step makes and commits before the network is served.
 STEP_FRAMES = 64
 SHORTEST_PAUSE = 0.004
+# Called with a device and some of its rows that are left out.
+Skipped = Callable[[int, Batch], None]
 
 
 class SourceChunk(NamedTuple):
@@ -76,9 +78,9 @@ class ReplaySchedule:
         self._origin = math.nan
         self._behind = False
 
-    def start(self, spooled: Sequence[int]) -> None:
+    def start(self, spooled: Sequence[int], on_skipped: Skipped | None = None) -> None:
         """Leave out the rows of each device that the spool has already taken."""
-        self._chunks = self._assign(np.array(spooled))
+        self._chunks = self._assign(np.array(spooled), on_skipped)
 
     @property
     def notes(self) -> dict[str, str]:
@@ -144,7 +146,7 @@ class ReplaySchedule:
         self._chunk, self._next, self._behind = chunk if len(chunk.rows) else None, 0, True
         return []
 
-    def _assign(self, skip: NDArray[np.intp]) -> Iterator[SourceChunk]:
+    def _assign(self, skip: NDArray[np.intp], on_skipped: Skipped | None) -> Iterator[SourceChunk]:
         assignment = Assignment(self._source.schema, self.names, self._block)
         label = self._source.schema.named(Role.LABEL)
         rng = np.random.default_rng(self._plan.seed)
@@ -160,6 +162,8 @@ class ReplaySchedule:
                 keep = np.ones(len(rows), bool)
                 for owner, positions in rows_by_owner(owners):
                     keep[positions[: skip[owner]]] = False
+                    if on_skipped is not None and skip[owner]:
+                        on_skipped(owner, rows.take(positions[: skip[owner]]))
                     skip[owner] -= min(skip[owner], len(positions))
                 rows, owners, due = rows.take(keep), owners[keep], due[keep]
             if (np.diff(due) < 0).any():

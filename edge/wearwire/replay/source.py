@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from wearwire.replay import on_device
 from wearwire.replay.plan import Plan
 from wearwire.tables import Table
 from wearwire.wire.batch import Batch
@@ -26,6 +27,11 @@ class ChunkSource:
 
     def __init__(self, table: Table | Batch, plan: Plan) -> None:
         self.schema = bounded(table.schema, plan.max_error)
+        # A device that scores does so on the exact values, and rounds only what it sends.
+        self._rounds = bool(plan.max_error) and plan.model is None
+        self._bounds = self.schema.digest.hex() if plan.max_error else None
+        if not self._rounds:
+            self.schema = table.schema
         if not (self.schema.classes or self.schema.named(Role.TIME)):
             self.schema = replace(self.schema, table=True)
         self._table, self._plan = table, plan
@@ -52,7 +58,7 @@ class ChunkSource:
                     checksum = zlib.crc32(cells or array.tobytes(), checksum)
                 read += 1
                 self.position = max(self.position, (read, checksum))
-                sent = rounded(chunk, self.schema) if plan.max_error else chunk
+                sent = rounded(chunk, self.schema) if self._rounds else chunk
                 yield Batch(self.schema, sent.arrays) if self.schema.table else sent
 
     def once(self) -> Iterable[Batch]:
@@ -64,7 +70,8 @@ class ChunkSource:
             "data or data options": [self._table.schema.digest.hex(), self.rows],
             "--batch-rows": self._plan.rows_a_batch(self.schema),
             "--codec": None if self._plan.codec == Codec.AUTO else self._plan.codec,
-            "--max-error": self.schema.digest.hex() if self._plan.max_error else None,
+            "--max-error": self._bounds,
+            "--model, --send or --context": on_device.identity(self._plan),
             "devices": zlib.crc32(json.dumps(names).encode()),
             "--label-delay": self._plan.label_delay > 0,
             **{f"--{name.replace('_', '-')}": getattr(self._plan, name) for name in _PINNED},

@@ -10,11 +10,11 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from wearwire.replay.choices import publish_bytes
 from wearwire.replay.sweep_codecs import BINARY, SweepCodec, codecs
 from wearwire.wire import topics
 from wearwire.wire.batch import Batch
 from wearwire.wire.csv_size import csv_bytes, to_csv
-from wearwire.wire.cursor import varint
 from wearwire.wire.errors import WearwireError
 from wearwire.wire.frame import header_bytes, uses_lzma
 from wearwire.wire.receipts import Receipt
@@ -211,8 +211,7 @@ def _messages(
 
 
 def _packet_bytes(topic: Callable[[str, str], str], payload_bytes: int) -> int:
-    length = 2 + len(topic(topics.DEFAULT_STREAM, _DEVICE)) + payload_bytes
-    return 1 + len(varint(length)) + length
+    return publish_bytes(topic(topics.DEFAULT_STREAM, _DEVICE), payload_bytes)
 
 
 def _cut(data: Batch, seq: int, batch_rows: int) -> Batch:

@@ -19,6 +19,9 @@ class Tally:
     resends, schemas and late labels. `frame_bytes` counts each frame once, and
     `csv_bytes` is the same readings as CSV, from a sample if `csv_sampled`. Latency is seconds
     from a frame's first publish to its receipt.
+
+    With a model, `on_device` counts readings scored, risks, alerts and readings withheld, and the
+    other counts are of the rows in frames, where a summary is one.
     """
 
     sent: int = 0
@@ -39,10 +42,12 @@ class Tally:
     seconds: float = 0.0
     latency_p50: float | None = None
     latency_p99: float | None = None
+    on_device: dict[str, int] | None = None
 
     def summary(self) -> dict[str, Any]:
         counts = asdict(self)
         del counts["connected"]
+        counts |= {f"device_{key}": n for key, n in (counts.pop("on_device") or {}).items()}
         return counts | {
             "compression_ratio": self.csv_bytes / self.frame_bytes if self.frame_bytes else None,
             "readings_per_second": self.receipted / self.seconds if self.seconds else None,

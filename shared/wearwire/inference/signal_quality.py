@@ -31,6 +31,8 @@ FAR, FAR_AT_ONCE, FAR_FOR_A_CASE = 0.1, 0.3, 1.0
 SPIKE_SAMPLES, SPIKE_SECONDS = 2, 3.0
 # An input is due in every reading once it has come this often, with gaps of fewer readings.
 REGULAR_SAMPLES, REGULAR_GAP = 5, 1.25
+# A subject is unscored once this many windows have failed to form, and for no fewer seconds.
+MISSED_WINDOWS, MISSED_SECONDS = 3, 10
 NAMED = 5
 STATES = (State.OK, State.NO_SIGNAL, State.OUT_OF_RANGE)
 
@@ -179,6 +181,15 @@ def judge_table(inputs: Inputs, batch: Batch, cases: bool) -> NDArray[np.int8]:
                 inputs.cells(part), part.seconds(), subjects[rows], memory, *usual
             ).codes
     return codes
+
+
+def patience(inputs: Inputs, pace: float) -> float:
+    """The readings that a subject may send with no example coming of them."""
+    rows = MISSED_WINDOWS * (inputs.window or 1) + inputs.stride
+    if windows := inputs.events.windows if inputs.events else inputs.timed:
+        seconds = max(MISSED_WINDOWS * windows.seconds + windows.stride, MISSED_SECONDS)
+        return seconds / pace if pace else rows
+    return rows
 
 
 def training_range(inputs: Inputs) -> Floats:

@@ -32,6 +32,7 @@ class Role(StrEnum):
     """What a column is for. Only features reach a model.
 
     An `EVENT` column has a value only in the rows that a device has marked, such as heartbeats.
+    `RISK`, `STATE` and `WITHHELD` are added by a device that scores for itself (reports.py).
     """
 
     FEATURE = "feature"
@@ -40,7 +41,13 @@ class Role(StrEnum):
     RUN = "run"
     TIME = "time"
     EVENT = "event"
+    RISK = "risk"
+    STATE = "state"
+    WITHHELD = "withheld"
     OTHER = "other"
+
+
+_REPORT_KINDS = {Role.RISK: Kind.NUMBER, Role.STATE: Kind.CATEGORY, Role.WITHHELD: Kind.INTEGER}
 
 
 @dataclass(frozen=True)
@@ -64,6 +71,8 @@ class Column:
         for number in (self.rate, self.max_error):
             if number is not None and not 0 < number < math.inf:
                 raise DataError(f"the rate and max_error of {self.name!r} are above 0: {number}")
+        if (kind := _REPORT_KINDS.get(self.role, self.kind)) != self.kind:
+            raise DataError(f"{self.name!r} has the role {self.role}, so its kind is {kind}")
 
 
 @dataclass(frozen=True)
@@ -102,7 +111,7 @@ class Schema:
         for name, count in Counter(self.names).items():
             if count > 1:
                 raise DataError(f"{count} columns are named {name!r}")
-        for role in (Role.LABEL, Role.SUBJECT, Role.RUN, Role.TIME, Role.EVENT):
+        for role in (Role.LABEL, Role.SUBJECT, Role.RUN, Role.TIME, Role.EVENT, *_REPORT_KINDS):
             if sum(column.role is role for column in self.columns) > 1:
                 raise DataError(f"more than one column has the role {role}")
         time = self.named(Role.TIME)

@@ -1,0 +1,54 @@
+"""What a device that scores for itself adds to its frames: three columns, known by their roles.
+
+A row with a `withheld` cell is no reading. It is a summary of that many readings, which end at its
+time and which the device scored and did not send. Its risk is the highest among theirs.
+"""
+
+from dataclasses import replace
+from enum import StrEnum
+from typing import NoReturn
+
+from wearwire.wire.batch import Batch
+from wearwire.wire.errors import DataError
+from wearwire.wire.schema import Column, Kind, Role, Schema
+
+RISK_DIGITS = 3
+# A `case` is an alert about one unrelated row, which ends with it. Any other alert lasts until
+# the next `ok`, and so stays open while there is no signal.
+STATES = ("ok", "alert", "case", "no signal", "out of range", "unscored")
+OK, ALERT, CASE, NO_SIGNAL, OUT_OF_RANGE, UNSCORED = range(len(STATES))
+
+RISK = Column("device_risk", Kind.NUMBER, Role.RISK)
+STATE = Column("device_state", Kind.CATEGORY, Role.STATE, STATES)
+WITHHELD = Column("withheld", Kind.INTEGER, Role.WITHHELD)
+
+
+class Send(StrEnum):
+    """Every reading; those around what is suspicious, and a summary of the rest; or only risks."""
+
+    ALL = "all"
+    EVENTS = "events"
+    RISKS = "risks"
+
+    @classmethod
+    def _missing_(cls, value: object) -> NoReturn:
+        raise DataError(f"--send is one of {', '.join(cls)}, not {value!r}")
+
+
+def with_reports(schema: Schema, send: Send) -> Schema:
+    """The schema of the frames that carry such readings."""
+    added = (RISK, STATE) if send is Send.ALL else (RISK, STATE, WITHHELD)
+    for name in (column.name for column in added if column.name in schema.positions):
+        raise DataError(f"a device that scores adds a column {name!r}; rename or drop the data's")
+    return replace(schema, columns=(*schema.columns, *added))
+
+
+def withholds(schema: Schema) -> bool:
+    """Whether a device chose these rows, so that they are no fair sample of its readings."""
+    return schema.named(Role.WITHHELD) is not None
+
+
+def withheld_in(batch: Batch) -> int:
+    """How many readings a batch's summaries stand for."""
+    name = batch.schema.named(Role.WITHHELD)
+    return int(batch[name][~batch.missing(name)].sum()) if name else 0
