@@ -78,9 +78,12 @@ _DEVICE = select(devices.c.id).where(
 )
 _LATEST_DIGEST = (
     select(spools.c.digest)
-    .where(spools.c.device_id == _DEVICE.scalar_subquery(), spools.c.digest.is_not(None))
+    .where(spools.c.device_id == devices.c.id, spools.c.digest.is_not(None))
     .order_by(spools.c.id.desc())
     .limit(1)
+)
+_LATEST_DIGESTS = select(devices.c.name, _LATEST_DIGEST.scalar_subquery()).where(
+    devices.c.stream == bindparam("stream"), devices.c.name.in_(bindparam("names", expanding=True))
 )
 _SEEN = update(devices).where(devices.c.id.in_(bindparam("ids", expanding=True)))
 
@@ -154,10 +157,11 @@ def add_learned(db: Connection, more: Mapping[int, int]) -> None:
         )
 
 
-def latest_digest(db: Connection, stream: str, device: str) -> bytes | None:
-    """The schema of the last readings from this device."""
-    digest: bytes | None = db.scalar(_LATEST_DIGEST, {"stream": stream, "name": device})
-    return digest
+def latest_digests(db: Connection, stream: str, names: Collection[str]) -> dict[str, bytes]:
+    """The schema of the last readings from each of these devices that has sent any."""
+    asked = ({"stream": stream, "names": some} for some in in_parts(names))
+    found = (row for some in asked for row in db.execute(_LATEST_DIGESTS, some).all())
+    return {name: digest for name, digest in found if digest is not None}
 
 
 def bind(db: Connection, stream: str, device: str, subject: str | None, many: bool) -> None:

@@ -36,6 +36,11 @@ class Inbox:
     def queues(self) -> int:
         return len(self._queues)
 
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return self._bytes
+
     def add(self, message: Message) -> None:
         if message[:2] in self._frames:
             return

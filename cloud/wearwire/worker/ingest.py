@@ -78,6 +78,17 @@ class _Encoded(NamedTuple):
     schema: Schema
 
 
+class _Parsed(NamedTuple):
+    """A plain JSON message, whose frame is still to be made. `numbers` go in that frame's head."""
+
+    message: Message
+    origin: Origin
+    epoch: int
+    seq: int
+    numbers: tuple[int, int]
+    batch: Batch
+
+
 class Ingest:
     """Reads one step's messages. A new schema is committed before any frame relies on it.
 
@@ -88,9 +99,9 @@ class Ingest:
         self, store: Store, known: schemas.Schemas, in_memory: Callable[[str, bytes], bool]
     ) -> None:
         self._store, self._schemas, self._in_memory = store, known, in_memory
-        self._frames: list[Arrival | _Encoded] = []
+        self._frames: list[Arrival | _Encoded | _Parsed] = []
         self._unknown: list[tuple[Origin, int, bytes]] = []
-        self._last_schemas: dict[Origin, Schema | None] = {}
+        self._last_digests: dict[tuple[str, str], bytes] = {}
         self._unloaded: set[tuple[str, bytes]] = set()
         self._room = MAX_UNPACKED_BYTES
 
@@ -98,6 +109,7 @@ class Ingest:
         """As many messages of these partitions as fit in memory at once."""
         self._schemas.trim()
         most_cached = self._schemas.size + schemas.MAX_CACHED_BYTES
+        self._load_last_digests(messages)
         unreadable, finished = [], set()
         deferred: Sequence[Message] = ()
         for position, message in enumerate(messages):
@@ -123,11 +135,27 @@ class Ingest:
                 unreadable.append((message, str(error)))
         encoded = [(f.message.payload, f.schema) for f in self._frames if isinstance(f, _Encoded)]
         contents = iter(decode(encoded))
-        arrivals = [
-            Arrival(*f[:4], f.message.payload, next(contents)) if isinstance(f, _Encoded) else f
-            for f in self._frames
-        ]
+        framed = iter(_encode([f for f in self._frames if isinstance(f, _Parsed)]))
+        arrivals = []
+        for each in self._frames:
+            if isinstance(each, _Encoded):
+                arrivals.append(Arrival(*each[:4], each.message.payload, next(contents)))
+            else:
+                arrivals.append(next(framed) if isinstance(each, _Parsed) else each)
         return Ingested(arrivals, unreadable, self._unknown, deferred, finished)
+
+    def _load_last_digests(self, messages: Sequence[Message]) -> None:
+        """The last schema of each plain JSON device, in one query a stream."""
+        devices = defaultdict(set)
+        for message in messages:
+            with suppress(BadFrame):
+                if (origin := topics.origin(message.topic)).channel == "json":
+                    devices[origin.stream].add(origin.device)
+        if devices:
+            with self._store.read() as db:
+                for stream, names in devices.items():
+                    for name, digest in spools.latest_digests(db, stream, names).items():
+                        self._last_digests[stream, name] = digest
 
     def _read_frame(self, message: Message, origin: Origin) -> Arrival | _Encoded | None:
         """None if the device has to announce the frame's schema first."""
@@ -143,19 +171,19 @@ class Ingest:
             if (schema := self._find_schema(digest, origin, message)) is None:
                 self._unknown.append((origin, epoch, digest))
                 return None
-            self._reserve(origin, payload, schema)
+            self._reserve(origin, frame.unpacked_bytes(payload, schema), schema)
         except BadFrame as error:
             return Arrival(message, origin, epoch, seq, payload, Fault(str(error)))
         return _Encoded(message, origin, epoch, seq, schema)
 
-    def _read_json(self, message: Message, origin: Origin) -> Arrival:
-        if origin not in self._last_schemas:
+    def _read_json(self, message: Message, origin: Origin) -> Arrival | _Parsed:
+        digest = self._last_digests.get(device := (origin.stream, origin.device))
+        if digest is not None and digest not in self._schemas:
             with self._store.read() as db:
-                digest = spools.latest_digest(db, origin.stream, origin.device)
-                self._last_schemas[origin] = self._schemas.of(db, digest) if digest else None
+                self._schemas.of(db, digest)
         try:
             # A key that a device leaves out is a missing cell, and not the start of another schema.
-            parsed = parse_json(message.payload, self._last_schemas[origin])
+            parsed = parse_json(message.payload, self._schemas.get(digest) if digest else None)
         except BadJson as error:
             if error.seq is None:
                 raise
@@ -163,13 +191,12 @@ class Ingest:
         epoch, seq = (UNNUMBERED, 0) if parsed.seq is None else (parsed.epoch, parsed.seq)
         batch = parsed.batch
         try:
-            encoded = frame.encode(batch, parsed.epoch, seq)
             self._register(batch.schema, origin, message)
         except (BadFrame, DataError) as error:
             return Arrival(message, origin, epoch, seq, b"", Fault(str(error)))
-        self._last_schemas[origin] = batch.schema
-        self._reserve(origin, encoded, batch.schema)
-        return Arrival(message, origin, epoch, seq, encoded, batch)
+        self._last_digests[device] = batch.schema.digest
+        self._reserve(origin, frame.most_unpacked_bytes(batch, len(message.payload)), batch.schema)
+        return _Parsed(message, origin, epoch, seq, (parsed.epoch, seq), batch)
 
     def _find_schema(self, digest: bytes, origin: Origin, message: Message) -> Schema | None:
         if (origin.channel == "labels") != (digest == LABELS.digest):
@@ -195,15 +222,26 @@ class Ingest:
                 raise BadFrame(_TOO_MANY_SCHEMAS)
             self._schemas.keep(schema)
 
-    def _reserve(self, origin: Origin, encoded: bytes, schema: Schema) -> None:
+    def _reserve(self, origin: Origin, unpacked_bytes: int, schema: Schema) -> None:
         """Count a frame against the step's memory."""
-        self._room -= frame.unpacked_bytes(encoded, schema)
+        self._room -= unpacked_bytes
         if not self._in_memory(origin.stream, digest := schema.without_codebook.digest):
             self._unloaded.add((origin.stream, digest))
 
 
 def fingerprint(payload: bytes) -> bytes:
     return hashlib.sha256(payload).digest()[:8]
+
+
+def _encode(parsed: list[_Parsed]) -> list[Arrival]:
+    """Together, as for `decode`. Halving finds any message that no frame can hold."""
+    try:
+        encoded = frame.encode_many([p.batch for p in parsed], [p.numbers for p in parsed])
+    except DataError as error:
+        if half := len(parsed) // 2:
+            return _encode(parsed[:half]) + _encode(parsed[half:])
+        return [Arrival(*parsed[0][:4], b"", Fault(str(error)))]
+    return [Arrival(*p[:4], own, p.batch) for p, own in zip(parsed, encoded, strict=True)]
 
 
 def decode(frames: Sequence[tuple[bytes, Schema]]) -> list[Batch | Fault]:

@@ -13,6 +13,7 @@ from wearwire.store.leases import LeaseLost
 from wearwire.wire import topics
 from wearwire.wire.errors import WearwireError
 from wearwire.wire.fragments import Reassembler
+from wearwire.worker.grouping import Grouping
 from wearwire.worker.inbox import STEP_MESSAGES, Inbox
 from wearwire.worker.ingest import Message
 from wearwire.worker.outbox import AlertOutbox, BrokerOutbox, WebhookOutbox
@@ -23,6 +24,8 @@ log = logging.getLogger(__name__)
 
 UPKEEP_SECONDS = 1.0
 READ_SECONDS = 0.25
+# While a step waits for more messages, they are read this often.
+POLL_SECONDS = 0.02
 # After this long without its broker, a worker says in the store that it monitors nobody.
 CUT_OFF_SECONDS = 5
 # A larger change of the system's clock, against the steady one, is a step.
@@ -39,6 +42,7 @@ class Service:
         if url := worker.settings.webhook:
             self._outboxes.append(WebhookOutbox(worker, url))
         self._arrived, self._reassembler = asyncio.Event(), Reassembler()
+        self._grouping = Grouping()
         self._on_ready: Callable[[], None] | None = None
         self._subscribed: list[int] | None = None
         self._listening_since = self._upkeep_at = 0.0
@@ -108,6 +112,14 @@ class Service:
             with suppress(TimeoutError):
                 async with asyncio.timeout(self._upkeep_at - time.monotonic()):
                     await self._arrived.wait()
+        while not (more_to_read := await self._read()) and self._inbox and not self._worker.backlog:
+            if not (wait := self._grouping.seconds_to_wait(self._inbox, time.monotonic())):
+                break
+            # Blocks the loop, as a step does: to be woken by each message costs more than its read.
+            time.sleep(min(wait, POLL_SECONDS))
+        return more_to_read
+
+    async def _read(self) -> bool:
         deadline = time.monotonic() + READ_SECONDS
         while time.monotonic() < deadline:
             held = len(self._inbox)
@@ -144,6 +156,7 @@ class Service:
 
     def _step(self, messages: Sequence[Message]) -> None:
         """Messages that are not committed go back to the inbox."""
+        self._grouping.stepping({message.topic for message in messages}, time.monotonic())
         try:
             outcome = self._worker.step(messages, time.time())
         except WearwireError:

@@ -80,9 +80,11 @@ class CellConverter:
         except (TypeError, UnicodeEncodeError) as error:
             name = self.schema.names[position]
             raise DataError(f"a cell in or before column {name!r} is not valid text") from error
-        cells = np.array([arrays[position] for position in self._texts])
-        if fault := _too_much_text(texts, cells, np.array([0])):
-            raise DataError(fault)
+        # No text is longer than the section, so a small frame needs no count.
+        if len(section) * len(arrays[0]) * len(self._texts) > MAX_UNPACKED_BYTES:
+            cells = np.array([arrays[position] for position in self._texts])
+            if fault := _too_much_text(texts, cells, np.array([0])):
+                raise DataError(fault)
         return varint(len(section)) + section
 
     def _stray_category(self, cells: Integers) -> str | None:

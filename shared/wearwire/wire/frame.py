@@ -139,6 +139,11 @@ def unpacked_bytes(frame: bytes, schema: Schema) -> int:
     return cursor.varint() * _CELL_BYTES * len(schema.columns) + envelope.body_bytes(cursor)
 
 
+def most_unpacked_bytes(batch: Batch, text_bytes: int) -> int:
+    """What `unpacked_bytes` will not exceed for a batch with this much text, once it is encoded."""
+    return 2 * len(batch) * _CELL_BYTES * len(batch.arrays) + text_bytes
+
+
 def decode(frame: bytes, schema: Schema, max_bytes: int = MAX_UNPACKED_BYTES) -> Batch:
     """Raises only BadFrame. `max_bytes` bounds the cells, and the unpacked body."""
     return decode_many([frame], schema, max_bytes)[0]

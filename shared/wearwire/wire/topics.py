@@ -1,6 +1,7 @@
 """Topic names. A device's identity comes from its topic, never from its payload."""
 
 import zlib
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
@@ -9,6 +10,8 @@ from wearwire.wire.limits import MAX_NAME_BYTES
 
 PARTITIONS = 16
 DEFAULT_STREAM = "default"
+# A worker reads or spells three topics for each message, and the same ones again and again.
+_CACHED_NAMES = 1 << 14
 
 
 class Origin(NamedTuple):
@@ -19,6 +22,7 @@ class Origin(NamedTuple):
     device: str
 
 
+@lru_cache(_CACHED_NAMES)
 def level(name: str) -> str:
     """A stream's or device's name as one topic level, in which `/`, `+` and `#` are inert."""
     if not 0 < len(name.encode()) <= MAX_NAME_BYTES or "\0" in name:
@@ -60,6 +64,7 @@ def inbound(stream: str | None, partitions: list[int]) -> list[str]:
     return [f"{root}/json/+", f"{root}/labels/+", *(f"{root}/up/{p}/+" for p in partitions)]
 
 
+@lru_cache(_CACHED_NAMES)
 def origin(topic: str) -> Origin:
     """Read an inbound topic. Each device has one spelling, so no name can alias another."""
     _, stream, channel, *_, device = topic.split("/")

@@ -1,0 +1,41 @@
+"""When a step waits for more messages, so that one commit covers many devices.
+
+A step costs about as much for one reading as for a dozen. A worker that stepped at every message
+would spend itself on a few hundred devices that each send one reading at a time, out of step.
+"""
+
+from math import inf
+
+from wearwire.worker.inbox import STEP_BYTES, Inbox
+
+# While a crowd is sending, a step begins this long after the last one began.
+GROUP_SECONDS = 0.17
+# A crowd is this many devices within a second. Fewer cost little, and get their receipts at once.
+CROWD = 32
+# A group this large is worth a step, and to hold it longer could stall devices that have a backlog.
+GROUP_MESSAGES, GROUP_BYTES = 128, STEP_BYTES // 4
+
+
+class Grouping:
+    """Times are on a steady clock."""
+
+    def __init__(self) -> None:
+        self._stepped_at, self._second = -inf, -inf
+        self._topics: set[str] = set()
+        self._topics_before = 0
+
+    def stepping(self, topics: set[str], now: float) -> None:
+        """A step begins, with messages on these topics."""
+        if (second := now // 1) != self._second:
+            self._topics_before = len(self._topics) if second == self._second + 1 else 0
+            self._second, self._topics = second, set()
+        self._topics |= topics
+        self._stepped_at = now
+
+    def seconds_to_wait(self, inbox: Inbox, now: float) -> float:
+        devices = max(len(self._topics), self._topics_before)
+        full = len(inbox) >= GROUP_MESSAGES or inbox.size >= GROUP_BYTES
+        # Devices that each await a receipt send no more, so it is no use to wait for them all.
+        if devices < CROWD or full or 2 * len(inbox) >= devices:
+            return 0
+        return max(self._stepped_at + GROUP_SECONDS - now, 0)

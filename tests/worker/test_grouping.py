@@ -1,0 +1,64 @@
+import numpy as np
+
+from wearwire.wire import topics
+from wearwire.worker.grouping import CROWD, GROUP_MESSAGES, GROUP_SECONDS, Grouping
+from wearwire.worker.inbox import Inbox
+from wearwire.worker.ingest import Message
+
+
+def message(device, now, payload=b"{}"):
+    return Message(topics.plain_json("default", f"bed-{device}"), payload, now)
+
+
+def follow(devices, seconds=4):
+    """Devices at 1 Hz, out of step. Returns the number of steps, and each message's wait."""
+    grouping, inbox, steps, waits = Grouping(), Inbox(), 0, []
+    for tick, now in enumerate(np.arange(devices * seconds) / devices):
+        inbox.add(message(tick % devices, now))
+        wait = grouping.seconds_to_wait(inbox, now)
+        if wait < 1 / devices:
+            taken = inbox.take()
+            grouping.stepping({m.topic for m in taken}, now + wait)
+            steps, waits = steps + 1, waits + [now + wait - m.received_at for m in taken]
+    return steps, waits
+
+
+def after_a_crowd():
+    grouping = Grouping()
+    grouping.stepping({message(device, 0).topic for device in range(300)}, 10.0)
+    return grouping, Inbox()
+
+
+def test_a_crowd_shares_commits_and_no_message_waits_long():
+    steps, waits = follow(300)
+    assert steps < CROWD + 10 + 4 / GROUP_SECONDS
+    assert max(waits) <= GROUP_SECONDS
+
+
+def test_a_few_devices_never_wait():
+    assert set(follow(CROWD - 1)[1]) == {0}
+
+
+def test_a_message_to_an_idle_worker_does_not_wait():
+    grouping, inbox = after_a_crowd()
+    inbox.add(message(0, 10.01))
+    assert grouping.seconds_to_wait(inbox, 10.01) > 0
+    assert grouping.seconds_to_wait(inbox, 10.2) == 0
+    grouping.stepping({message(0, 13).topic}, 13.0)
+    assert grouping.seconds_to_wait(inbox, 13.01) == 0
+
+
+def test_a_backlog_does_not_wait():
+    for payloads in ([b"{}"] * GROUP_MESSAGES, [bytes(100_000)]):
+        grouping, inbox = after_a_crowd()
+        for payload in payloads:
+            inbox.add(message(0, 10.01, payload))
+        assert grouping.seconds_to_wait(inbox, 10.01) == 0
+
+
+def test_devices_that_each_await_a_receipt_do_not_wait():
+    grouping, inbox = Grouping(), Inbox()
+    for device in range(2 * CROWD):
+        inbox.add(message(device, 10.0))
+    grouping.stepping({message(device, 0).topic for device in range(2 * CROWD)}, 10.0)
+    assert grouping.seconds_to_wait(inbox, 10.01) == 0
