@@ -25,7 +25,7 @@ from wearwire.replay.fleet import Plan, Tally, replay
 from wearwire.tables import open_table
 from wearwire.wire.batch import Batch
 
-ROWS, HIDDEN, FIRST_ROWS, ROUNDS = 64, 256, 2048, 3
+ROWS, ROUNDS = 64, 3
 FLAT_OUT_MESSAGES, PACED_MESSAGES = 1872, 936
 PEER = "JSON, xz, paho, torch, pyoselm, SQLAlchemy"
 
@@ -34,12 +34,10 @@ def run(data_dir: Path) -> Iterator[Comparison]:
     eeg = open_table(data_file(data_dir, "eeg_eye_state.arff")).read()
     eeg = eeg.take(slice(len(eeg) // ROWS * ROWS))
     data = Dataset.of(eeg)
-    model = train(data.take(slice(len(data) // 2)), settings={"optimizer": "none"})
-    names, weights = list(data.inputs.names), model.predictor.steps[-1].weights
-    first = {name: stack[0].astype(np.float32) for name, stack in weights.items()}
-    setup = conventional.Setup(names, first, HIDDEN, data.X[:FIRST_ROWS], data.y[:FIRST_ROWS])
+    model = train(data.take(slice(len(data) // 2)), settings=conventional.SETTINGS)
+    setup = conventional.Setup.of(model, data)
     cells = zip(data.X.tolist(), data.y.tolist(), strict=True)
-    readings = [dict(zip(names, x, strict=True), label=y) for x, y in cells]
+    readings = [dict(zip(setup.names, x, strict=True), label=y) for x, y in cells]
     batches = [readings[start : start + ROWS] for start in range(0, len(readings), ROWS)]
     with tempfile.TemporaryDirectory() as name, local_broker(engine="mosquitto") as broker:
         model_file.save(model, path := Path(name, "model"))
@@ -49,7 +47,7 @@ def run(data_dir: Path) -> Iterator[Comparison]:
             options = ["--model", path, "--no-train", "--db", f"sqlite:///{next(fresh)}"]
             with child("worker", "--broker", broker.url, *options) as worker:
                 worker.ready()
-                _send(eeg.take(slice(FIRST_ROWS)), broker.url, Plan(batch_rows=ROWS))
+                _send(eeg.take(slice(conventional.FIRST_ROWS)), broker.url, Plan(batch_rows=ROWS))
                 plan = Plan(
                     batch_rows=ROWS,
                     repeat=messages // len(batches),
@@ -58,20 +56,28 @@ def run(data_dir: Path) -> Iterator[Comparison]:
                 )
                 return _send(eeg, broker.url, plan)
 
-        def theirs(messages: int, rate: float | None = None) -> tuple[float, list[float]]:
-            return conventional.run(setup, broker.port, next(fresh), batches, messages, rate)
+        def theirs(
+            messages: int, rate: float | None = None, grouped: bool = False
+        ) -> tuple[float, list[float]]:
+            db = next(fresh)
+            return conventional.run(setup, broker.port, db, batches, messages, rate, grouped)
 
         rounds = [
-            (ours(FLAT_OUT_MESSAGES).seconds, theirs(FLAT_OUT_MESSAGES)[0]) for _ in range(ROUNDS)
+            (
+                ours(FLAT_OUT_MESSAGES).seconds,
+                theirs(FLAT_OUT_MESSAGES)[0],
+                theirs(FLAT_OUT_MESSAGES, grouped=True)[0],
+            )
+            for _ in range(ROUNDS)
         ]
         seconds = [list(side) for side in zip(*rounds, strict=True)]
         rates = [FLAT_OUT_MESSAGES * ROWS / statistics.median(side) for side in seconds]
         work = (
             f"{FLAT_OUT_MESSAGES * ROWS:,} EEG readings to committed predictions, {ROWS} a message"
         )
-        yield Comparison(
-            work, PEER, 5, *seconds, f"{rates[0]:,.0f} against {rates[1]:,.0f} readings/s"
-        )
+        for side, peer, goal in ((1, PEER, 15), (2, "the same, with grouped commits", 2)):
+            remark = f"{rates[0]:,.0f} against {rates[side]:,.0f} readings/s"
+            yield Comparison(work, peer, goal, seconds[0], seconds[side], remark)
 
         rate = rates[1] / ROWS / 2
         paced = [
