@@ -24,6 +24,9 @@ def bed(number):
     ill = ((np.arange(ROWS) + rng.integers(150)) % 150 >= 110) & (number % 3 > 0)
     pulse = (rng.normal(70, 12, ROWS) + 11 * (ill | np.roll(ill, -20))).round(1)
     labels = np.where(np.arange(ROWS) // 20 == 10, -1, ill).astype(np.int32)
+    if number % 2:
+        # The sensor comes off for a minute, and later freezes.
+        pulse[290:350], pulse[420:560] = np.nan, pulse[420]
     return Batch(SCHEMA, (np.arange(ROWS), pulse, np.full(ROWS, 97.0), labels))
 
 
@@ -63,9 +66,11 @@ def test_live_alerts_equal_those_that_evaluate_counts(start, tmp_path, read_as):
     rig = start(model=path)
     assert serve(rig, beds, crash=True) == pytest.approx(report.figures)
     alerts = rig.table("alerts")
+    assert "no signal" in alerts["kind"].tolist()
+    alerts = alerts.take(alerts["kind"] == "risk")
     numbers = np.array([int(name[4:]) for name in alerts["subject"]])
     assert sorted(numbers * ROWS + alerts["time"]) == sorted(report.raised)
-    assert report.figures["caught"] > 4
+    assert report.figures["caught"] >= 4
     assert report.figures["horizon_seconds"] == (20 if "horizon" in read_as else None)
     policy = rig.status()["cohorts"][0]["alert_policy"]
     assert policy.items() >= vars(report.policies[0]).items()

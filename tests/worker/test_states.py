@@ -73,6 +73,43 @@ def test_without_a_signal_there_is_no_risk_and_an_open_alert_stays_open(start, w
     assert (state_of(rig)[0], alerts_of(rig)) == ("ok", [("risk", False), ("no signal", False)])
 
 
+def test_a_lost_sensor_raises_one_alert_whatever_the_risk_does(start, ward_model):
+    rig = start(model=ward_model)
+    rig.send_json(readings(WELL, 0, 30))
+    for first, levels in zip(range(30, 330, 100), (WELL, ILL, WELL), strict=True):
+        told = rig.send_json(readings(levels, first, 100, spo2=None))["risk"]
+        assert told["reason"].endswith("stopped: spo2")
+        assert None not in told["risks"]
+        rig.crash()
+    assert alerts_of(rig) == [("no signal", True), ("risk", False)]
+    (listed,) = rig.status()["attention"]
+    assert (listed["state"], listed["reason"]) == ("ok", told["reason"])
+    assert rig.send_json(readings(WELL, 330, 1))["risk"]["reason"] is None
+    assert (alerts_of(rig)[0], rig.status()["attention"]) == (("no signal", False), [])
+
+
+@pytest.mark.parametrize("time", [0, None])
+def test_a_reading_repeated_with_a_stopped_clock_or_none_is_no_signal(start, ward_model, time):
+    rig = start(model=ward_model)
+    rig.send_json(well := readings(WELL, 0, 30, time=time))
+    for _ in range(8):
+        rig.upkeep(after=20, listening_since=0)
+        told = rig.send_json(well[-1:] * 20)["risk"]
+    assert (state_of(rig), alerts_of(rig)) == (("no signal", None), [("no signal", True)])
+    assert ("clock" in told["reason"]) == (time == 0)
+    rig.send_json(readings(WELL, 200, 5))
+    assert (state_of(rig)[0], alerts_of(rig)) == ("ok", [("no signal", False)])
+
+
+@pytest.mark.parametrize("label", [0, "well"])
+def test_a_cold_worker_that_has_met_one_class_does_not_call_anybody_ok(start, label):
+    rig = start()
+    for first in range(0, 200, 40):
+        rig.send_json(readings(WELL, first, 40, label=label))
+        rig.upkeep(after=40)
+    assert (state_of(rig), alerts_of(rig)) == (("unscored", None), [("unscored", True)])
+
+
 def test_a_battery_level_does_not_count_as_heard(start, ward_model):
     rig = start(model=ward_model)
     rig.send_json(readings(WELL, 0, 20))

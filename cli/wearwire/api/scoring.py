@@ -190,7 +190,7 @@ def answer_examples(model: Model, subjects: Iterable[Batch], reasons: bool = Fal
 def _signal(model: Model, batch: Batch) -> Indices:
     """Each row's state, as a worker would find it."""
     cases = not model.inputs.tail_rows and (model.alerts is None or model.alerts.cases)
-    return judge_table(model.inputs, batch, cases).astype("i4")
+    return judge_table(model.inputs, batch, cases).codes.astype("i4")
 
 
 def _doubts(answers: Batch) -> list[str]:

@@ -50,7 +50,7 @@ class AlertReport(NamedTuple):
 
 
 def measure_alerts(
-    comparison: Comparison, seed: int, source: Iterable[Batch] = ()
+    comparison: Comparison, seed: int, source: Iterable[Batch]
 ) -> dict[str, AlertReport]:
     """Each method's report, or none unless the folds held out readings over time.
 

@@ -9,8 +9,9 @@ import numpy as np
 from wearwire.evaluation.metrics import Floats, Index
 from wearwire.evaluation.results import Comparison
 from wearwire.features.extractor import Extractor
-from wearwire.features.inputs import Indices
+from wearwire.features.inputs import CHUNK_CELLS, Indices
 from wearwire.inference.alerts import AlertPolicy, first_rows
+from wearwire.inference.signal_quality import Mask, judge_table, withheld
 from wearwire.models.dataset import labels_of
 from wearwire.models.episodes import Alerts, Episodes, timeline_of
 from wearwire.wire.batch import Batch
@@ -19,7 +20,7 @@ from wearwire.wire.schema import Role
 
 class Replay(NamedTuple):
     """For each row of the episodes' timeline: its fold, its bootstrap unit, its time, its row in
-    the data, and each method's risk.
+    the data, each method's risk, and what `signal_quality` says of it.
     """
 
     episodes: Episodes
@@ -28,13 +29,18 @@ class Replay(NamedTuple):
     seconds: Floats
     rows: Index
     risks: dict[str, Floats]
+    unusable: Mask
+    doubtful: Mask
 
     def alerts(self, method: str, policies: Sequence[AlertPolicy]) -> Alerts:
-        """Each fold's subjects go through that fold's policy."""
+        """Each fold's subjects go through that fold's policy, less what a worker withholds."""
         timeline, rows, raised = self.episodes.timeline, [], []
         for fold, policy in enumerate(policies):
             own = np.flatnonzero(self.folds == fold)
-            changes = policy.run(self.seconds[own], self.risks[method][own], timeline.subject[own])
+            risks = self.risks[method][own]
+            high = risks >= policy.threshold
+            risks[withheld(self.unusable[own], self.doubtful[own], high)] = np.nan
+            changes = policy.run(self.seconds[own], risks, timeline.subject[own])
             rows.append(own[changes.rows])
             raised.append(changes.raised)
         order = np.argsort(joined := np.concatenate(rows))
@@ -42,18 +48,17 @@ class Replay(NamedTuple):
 
 
 def replay(comparison: Comparison, source: Iterable[Batch]) -> Replay:
-    """`source` gives the rows that the examples were made from.
-
-    It is read only if some examples had no target, as in an episode under `--horizon`.
-    """
+    """`source` gives the rows that the examples were made from."""
     data, tested = comparison.data, comparison.rows
     assert data.seconds is not None
-    if data.left_out:
+    # Some examples had no target, or were completed by later readings than their own.
+    if data.left_out or data.inputs.events:
         found, risks = _score_every_example(comparison, source)
     else:
         found = {"folds": comparison.fold, "units": comparison.units, "rows": data.rows[tested]}
         found |= {"seconds": data.seconds[tested], "y": data.y[tested]}
         found["subjects"] = None if data.subjects is None else data.subjects[tested]
+        found |= _judge_tested(comparison, source)
         results = comparison.results.items()
         risks = {name: result.predictions.proba[:, data.positive] for name, result in results}
     timeline, order = timeline_of(found["subjects"], found["folds"], found["seconds"])
@@ -63,7 +68,26 @@ def replay(comparison: Comparison, source: Iterable[Batch]) -> Replay:
     horizon = data.inputs.horizon.seconds if data.inputs.horizon else None
     episodes = Episodes(timeline, np.where(y < 0, y, y == data.positive), horizon)
     risks = {name: own[order] for name, own in risks.items()}
-    return Replay(episodes, folds, units, seconds, rows, risks)
+    verdicts = found["unusable"][order], found["doubtful"][order]
+    return Replay(episodes, folds, units, seconds, rows, risks, *verdicts)
+
+
+def _judge_tested(comparison: Comparison, source: Iterable[Batch]) -> dict[str, Any]:
+    data, first = comparison.data, 0
+    inputs, rows = data.inputs, data.rows[comparison.rows]
+    unusable, doubtful = np.zeros((2, len(rows)), bool)
+    size = max(1, CHUNK_CELLS // data.X[0].size)
+    for batch in source:
+        start, stop = rows.searchsorted([first, first + len(batch)]).tolist()
+        if start < stop:
+            quality = judge_table(inputs, batch, cases=False)
+            for at in range(start, stop, size):
+                part = slice(at, min(at + size, stop))
+                X, own = data.X[comparison.rows[part]], rows[part] - first
+                unusable[part] = quality.unusable(inputs, X, own)
+                doubtful[part] = quality.doubtful(inputs, own)
+        first += len(batch)
+    return {"unusable": unusable, "doubtful": doubtful}
 
 
 def _score_every_example(
@@ -79,7 +103,10 @@ def _score_every_example(
         starts = first + (first_rows(batch.levels(name)[1]) if name else np.arange(1))
         subjects = starts.repeat(np.diff(starts, append=first + len(batch)))
         folds, units = _folds_and_units(comparison, starts, first + len(batch))
-        for X, rows, _ in extractor.chunks(batch, only=first + np.flatnonzero(folds >= 0)):
+        quality = judge_table(data.inputs, batch, cases=False)
+        for X, rows, ready in extractor.chunks(batch, only=first + np.flatnonzero(folds >= 0)):
+            found["unusable"].append(quality.unusable(data.inputs, X, ready - first))
+            found["doubtful"].append(quality.doubtful(data.inputs, ready - first))
             columns = {"folds": folds, "units": units, "seconds": seconds, "y": y}
             for key, column in (columns | {"subjects": subjects}).items():
                 found[key].append(column[rows - first])

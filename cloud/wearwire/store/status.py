@@ -75,8 +75,10 @@ def states(db: Connection, stream: str | None = None) -> dict[str, int]:
 
 
 def needing_attention(db: Connection, stream: str | None, most: int) -> list[dict[str, Any]]:
-    """Subjects that are neither ok nor finished, the most urgent first."""
-    urgent = [state.value for state in State if state not in (State.OK, State.FINISHED)]
+    """Subjects that are neither ok nor finished, the most urgent first, then ok ones that have
+    lost a sensor.
+    """
+    urgent = [state.value for state in State if state != State.FINISHED]
     query = select(
         model_groups.c.stream,
         subjects.c.name.label("subject"),
@@ -85,6 +87,7 @@ def needing_attention(db: Connection, stream: str | None, most: int) -> list[dic
     ).join(model_groups, model_groups.c.id == subjects.c.group_id)
     query = query if stream is None else query.where(model_groups.c.stream == stream)
     rank = case({state: at for at, state in enumerate(urgent)}, value=subjects.c.state)
+    query = query.where((subjects.c.state != State.OK.value) | subjects.c.state_alert.is_not(None))
     query = query.where(subjects.c.state.in_(urgent)).order_by(rank, subjects.c.name)
     return [row._asdict() for row in db.execute(query.limit(most))]
 

@@ -22,10 +22,12 @@ class Checked(NamedTuple):
 
     An `unusable` example gets no risk, and a `doubtful` one no low risk. One that is `left_out` is
     never learned. `paces` has each subject's mean seconds between readings, by its id.
+    `stopped` has the ids of those whose readings all state the same time as their last one did.
     """
 
     quality: Quality
     paces: dict[int, float]
+    stopped: set[int]
     unusable: Mask
     doubtful: Mask
     left_out: Mask
@@ -40,6 +42,7 @@ def check(db: Connection, recorded: Recorded) -> Checked | None:
     limits, habits = recorded.group.expectations(inputs)
     ids, places = np.unique(readings.subject_ids, return_inverse=True)
     subjects = [recorded.subjects[key] for key in ids.tolist()]
+    stopped: set[int] = set()
     if recorded.cases:
         quality, paces = signal_quality.judge_cases(cells, limits), {}
     else:
@@ -49,21 +52,24 @@ def check(db: Connection, recorded: Recorded) -> Checked | None:
         for own, subject in zip(memory, subjects, strict=True):
             if subject.signal is not None and subject.signal.startswith(mark):
                 own[:] = np.frombuffer(subject.signal, "<f8", offset=len(mark))
-        quality = signal_quality.judge(
-            cells, readings.batch.seconds(), places, memory, limits, habits
-        )
+        seconds, schema = readings.batch.seconds(), readings.batch.schema
+        # In a replayed table, many rows may well share a date.
+        if seconds is not None and not (schema.classes or schema.table):
+            stopped = set(ids[signal_quality.clocks_stopped(seconds, places, memory)].tolist())
+        quality = signal_quality.judge(cells, seconds, places, memory, limits, habits)
         for own, subject in zip(memory.astype("<f8"), subjects, strict=True):
             subject.signal = mark + own.tobytes()
         paces = dict(zip(ids.tolist(), signal_quality.paces(memory).tolist(), strict=True))
     if examples is None:
-        return Checked(quality, paces, *np.zeros((3, 0), bool))
+        return Checked(quality, paces, stopped, *np.zeros((3, 0), bool))
     unusable = quality.unusable(inputs, examples.X, examples.ready)
     left_out = unusable | quality.stale[examples.ready]
     if any(subject.readings > recorded.group.fair_share for subject in subjects):
         left_out |= _beyond_fair_share(subjects, places[examples.ready], recorded.group.fair_share)
     if left_out.any():
         frames.leave_out(db, examples.frame_ids[left_out], examples.rows[left_out])
-    return Checked(quality, paces, unusable, quality.doubtful(inputs, examples.ready), left_out)
+    doubtful = quality.doubtful(inputs, examples.ready)
+    return Checked(quality, paces, stopped, unusable, doubtful, left_out)
 
 
 def _beyond_fair_share(subjects: list[Subject], places: Indices, share: float) -> Mask:

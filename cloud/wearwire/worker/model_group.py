@@ -241,6 +241,14 @@ class ModelGroup:
         model = self.learner.model
         return model.alerts_within(self._settings.false_alerts) if model else None
 
+    @property
+    def can_tell_classes_apart(self) -> bool:
+        """A learner that has met only well patients finds everybody well."""
+        if self.learner.model is not None:
+            return True
+        met = np.count_nonzero(self.learner.elm.counts)
+        return bool(met > 1 and (self.row.positive is None or self.alert_threshold() is not None))
+
     def alert_threshold(self) -> float | None:
         """The operator's, the model's, or else the learner's. None if there can be no alert yet."""
         settings, tuned = self._settings, self.tuned_policy()

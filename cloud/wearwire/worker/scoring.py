@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 
 from wearwire.features.inputs import Floats, Indices
 from wearwire.inference.model import risk_of
+from wearwire.inference.signal_quality import withheld
 from wearwire.store import predictions
 from wearwire.store.model_groups import Changes
 from wearwire.store.predictions import PredictionColumns
@@ -19,7 +20,7 @@ from wearwire.worker.recording import NewExamples, Recorded
 class Scored(NamedTuple):
     """Each example's served risk and class: NaN and None where it has none.
 
-    Until there is a model or a label, none is `answered`.
+    None is `answered` until there is a model, or labels enough that a risk could raise an alert.
     """
 
     examples: NewExamples
@@ -40,11 +41,11 @@ def score(db: Connection, recorded: Recorded, checked: Checked | None) -> Scored
     y[checked.left_out] = -1
     whose, trusted = examples.subject_ids, ~checked.doubtful
     online, served, decided = group.learner.step(examples.X, y, batch, whose, trusted)
-    answered = bool(decided[-1] >= 0)
+    answered = bool(decided[-1] >= 0) and group.can_tell_classes_apart
     if served.size and (checked.unusable | checked.doubtful).any():
         high = risk_of(served, group.row.positive) >= (group.alert_threshold() or np.inf)
-        withheld = checked.unusable | (checked.doubtful & ~high)
-        served[withheld], decided[withheld] = np.nan, -1
+        none = withheld(checked.unusable, checked.doubtful, high)
+        served[none], decided[none] = np.nan, -1
 
     def risks(proba: Floats) -> Floats:
         return risk_of(proba, group.row.positive) if proba.size else np.full(len(y), np.nan)

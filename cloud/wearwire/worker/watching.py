@@ -12,7 +12,7 @@ from wearwire.features.inputs import Floats, Indices
 from wearwire.inference import signal_quality
 from wearwire.inference.alerts import STATE
 from wearwire.inference.limits import Limit
-from wearwire.inference.signal_quality import STATES, Mask
+from wearwire.inference.signal_quality import NAMED, STATES, Mask
 from wearwire.inference.states import State
 from wearwire.store import alerts, subjects
 from wearwire.store.alerts import Ending, NewAlert
@@ -25,7 +25,9 @@ from wearwire.worker.reported import ON_DEVICE, reported_states
 from wearwire.worker.scoring import Scored
 from wearwire.worker.settings import Settings
 
-NO_MODEL = "there is no model yet, and the online learner has had no label"
+NO_MODEL = "there is no model yet, and the online learner has had too few labels of some class"
+CLOCK_STOPPED = "its clock has stopped: every reading states the same time"
+DROPPED = "scored without a sensor that has stopped: "
 FILLING = "its first window is not complete yet"
 NO_WINDOW = "no window forms: its clock keeps jumping, or its readings have too many gaps"
 NO_EVENT = "no event is marked in its readings"
@@ -34,6 +36,7 @@ NOT_ON_DEVICE = "its device, which scores for itself, has no risk for it"
 SILENT = "nothing has come from it"
 REBOUND = "its device is now bound to another subject"
 MOVED = "its readings now go to another model group"
+_SCORED, _AWAY = (State.OK, State.ALERT), (State.OFFLINE, State.FINISHED)
 _CAUSES = {
     State.NO_SIGNAL: "absent or frozen: ",
     State.OUT_OF_RANGE: "far outside all that the model was trained on: ",
@@ -84,10 +87,10 @@ class Watch:
                 self._enter(recorded, last, State.UNSCORED, recorded.fault)
             elif reported is not None:
                 self._reported(recorded, subject, rows, reported[rows])
-            elif checked is None or not self._signal(recorded, checked, subject, rows, plain):
+            elif checked is None:
                 self._without_a_sign(subject)
             else:
-                self._scoring(recorded, checked, scored, subject, rows, ready[rows])
+                self._follow(recorded, checked, scored, subject, rows, ready[rows], plain)
         return {a.subject_id or 0 for a in self._raised[before:] if a.kind != "limit"}
 
     def silence(self, quiet: Iterable[Quiet], since: float) -> None:
@@ -119,6 +122,45 @@ class Watch:
         keys = [subject.episode, *(key for _, key in (subject.limits or {}).values())]
         self._ended += [Ending(key, self._now) for key in keys if key]
         subject.episode = subject.alert_state = subject.limits = subject.signal = None
+
+    def _follow(
+        self,
+        recorded: Recorded,
+        checked: Checked,
+        scored: Scored | None,
+        subject: Subject,
+        rows: Indices,
+        ready: Mask,
+        plain: bool,
+    ) -> None:
+        """The state of a subject whose readings a model reads."""
+        # While a clock stands, no onset, limit or frozen input ever lasts long enough to alert.
+        stopped = subject.id in checked.stopped and subject.state not in _AWAY
+        heard_at = subject.heard_at or self._now
+        if stopped and self._now - heard_at > self._settings.silence:
+            self._enter(recorded, int(rows[-1]), State.NO_SIGNAL, CLOCK_STOPPED)
+            subject.risk = None
+        elif self._signal(recorded, checked, subject, rows, plain):
+            self._scoring(recorded, checked, scored, subject, rows, ready)
+            if subject.state in _SCORED:
+                self._sensors(recorded, checked, subject, rows)
+        else:
+            self._without_a_sign(subject)
+        subject.heard_at = heard_at if stopped else subject.heard_at
+
+    def _sensors(
+        self, recorded: Recorded, checked: Checked, subject: Subject, rows: Indices
+    ) -> None:
+        """One alert for as long as a subject is scored without some of its sensors."""
+        assert recorded.inputs is not None
+        (dropped,) = checked.quality.dropped[last := int(rows[-1])].nonzero()
+        names = [recorded.inputs.names[at] for at in dropped[:NAMED].tolist()]
+        subject.reason = DROPPED + ", ".join(names) if names else None
+        if subject.reason and subject.state_alert is None:
+            self._alert(subject, self._at(recorded, last, State.NO_SIGNAL.value, subject.reason))
+        elif not names and subject.state_alert:
+            self._ended.append(Ending(subject.state_alert, self._now, *recorded.place_of(last)))
+            subject.state_alert = None
 
     def _signal(
         self, recorded: Recorded, checked: Checked, subject: Subject, rows: Indices, plain: bool
@@ -193,7 +235,7 @@ class Watch:
                 self._now - (subject.state_at or 0) >= self._settings.silence
             )
             self._enter(recorded, last, State.UNSCORED, NO_MODEL, alert=lasted)
-        elif gave or subject.risk is not None or subject.state in (State.OK, State.ALERT):
+        elif gave or subject.risk is not None or subject.state in _SCORED:
             if (state := _scored_state(subject)) != subject.state:
                 self._enter(recorded, int(rows[ready.argmax()]), state, None)
         elif subject.reason != NO_MODEL:
@@ -249,7 +291,12 @@ class Watch:
     def _change(
         self, subject: Subject, state: State, reason: str | None, place: tuple[int, ...] = ()
     ) -> None:
-        if state != subject.state:
+        if state in _SCORED and subject.state in _SCORED:
+            # An alert on a sensor, and its reason, outlast an alert on risk.
+            reason = subject.reason if subject.state_alert else reason
+            subject.state_at = subject.state_at if state == subject.state else self._now
+            subject.state = state.value
+        elif state != subject.state:
             if subject.state_alert is not None:
                 self._ended.append(Ending(subject.state_alert, self._now, *place))
             subject.state, subject.state_at, subject.state_alert = state.value, self._now, None

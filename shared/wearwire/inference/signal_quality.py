@@ -47,7 +47,8 @@ class Quality(NamedTuple):
     """A verdict on each reading. `codes` index `STATES`; `lost` and `outside` are by input too.
 
     `empty` readings hold no input at all, and `overdue` ones lack most of what was due. `stale`
-    ones would have no signal if they had lasted longer. `far` ones may be a spike.
+    ones would have no signal if they had lasted longer. `far` ones may be a spike. `dropped`, by
+    input, is for a sensor that this subject had, and that has been absent for long.
     """
 
     codes: NDArray[np.int8]
@@ -57,6 +58,7 @@ class Quality(NamedTuple):
     far: Mask
     lost: Mask
     outside: Mask
+    dropped: Mask
 
     @property
     def states(self) -> NDArray[np.object_]:
@@ -81,6 +83,11 @@ class Quality(NamedTuple):
         return np.asarray((self.codes[rows] == 2) | (self.far[rows] & (inputs.window is None)))
 
 
+def withheld(unusable: Mask, doubtful: Mask, high: Mask) -> Mask:
+    """Which examples get no risk. The `high` ones have reached the alert threshold."""
+    return unusable | (doubtful & ~high)
+
+
 def new_memory(inputs: Inputs, subjects: int = 1) -> Floats:
     return np.zeros((subjects, _CLOCK + _FIELDS * len(inputs.names)))
 
@@ -90,12 +97,18 @@ def paces(memory: Floats) -> Floats:
     return np.asarray(memory[:, 1] / np.maximum(memory[:, 0] - 1, 1))
 
 
+def clocks_stopped(seconds: Floats, subjects: Indices, memory: Floats) -> Mask:
+    """Which subjects' new readings all have the time of the last one in `memory`."""
+    moved = np.bincount(subjects, seconds != memory[subjects, 2], len(memory))
+    return np.asarray((moved == 0) & (memory[:, 0] > 0))
+
+
 def judge_cases(cells: Floats, limits: Floats) -> Quality:
     """Unrelated rows, each judged alone. `limits` is what `training_range` gives."""
     absent, far = np.isnan(cells), _beyond(cells, limits, FAR_FOR_A_CASE)
     empty, any_far = np.asarray(absent.all(axis=1)), np.asarray(far.any(axis=1))
     codes = (empty + 2 * any_far).astype(np.int8)
-    return Quality(codes, empty, empty, empty, any_far, absent, far)
+    return Quality(codes, empty, empty, empty, any_far, absent, far, np.zeros_like(far))
 
 
 def judge(
@@ -110,7 +123,7 @@ def judge(
 
     Args:
         cells: What `Inputs.cells` gives. Each subject's readings are in order.
-        seconds: Each reading's time. With None, a reading takes a second.
+        seconds: Each reading's time. With None or NaN, a reading takes a second.
         subjects: Each reading's row in `memory`. Subjects may be interleaved.
         memory: From `new_memory` or the last call.
         limits: From `training_range`.
@@ -159,14 +172,16 @@ def judge(
     codes = np.where(outside.any(axis=1), 2, _most(lost, weight)).astype(np.int8)
     overdue = _most(~present & (gap < REGULAR_GAP) & (samples >= REGULAR_SAMPLES), weight * seen)
     stale = _most(absent | frozen, weight)
-    found = codes, ~present.any(axis=1), overdue, stale, far.any(axis=1), lost, outside
+    dropped = long_absent & (samples >= REGULAR_SAMPLES) & (changes > 0) & (counters == 0)
+    found = codes, ~present.any(axis=1), overdue, stale, far.any(axis=1), lost, outside, dropped
     back = np.argsort(order)
     return Quality._make(np.asarray(array)[back] for array in found)
 
 
-def judge_table(inputs: Inputs, batch: Batch, cases: bool) -> NDArray[np.int8]:
-    """The `codes` of a whole table's rows. With `cases` they are unrelated."""
-    usual, codes = (training_range(inputs), training_habits(inputs)), np.empty(len(batch), np.int8)
+def judge_table(inputs: Inputs, batch: Batch, cases: bool) -> Quality:
+    """Judge a whole table's rows. With `cases` they are unrelated."""
+    usual = training_range(inputs), training_habits(inputs)
+    parts = [judge_cases(np.empty((0, len(inputs.names))), usual[0])]
     names, subjects = np.unique(who_of(batch), return_inverse=True)
     memory, size = (
         new_memory(inputs, 0 if cases else len(names)),
@@ -175,12 +190,10 @@ def judge_table(inputs: Inputs, batch: Batch, cases: bool) -> NDArray[np.int8]:
     for start in range(0, len(batch), size):
         part = batch.take(rows := slice(start, start + size))
         if cases:
-            codes[rows] = judge_cases(inputs.cells(part), usual[0]).codes
+            parts.append(judge_cases(inputs.cells(part), usual[0]))
         else:
-            codes[rows] = judge(
-                inputs.cells(part), part.seconds(), subjects[rows], memory, *usual
-            ).codes
-    return codes
+            parts.append(judge(inputs.cells(part), part.seconds(), subjects[rows], memory, *usual))
+    return Quality._make(map(np.concatenate, zip(*parts, strict=True)))
 
 
 def patience(inputs: Inputs, pace: float) -> float:
@@ -240,7 +253,8 @@ def _clock(seconds: Floats | None, known: Floats, runs: _Runs) -> tuple[Floats, 
     if seconds is not None:
         with np.errstate(over="ignore", invalid="ignore"):
             # Whole microseconds add up to the same in any order.
-            steps = np.fmin(np.fmax(seconds - runs.previous(seconds, known[:, 2]), 0), 1e6)
+            steps = np.clip(seconds - runs.previous(seconds, known[:, 2]), 0, 1e6)
+        steps[np.isnan(steps)] = 1
     steps[runs.firsts] *= known[runs.firsts, 0] > 0
     ticks = runs.count(np.rint(steps * 1e6), np.rint(known[:, 1] * 1e6))
     return known[:, 2] if seconds is None else seconds, ticks / 1e6
