@@ -141,8 +141,8 @@ class Scorer:
         at, risks = ready - first, np.zeros(0)
         if len(rows):
             risks = model.predict_proba(X)[:, model.positive]
-            low = quality.doubtful(inputs, at) & (risks < policy.threshold)
-            risks[quality.unusable(inputs, X, at) | low] = np.nan
+            verdicts = quality.unusable(inputs, X, at), quality.doubtful(inputs, at)
+            risks[signal_quality.withheld(*verdicts, risks >= policy.threshold)] = np.nan
         if seconds is not None:
             # An event may lie among the earlier readings.
             before = np.zeros(0) if earlier is None else earlier.seconds
