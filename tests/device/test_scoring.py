@@ -14,6 +14,7 @@ from tests.worker.rig import Rig, cut, save_model, unlabelled, vitals
 from wearwire.device import DataError, Device
 from wearwire.device.scorer import Scorer, Scores
 from wearwire.device.selector import Selector
+from wearwire.inference.model_file import load
 from wearwire.wire import reports
 from wearwire.wire.batch import Batch
 from wearwire.wire.reports import Send
@@ -53,8 +54,6 @@ def path(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def model(path):
-    from wearwire.inference.model_file import load
-
     return load(path)
 
 
@@ -199,6 +198,16 @@ def test_new_keys_and_a_dropped_model_lose_no_reading(mosquitto, tmp_path, path)
             device.send({"pulse": 1})
             assert device.flush(60)
     assert sum(map(len, worker.batches()["ann"])) == 11
+
+
+def test_a_signal_whose_beats_stop_is_sent_whole(tmp_path):
+    model, batch = save_model(tmp_path / "m", STREAMS["events"]), first_subject(STREAMS["events"])
+    batch = Batch(batch.schema, tuple(array.copy() for array in batch.arrays))
+    batch["event"][400:] = np.nan
+    sent = chosen(model, batch, Send.EVENTS, 50)
+    # Ten seconds after the last beat has been scored.
+    assert included(sent)[660:].all()
+    assert sent[-1].texts("device_state")[-1] == "unscored"
 
 
 def test_choosing_needs_a_model(tmp_path, path):

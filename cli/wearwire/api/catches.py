@@ -20,7 +20,7 @@ class Catches:
 
     def __init__(self, model: Model, readings: Batch) -> None:
         scorer = Scorer(model)
-        scorer.check(readings)
+        scorer.check(readings, of_a_file=True)
         self.scores = scores = scorer.push(readings)
         self._inputs, policy = model.inputs, scorer.policy(readings.schema)
         self.events = self.false_alerts = 0

@@ -77,11 +77,11 @@ class Scorer:
     def seen(self) -> int:
         return self._extractor.seen
 
-    def check(self, batch: Batch) -> None:
-        """Raise ModelMismatch for readings that could never be scored."""
+    def check(self, batch: Batch, *, of_a_file: bool = False) -> None:
+        """Raise ModelMismatch for readings that could never be scored. A file gains no column."""
         inputs, schema = self.model.inputs, batch.schema
         inputs.check(batch)
-        if schema.classes or schema.table:
+        if (of_a_file or schema.classes or schema.table) and not inputs.present(schema):
             inputs.found(schema)
         if (label := schema.named(Role.LABEL)) in inputs.present(schema).values():
             raise ModelMismatch(f"the label {label!r} is an input of the model; use --no-label")
@@ -153,14 +153,14 @@ class Scorer:
         raised = np.zeros(len(rows), bool)
         raised[changes[begins]] = True
 
-        states = np.where(self._unscored(at, len(batch)), UNSCORED, OK).astype(np.int32)
-        states[quality.codes == 2] = OUT_OF_RANGE
+        states = np.where(quality.codes == 2, OUT_OF_RANGE, OK)
         if policy.cases:
             states[at[changes]] = CASE
         else:
             states[
                 (was_open + np.bincount(at[changes], minlength=len(batch)).cumsum()) % 2 == 1
             ] = ALERT
+        states[self._unscored(at, len(batch))] = UNSCORED
         states[quality.codes == 1] = NO_SIGNAL
         # A reading with nothing in it is no sign of recovery.
         telling = ~quality.empty | (quality.codes > 0) | (states == ALERT)

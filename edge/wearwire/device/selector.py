@@ -185,6 +185,8 @@ class Selector:
         edges = np.bincount(np.maximum(centres - before, 0), minlength=count + 1)
         edges -= np.bincount(np.minimum(centres + after + 1, count), minlength=count + 1)
         self._chosen |= edges.cumsum()[:-1] > 0
+        # What the model cannot judge may be anything, so it is never withheld.
+        self._chosen[first:] |= np.isin(scores.states, (reports.UNSCORED, reports.OUT_OF_RANGE))
         self._chosen[first : max(self._wanted - self.decided, 0)] = True
         if len(centres):
             self._wanted = max(self._wanted, self.decided + int(centres.max()) + after + 1)

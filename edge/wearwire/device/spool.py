@@ -13,6 +13,7 @@ import numpy as np
 
 from wearwire.device import codebooks
 from wearwire.device.spool_file import SpoolFile
+from wearwire.inference.threads import one_thread
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import BadFrame, WearwireError
 from wearwire.wire.frame import (
@@ -156,6 +157,8 @@ class Spool:
             self._unsaved.append(self._outboxes[stream, name, channel])
         return self._outboxes[stream, name, channel]
 
+    # Fitting a codebook solves many small systems, on which a pool of threads only spins.
+    @one_thread
     def append(
         self,
         batches: Sequence[tuple[Outbox, Batch]],

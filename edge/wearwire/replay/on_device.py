@@ -44,7 +44,7 @@ class ScoringDevices:
             selector.drop(selector.due())
 
     def choose(self, device: int, rows: Batch) -> list[Batch]:
-        self._scorers[device].check(rows)
+        self._scorers[device].check(rows, of_a_file=True)
         scores = self._scorers[device].push(rows)
         self._selectors[device].add(rows, scores)
         self.rows += len(rows)
