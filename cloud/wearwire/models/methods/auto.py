@@ -169,7 +169,8 @@ def _flat_task(task: TrainingTask, X: Floats) -> tuple[TrainingTask, Indices]:
     categories = flat_categories(task.data.inputs)
     categories += (None,) * (X.shape[1] - len(categories))
     inputs = Inputs(tuple(map(str, range(len(categories)))), categories)
-    table, folds, used = replace(task.data, inputs=inputs, X=X), task.folds, np.arange(len(X))
+    table, folds = replace(task.data, inputs=inputs, X=X), task.folds
+    used: Indices = np.arange(len(X))
     if not task.data.inputs.overlap:
         used, folds = _sample(task)
         table = table.take(used)
