@@ -86,6 +86,12 @@ def test_the_table(folder, tmp_path):
     assert "events" in (tmp_path / "p.svg").read_text()
 
 
+def test_of_unrelated_rows_only_the_suspicious_are_sent():
+    model = ww.train("breast-cancer", "naive-bayes")
+    [row] = ww.tradeoff("breast-cancer", model, send="events", batch_seconds=60).results
+    assert round(569 * row["share_sent"]) == row["caught"] + row["false_alerts"] < 300
+
+
 def test_one_lte_m_wake_up_costs_as_much_as_some_kilobytes():
     assert 6_000 < RADIOS["LTE-M"].wakeup_mj * 1e3 / RADIOS["LTE-M"].byte_uj < 14_000
 

@@ -107,7 +107,7 @@ class Tradeoff(Result):
             for r in self.results
         ]
         header = ["", *COLUMNS, *(f"{name} days" for name in about["radios"])]
-        title = f"{about['subjects']:,} subjects, {about['subject_hours']:.3g} hours"
+        title = f"{about['subject_hours']:.3g} subject-hours"
         title += "" if about["events"] is None else f", {about['events']:,} events to catch"
         return [Section(header, rows, title, ESTIMATE.format(**about))]
 

@@ -146,9 +146,13 @@ class Selector:
             inputs.events.windows if inputs.events else inputs.timed,
         )
         margin = window // 2 if inputs.window else CONTEXT_ROWS
+        schema = self._parts[0].schema
+        if policy and policy.cases and (schema.classes or schema.table):
+            # A table's unrelated rows are no context for each other.
+            margin = 0
         if self._context is not None:
             trained = windows.period if windows else policy and policy.step / inputs.stride
-            period = self._parts[0].schema.period or trained or 1
+            period = schema.period or trained or 1
             margin = min(math.ceil(self._context / period), LONGEST_CONTEXT_ROWS)
         after = window // 2 if inputs.events else 0
         return (after or window - 1) + margin, after + margin

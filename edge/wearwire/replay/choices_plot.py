@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from wearwire.replay.choices import WAYS
 
+_TICKS = (0, *(digit * 10**power for power in range(7) for digit in (1, 2, 5)))
 _MARKERS = "os^Dv<>"
 
 
@@ -30,6 +31,10 @@ def draw(results: Sequence[Mapping[str, Any]], title: str) -> Figure:
             [r[across] for r in best], [r["bytes_per_hour"] for r in best], zorder=3, **style
         )
     axes.set_xscale("symlog", linthresh=1)
+    low, high = axes.get_xlim()
+    ticks = [tick for tick in _TICKS if low <= tick <= high]
+    if len(ticks) > 1:
+        axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
     axes.set(yscale="log", ylabel="bytes an hour, with MQTT and receipts")
     axes.set_xlabel("median seconds until the cloud knows" if delays else "seconds a batch")
     axes.set_title(title, parse_math=False)
