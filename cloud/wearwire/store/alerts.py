@@ -1,9 +1,10 @@
 """Alerts, which are also their own outbox."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import cache
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import Connection, bindparam, case, false, func, insert, select, update
+from sqlalchemy import Connection, Select, bindparam, case, false, func, insert, select, update
 
 from wearwire.store.tables import alerts
 from wearwire.wire.topics import partition
@@ -86,12 +87,19 @@ def unsent(
     limit: int,
 ) -> list[dict[str, Any]]:
     """Those that are due, the most urgent first."""
-    query = select(*PUBLIC).where(alerts.c[channel] == false(), alerts.c.partition.in_(partitions))
+    due = db.execute(_unsent(channel, stream, limit), {"partitions": partitions, "now": now})
+    return [row._asdict() for row in due]
+
+
+@cache
+def _unsent(channel: Channel, stream: str | None, limit: int) -> Select[*tuple[Any, ...]]:
+    own = alerts.c.partition.in_(bindparam("partitions", expanding=True))
+    query = select(*PUBLIC).where(alerts.c[channel] == false(), own)
     query = query if stream is None else query.where(alerts.c.stream == stream)
     if channel == "posted":
-        query = query.where(alerts.c.post_at <= now)
+        query = query.where(alerts.c.post_at <= bindparam("now"))
         query = query.order_by(alerts.c.post_failures >= PATIENCE, _URGENCY, alerts.c.post_at)
-    return [row._asdict() for row in db.execute(query.order_by(_URGENCY, alerts.c.id).limit(limit))]
+    return query.order_by(_URGENCY, alerts.c.id).limit(limit)
 
 
 def count_failure(db: Connection, alert_id: int) -> int:

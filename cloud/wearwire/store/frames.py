@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection, Select, bindparam, insert, select, true, union_all, update
+from sqlalchemy import Connection, Select, bindparam, select, true, union_all, update
 
+from wearwire.store.rows import add as add_rows
 from wearwire.store.rows import in_parts
 from wearwire.store.schemas import Schemas
 from wearwire.store.tables import frames, pruned_frames, spans, subjects, waiting
@@ -79,8 +80,6 @@ class Span(NamedTuple):
 
 
 SELECT = select(*(frames.c[name] for name in StoredFrame._fields))
-_INSERT = insert(frames).returning(frames.c.spool_id, frames.c.seq, frames.c.id)
-_INSERT_SPANS = insert(spans)
 _SEQS = bindparam("seqs", type_=frames.c.seq.type, expanding=True)
 _FINGERPRINTS = union_all(
     *(
@@ -117,14 +116,13 @@ _RELABEL = update(frames).where(frames.c.id == bindparam("frame"))
 
 def add(db: Connection, rows: Sequence[NewFrame]) -> list[int]:
     """Insert frames, and return their ids in the same order."""
-    inserted = db.execute(_INSERT, [row._asdict() for row in rows])
+    inserted = add_rows(db, frames, NewFrame._fields, rows, ("spool_id", "seq", "id"))
     ids = {(spool, seq): frame for spool, seq, frame in inserted}
     return [ids[row.spool_id, row.seq] for row in rows]
 
 
 def add_spans(db: Connection, rows: Collection[Span]) -> None:
-    if rows:
-        db.execute(_INSERT_SPANS, [row._asdict() for row in rows])
+    add_rows(db, spans, Span._fields, list(rows))
 
 
 def fingerprints(db: Connection, spool_id: int, seqs: list[int]) -> dict[int, bytes]:

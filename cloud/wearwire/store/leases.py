@@ -49,6 +49,10 @@ _RENEW = (
     .values(expires_at=Now() + bindparam("seconds", type_=Double()))
     .returning(workers.c.partitions)
 )
+_NOW, _ALL = select(Now()), select(workers).order_by(workers.c.id)
+_EVICT = delete(workers).where(
+    (workers.c.expires_at <= Now()) | workers.c.id.in_(bindparam("gone", expanding=True))
+)
 
 
 @dataclass
@@ -117,12 +121,12 @@ class Lease:
 
 
 def _clock_offset(db: Connection) -> float:
-    return db.execute(select(Now())).scalar_one() - time.monotonic()
+    return db.execute(_NOW).scalar_one() - time.monotonic()
 
 
 def _assign_partitions(db: Connection) -> None:
     """Share each stream's partitions evenly among its workers."""
-    living = db.execute(select(workers).order_by(workers.c.id)).all()
+    living = db.execute(_ALL).all()
     for worker in living:
         peers = [peer.id for peer in living if peer.stream == worker.stream]
         held = list(range(peers.index(worker.id), PARTITIONS, len(peers)))
@@ -132,10 +136,10 @@ def _assign_partitions(db: Connection) -> None:
 
 def _evict_the_dead(db: Connection) -> None:
     """Evicting is always safe, so a process known to be gone need not wait out its lease."""
-    here = db.execute(select(workers).where(workers.c.host == socket.gethostname())).all()
+    here = [worker for worker in db.execute(_ALL) if worker.host == socket.gethostname()]
     # A restarted container has the process id that it had, but not the same start.
     gone = [worker.id for worker in here if _started_at(worker.pid) != worker.started_at]
-    db.execute(delete(workers).where((workers.c.expires_at <= Now()) | workers.c.id.in_(gone)))
+    db.execute(_EVICT, {"gone": gone})
 
 
 def _started_at(pid: int) -> float | None:

@@ -126,7 +126,7 @@ class Spools:
 
     def _fetch(self, keys: set[SpoolKey]) -> None:
         for some in in_parts({key.lookup for key in keys}):
-            rows = self._db.execute(_BY_KEY, {"lookups": some})
+            rows = self._db.execute(_BY_KEY, {"lookups": some}).all()
             self._keep(row for row in rows if (row.stream, row.name, row.epoch) in keys)
 
     def _keep(self, rows: Iterable[Iterable[object]]) -> list[SpoolRow]:

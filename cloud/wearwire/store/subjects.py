@@ -1,7 +1,7 @@
 """Each subject's latest risk, their state, and that of their alerts."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, bindparam, func, insert, select
@@ -48,8 +48,8 @@ class Quiet(NamedTuple):
     rebound: bool
 
 
-_FIELDS = tuple(subjects.c.keys())
-_AT_DEVICES = select(subjects, devices.c.stream, devices.c.name.label("device")).join(
+_COLUMNS = [subjects.c[field.name] for field in fields(Subject)]
+_AT_DEVICES = select(*_COLUMNS, devices.c.stream, devices.c.name.label("device")).join(
     devices, devices.c.id == subjects.c.device_id
 )
 _CHANGING = tuple(
@@ -57,7 +57,7 @@ _CHANGING = tuple(
 )
 # Devices in different partitions may share a subject, hence the lock.
 _SELECT = (
-    select(subjects)
+    select(*_COLUMNS)
     .where(
         subjects.c.group_id == bindparam("group"),
         subjects.c.name.in_(bindparam("names", expanding=True)),
@@ -71,13 +71,13 @@ def load(db: Connection, stream: str, group_id: int, names: Collection[str]) -> 
     """Fetch these subjects of a model group, adding those that are new."""
     found: dict[str, Subject] = {}
     for some in rows.in_parts(names):
-        got = db.execute(_SELECT, {"group": group_id, "names": some}).all()
-        if new := sorted(set(some) - {row.name for row in got}):
+        got = list(map(_subject, db.execute(_SELECT, {"group": group_id, "names": some}).all()))
+        if new := sorted(set(some) - {subject.name for subject in got}):
             rules = select(label_rules.c.subject).where(label_rules.c.stream == stream)
             ruled = set(db.scalars(rules.where(label_rules.c.subject.in_(new))))
             fresh = [{"group_id": group_id, "name": n, "has_rules": n in ruled} for n in new]
-            got = [*got, *db.execute(insert(subjects).returning(subjects), fresh)]
-        found |= {row.name: _subject(row) for row in got}
+            got += map(_subject, db.execute(insert(subjects).returning(*_COLUMNS), fresh))
+        found |= {subject.name: subject for subject in got}
     return found
 
 
@@ -136,4 +136,4 @@ def usual_readings(db: Connection, group_id: int, fewest: int) -> int | None:
 
 
 def _subject(row: Row[*tuple[Any, ...]]) -> Subject:
-    return Subject(**dict(zip(_FIELDS, row, strict=False)))
+    return Subject(*row[: len(_COLUMNS)])

@@ -2,8 +2,7 @@
 
 import json
 from collections.abc import Iterator
-
-import numpy as np
+from math import isnan
 
 from wearwire.wire import topics
 from wearwire.worker.admission import Admitted
@@ -32,21 +31,23 @@ def risk_messages(
     spans = sorted(recorded.spans, key=lambda span: span.subject_id in alerted)
     about = {span.frame_id: recorded.subjects[span.subject_id] for span in spans}
     told = {subject.id: key for key, subject in about.items() if subject.id in alerted}.values()
-    order = np.argsort(scored.examples.frame_ids, kind="stable") if scored else np.arange(0)
-    frame_ids = scored.examples.frame_ids[order] if scored else order
-    for frame_id, frame in recorded.frames.items():
-        if frame.channel != "json" and not every_frame and frame_id not in told:
-            continue
-        risks, classes = np.full((2, len(frame.batch)), None)
-        if scored is not None:
-            own = order[slice(*np.searchsorted(frame_ids, [frame_id, frame_id + 1]))]
-            rows, known = scored.examples.rows[own], ~np.isnan(scored.risks[own])
-            risks[rows[known]], classes[rows] = scored.risks[own][known], scored.predicted[own]
-        spool = frame.spool
-        body = {"epoch": spool.epoch, "seq": frame.seq, "risks": risks.tolist()}
-        body |= {"classes": classes.tolist(), "model": recorded.model_version}
+    answers: dict[int, tuple[list[float | None], list[str | None]]] = {
+        frame_id: ([None] * len(frame.batch), [None] * len(frame.batch))
+        for frame_id, frame in recorded.frames.items()
+        if frame.channel == "json" or every_frame or frame_id in told
+    }
+    if answers and scored is not None:
+        columns = scored.examples.frame_ids, scored.examples.rows, scored.risks, scored.predicted
+        for frame_id, row, risk, predicted in zip(*(c.tolist() for c in columns), strict=True):
+            if frame_id in answers:
+                risks, classes = answers[frame_id]
+                risks[row], classes[row] = None if isnan(risk) else risk, predicted
+    for frame_id, (risks, classes) in answers.items():
+        spool, seq = recorded.frames[frame_id][:2]
+        body: dict[str, object] = {"epoch": spool.epoch, "seq": seq, "risks": risks}
+        body |= {"classes": classes, "model": recorded.model_version}
         if (subject := about.get(frame_id)) is not None:
             body |= {"state": subject.state, "reason": subject.reason}
         if recorded.group.row.positive is None:
-            body |= {"risks": [None] * len(risks), "probabilities": risks.tolist()}
+            body |= {"risks": [None] * len(risks), "probabilities": risks}
         yield topics.risk(spool.stream, spool.device), json.dumps(body).encode()
