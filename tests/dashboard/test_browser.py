@@ -17,8 +17,9 @@ from tests.dashboard.sites import serving, subject_id
 from tests.worker.rig import SCHEMA, Rig, activities, cut, vitals
 from wearwire.store import retention, versions
 from wearwire.wire import topics
-from wearwire.wire.batch import Batch
+from wearwire.wire.batch import MISSING_INTEGER, Batch
 from wearwire.wire.json_message import FINISHED
+from wearwire.wire.reports import Send, with_reports
 from wearwire.wire.schema import Column, Role
 from wearwire.worker import trainer
 from wearwire.worker.schedule import Schedule
@@ -149,6 +150,19 @@ def test_a_gap_is_not_drawn_over_and_the_largest_numbers_break_nothing(rig, site
     page.get_by_role("button", name="All", exact=True).click()
     go(page, "Subjects")
     expect(tile(page, "huge")).to_be_visible()
+
+
+def test_what_a_device_withholds_is_neither_a_gap_nor_calm(rig, site, page):
+    sent, counts = vitals(12, ill=False), np.array([MISSING_INTEGER] * 10 + [45, 45])
+    sent["t"][10:], sent["pulse"][10:], sent["spo2"][10:] = (54, 99), np.nan, np.nan
+    reports = np.full(12, 0.1), np.zeros(12, np.int32), counts
+    rig.send([Batch(with_reports(SCHEMA, Send.EVENTS), (*sent.arrays, *reports))], device="thrifty")
+    page.goto(f"{site}/#/subjects?name=thrifty")
+    expect(page.locator(".tile")).to_contain_text("withholds")
+    expect(page.locator(".tile dd")).to_have_count(0)
+    for start, said in ((60, "withheld by the device"), (2, "")):
+        page.goto(f"{site}/#/subjects/{subject_id(rig, 'thrifty')}?start={start}&end={start + 5}")
+        expect(strip(page, "Signal").locator("strong")).to_have_text(said)
 
 
 def ink(box, left, right, shade):

@@ -95,8 +95,7 @@ class History:
 
     def _withheld(self, batch: Batch, time: Floats) -> dict[Key, Floats]:
         """At each row that stands for readings which its device kept back, how far back they go."""
-        name = next((c.name for c in batch.schema.columns if c.role == "withheld"), None)
-        if name is None:
+        if (name := batch.schema.named(Role.WITHHELD)) is None:
             return {}
         counts, period = batch.numbers(name), batch.schema.period
         if period and self.axis != "readings":
