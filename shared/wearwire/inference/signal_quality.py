@@ -33,6 +33,8 @@ SPIKE_SAMPLES, SPIKE_SECONDS = 2, 3.0
 REGULAR_SAMPLES, REGULAR_GAP = 5, 1.25
 # A subject is unscored once this many windows have failed to form, and for no fewer seconds.
 MISSED_WINDOWS, MISSED_SECONDS = 3, 10
+# An input that has come this often is a sensor's, and not a test that was ordered a few times.
+SENSOR_SAMPLES = 30
 NAMED = 5
 STATES = (State.OK, State.NO_SIGNAL, State.OUT_OF_RANGE)
 
@@ -172,7 +174,7 @@ def judge(
     codes = np.where(outside.any(axis=1), 2, _most(lost, weight)).astype(np.int8)
     overdue = _most(~present & (gap < REGULAR_GAP) & (samples >= REGULAR_SAMPLES), weight * seen)
     stale = _most(absent | frozen, weight)
-    dropped = long_absent & (samples >= REGULAR_SAMPLES) & (changes > 0) & (counters == 0)
+    dropped = long_absent & (samples >= SENSOR_SAMPLES) & (changes > 0) & (counters == 0)
     found = codes, ~present.any(axis=1), overdue, stale, far.any(axis=1), lost, outside, dropped
     back = np.argsort(order)
     return Quality._make(np.asarray(array)[back] for array in found)
