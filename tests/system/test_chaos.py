@@ -281,6 +281,7 @@ def test_nothing_is_lost_doubled_or_learned_twice(engine, database, tmp_path, re
         assert_one_alert_for_each_episode(heir, tuned=bool(model))
         heir.upkeep()
         assert_sums_match(heir.store, but_for=left_out)
+        assert_only_the_unfinished_go_offline(heir)
 
 
 def test_a_store_that_is_restored_alone_names_exactly_the_frames_that_it_lacks(tmp_path):
@@ -350,6 +351,19 @@ def assert_one_alert_for_each_episode(rig, tuned):
     raised = [made["time"][row] for row, begins in changes if begins]
     assert sorted(alerts["time"][on_risk]) == sorted(raised) != []
     assert len(changes_stored(rig, "risk")) == len(changes)
+
+
+def assert_only_the_unfinished_go_offline(rig):
+    """No fault made a bed offline or unscored. One whose last word was lost is missed, once."""
+    found = rig.status()
+    assert [found["alerts_by_kind"][kind] for kind in ("offline", "unscored")] == [0, 0]
+    assert found["states"]["unscored"] == 0
+    unfinished = BEDS - found["states"]["finished"]
+    rig.now = time.time()
+    for _ in range(3):
+        rig.upkeep(after=100, listening_since=0)
+    found = rig.status()
+    assert found["alerts_by_kind"]["offline"] == found["states"]["offline"] == unfinished
 
 
 def changes_stored(rig, kind):
