@@ -14,9 +14,12 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import paho.mqtt.client as paho
+
 import wearwire.api as ww
 from benchmarks.harness import data_file
 from wearwire.mqtt.broker import local_broker
+from wearwire.replay.choices import publish_bytes
 
 OPTIONS: dict[str, Any] = {"label": "beat", "positive": "V", "channels": "MLII"}
 ALL_ROWS = 10**9
@@ -34,25 +37,36 @@ def halves(records: Path, folder: Path) -> list[Path]:
     return found
 
 
-def replayed(test: Path, model: Path, choice: dict[str, Any]) -> dict[str, Any]:
-    """What `wearwire replay` prints for this choice."""
-    wearwire = [sys.executable, "-m", "wearwire.cli"]
-    options = (
-        f"--label beat --positive V --channel MLII --send events --context {EVENTS['context']}"
-    )
-    options += f" --batch-rows {choice['batch_rows']} --max-error {choice['max_error'] or 0} --json"
+def replay(test: Path, model: Path, choice: dict[str, Any]) -> None:
+    """Count the packets that a listener at the broker hears of a real `wearwire replay`."""
+    wearwire, heard = [sys.executable, "-m", "wearwire.cli"], []
+    options = "--label beat --positive V --channel MLII --send events --json"
+    options += f" --context {EVENTS['context']} --batch-rows {choice['batch_rows']}"
+    options += f" --max-error {choice['max_error'] or 0}"
+    listener = paho.Client(paho.CallbackAPIVersion.VERSION2)
+    listener.on_message = lambda _, __, message: heard.append((message.topic, message.payload))
     with local_broker() as broker:
-        link = ["--broker", broker.url]
-        store = ["--db", str(model.with_suffix(".db"))]
-        with subprocess.Popen([*wearwire, "worker", *link, *store]) as worker:
+        listener.connect("127.0.0.1", broker.port)
+        listener.subscribe([("wearwire/+/up/#", 0), ("wearwire/+/down/#", 0)])
+        listener.loop_start()
+        link, store = ["--broker", broker.url], ["--db", str(model.with_suffix(".db"))]
+        serving = [*wearwire, "worker", *link, *store]
+        with subprocess.Popen(serving, stderr=subprocess.PIPE, text=True) as worker:
             try:
+                next(line for line in worker.stderr or () if "listening" in line)
                 command = [*wearwire, "replay", str(test), "--model", str(model), *link]
-                printed: dict[str, Any] = json.loads(
-                    subprocess.check_output(command + options.split())
-                )
+                printed = json.loads(subprocess.check_output(command + options.split()))
             finally:
                 worker.terminate()
-    return printed
+        listener.disconnect()
+        listener.loop_stop()
+    said = choice["bytes"]
+    once, whole = (sum(publish_bytes(t, len(p)) for t, p in each) for each in (set(heard), heard))
+    print(
+        f"tradeoff says {said:,} bytes; a replay sent {whole:,} ({whole / said - 1:+.1%}) with "
+        f"{printed['resent_frames']} frames resent, and {once:,} ({once / said - 1:+.1%}) without",
+        flush=True,
+    )
 
 
 def measure(train: Path, test: Path, method: str) -> None:
@@ -74,14 +88,7 @@ def measure(train: Path, test: Path, method: str) -> None:
             f"{row['false_alerts']:,} false alerts",
             flush=True,
         )
-    smallest = min(events, key=lambda row: row["bytes"])
-    real = replayed(test, model, smallest)
-    print(
-        f"frames and schemas: {smallest['wire_bytes']:,} bytes by tradeoff, {real['wire_bytes']:,} "
-        f"in a replay ({real['wire_bytes'] / smallest['wire_bytes'] - 1:+.1%}), "
-        f"with {real['resent_frames']} frames resent",
-        flush=True,
-    )
+    replay(test, model, min(events, key=lambda row: row["bytes"]))
 
 
 def main() -> None:
