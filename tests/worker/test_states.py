@@ -7,7 +7,7 @@ import pytest
 
 import wearwire.api as ww
 from tests.support import invoke
-from tests.worker.rig import SCHEMA, cut, vitals
+from tests.worker.rig import SCHEMA, cut, save_model, vitals
 from wearwire.inference.limits import Limit
 from wearwire.wire import topics
 from wearwire.wire.batch import Batch
@@ -342,6 +342,16 @@ def test_a_subject_whose_device_is_given_to_another_is_not_missed(start, model_p
     rig.bind("watch", "ann")
     rig.upkeep(after=100, listening_since=0)
     assert (state_of(rig)[0], alerts_of(rig)) == ("finished", [])
+
+
+def test_a_bed_that_starts_again_does_not_show_its_last_patients_risk(start, tmp_path):
+    save_model(tmp_path / "model", vitals(600), window=8)
+    rig = start(model=tmp_path / "model")
+    rig.send([vitals(20, ill=False)])
+    rig.deliver((topics.plain_json("default", "bed-1"), FINISHED))
+    assert state_of(rig, "bed-1")[1] is not None
+    rig.send([vitals(3, start=5000, ill=True)], epoch=8)
+    assert state_of(rig, "bed-1") == ("unscored", None)
 
 
 def test_an_offline_alert_ends_when_its_device_is_given_to_another(start, model_path):

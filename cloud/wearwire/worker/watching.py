@@ -235,7 +235,7 @@ class Watch:
                 self._now - (subject.state_at or 0) >= self._settings.silence
             )
             self._enter(recorded, last, State.UNSCORED, NO_MODEL, alert=lasted)
-        elif gave or subject.risk is not None or subject.state in _SCORED:
+        elif gave or subject.state in _SCORED or _has_own_risk(subject):
             if (state := _scored_state(subject)) != subject.state:
                 self._enter(recorded, int(rows[ready.argmax()]), state, None)
         elif subject.reason != NO_MODEL:
@@ -318,6 +318,11 @@ class Watch:
         key = f"{reason if kind == 'limit' else kind}/{spool.id}/{frame.seq}/{place[1]}"
         about = key, kind, spool.stream, spool.device, subject.name, self._now, subject.id, *place
         return NewAlert(*about, float(recorded.readings.seconds[row]), reasons=[reason])
+
+
+def _has_own_risk(subject: Subject) -> bool:
+    """A finished subject keeps its last risk, which says nothing of who wears the device next."""
+    return subject.risk is not None and subject.state != State.FINISHED
 
 
 def _scored_state(subject: Subject) -> State:
