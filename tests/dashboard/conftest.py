@@ -47,24 +47,29 @@ def site(dashboard):
 
 # Playwright keeps an event loop running in this thread, so it must not outlive the module.
 @pytest.fixture(scope="module")
-def browser():
+def tab():
+    """Tests share one tab, since opening one costs more than most of them do."""
     program = need(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
     with sync_playwright() as playwright:
-        options = ["--disable-quic", "--disable-gpu"]
+        options = ["--disable-quic", "--disable-gpu", "--disable-site-isolation-trials"]
         browser = playwright.chromium.launch(executable_path=program, args=options)
-        yield browser.new_context(has_touch=True, viewport={"width": 1000, "height": 800})
+        page, trouble = browser.new_context(has_touch=True).new_page(), []
+        page.on("pageerror", trouble.append)
+        page.on("dialog", trouble.append)
+        page.on("console", lambda said: "Content Security" in said.text and trouble.append(said))
+        page.on("request", lambda r: r.url.startswith("http://127.0.0.1:") or trouble.append(r.url))
+        yield page, trouble
         browser.close()
 
 
 @pytest.fixture
-def page(browser):
+def page(tab):
     """A test fails on an error in a script, a dialog, or a request to another host."""
-    page, trouble = browser.new_page(), []
-    page.on("pageerror", trouble.append)
-    page.on("dialog", trouble.append)
-    page.on("console", lambda said: "Content Security" in said.text and trouble.append(said.text))
-    page.on("request", lambda r: r.url.startswith("http://127.0.0.1:") or trouble.append(r.url))
+    page, trouble = tab
+    trouble.clear()
+    page.set_viewport_size({"width": 800, "height": 800})
+    page.emulate_media(color_scheme="light")
     yield page
-    for each in browser.pages:
-        each.close()
+    for other in page.context.pages[1:]:
+        other.close()
     assert trouble == []
