@@ -51,9 +51,9 @@ def replay(test: Path, model: Path, choice: dict[str, Any]) -> None:
         listener.loop_start()
         link, store = ["--broker", broker.url], ["--db", str(model.with_suffix(".db"))]
         serving = [*wearwire, "worker", *link, *store]
-        with subprocess.Popen(serving, stderr=subprocess.PIPE, text=True) as worker:
+        with subprocess.Popen(serving, stdout=subprocess.PIPE, text=True) as worker:
             try:
-                next(line for line in worker.stderr or () if "listening" in line)
+                next(line for line in worker.stdout or () if "listening" in line)
                 command = [*wearwire, "replay", str(test), "--model", str(model), *link]
                 printed = json.loads(subprocess.check_output(command + options.split()))
             finally:
