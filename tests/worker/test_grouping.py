@@ -1,6 +1,9 @@
+import json
+
 import numpy as np
 
-from wearwire.wire import topics
+from tests.worker.rig import Rig
+from wearwire.wire import envelope, topics
 from wearwire.worker.grouping import CROWD, GROUP_MESSAGES, GROUP_SECONDS, Grouping
 from wearwire.worker.inbox import Inbox
 from wearwire.worker.ingest import Message
@@ -62,3 +65,33 @@ def test_devices_that_each_await_a_receipt_do_not_wait():
         inbox.add(message(device, 10.0))
     grouping.stepping({message(device, 0).topic for device in range(2 * CROWD)}, 10.0)
     assert grouping.seconds_to_wait(inbox, 10.01) == 0
+
+
+def test_json_in_one_step_is_stored_as_in_many_even_across_a_restart(tmp_path):
+    bodies = [{"hr": 60.5}, {"hr": 61, "spo2": 97}, {"hr": 62}, {"note": "up"}, {"spo2": 96}]
+    messages = [
+        (topics.plain_json("default", f"bed-{device}"), json.dumps(body).encode())
+        for body in bodies
+        for device in range(3)
+    ]
+    stored = []
+    for name in ("together", "singly", "restarting"):
+        rig = Rig(f"sqlite:///{tmp_path / name}")
+        with rig.store:
+            for some in [messages] if name == "together" else [[one] for one in messages]:
+                rig.deliver(*some)
+                if name == "restarting":
+                    rig.crash()
+            stored.append(rig.sql("SELECT digest, payload FROM frames ORDER BY spool_id, seq"))
+    assert len(stored[0]) == len(messages)
+    assert stored[0] == stored[1] == stored[2]
+
+
+def test_a_message_that_no_frame_can_hold_spares_the_others_of_its_step(rig, monkeypatch):
+    monkeypatch.setattr(envelope, "MAX_FRAME_BYTES", 1000)
+    noise = [{"hr": hr} for hr in np.random.default_rng(0).random(1000).tolist()]
+    bodies = enumerate([{"hr": 60}, noise, {"hr": 61}])
+    rig.deliver(*(message(device, 0, json.dumps(body).encode())[:2] for device, body in bodies))
+    assert rig.status()["readings"] == 2
+    ((reason,),) = rig.sql("SELECT reason FROM quarantine")
+    assert "the limit is 1,000" in reason

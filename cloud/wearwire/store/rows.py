@@ -25,7 +25,15 @@ def save(db: Connection, table: Table, rows: Iterable[object], fields: tuple[str
                 row if row[at] is None else (*row[:at], json.dumps(row[at]), *row[at + 1 :])
                 for row in values
             ]
-        db.exec_driver_sql(_update(table, fields, _mark(db)), values)
+        db.exec_driver_sql(f"{_update(table, fields, _mark(db))} = {_mark(db)}", values)
+
+
+def change(db: Connection, table: Table, ids: Iterable[int], **values: float) -> None:
+    """Give these rows all the same values."""
+    for some in in_parts(ids):
+        statement = _update(table, tuple(values), _mark(db))
+        statement += f" IN ({','.join([_mark(db)] * len(some))})"
+        db.exec_driver_sql(statement, (*values.values(), *some))
 
 
 def add(
@@ -69,5 +77,6 @@ def _json_positions(table: Table, fields: tuple[str, ...]) -> list[int]:
 
 @cache
 def _update(table: Table, fields: tuple[str, ...], mark: str) -> str:
+    """The caller ends it with a test of the id."""
     changes = ", ".join(f'"{name}" = {mark}' for name in fields)
-    return f"UPDATE {table.name} SET {changes} WHERE id = {mark}"
+    return f"UPDATE {table.name} SET {changes} WHERE id"

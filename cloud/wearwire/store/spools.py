@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, insert, select, update
 
-from wearwire.store.rows import in_parts, save
+from wearwire.store.rows import change, in_parts, save
 from wearwire.store.tables import devices, spools
 from wearwire.wire import topics
 from wearwire.wire.attribution import Binding
@@ -85,7 +85,6 @@ _LATEST_DIGEST = (
 _LATEST_DIGESTS = select(devices.c.name, _LATEST_DIGEST.scalar_subquery()).where(
     devices.c.stream == bindparam("stream"), devices.c.name.in_(bindparam("names", expanding=True))
 )
-_SEEN = update(devices).where(devices.c.id.in_(bindparam("ids", expanding=True)))
 
 
 class Spools:
@@ -135,7 +134,7 @@ class Spools:
 
 
 def mark_seen(db: Connection, device_ids: Collection[int], now: float) -> None:
-    db.execute(_SEEN, {"ids": list(device_ids), "seen_at": now, "silent": False})
+    change(db, devices, device_ids, seen_at=now, silent=False)
 
 
 def mark_silent(

@@ -1,9 +1,10 @@
 """Frames that are stored, but wait for an earlier one before they are scored."""
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, delete, func, insert, select
+from sqlalchemy import Connection, Select, bindparam, delete, func, insert, select
 
 from wearwire.store.tables import devices, spools, waiting
 
@@ -37,6 +38,11 @@ def remove(db: Connection, spool_id: int, seqs: Collection[int]) -> int:
 
 def due(db: Connection, stream: str | None, partitions: list[int], before: float) -> set[int]:
     """Spools whose next frame is here, or that have waited for it since `before`."""
+    return set(db.scalars(_due(stream), {"partitions": partitions, "before": before}))
+
+
+@cache
+def _due(stream: str | None) -> Select[*tuple[Any, ...]]:
     heads = (
         select(
             waiting.c.spool_id,
@@ -50,7 +56,7 @@ def due(db: Connection, stream: str | None, partitions: list[int], before: float
         select(spools.c.id)
         .join(heads, heads.c.spool_id == spools.c.id)
         .join(devices, devices.c.id == spools.c.device_id)
-        .where(devices.c.partition.in_(partitions))
-        .where((heads.c.seq <= spools.c.next_seq) | (heads.c.since < before))
+        .where(devices.c.partition.in_(bindparam("partitions", expanding=True)))
+        .where((heads.c.seq <= spools.c.next_seq) | (heads.c.since < bindparam("before")))
     )
-    return set(db.scalars(query if stream is None else query.where(devices.c.stream == stream)))
+    return query if stream is None else query.where(devices.c.stream == stream)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from wearwire.store import schemas, spools
+from wearwire.store import schemas
 from wearwire.store.database import Store
 from wearwire.store.spools import SpoolKey
 from wearwire.wire import frame, topics
@@ -17,6 +17,7 @@ from wearwire.wire.labels import LABELS
 from wearwire.wire.limits import MAX_SCHEMAS_PER_DAY, MAX_UNPACKED_BYTES
 from wearwire.wire.schema import Schema
 from wearwire.wire.topics import Origin
+from wearwire.worker.last_digests import Device, LastDigests
 
 # The epoch of plain JSON that has no sequence number. Admission numbers it.
 UNNUMBERED = -1
@@ -96,12 +97,17 @@ class Ingest:
     """
 
     def __init__(
-        self, store: Store, known: schemas.Schemas, in_memory: Callable[[str, bytes], bool]
+        self,
+        store: Store,
+        known: schemas.Schemas,
+        stored: LastDigests,
+        in_memory: Callable[[str, bytes], bool],
     ) -> None:
         self._store, self._schemas, self._in_memory = store, known, in_memory
+        self._stored = stored
         self._frames: list[Arrival | _Encoded | _Parsed] = []
         self._unknown: list[tuple[Origin, int, bytes]] = []
-        self._last_digests: dict[tuple[str, str], bytes] = {}
+        self._last_digests: dict[Device, bytes] = {}
         self._unloaded: set[tuple[str, bytes]] = set()
         self._room = MAX_UNPACKED_BYTES
 
@@ -109,7 +115,7 @@ class Ingest:
         """As many messages of these partitions as fit in memory at once."""
         self._schemas.trim()
         most_cached = self._schemas.size + schemas.MAX_CACHED_BYTES
-        self._load_last_digests(messages)
+        self._last_digests = self._stored.of(_json_devices(messages, partitions))
         unreadable, finished = [], set()
         deferred: Sequence[Message] = ()
         for position, message in enumerate(messages):
@@ -143,19 +149,6 @@ class Ingest:
             else:
                 arrivals.append(next(framed) if isinstance(each, _Parsed) else each)
         return Ingested(arrivals, unreadable, self._unknown, deferred, finished)
-
-    def _load_last_digests(self, messages: Sequence[Message]) -> None:
-        """The last schema of each plain JSON device, in one query a stream."""
-        devices = defaultdict(set)
-        for message in messages:
-            with suppress(BadFrame):
-                if (origin := topics.origin(message.topic)).channel == "json":
-                    devices[origin.stream].add(origin.device)
-        if devices:
-            with self._store.read() as db:
-                for stream, names in devices.items():
-                    for name, digest in spools.latest_digests(db, stream, names).items():
-                        self._last_digests[stream, name] = digest
 
     def _read_frame(self, message: Message, origin: Origin) -> Arrival | _Encoded | None:
         """None if the device has to announce the frame's schema first."""
@@ -231,6 +224,16 @@ class Ingest:
 
 def fingerprint(payload: bytes) -> bytes:
     return hashlib.sha256(payload).digest()[:8]
+
+
+def _json_devices(messages: Sequence[Message], partitions: Collection[int]) -> set[Device]:
+    devices = set()
+    for topic in {message.topic for message in messages}:
+        with suppress(BadFrame):
+            stream, channel, device = topics.origin(topic)
+            if channel == "json" and topics.partition(device) in partitions:
+                devices.add((stream, device))
+    return devices
 
 
 def _encode(parsed: list[_Parsed]) -> list[Arrival]:

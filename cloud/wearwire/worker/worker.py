@@ -54,6 +54,7 @@ from wearwire.worker.alerting import alert
 from wearwire.worker.checking import check
 from wearwire.worker.failures import ModelFailed, blame, report
 from wearwire.worker.ingest import Ingest, Ingested, Message
+from wearwire.worker.last_digests import LastDigests
 from wearwire.worker.recording import record
 from wearwire.worker.registry import Chunk, GivenModel, Registry
 from wearwire.worker.relabel import Relabelling, reaches_others
@@ -139,7 +140,7 @@ class Worker:
         settings = self.settings
         with self.transaction(exclusive=True) as db:
             self.lease.rebalance(db)
-            self.partitions = self.lease.renew(db)
+            self._renew(db)
             for group_id, changes in model_groups.adopt_journal(db, self.lease.id).items():
                 self.registry.get(db, group_id).replay_journal(db, changes)
             self.registry.trim(db)
@@ -188,7 +189,7 @@ class Worker:
             self._join(self.lease)
         try:
             with self.store.write(exclusive=exclusive) as db:
-                self.partitions = self.lease.renew(db)
+                self._renew(db)
                 yield db
         except BaseException:
             self._memory_is_stale = True
@@ -203,13 +204,18 @@ class Worker:
             self.partitions = lease.renew(db)
         self.lease, self._memory_is_stale = lease, False
         self.registry = Registry(self.schemas, self.settings, self._given, lease.id)
-        self._tails = Tails(self.schemas)
+        self._tails, self._digests = Tails(self.schemas), LastDigests(self.store)
+
+    def _renew(self, db: Connection) -> None:
+        before, self.partitions = self.partitions, self.lease.renew(db)
+        if self.partitions != before:
+            self._digests = LastDigests(self.store)
 
     def _step(self, messages: Sequence[Message], now: float) -> Outcome:
         if self.registry.overfull:
             with self.transaction(exclusive=True) as db:
                 self.registry.trim(db)
-        ingest = Ingest(self.store, self.schemas, self.registry.in_memory)
+        ingest = Ingest(self.store, self.schemas, self._digests, self.registry.in_memory)
         ingested, exclusive = ingest.read(messages, self.partitions), False
         failed: Failed = set()
         while True:
@@ -241,6 +247,8 @@ class Worker:
             admitted = admission.admit(ingested, self.backlog, self.partitions)
             labels = [frame for frame in admitted.frames if frame.channel == "labels"]
             readings = [frame for frame in admitted.frames if frame.channel != "labels"]
+            for new in readings:
+                self._digests.storing((new.spool.stream, new.spool.device), new.batch.schema.digest)
             routed = self.registry.route(db, readings, exclusive)
             chunks = [
                 c._replace(scorable=False, fault=_FAILED) if c.group.row.key in failed else c

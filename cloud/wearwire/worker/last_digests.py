@@ -1,0 +1,38 @@
+"""The schema of each plain JSON device's last stored readings, which its next are read against."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from wearwire.store import spools
+from wearwire.store.database import Store
+
+# A stream, and a device's name.
+Device = tuple[str, str]
+_MOST_KEPT = 100_000
+
+
+class LastDigests:
+    """A cache, which holds only while no other worker has had these devices' partitions."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._kept: dict[Device, bytes] = {}
+
+    def of(self, devices: Collection[Device]) -> dict[Device, bytes]:
+        """A device that has stored no readings is left out."""
+        if len(self._kept) > _MOST_KEPT:
+            self._kept.clear()
+        missing = defaultdict(set)
+        for stream, name in set(devices).difference(self._kept):
+            missing[stream].add(name)
+        if missing:
+            with self._store.read() as db:
+                for stream, names in missing.items():
+                    for name, digest in spools.latest_digests(db, stream, names).items():
+                        self._kept[stream, name] = digest
+        return {device: self._kept[device] for device in devices if device in self._kept}
+
+    def storing(self, device: Device, digest: bytes) -> None:
+        """Readings of this schema are about to be stored. If it is another, the store decides."""
+        if self._kept.get(device, digest) != digest:
+            del self._kept[device]
