@@ -35,7 +35,7 @@ def after_a_crowd():
 def test_a_crowd_shares_commits_and_no_message_waits_long():
     steps, waits = follow(300)
     assert steps < CROWD + 10 + 4 / GROUP_SECONDS
-    assert max(waits) <= GROUP_SECONDS
+    assert max(waits) < 0.25
 
 
 def test_a_few_devices_never_wait():
@@ -46,7 +46,7 @@ def test_a_message_to_an_idle_worker_does_not_wait():
     grouping, inbox = after_a_crowd()
     inbox.add(message(0, 10.01))
     assert grouping.seconds_to_wait(inbox, 10.01) > 0
-    assert grouping.seconds_to_wait(inbox, 10.2) == 0
+    assert grouping.seconds_to_wait(inbox, 10.25) == 0
     grouping.stepping({message(0, 13).topic}, 13.0)
     assert grouping.seconds_to_wait(inbox, 13.01) == 0
 

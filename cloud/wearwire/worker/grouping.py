@@ -9,7 +9,7 @@ from math import inf
 from wearwire.worker.inbox import STEP_BYTES, Inbox
 
 # While a crowd is sending, a step begins this long after the last one began.
-GROUP_SECONDS = 0.17
+GROUP_SECONDS = 0.2
 # A crowd is this many devices within a second. Fewer cost little, and get their receipts at once.
 CROWD = 32
 # A group this large is worth a step, and to hold it longer could stall devices that have a backlog.
