@@ -19,7 +19,7 @@ def test_status_exports_and_views_on_both_databases(db_url):
         printed = invoke("status", "--db", rig.url).stdout
         rig.send([unlabelled(activities([1], noise=0))], device="a")
         rig.send([unlabelled(activities([0, 2], noise=0))], device="b")
-        rig.send(cut(vitals(100), 20), device="z", stream="ward")
+        rig.send(cut(vitals(200), 20), device="z", stream="ward")
         listed = view(rig.store, "subjects")["subjects"]
         line = view(rig.store, subject_id(rig, "c"))
         both = rig.table("predictions")

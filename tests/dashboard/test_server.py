@@ -97,13 +97,13 @@ def test_it_refuses_an_open_address_without_a_token_and_a_port_in_use(rig):
     assert (result.exit_code, "--port" in result.stderr) == (2, True)
 
 
-def test_a_worker_that_has_lost_its_broker_monitors_nobody(db_url, monkeypatch):
+def test_a_worker_that_has_lost_its_broker_monitors_nobody(db_url, vitals_model, monkeypatch):
     monkeypatch.setattr(service, "CUT_OFF_SECONDS", 0)
-    rig = Rig(db_url, lease=3600, train=False)
+    rig = Rig(db_url, vitals_model, lease=3600, train=False)
     # It is never run, so it connects to nothing.
     running = service.Service(rig.worker, Endpoint("127.0.0.1", 1))
     with rig.store:
-        rig.send([vitals(5)])
+        rig.send([vitals(5, ill=False)])
         for connected, state in ((False, "not monitored"), (True, "ok")):
             monkeypatch.setattr(Link, "connected", connected)
             running._upkeep(more_to_read=False)

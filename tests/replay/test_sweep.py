@@ -2,6 +2,7 @@
 
 import lzma
 from dataclasses import replace
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -97,7 +98,8 @@ def test_the_command_sweeps_sizes_and_codecs(vitals):
     result = invoke_json("compress", vitals, "--no-label", "--time", "seconds", "--batches", 2)
     assert (result["rows"], result["whole_file"], result["rate"]) == (100, True, 4)
     found = {(line["batch_rows"], line["codec"]) for line in result["results"]}
-    assert found == {(size, codec) for size in (1, 16, 64, 100) for codec in [*CODECS, "flac"]}
+    names = [*CODECS, "flac", *["pcodec"] * bool(find_spec("pcodec"))]
+    assert found == {(size, codec) for size in (1, 16, 64, 100) for codec in names}
 
 
 def test_the_command_prints_a_table_draws_a_plot_and_says_what_it_left_out(vitals, tmp_path):

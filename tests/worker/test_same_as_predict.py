@@ -5,6 +5,7 @@ import pytest
 
 from tests.features.streams import STREAMS, stays, without
 from tests.worker.rig import cut, save_model
+from wearwire.inference.signal_quality import judge_table
 from wearwire.models.dataset import Dataset
 from wearwire.models.online import FeatureMap, Sums
 from wearwire.models.online.online_elm import OnlineELM
@@ -78,7 +79,9 @@ def test_across_framings_and_restarts(start, tmp_path, kind, late):
     assert_risks(rig, model, batch)
     rig.crash()
     data = Dataset.of(batch)
-    assert_learned(rig, data)
+    # A reading that lacks most of what was due is not learned from.
+    blank = judge_table(data.inputs, batch, cases=False).unusable(data.inputs, data.X, data.rows)
+    assert_learned(rig, data.take(~blank))
     assert [int(label) for *_, label in rig.sql(RISKS) if label] == data.y.tolist()
 
 

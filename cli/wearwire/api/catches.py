@@ -25,7 +25,8 @@ class Catches:
         self._inputs, policy = model.inputs, scorer.policy(readings.schema)
         self.events = self.false_alerts = 0
         # The example that caught each event, and the seconds from the event's start to it.
-        self._by, self._late = np.arange(0), np.zeros(0)
+        self._by = np.arange(0)
+        self._late: Floats = np.zeros(0)
         name, seconds = readings.schema.named(Role.LABEL), readings.seconds()
         self.labelled = bool(name and len(scores.rows) and not readings.missing(name).all())
         if name is None or not self.labelled:
@@ -69,4 +70,5 @@ class Catches:
         """Seconds from the start of each to the frame from which the cloud knows of it."""
         rows, ready = self.scores.rows[self._by], self.scores.ready[self._by]
         closed = np.where(sent.closed[rows] > ready, sent.closed[rows], sent.closed[ready])
-        return np.maximum(self._late + (closed - 1 - rows) * period, 0)
+        delays: Floats = np.maximum(self._late + (closed - 1 - rows) * period, 0)
+        return delays

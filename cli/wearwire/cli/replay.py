@@ -17,6 +17,7 @@ from wearwire.cli.options import (
     FILE,
     NEW_FOLDER,
     Command,
+    Decorator,
     json_option,
     max_error_option,
     seed_option,
@@ -42,7 +43,7 @@ def _speed(_context: click.Context, _option: click.Parameter, text: str | None) 
         raise click.BadParameter(f"{text!r} is neither a number nor max") from None
 
 
-def _option(name: str, metavar: str, kind: Any, text: str, **more: Any) -> Any:
+def _option(name: str, metavar: str, kind: Any, text: str, **more: Any) -> Decorator:
     default = getattr(Plan, parameter_of(name))
     return click.option(name, metavar=metavar, type=kind, default=default, help=text, **more)
 

@@ -84,6 +84,7 @@ class RandomSearch(Optimizer):
     Parameters
     ----------
     population : the size of a batch; by default it grows with the budget.
+    draws : has no effect here, since each point is drawn once.
 
     Examples
     --------

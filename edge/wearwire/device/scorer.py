@@ -146,7 +146,9 @@ class Scorer:
         if seconds is not None:
             # An event may lie among the earlier readings.
             before = np.zeros(0) if earlier is None else earlier.seconds
-            seconds = np.concatenate([before, seconds])[rows - first + len(before)]
+            seconds = np.concatenate([before, seconds], dtype=np.float64)[
+                rows - first + len(before)
+            ]
         was_open = bool(self._alert["open"][0])
         times = np.zeros(len(rows)) if seconds is None else seconds
         changes, begins, self._alert = policy.run(times, risks, None, self._alert, seconds is None)

@@ -105,9 +105,8 @@ class Selector:
         if count:
             self.decided, self._state = self.decided + count, int(self._states[count - 1])
             self._parts = [self._parts[0].take(slice(count, None))] if len(self) else []
-            self._risks, self._states, self._chosen = (
-                array[count:] for array in (self._risks, self._states, self._chosen)
-            )
+            self._risks, self._states = self._risks[count:], self._states[count:]
+            self._chosen = self._chosen[count:]
 
     def take(self, everything: bool = False) -> list[Batch]:
         batches = self.batches(count := self.due(everything))
@@ -119,7 +118,7 @@ class Selector:
         self._mark()
         state = self._states[after - 1] if after else self._state
         numbers = np.array([self.decided + after, self.seen, self._scored, self._wanted, state])
-        waiting = {"risks": self._risks, "states": self._states, "chosen": self._chosen}
+        waiting: Arrays = {"risks": self._risks, "states": self._states, "chosen": self._chosen}
         return {"numbers": numbers, **{name: array[after:] for name, array in waiting.items()}}
 
     def restore(self, saved: Arrays, waiting: Batch) -> None:

@@ -119,7 +119,7 @@ class Fleet:
         for outboxes in self._outboxes:
             if any(outbox.waiting_frames for outbox in outboxes):
                 self._connect(outboxes)
-        schedule.start(self._taken(), self._devices and self._devices.catch_up)
+        schedule.start(self._taken(), self._devices.catch_up if self._devices else None)
         if on_progress is not None:
             publisher.start(self._report(on_progress))
         endings = Endings(
@@ -186,7 +186,7 @@ class Fleet:
             seconds=time.monotonic() - self._began,
             latency_p50=up.latency(0.5),
             latency_p99=up.latency(0.99),
-            on_device=devices and devices.counts(),
+            on_device=devices.counts() if devices else None,
         )
 
     def _post(self, closed: list[tuple[int, Batch]]) -> None:
