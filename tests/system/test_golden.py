@@ -6,7 +6,9 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import pytest
 
+from tests.models.golden import FOLDER
 from tests.receipting import Receipter
 from tests.worker.rig import Rig, exported, vitals
 from wearwire.device import Device
@@ -14,6 +16,8 @@ from wearwire.evaluation.live import status
 from wearwire.store.database import Store
 from wearwire.wire.batch import Batch
 from wearwire.wire.frame import decode
+
+MODEL = FOLDER / "version2" / "logistic.timed.safetensors"
 
 
 def unpacked(name, path):
@@ -50,6 +54,30 @@ def test_a_spool_delivers_what_it_holds(tmp_path, mosquitto):
     (schema,) = worker.schemas.values()
     sent = Batch.concat([decode(frame, schema) for _, frame in sorted(worker.frames.items())])
     assert sent["pulse"].tolist() == [70, 71.5, 73]
+
+
+def tremor(start, stop):
+    return [
+        {"time": t, "wrist": (t * t % 89 - 44) / 50, "ankle": (abs(t % 40 - 20) + t**3 % 7) / 25}
+        for t in range(start, stop)
+    ]
+
+
+@pytest.mark.parametrize("model", [MODEL, None])
+def test_a_spool_of_version_2_delivers_what_it_holds_and_goes_on(tmp_path, mosquitto, model):
+    """A device that scored was killed. It left a codebook, signal frames and a checkpoint."""
+    unpacked("spool-2.db.xz", tmp_path / "spool.db")
+    worker = Receipter()
+    with (
+        worker.at(mosquitto),
+        Device("bed-7", mosquitto.url, spool=tmp_path, model=model) as device,
+    ):
+        device.send_many(tremor(950, 960))
+        assert device.flush(timeout=60)
+    assert any(schema.codebook for schema in worker.schemas.values())
+    names, batches = ("time", "wrist", "ankle"), worker.batches()["bed-7"]
+    sent = [row for batch in batches for row in zip(*(batch[name] for name in names), strict=True)]
+    assert sorted(sent) == [tuple(reading.values()) for reading in tremor(0, 960)]
 
 
 def test_an_old_stores_risks_with_no_positive_class_become_probabilities(tmp_path):

@@ -43,8 +43,10 @@ class Monitor:
             Scorer(model),
             Selector(model, self._send, context, max_error),
         )
-        # A checkpoint holds only for the features that it was made with, and this way of sending.
-        self._kind = hashlib.sha256(ascii((model.inputs, self._send)).encode()).hexdigest()
+        # A checkpoint holds only for the features and the way of sending that it was made with,
+        # and for arrays of the same layout, which another release may change.
+        layout = [(name, a.dtype.descr, a.shape) for name, a in self._scorer.save().items()]
+        self._kind = hashlib.sha256(ascii((model.inputs, self._send, layout)).encode()).hexdigest()
         self.schema: Schema | None = None
         self._journal: list[str] = []
         self._last, self._subject = "{}", ""
