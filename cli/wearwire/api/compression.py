@@ -13,6 +13,7 @@ from wearwire.api.checks import check_plot, listed, public
 from wearwire.api.loading import Source, load
 from wearwire.api.results import Library, Part, Progress, Result, Section
 from wearwire.device.batcher import DEFAULT_ROWS
+from wearwire.inference.threads import one_thread
 from wearwire.replay.sweep import SAMPLE_ROWS, Measurement, Stream, sweep
 from wearwire.replay.sweep_codecs import OPTIONAL
 from wearwire.tables import Table
@@ -105,6 +106,7 @@ class Compression(Result):
 
 
 @public
+@one_thread
 def compress(
     data: Source,
     *,

@@ -44,6 +44,7 @@ COLUMNS = {
     "batch s": "batch_seconds",
     "bytes/h": "bytes_per_hour",
     "wake-ups/h": "wakeups_per_hour",
+    "share sent": "share_sent",
     "delay s": "delay_seconds",
     "caught": "caught",
     "with signal": "caught_with_signal",
@@ -102,7 +103,10 @@ class Tradeoff(Result):
             [
                 "*" * r["unbeaten"],
                 *map(r.get, COLUMNS.values()),
-                *r["estimated_battery_days"].values(),
+                *(
+                    round(d) if 10 <= d < math.inf else d
+                    for d in r["estimated_battery_days"].values()
+                ),
             ]
             for r in self.results
         ]
