@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 
+import wearwire.api as ww
 from tests.features.streams import STREAMS
 from tests.receipting import Receipter
 from tests.support import free_port
@@ -15,6 +16,7 @@ from wearwire.device import DataError, Device
 from wearwire.device.scorer import Scorer, Scores
 from wearwire.device.selector import Selector
 from wearwire.inference.model_file import load
+from wearwire.tables import write_table
 from wearwire.wire import reports
 from wearwire.wire.batch import Batch
 from wearwire.wire.reports import Send
@@ -125,9 +127,20 @@ def test_the_worker_follows_the_device_and_learns_nothing(rig, model, send):
     ]
     exported = rig.table("readings").numbers("withheld")
     assert np.nan_to_num(exported, nan=1).sum() == 900
+    assert rig.status()["withheld"] == (~included(sent)).sum()
     assert not (rig.status()["episodes"] or {}).get("false_alerts")
     rig.upkeep(after=100, listening_since=0)
     assert rig.sql("SELECT state, risk FROM subjects") == [("offline", None)]
+
+
+def test_an_export_trains_neither_on_a_devices_risks_nor_on_what_it_chose(rig, model, tmp_path):
+    rig.send(chosen(model, vitals(900, ill=ILL), Send.EVENTS, 300, max_error=0.5))
+    write_table(export := tmp_path / "export.csv", [rig.table("readings")])
+    with pytest.raises(DataError, match="no fair sample"):
+        ww.load(export, label="state", channels="pulse").examples()
+    names = ww.load(export, label="state", drop="withheld").examples().inputs.names
+    assert "pulse" in names
+    assert not {"device_risk", "device_state", "pulse_max_error", "epoch", "seq"} & set(names)
 
 
 @pytest.mark.parametrize("send", ["all", "events"])

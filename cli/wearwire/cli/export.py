@@ -2,14 +2,18 @@
 
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from wearwire.api.results import cell
 from wearwire.cli.options import any_stream_option, db_option, json_option
-from wearwire.cli.output import emit
+from wearwire.cli.output import emit, note
 from wearwire.cli.status import note_if_unheard
 from wearwire.wire.rounding import bounds_of
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
 
 
 @click.command()
@@ -35,6 +39,8 @@ def command(what: str, db: str, out: Path, stream: str | None, as_json: bool) ->
         return _export_records(db, out, stream, as_json)
     with Store(db) as store, store.read() as view:
         note_if_unheard(view, stream)
+        if what == "readings":
+            _note_withheld(view, stream)
         batches = EXPORTS[what](view, stream)
         columns = (empty := next(batches)).schema.columns
         rows = write_table(out, chain([empty], batches))
@@ -53,6 +59,13 @@ def command(what: str, db: str, out: Path, stream: str | None, as_json: bool) ->
     return emit(found, as_json, "\n".join([*lines, *[cell(described)] * bool(channels)]))
 
 
+def _note_withheld(view: "Connection", stream: str | None) -> None:
+    from wearwire.store.status import counts
+
+    if withheld := counts(view, stream)["withheld"]:
+        note(f"devices withheld {withheld:,} readings, so the rest is no fair sample to train on")
+
+
 def _export_records(db: str, out: Path, stream: str | None, as_json: bool) -> None:
     from wearwire.dashboard.export import readings_by_subject
     from wearwire.store.database import Store
@@ -60,6 +73,7 @@ def _export_records(db: str, out: Path, stream: str | None, as_json: bool) -> No
 
     with Store(db) as store, store.read() as view:
         note_if_unheard(view, stream)
+        _note_withheld(view, stream)
         written = write_records(out, readings_by_subject(view, stream))
     files = list(map(str, written.files))
     more = f" and {len(files) - 1:,} more" * (len(files) > 1)

@@ -49,6 +49,11 @@ def command(db: str, stream: str | None, latest: int | None, check: bool, as_jso
             f"{found['unscored']:,} readings are stored unscored: no model fits them, "
             "they hold none of its inputs, or they form no window."
         )
+    if found["withheld"]:
+        lines.append(
+            f"{found['withheld']:,} more readings were scored on their devices, and withheld. "
+            "The summaries that stand for them count as readings above."
+        )
     if strays := sum(group["stray_labels"] for group in found["cohorts"]):
         lines.append(f"Labels of no class, which are stored and not learned: {strays:,}.")
     if found["waiting_frames"]:

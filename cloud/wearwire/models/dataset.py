@@ -17,6 +17,7 @@ from wearwire.models.subjects import implied_subject
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError
 from wearwire.wire.positive import positive_classes
+from wearwire.wire.reports import check_fair_sample
 from wearwire.wire.schema import Role, Schema
 
 # Overlapping windows repeat each reading many times. Past 512 MB they are thinned.
@@ -195,6 +196,7 @@ def _labelled_examples(
     """A `Dataset`'s arrays other than `X`, and how many labelled rows and examples there are."""
     extractor, parts, counts = Extractor(inputs), [], Counter[str]()
     for batch in batches:
+        check_fair_sample(batch)
         (y, _, positive), first, seconds = labels_of(batch), extractor.seen, batch.seconds()
         rows, found = extractor.skip(batch) - first, {}
         counts.update(labelled=int((y >= 0).sum()), examples=len(rows))

@@ -48,6 +48,7 @@ class SpoolRow:
     readings: int
     predictions: int
     unscored: int
+    withheld: int
     learned: int
     pruned: int
     bytes: int

@@ -26,6 +26,7 @@ def counts(db: Connection, stream: str | None = None) -> dict[str, int]:
     totals = {
         "readings": spools.c.readings - spools.c.pruned,
         **{name: spools.c[name] for name in ("predictions", "learned", "unscored", "pruned")},
+        "withheld": spools.c.withheld,
         "waiting_frames": spools.c.waiting,
         "stored_bytes": spools.c.bytes,
     }

@@ -87,6 +87,7 @@ spools = _table(
     _count("readings"),
     _count("predictions"),
     _count("unscored"),
+    _count("withheld"),
     _count("learned"),
     _count("pruned"),
     _count("bytes"),

@@ -12,6 +12,7 @@ from wearwire.store import alerts, predictions
 from wearwire.store.alerts import Ending, NewAlert
 from wearwire.store.predictions import PredictionColumns
 from wearwire.wire.batch import Batch
+from wearwire.wire.reports import withheld_in
 from wearwire.wire.schema import Role
 from wearwire.worker.examples import Texts
 from wearwire.worker.recording import Recorded
@@ -30,6 +31,8 @@ def take_reports(db: Connection, recorded: Recorded, now: float, settings: Setti
     readings = recorded.readings
     risks, states = _risks(readings.batch), reported_states(readings.batch)
     _store(db, recorded, risks)
+    for frame in recorded.frames.values():
+        frame.spool.withheld += withheld_in(frame.batch)
     opened, closed = [], []
     peaks: dict[str, float] = {}
     columns = readings.subject_ids, states, risks

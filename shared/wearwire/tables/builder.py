@@ -6,7 +6,13 @@ from wearwire.tables.files import natural
 from wearwire.tables.loading import Cells
 from wearwire.tables.options import DataOptions
 from wearwire.tables.ordering import find_order
-from wearwire.tables.roles import choose_positive, looks_like_classes, named_roles, why_no_feature
+from wearwire.tables.roles import (
+    added_in_sending,
+    choose_positive,
+    looks_like_classes,
+    named_roles,
+    why_no_feature,
+)
 from wearwire.tables.selection import select
 from wearwire.tables.table import StoredTable
 from wearwire.tables.time_column import TIME_COPY, TimeColumn
@@ -81,6 +87,10 @@ class TableBuilder:
         if not columns:
             raise DataError("--drop leaves no column")
         guess, channels = None, self._named("channel")
+        named = {*self.roles, *dropped, *channels, *self._named("keep"), *self._named("category")}
+        for n in (n for n in added_in_sending(self.names) if n not in named):
+            self.roles[n] = Role.OTHER
+            self.notes.append(f"{self.names[n]!r} is not a feature: wearwire added it in sending")
         if not self.options.no_label and self.options.label is None:
             free = [n for n in columns if n not in self.roles and not names_remarks(self.names[n])]
             called_so = [n for n in free if self.names[n].lower() in LABELS - {"y"}]

@@ -1,5 +1,7 @@
 """What each column is for, and which class is the positive one."""
 
+from collections.abc import Sequence
+
 from wearwire.tables.loading import Cells
 from wearwire.tables.options import DataOptions
 from wearwire.tables.type_inference import TypedColumn
@@ -16,6 +18,7 @@ from wearwire.wire.names import (
     words,
 )
 from wearwire.wire.positive import any_of, positive_classes
+from wearwire.wire.reports import RISK, STATE, WITHHELD
 from wearwire.wire.schema import Kind, Role
 
 MAX_GUESSED_CLASSES = 20
@@ -38,6 +41,16 @@ def named_roles(cells: Cells, options: DataOptions) -> dict[int, Role]:
             if role not in roles.values():
                 return roles | {0: role}
     return roles
+
+
+def added_in_sending(names: Sequence[str]) -> list[int]:
+    """The columns of an export that say how readings were sent or scored, and measure nothing."""
+    added = {f"{name}_max_error" for name in names}
+    if {"stream", "epoch", "seq", "row"} <= set(names):
+        added |= {"stream", "epoch", "seq"}
+    if RISK.name in names and STATE.name in names:
+        added |= {RISK.name, STATE.name, WITHHELD.name}
+    return [n for n, name in enumerate(names) if name in added]
 
 
 def looks_like_classes(name: str, typed: TypedColumn, lowest: float | None = None) -> bool:

@@ -13,6 +13,7 @@ from wearwire.wire.errors import DataError
 from wearwire.wire.schema import Column, Kind, Role, Schema
 
 RISK_DIGITS = 3
+_MOST_WITHHELD = 1 << 24
 # A `case` is an alert about one unrelated row, which ends with it. Any other alert lasts until
 # the next `ok`, and so stays open while there is no signal.
 STATES = ("ok", "alert", "case", "no signal", "out of range", "unscored")
@@ -49,6 +50,21 @@ def withholds(schema: Schema) -> bool:
 
 
 def withheld_in(batch: Batch) -> int:
-    """How many readings a batch's summaries stand for."""
+    """How many readings a batch's summaries stand for. An impossible count is capped."""
     name = batch.schema.named(Role.WITHHELD)
-    return int(batch[name][~batch.missing(name)].sum()) if name else 0
+    return int(batch[name].clip(0, _MOST_WITHHELD).sum()) if name else 0
+
+
+def check_fair_sample(batch: Batch) -> None:
+    """Refuse rows that a device has chosen. In an export, the column is known only by its name."""
+    names, name = batch.schema.positions, WITHHELD.name
+    if (
+        name in names
+        and (RISK.name in names or STATE.name in names)
+        and not batch.missing(name).all()
+    ):
+        raise DataError(
+            f"the column {name!r} shows that a device sent only what its model found suspicious, "
+            "which is no fair sample to train or evaluate on; leave that device out with --where, "
+            f"or use these rows anyway with --drop {name}"
+        )

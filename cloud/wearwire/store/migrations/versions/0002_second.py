@@ -45,6 +45,7 @@ def upgrade() -> None:
     _keep_what_the_dashboard_explains()
     op.add_column("frames", sa.Column("left_out", sa.LargeBinary()))
     op.add_column("model_groups", sa.Column("strays", sa.JSON()))
+    _add("spools", "withheld", sa.BigInteger())
     op.create_index("model_groups_by_features", "model_groups", ["features"])
     op.create_index("quarantine_by_time", "quarantine", ["received_at"])
 
