@@ -135,6 +135,6 @@ def test_lists_are_filtered_and_paged_and_the_overview_agrees_with_status(db_url
     assert len({alert["id"] for alert in listed}) == len(listed) == status["alerts"] > 50
     assert listed == sorted(listed, key=lambda alert: (alert["ended_at"] is not None, -alert["id"]))
     assert [alert["subject"] for alert in found] == ["bed-2", "Bed-1"]
-    assert peaks[0][0] == peaks[0][1]
+    assert peaks[0][0] == pytest.approx(peaks[0][1], rel=1e-7)
     assert overview["cohorts"] == status["cohorts"]
     assert (overview["readings"], overview["compression_ratio"] > 0) == (6110, True)

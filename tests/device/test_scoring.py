@@ -123,7 +123,7 @@ def test_the_worker_follows_the_device_and_learns_nothing(rig, model, send):
     assert rig.sql("SELECT learned, unscored FROM spools") == [(0, 0)]
     assert rig.sql("SELECT max(scored) FROM frames") == [(0,)]
     assert rig.sql("SELECT count(label), max(risk) FROM predictions") == [
-        (0, np.nanmax(scores.risks).round(3))
+        (0, np.float32(np.nanmax(scores.risks).round(3)))
     ]
     exported = rig.table("readings").numbers("withheld")
     assert np.nan_to_num(exported, nan=1).sum() == 900

@@ -55,7 +55,7 @@ PAIRS = [
 FULL_DISK = """
 CREATE FUNCTION full_disk() RETURNS trigger LANGUAGE plpgsql AS
     $$ BEGIN RAISE disk_full; END $$;
-CREATE TRIGGER full_disk BEFORE INSERT ON predictions EXECUTE FUNCTION full_disk()
+CREATE TRIGGER full_disk BEFORE INSERT ON prediction_blocks EXECUTE FUNCTION full_disk()
 """
 
 

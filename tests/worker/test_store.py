@@ -120,9 +120,18 @@ def test_a_store_of_the_first_format_keeps_its_rows_on_either_database(db_url, t
                 db.execute(table.insert(), rows)
             if db.dialect.name == "postgresql" and "id" in table.c:
                 db.exec_driver_sql(f"SELECT setval('{table.name}_id_seq', 100)")
+        db.exec_driver_sql("CREATE VIEW mine AS SELECT * FROM predictions")
+        if db.dialect.name == "postgresql":
+            db.exec_driver_sql("GRANT SELECT ON predictions TO PUBLIC")
+        before = db.exec_driver_sql(mine := "SELECT * FROM mine ORDER BY 1, 2").all()
     golden.dispose()
     engine.dispose()
     rig = Rig(db_url, forget=False)
     with rig.store:
+        assert [row[:9] for row in rig.sql(mine)] == before != []
         assert_the_golden_store_goes_on(rig)
+        # A user's own view and grants go on to cover new predictions.
+        assert rig.sql("SELECT count(risk) FROM mine") == [(8,)]
+        if "postgresql" in db_url:
+            assert rig.sql("SELECT has_table_privilege('public', 'predictions', 'SELECT')")[0][0]
         assert rig.sql("SELECT count(*) FROM spools WHERE readings > 0") == [(1,)]

@@ -72,11 +72,14 @@ def unacknowledged(db: Connection) -> int:
 
 def _place(source: FromClause, frame_id: Any, row: Any) -> tuple[FromClause, Any, Any]:
     """Joins a reading's time, and its number among its device's readings."""
-    made, span, frame = predictions.alias(), spans.alias(), frames.alias()
-    source = source.outerjoin(made, (made.c.frame_id == frame_id) & (made.c.row == row))
+    span, frame = spans.alias(), frames.alias()
+    # In an outer join, SQLite would first work out the whole view.
+    made = select(predictions.c.time).where(
+        predictions.c.frame_id == frame_id, predictions.c.row == row
+    )
     own = (span.c.subject_id == alerts.c.subject_id) & (span.c.frame_id == frame_id)
     source = source.outerjoin(span, own).outerjoin(frame, frame.c.id == frame_id)
-    return source, func.coalesce(made.c.time, span.c.end), frame.c.offset + row + 1
+    return source, func.coalesce(made.scalar_subquery(), span.c.end), frame.c.offset + row + 1
 
 
 _BEGUN, _, _NUMBER = _place(alerts, alerts.c.frame_id, alerts.c.row)

@@ -14,7 +14,7 @@ from sqlalchemy.exc import (
     OperationalError,
 )
 
-from wearwire.store.tables import metadata
+from wearwire.store.tables import metadata, predictions
 from wearwire.wire.errors import DataError, WearwireError
 
 VERSION_TABLE = "wearwire_version"
@@ -151,7 +151,7 @@ class Store:
     def _revision(self, db: Connection) -> str | None:
         present = set(inspect(db).get_table_names())
         if VERSION_TABLE not in present:
-            if clashes := sorted(present & set(metadata.tables)):
+            if clashes := sorted(present & {*metadata.tables, predictions.name}):
                 raise DataError(f"{self.name} has another program's table {clashes[0]!r}")
             return None
         revision: str = db.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}"))

@@ -24,7 +24,7 @@ from wearwire.store.tables import (
     gaps,
     journal,
     label_rules,
-    predictions,
+    prediction_blocks,
     pruned_frames,
     quarantine,
     spans,
@@ -82,7 +82,7 @@ def prune(db: Connection, before: float) -> None:
     db.execute(_COUNT_PRUNED, marks)
     db.execute(_FORGET, marks)
     db.execute(delete(frames).where(frames.c.id <= last))
-    db.execute(delete(predictions).where(predictions.c.frame_id <= last))
+    db.execute(delete(prediction_blocks).where(prediction_blocks.c.frame_id <= last))
     # Naming the subjects lets the primary key find the rows.
     everyone = spans.c.subject_id.in_(select(subjects.c.id))
     db.execute(delete(spans).where(everyone, spans.c.frame_id <= last))

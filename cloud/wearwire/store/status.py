@@ -12,6 +12,7 @@ from wearwire.store.tables import (
     alerts,
     devices,
     model_groups,
+    prediction_blocks,
     predictions,
     quarantine,
     spools,
@@ -51,7 +52,8 @@ def latest_prediction(db: Connection) -> Row[str, float | None, float | None, st
     """Its subject's `name`, the class `predicted`, and its `risk` or that class's `probability`."""
     query = select(subjects.c.name, as_risk("risk"), PROBABILITY, predictions.c.predicted)
     query = query.join(subjects, subjects.c.id == predictions.c.subject_id)
-    newest = query.order_by(predictions.c.frame_id.desc(), predictions.c.row.desc())
+    last = select(func.max(prediction_blocks.c.frame_id)).scalar_subquery()
+    newest = query.where(predictions.c.frame_id == last).order_by(predictions.c.row.desc())
     return db.execute(newest.limit(1)).first()
 
 

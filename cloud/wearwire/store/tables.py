@@ -193,23 +193,42 @@ summaries = _table(
     _flag_index("summaries_stale", "stale", "level"),
 )
 
-predictions = Table(
-    "predictions",
+
+def _prediction_columns() -> list[Column[Any]]:
+    return [
+        Column("frame_id", BigInteger, primary_key=True),
+        Column("row", Integer, primary_key=True),
+        _required("subject_id", BigInteger),
+        Column("time", Double),
+        Column("batch_risk", Double),
+        Column("online_risk", Double),
+        Column("risk", Double),
+        Column("predicted", Text),
+        Column("label", Text),
+        # Null unless there was no positive class. The three risks are then each the likeliest
+        # class's probability, and this has every class's, as `predictions.pack` writes them.
+        Column("probabilities", LargeBinary),
+    ]
+
+
+# `size` predictions in one row; predictions.py has the layout.
+prediction_blocks = Table(
+    "prediction_blocks",
     metadata,
-    Column("frame_id", BigInteger, primary_key=True),
-    Column("row", Integer, primary_key=True),
-    _required("subject_id", BigInteger),
-    Column("time", Double),
-    Column("batch_risk", Double),
-    Column("online_risk", Double),
-    Column("risk", Double),
-    Column("predicted", Text),
-    Column("label", Text),
-    # Null unless there was no positive class. The three risks are then each the likeliest class's
-    # probability, and this has every class's, as `predictions.pack` writes them.
-    Column("probabilities", LargeBinary),
+    *_prediction_columns(),
+    _required("size", Integer),
+    Column("tick", Double),
+    Column("packed", LargeBinary),
     sqlite_with_rowid=False,
 )
+
+# The numbers from 0 to 31, which the view joins to each block.
+block_places = Table(
+    "block_places", metadata, Column("place", Integer, primary_key=True, autoincrement=False)
+)
+
+# A view, which migration 0002 defines: a row for each prediction in the blocks.
+predictions = Table("predictions", MetaData(), *_prediction_columns())
 
 # `state` is a `State`, which began at `state_at` and raised the alert with the key `state_alert`.
 # `seen_at` is when a reading last came, and `heard_at` when one last held an input of the model.

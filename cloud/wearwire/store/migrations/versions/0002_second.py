@@ -28,6 +28,17 @@ INDEXES = {
     "label_rules_by_source": ("label_rules_by_spool", "label_rules", ["spool_id", "seq"]),
     "pulses_by_time": ("throughput_by_time", "throughput", ["ended_at"]),
 }
+# Statements that point PostgreSQL's views and grants at whatever is called `predictions` by then.
+_VIEWS_AND_GRANTS = """
+SELECT format('GRANT SELECT ON predictions TO %s',
+    coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC'))
+FROM pg_class, aclexplode(relacl) WHERE oid = 'predictions'::regclass AND privilege_type = 'SELECT'
+UNION
+SELECT format('CREATE OR REPLACE VIEW %s%s AS %s', v.oid::regclass,
+    ' WITH (' || array_to_string(v.reloptions, ', ') || ')', pg_get_viewdef(v.oid))
+FROM pg_depend JOIN pg_rewrite r ON r.oid = objid JOIN pg_class v ON v.oid = r.ev_class
+WHERE refobjid = 'predictions'::regclass AND v.relkind = 'v' AND pg_has_role(v.relowner, 'USAGE')
+"""
 
 
 def upgrade() -> None:
@@ -43,6 +54,7 @@ def upgrade() -> None:
     _carry_the_alert_policy()
     _keep_summaries()
     _keep_what_the_dashboard_explains()
+    _keep_predictions_in_blocks()
     op.add_column("frames", sa.Column("left_out", sa.LargeBinary()))
     op.add_column("model_groups", sa.Column("strays", sa.JSON()))
     _add("spools", "withheld", sa.BigInteger())
@@ -221,6 +233,72 @@ def _keep_what_the_dashboard_explains() -> None:
     op.add_column("quarantine", times)
     op.add_column(
         "workers", sa.Column("cut_off", sa.Boolean(), nullable=False, server_default=sa.false())
+    )
+
+
+def _keep_predictions_in_blocks() -> None:
+    """Each stored prediction becomes a block of one, as it is, and `predictions` a view."""
+    db = op.get_bind()
+    sqlite = db.dialect.name == "sqlite"
+    # Users' views and grants would follow the table to its new name.
+    repairs = [] if sqlite else db.scalars(sa.text(_VIEWS_AND_GRANTS)).all()
+    if sqlite:
+        op.execute("PRAGMA legacy_alter_table = ON")
+    op.rename_table("predictions", "prediction_blocks")
+    if sqlite:
+        op.execute("PRAGMA legacy_alter_table = OFF")
+    for column in (
+        sa.Column("size", sa.Integer(), nullable=False, server_default="1"),
+        sa.Column("tick", sa.Double()),
+        sa.Column("packed", sa.LargeBinary()),
+    ):
+        op.add_column("prediction_blocks", column)
+    place = sa.Column("place", sa.Integer(), primary_key=True, autoincrement=False)
+    op.bulk_insert(op.create_table("block_places", place), [{"place": n} for n in range(32)])
+    if not sqlite:
+        op.execute("ANALYZE block_places")
+    for statement in (_view_of_predictions(sqlite), *repairs):
+        db.exec_driver_sql(statement, execution_options={"no_parameters": True})
+
+
+def _view_of_predictions(sqlite: bool) -> str:
+    """Reads the layout that predictions.py describes, with what every build of SQLite has."""
+    width = "(length(packed) / size)"
+
+    def byte(at: int) -> str:
+        if sqlite:
+            nonzero = bytes(range(1, 256)).hex()
+            return f"instr(x'{nonzero}', substr(packed, place * {width} + {at + 1}, 1))"
+        return f"get_byte(packed, place * {width} + {at})"
+
+    def risk(at: int) -> str:
+        mantissa = f"{byte(at)} + 256 * {byte(at + 1)} + 65536 * {byte(at + 2)}"
+        divisor = f"CAST(1 AS BIGINT) << nullif({byte(at + 3)}, 255)"
+        return f"CAST({mantissa} AS DOUBLE PRECISION) / 8388608 / ({divisor})"
+
+    ticks = " + ".join(
+        f"CASE WHEN {width} > {13 + n} THEN CAST({byte(13 + n)} AS BIGINT) << {8 * n} ELSE 0 END"
+        for n in range(7)
+    )
+    each = "(length(probabilities) / size)"
+    unpacked = {
+        "row": f'"row" / 256 * 256 + {byte(0)}',
+        "time": f'"time" + tick * ({ticks})',
+        "batch_risk": risk(1),
+        "online_risk": risk(5),
+        "risk": risk(9),
+        "probabilities": f"substr(probabilities, place * {each} + 1, {each})",
+    }
+    names = "frame_id row subject_id time batch_risk online_risk risk predicted label probabilities"
+    columns = (
+        f'CASE WHEN packed IS NULL THEN "{name}" ELSE {unpacked[name]} END AS "{name}"'
+        if name in unpacked
+        else name
+        for name in names.split()
+    )
+    return (
+        f"CREATE VIEW predictions AS SELECT {', '.join(columns)}"
+        " FROM prediction_blocks CROSS JOIN block_places WHERE place < size"
     )
 
 
