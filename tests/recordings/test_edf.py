@@ -121,7 +121,7 @@ def field(start, text):
         (field(252, b"9999"), "is cut short within its header"),
         (field(184, b"256     "), "is damaged.* its own length"),
         (field(244, b"99999999"), "spans [0-9,]+ days"),
-        (field(244, b"0       "), "is damaged"),
+        (field(244, b"0       "), "is damaged.* no duration"),
         (field(256 + 216, b"-5      "), "is damaged"),
         (field(256 + 104, b"low     "), "is damaged"),
         (lambda old: b"time,value\n" * 100, "is damaged, or is not EDF"),

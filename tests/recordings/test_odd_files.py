@@ -1,6 +1,7 @@
 """Files as other writers and old discs have them, which read like clean ones."""
 
 import shutil
+from pathlib import Path
 
 import edfio
 import pytest
@@ -35,6 +36,7 @@ def test_a_wfdb_record_in_capitals(tmp_path, source):
     [
         f"# no length\nr 2 100 0\n{LINES}",
         f"r 2 100 300 0:0:0 0/0/0\n{LINES}",
+        f"r.mat 2 100 300 05-Feb-2020 11:39:16\n{LINES}",
         f"r 3 100 300\n{LINES}~ 0 200/mV 16 0 0 0 0 C\n",
     ],
 )
@@ -43,6 +45,45 @@ def test_a_wfdb_header_with_fields_that_say_nothing(tmp_path, header):
     (tmp_path / "r.hea").write_text(header)
     assert rows(tmp_path) == clean
     assert (tmp_path / "r.hea").read_text() == header
+
+
+@pytest.mark.parametrize(
+    ("header", "fault"),
+    [
+        (f"r 2 128,5 300\n{LINES}", "'128,5' is no sampling rate"),
+        (f"r 2 100 300\n{LINES.replace('200', '200,5')}", "'200,5.*' is no gain"),
+        (f"r 2 100 300\n{LINES[:-21]}", "cut short within its last line"),
+    ],
+)
+def test_a_wfdb_header_that_wfdb_would_misread(tmp_path, header, fault):
+    write_wfdb(tmp_path, "r", SIGNALS).with_suffix(".hea").write_text(header)
+    with pytest.raises(DataError, match=rf"r\.hea .*{fault}"):
+        opened(tmp_path)
+
+
+def test_a_wfdb_unit_with_a_full_stop_keeps_the_converters_zero(tmp_path):
+    clean = rows(write_wfdb(tmp_path, "r", SIGNALS))
+    lines = LINES.replace("(3)/mV 16 0", "/a.u. 16 3")
+    (tmp_path / "r.hea").write_text(f"r 2 100 300\n{lines}")
+    assert (rows(tmp_path)[1], units(tmp_path)) == (clean[1], {"A": "a.u.", "B": "a.u."})
+
+
+@pytest.mark.parametrize("kind", ["zip", "gztar", "xztar"])
+def test_an_archive_reads_as_its_folder_does_unless_it_is_cut(tmp_path, kind, monkeypatch):
+    monkeypatch.setattr("wearwire.tables.files.FEW_MEMBERS", 1)
+    clean = rows(write_wfdb(tmp_path / "in", "r", SIGNALS))
+    archive = Path(shutil.make_archive(tmp_path / "all", kind, tmp_path / "in"))
+    assert rows(archive) == clean
+    archive.write_bytes(archive.read_bytes()[:600])
+    with pytest.raises(DataError, match=f"{archive.name} is damaged or cut short"):
+        opened(archive)
+
+
+def test_padding_is_missing_and_no_class(tmp_path):
+    notes = [edfio.EdfAnnotation(0, 5, "W"), edfio.EdfAnnotation(9.5, 0.5, "BAD_ACQ_SKIP")]
+    table = opened(write_edf(tmp_path / "r.edf", {"EEG": 100}, annotations=notes))
+    assert table.schema.classes == ("W",)
+    assert table.read().missing("EEG").tolist() == [False] * 950 + [True] * 50
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "latin-1"])
@@ -96,6 +137,13 @@ def test_an_e4_session_in_lower_case(tmp_path):
     for path in list(folder.iterdir()):
         path.rename(path.with_name(path.name.lower()))
     assert rows(folder) == clean
+
+
+def test_an_e4_start_that_a_spreadsheet_has_rounded(tmp_path):
+    path = write_e4(tmp_path / "s", start=1_644_227_574) / "EDA.csv"
+    path.write_text(path.read_text().replace("1644227574.000000", "1.64E+09"))
+    with pytest.raises(DataError, match="start 1,174 hours apart"):
+        opened(tmp_path)
 
 
 def test_an_apple_health_state_with_an_empty_unit(tmp_path):

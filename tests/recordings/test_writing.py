@@ -48,6 +48,9 @@ def test_edf_keeps_each_count_with_its_unit_rate_and_annotations(record, tmp_pat
     assert edf.startdatetime == rows["time"][0].item()
     notes = [(0.4, 15.6, "rhythm: N"), (2, None, "N"), (6, None, "V"), (16, 24, "rhythm: VT")]
     assert list(map(tuple, edf.annotations)) == notes
+    again = opened(out).read()
+    assert (again.schema.names, again.schema.classes) == (rows.schema.names, ("N", "V"))
+    assert all(np.array_equal(again.texts(n), rows.texts(n)) for n in ("beat", "rhythm"))
 
 
 @pytest.mark.parametrize("suffix", [".edf", ".hea"])
@@ -78,6 +81,10 @@ def test_a_late_channel_has_gaps_and_an_irregular_one_becomes_annotations(tmp_pa
     exported(table, tmp_path / "out.edf")
     notes = list(map(tuple, edfio.read_edf(tmp_path / "out.edf").annotations))
     assert {(0, 10, "BAD_ACQ_SKIP HR"), (2.515625, None, "IBI: 0.75 s")} <= set(notes)
+    after = opened(tmp_path / "out.edf").read()
+    assert (after.schema.classes, after.schema["tag"].categories) == ((), ("pressed",))
+    for name in ("ACC_x", "BVP", "EDA", "HR"):
+        assert np.allclose(samples(after, name), samples(before, name), rtol=0, atol=1e-6)
 
 
 def test_each_subject_and_each_unbroken_stretch_is_a_record(tmp_path):

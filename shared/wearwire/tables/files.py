@@ -7,6 +7,10 @@ import lzma
 import mimetypes
 import os
 import re
+import shutil
+import tarfile
+import tempfile
+import weakref
 import zipfile
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -21,6 +25,9 @@ from wearwire.tables.formats.part import InputFile
 from wearwire.wire.errors import DataError
 
 PACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+TARS = (".tar", ".tgz", *(f".tar{suffix}" for suffix in PACKERS))
+# Opening a zip reads its whole list of members, so one with more than this many is kept open.
+FEW_MEMBERS = 50
 HIDDEN = (".", "~$", "__MACOSX")
 # Beside tables, files of another kind describe them, unless they are this many times as many.
 OUTNUMBERING = 4
@@ -38,7 +45,7 @@ class Files:
 
 
 def list_files(data: str | Path) -> list[InputFile]:
-    """Every file that a path, a folder or a pattern stands for, those in zips included."""
+    """Every file that a path, a folder or a pattern stands for, those in archives included."""
     path = Path(data).expanduser()
     if path.is_file():
         return _unpack(path)
@@ -70,6 +77,8 @@ def _walk(folder: Path) -> Iterator[Path]:
 
 
 def _unpack(path: Path) -> list[InputFile]:
+    if path.name.lower().endswith(TARS):
+        return _Tar(path).files()
     if path.suffix.lower() != ".zip":
         return [_input_file(path, partial(path.open, "rb"))]
     with InputFile(str(path)).reading(), zipfile.ZipFile(path) as archive:
@@ -78,16 +87,39 @@ def _unpack(path: Path) -> list[InputFile]:
         ]
     if any(member.flag_bits & 1 for member in members):
         raise DataError(f"{path} is encrypted; unpack it first")
-    return [
-        _input_file(PurePath(f"{path}/{m.filename}"), partial(_open_member, path, m))
-        for m in members
-    ]
+    opener: Callable[..., Any] = partial(_open_member, path)
+    if len(members) > FEW_MEMBERS:
+        opener = zipfile.ZipFile(path).open
+    return [_input_file(PurePath(f"{path}/{m.filename}"), partial(opener, m)) for m in members]
 
 
 @contextmanager
 def _open_member(path: Path, member: zipfile.ZipInfo) -> Iterator[IO[bytes]]:
     with zipfile.ZipFile(path) as archive, archive.open(member) as raw:
         yield raw
+
+
+class _Tar:
+    """A tar can only be read in order, so its members are copied. The copies go when this does."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._folder = path, Path(tempfile.mkdtemp(prefix="wearwire-"))
+        weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+
+    def files(self) -> list[InputFile]:
+        files = []
+        with InputFile(str(self._path)).reading(), tarfile.open(self._path) as archive:
+            for number, member in enumerate(archive):
+                wanted = member.isfile() and not _hidden(PurePath(member.name))
+                if wanted and (content := archive.extractfile(member)):
+                    with self._open(number, "wb") as copy:
+                        shutil.copyfileobj(content, copy)
+                    name = PurePath(f"{self._path}/{member.name}")
+                    files.append(_input_file(name, partial(self._open, number, "rb")))
+        return files
+
+    def _open(self, number: int, mode: str) -> IO[bytes]:
+        return (self._folder / str(number)).open(mode)
 
 
 def _input_file(path: PurePath, opener: Callable[[], Any]) -> InputFile:

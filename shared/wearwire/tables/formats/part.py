@@ -4,6 +4,7 @@ import gzip
 import io
 import lzma
 import sys
+import tarfile
 import unicodedata
 import zipfile
 import zlib
@@ -23,7 +24,14 @@ from wearwire.wire.schema import Kind
 
 # Short files fit many code pages equally well, so any other has to be named by --encoding.
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"]
-DAMAGED = (zipfile.BadZipFile, gzip.BadGzipFile, lzma.LZMAError, zlib.error, EOFError)
+DAMAGED = (
+    zipfile.BadZipFile,
+    tarfile.TarError,
+    gzip.BadGzipFile,
+    lzma.LZMAError,
+    zlib.error,
+    EOFError,
+)
 BLOCK_BYTES = 1 << 16
 SAMPLED_BLOCKS = 256
 # No `literal` holds a NUL.

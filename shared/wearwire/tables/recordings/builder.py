@@ -66,6 +66,11 @@ class RecordingBuilder:
         if unplaced := sum(rows.unplaced for _, rows in runs):
             self.warnings.append(f"left out {unplaced:,} annotation(s) where no signal is recorded")
         if label is not None and not self.options.no_label:
+            if bare := [r.name for r in self.records if label not in r.annotations]:
+                self.warnings.append(
+                    f"{len(bare):,} record(s) have no {label!r} annotations, so their rows have no "
+                    f"label: {', '.join(bare[:10])}"
+                )
             classes, positive = self._classes(schema[label], [rows for _, rows in runs])
             schema = replace(schema, classes=classes, positive=positive)
         elif self.options.positive is not None:

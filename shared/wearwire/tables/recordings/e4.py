@@ -34,6 +34,8 @@ SENSORS = {
     "IBI": (("IBI",), "s"),
     "TEMP": (("TEMP",), "degC"),
 }
+# Heart rate starts ten seconds after the other sensors.
+MOST_SPREAD_SECONDS = 3600
 START = r"(\d{9,10}(\.\d*)?|\d{4}-\d\d-\d\d[ T][\d:.]+)"
 HEADER = re.compile(rf"\W*{START}([,;\t] ?IBI\s|([,;\t] ?\1)*\s+[1-9]\d?(\.0*)?[,;\s])")
 
@@ -70,9 +72,16 @@ def _session(folder: Path, files: list[InputFile], spill: Spill) -> Record:
                     delimiter = next((mark for mark in ";\t" if mark in first), ",")
                     start = _moment(first.partition(delimiter)[0])
                     sensors[file.stem] = (start, *_samples(text, file.stem, delimiter))
+                elif file.stem != "IBI":
+                    record.warnings.append(f"{Path(file.name).name} is empty")
             except ValueError as error:
                 raise DataError(f"{file.name} is damaged or cut short: {error}") from error
     origin = min(start for start, _, _ in sensors.values())
+    if (spread := max(start for start, _, _ in sensors.values()) - origin) > MOST_SPREAD_SECONDS:
+        raise DataError(
+            f"{folder}: its sensors' files start {float(spread) / 3600:,.0f} hours apart; they are "
+            "of different sessions, or a spreadsheet has rounded a first line"
+        )
     record.start = round(origin * 10**6)
     for sensor, (start, rate, samples) in sorted(sensors.items()):
         clock: Clock

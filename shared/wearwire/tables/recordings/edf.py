@@ -3,6 +3,7 @@
 import math
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -10,10 +11,11 @@ from fractions import Fraction
 from functools import cache
 from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import edfio
 import numpy as np
+from numpy.typing import NDArray
 
 from wearwire.tables.formats.part import tidy_names
 from wearwire.tables.recordings.record import (
@@ -32,7 +34,7 @@ from wearwire.wire.errors import DataError
 HEADER_BYTES = 256
 VERSION, RESERVED, RECORDS, SIGNALS = slice(8), slice(192, 236), slice(236, 244), slice(252, 256)
 LABEL_BYTES, BEFORE_SAMPLES, SAMPLES_BYTES = 16, 216, 8
-LENGTH = slice(184, 192)
+RECORDING, LENGTH, DURATION = slice(88, 168), slice(184, 192), slice(244, 252)
 # Where they begin and end, in bytes for each signal.
 PHYSICAL_LIMITS = (104, 120)
 # Fields are to be padded with spaces, and some writers pad with NUL.
@@ -41,6 +43,16 @@ UNKNOWN_LENGTH = -1
 # A list of annotations: an onset, perhaps a duration, and texts. A record's first gives its time.
 TAL = re.compile(rb"([+-][\d.]+)(?:\x15([\d.]*))?\x14([^\0]*)")
 BYTES_AT_ONCE = 1 << 23
+# MNE's name for a stretch that was not recorded. A signal's label may follow it.
+PADDING = "BAD_ACQ_SKIP"
+# `export` gives this as the equipment, and then the label's name if it is one of WFDB's two.
+EQUIPMENT, NAMED_LABELS = "wearwire", ("beat", "rhythm")
+
+
+class _Note(NamedTuple):
+    onset: float
+    duration: float
+    text: str
 
 
 def read_edf(path: Path) -> Record:
@@ -55,10 +67,15 @@ def read_edf(path: Path) -> Record:
         with suppress(edfio.AnonymizedDateError, ValueError):
             start = datetime.combine(edf.startdate, edf.starttime, UTC)
             record.start = round(start.timestamp() * 10**6)
-        if notes:
-            record.annotations["annotation"] = _annotations(notes)
+        padding = [note for note in notes if note.text.partition(" ")[0] == PADDING]
+        named = defaultdict(list)
+        for note in notes:
+            if note.text.partition(" ")[0] != PADDING:
+                name, text = file.column_of(note.text)
+                named[name].append(note._replace(text=text))
+        record.annotations = {name: _annotations(own) for name, own in named.items()}
         if edf.signals:
-            _add_signals(record, file, edf, onsets)
+            _add_signals(record, file, edf, onsets, padding)
     return record
 
 
@@ -69,7 +86,7 @@ def _reading(path: Path) -> Iterator[None]:
             yield
     except DataError:
         raise
-    except (ValueError, ArithmeticError, LookupError, UnboundLocalError) as error:
+    except (ValueError, ArithmeticError, LookupError) as error:
         raise DataError(f"{path} is damaged, or is not EDF or BDF: {error}") from error
 
 
@@ -89,10 +106,10 @@ class _File:
             raise DataError(f"{path} is cut short within its header")
         if int(self.header[LENGTH]) != len(self.header):
             raise ValueError("its header is wrong about its own length")
-        # Some writers spell the physical limits with their country's decimal comma.
-        first, stop = (HEADER_BYTES + count * n for n in PHYSICAL_LIMITS)
-        limits = self.header[first:stop].replace(b",", b".")
-        self.header = self.header[:first] + limits + self.header[stop:]
+        # Some writers spell numbers with their country's decimal comma.
+        for part in (DURATION, slice(*(HEADER_BYTES + count * n for n in PHYSICAL_LIMITS))):
+            number = self.header[part].replace(b",", b".")
+            self.header = self.header[: part.start] + number + self.header[part.stop :]
         labels = self._fields(0, LABEL_BYTES, count)
         samples = list(map(int, self._fields(BEFORE_SAMPLES, SAMPLES_BYTES, count)))
         if min(samples, default=0) < 1:
@@ -103,7 +120,11 @@ class _File:
         self.annotation_bytes = [
             slice(*place) for label, place in places if label.strip() == marked
         ]
+        if len(self.annotation_bytes) < count and not float(self.header[DURATION]) > 0:
+            raise ValueError("its data records have no duration")
         self.record_bytes = ends[-1]
+        # By a signal's key, where each range of padding starts and stops, in samples.
+        self.unrecorded: dict[tuple[int, int, int], NDArray[np.int64]] = {}
         held, claimed = (size - len(self.header)) // ends[-1], int(self.header[RECORDS])
         self.records = held if claimed == UNKNOWN_LENGTH else claimed
         self.unclaimed = held - self.records
@@ -134,7 +155,7 @@ class _File:
         read: Any = edfio.read_bdf if self.is_bdf else edfio.read_edf
         return read(content, header_encoding="latin-1")
 
-    def annotations(self) -> tuple[Floats, list[tuple[float, float, str]]]:
+    def annotations(self) -> tuple[Floats, list[_Note]]:
         """When each data record begins, which edfio does not tell, and the annotations."""
         onsets: list[float] = []
         notes = []
@@ -151,8 +172,16 @@ class _File:
                 for onset, duration, texts in found:
                     for text in filter(None, texts.split(b"\x14")):
                         since = round(float(onset) - onsets[0], 9)
-                        notes.append((since, float(duration or 0), header_text(text)))
+                        notes.append(_Note(since, float(duration or 0), header_text(text)))
         return np.array(onsets), notes
+
+    def column_of(self, text: str) -> tuple[str, str]:
+        """An annotation's column and its value. `export` writes `NAME: ` before all but labels."""
+        _, equipment, label = header_text(self.header[RECORDING]).partition(f" {EQUIPMENT} ")
+        name, colon, value = text.partition(": ")
+        if equipment and colon:
+            return name, value
+        return label if label in NAMED_LABELS else "annotation", text
 
     def __call__(self, requests: Sequence[Request]) -> list[Floats]:
         """A key is the signal's number, its samples in a data record, and its first record."""
@@ -164,21 +193,29 @@ class _File:
             signals = self.parse(first, stop).signals
             data = {number: signals[number].data for number in {r.key[0] for r in requests}}
         return [
-            data[request.key[0]][span[0] - first * n : span[1] - first * n]
-            for request, span, n in zip(requests, spans, each, strict=True)
+            self._blanked(data[request.key[0]][start - first * n : end - first * n], request)
+            for request, (start, end), n in zip(requests, spans, each, strict=True)
         ]
 
+    def _blanked(self, values: Floats, request: Request) -> Floats:
+        if (spans := self.unrecorded.get(request.key)) is None:
+            return values
+        values, spans = values.copy(), (spans - request.first).clip(0, len(values))
+        for start, stop in spans[spans[:, 0] < spans[:, 1]].tolist():
+            values[start:stop] = np.nan
+        return values
 
-def _annotations(notes: list[tuple[float, float, str]]) -> Annotations:
+
+def _annotations(notes: list[_Note]) -> Annotations:
     """Where they overlap, the later one wins, and of two that begin together the shorter."""
     onsets, durations, texts = zip(*sorted(notes, key=lambda n: (n[0], -n[1])), strict=True)
     ends = np.where(np.array(durations) > 0, np.add(onsets, durations).round(9), np.nan)
     return Annotations(np.array(onsets), ends, np.array([t.strip() for t in texts], object))
 
 
-def _add_signals(record: Record, file: _File, edf: Any, onsets: Floats) -> None:
-    if not edf.data_record_duration > 0:
-        raise ValueError("its data records have no duration")
+def _add_signals(
+    record: Record, file: _File, edf: Any, onsets: Floats, padding: list[_Note]
+) -> None:
     duration = exact(edf.data_record_duration)
     # Only EDF+D may have gaps. Writers round the times of data records, so a gap is half a sample.
     breaks: list[int] = []
@@ -205,9 +242,12 @@ def _add_signals(record: Record, file: _File, edf: Any, onsets: Floats) -> None:
         if signal.digital_min == signal.digital_max or low == high:
             record.warnings.append(f"{name!r} has no calibration, so its values are raw counts")
             unit = None
-        record.signals += [
-            Signal(name, unit, clock(each, first, stop), file, (number, each, first))
-            for first, stop in stretches
-        ]
+        own = [note[:2] for note in padding if note.text in (PADDING, f"{PADDING} {name}")]
+        for first, stop in stretches:
+            timing = clock(each, first, stop)
+            record.signals.append(Signal(name, unit, timing, file, (number, each, first)))
+            if own:
+                spans = (np.cumsum(own, axis=1) - float(timing.origin)) * float(timing.rate)
+                file.unrecorded[number, each, first] = np.rint(spans).astype(np.int64)
     if file.unclaimed:
         record.warnings.append(f"left out {file.unclaimed:,} data record(s) past its stated length")

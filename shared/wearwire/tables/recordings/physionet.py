@@ -2,7 +2,6 @@
 
 import copy
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -23,8 +22,8 @@ from wearwire.tables.recordings.record import (
     Request,
     Signal,
     exact,
-    header_text,
 )
+from wearwire.tables.recordings.wfdb_header import checked_lines, names_and_units
 from wearwire.wire.errors import DataError
 
 # The classes of ANSI/AAMI EC57, and the annotation codes in each.
@@ -46,8 +45,6 @@ READ_AHEAD, MOST_AHEAD = 15, 1 << 20
 GAP = "~"
 # The storage format of a signal that has no samples.
 NULL = "0"
-# A signal's line as far as its unit, and its description if the fields between are all there.
-SIGNAL_LINE = re.compile(r"\S+\s+\S+\s+[^\s/]+(?:/(\S+))?(?:(?:\s+-?\d+){5}\s+(.+))?")
 
 
 def read_wfdb(headers: Sequence[Path], label: str | None) -> list[Record]:
@@ -71,7 +68,7 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except FileNotFoundError as error:
         raise DataError(f"{error.filename or path} is missing, and its record needs it") from error
-    except MemoryError:
+    except (MemoryError, DataError):
         raise
     except Exception as error:  # wfdb raises many kinds, the plain Exception among them.
         raise DataError(f"{path} is damaged, cut short or not WFDB: {error}") from error
@@ -84,6 +81,7 @@ def _base(header: Path) -> str:
 
 def _header(path: Path) -> Any:
     with _reading(path):
+        checked_lines(path)
         header = wfdb.rdheader(_base(path))
     if not 1e-6 < header.fs < 1e9:
         raise DataError(f"{path} gives a sampling rate of {header.fs}")
@@ -141,7 +139,7 @@ def _signals(path: Path, header: Any, origin: Fraction) -> list[Signal]:
         return []
     frames, rate = _frames(path, header), exact(header.fs)
     fetch = _Samples(path, header, frames)
-    names, units = _names_and_units(path, header)
+    names, units = names_and_units(path, [name or "" for name in header.sig_name], header.units)
     return [
         Signal(name, unit, RegularClock(rate * each, frames * each, origin), fetch, n)
         for n, (name, unit, each) in enumerate(
@@ -149,18 +147,6 @@ def _signals(path: Path, header: Any, origin: Fraction) -> list[Signal]:
         )
         if header.fmt[n] != NULL
     ]
-
-
-def _names_and_units(path: Path, header: Any) -> tuple[list[str], list[str]]:
-    """wfdb drops what is not ASCII, which would make volts of microvolts."""
-    names, units = [name or "" for name in header.sig_name], list(header.units)
-    lines = map(header_text, path.read_bytes().splitlines())
-    for n, line in enumerate(
-        [line for line in lines if line and line[0] != "#"][1 : len(names) + 1]
-    ):
-        if found := SIGNAL_LINE.match(line):
-            units[n], names[n] = found[1] or units[n], found[2] or names[n]
-    return names, [re.sub("^[µμ]", "u", unit) for unit in units]
 
 
 def _frames(path: Path, header: Any) -> int:

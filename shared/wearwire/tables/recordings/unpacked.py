@@ -1,6 +1,5 @@
 """Temporary copies of recordings, for libraries that need a plain file under a certain name."""
 
-import re
 import shutil
 import tempfile
 import weakref
@@ -9,12 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from wearwire.tables.formats.part import InputFile
-
-# A WFDB record's line may give zeros for a length or a date that is unknown. wfdb refuses both.
-UNKNOWN = re.compile(
-    rb"\A((?:\s*#.*\n)*\s*[^#\s]\S*(?:[ \t]+\S+){2})"
-    rb"(?:[ \t]+0\b.*|((?:[ \t]+\S+){2})[ \t]+0+/0+/0+\b)"
-)
+from wearwire.tables.recordings.wfdb_header import respelled
 
 
 class Unpacked:
@@ -32,12 +26,12 @@ class Unpacked:
         return copy
 
     def headers(self, paths: list[Path]) -> list[Path]:
-        """WFDB headers as wfdb reads them: with no `UNKNOWN` field, and suffixes in lower case.
+        """WFDB headers as wfdb reads them: `respelled`, and with suffixes in lower case.
 
         If any needs a copy, they all get one, among links to the files that they name.
         """
         texts = {path: path.read_bytes() for path in paths}
-        mended = {path: UNKNOWN.sub(rb"\1\2", text) for path, text in texts.items()}
+        mended = {path: respelled(text) for path, text in texts.items()}
         if mended == texts and all(path.suffix == ".hea" for path in paths):
             return paths
         copies = [self._place(path).with_suffix(".hea") for path in paths]

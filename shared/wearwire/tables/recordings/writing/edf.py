@@ -9,12 +9,11 @@ from typing import Any
 import edfio
 import numpy as np
 
+from wearwire.tables.recordings.edf import EQUIPMENT, NAMED_LABELS, PADDING
 from wearwire.tables.recordings.record import Floats
 from wearwire.tables.recordings.writing.tracks import Track, Tracks
 from wearwire.wire.errors import DataError
 
-# MNE's name for a stretch that was not recorded, which its readers leave out of an analysis.
-PADDING = "BAD_ACQ_SKIP"
 YEARS = range(1985, 2085)
 NUMBER_CHARACTERS, LABEL_CHARACTERS = 8, 16
 LONGEST_RECORD_SECONDS = 86_400
@@ -27,12 +26,15 @@ def write_edf(path: Path, tracks: Tracks) -> dict[str, float]:
     if seconds > LONGEST_RECORD_SECONDS:
         raise DataError(f"{path}: the channels' rates fit no one data record; write WFDB or CSV")
     records = max(math.ceil(len(t.values) / t.rate / seconds) for t in tracks.channels)
+    label = tracks.label if tracks.label in NAMED_LABELS else "annotation"
+
+    def spelled(name: str, text: str) -> str:
+        if name != tracks.label:
+            return f"{name}: {text}"
+        return f"{label}: {text}" if ": " in text else text
+
     notes = [
-        (
-            onset,
-            None if math.isnan(end) else end - onset,
-            text if name == tracks.label else f"{name}: {text}",
-        )
+        (onset, None if math.isnan(end) else end - onset, spelled(name, text))
         for name, own in tracks.annotations.items()
         for onset, end, text in zip(own.onsets.tolist(), own.ends.tolist(), own.texts, strict=True)
     ]
@@ -40,9 +42,8 @@ def write_edf(path: Path, tracks: Tracks) -> dict[str, float]:
     for track in tracks.channels:
         values = np.full(int(records * seconds * track.rate), np.nan)
         values[: len(track.values)] = track.values
-        signals.append(
-            _signal(track, values, edfio.BdfSignal if bdf else edfio.EdfSignal, 24 if bdf else 16)
-        )
+        kind, bits = (edfio.BdfSignal, 24) if bdf else (edfio.EdfSignal, 16)
+        signals.append(_signal(track, _label(track, signals), values, kind, bits))
         moved[track.column.name] = float(np.nanmax(np.abs(signals[-1].data - values), initial=0))
         notes += [(*span, f"{PADDING} {signals[-1].label}") for span in _gaps(values, track.rate)]
     start = tracks.start if tracks.start and tracks.start.year in YEARS else None
@@ -51,7 +52,9 @@ def write_edf(path: Path, tracks: Tracks) -> dict[str, float]:
     file: Any = edfio.Bdf if bdf else edfio.Edf
     file(
         signals,
-        recording=edfio.Recording(startdate=start and start.date()),
+        recording=edfio.Recording(
+            startdate=start and start.date(), equipment_code=EQUIPMENT, additional=[label]
+        ),
         starttime=start and start.time(),
         data_record_duration=seconds,
         annotations=[
@@ -62,7 +65,16 @@ def write_edf(path: Path, tracks: Tracks) -> dict[str, float]:
     return moved
 
 
-def _signal(track: Track, values: Floats, kind: Any, bits: int) -> Any:
+def _label(track: Track, signals: list[Any]) -> str:
+    """Long names may be alike as far as a label goes, and padding finds its signal by label."""
+    label = " ".join(to_ascii(track.column.name)[:LABEL_CHARACTERS].split())
+    if label and all(signal.label != label for signal in signals):
+        return label
+    number = f"_{len(signals) + 1}"
+    return label[: LABEL_CHARACTERS - len(number)] + number
+
+
+def _signal(track: Track, label: str, values: Floats, kind: Any, bits: int) -> Any:
     """EDF has no missing value, so a gap takes the lowest one."""
     known, column = values[~np.isnan(values)], track.column
     low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
@@ -81,7 +93,7 @@ def _signal(track: Track, values: Floats, kind: Any, bits: int) -> Any:
     return kind.from_digital(
         (counts.clip(0, steps) + lowest).astype(np.int16 if bits == 16 else np.int32),
         float(track.rate),
-        label=to_ascii(column.name)[:LABEL_CHARACTERS],
+        label=label,
         physical_dimension=to_ascii(column.unit or "")[:NUMBER_CHARACTERS],
         physical_range=_survivors(limits),
         digital_range=(lowest, lowest + steps),
