@@ -53,6 +53,12 @@ def test_a_model_without_typical_values_says_how_to_get_reasons(patients):
         model.predict(patients, reasons=True)
 
 
+def test_a_risk_at_its_ceiling_still_has_reasons():
+    inputs, X = Inputs(("a", "b", "c"), (None,) * 3), np.array([[3.0, 4.0, -1.0]])
+    [found] = find_reasons(inputs, np.zeros(3), X, lambda X: (0.1 + X.sum(axis=1) / 5).clip(0, 0.4))
+    assert [(reason.input, reason.direction) for reason in found] == [("a", "high"), ("b", "high")]
+
+
 def test_a_window_is_described_by_its_level_or_its_spread():
     inputs = Inputs(("a", "b", "c"), (None,) * 3, window=32)
     windows = np.random.default_rng(0).normal(size=(40, 32, 3)).astype(np.float32)

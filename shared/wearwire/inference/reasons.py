@@ -89,18 +89,26 @@ def find_reasons(
     owners[np.isnan(usual[0])] = -1
     measured = np.column_stack([~np.isnan(flat[:, _values(own)]).all(axis=1) for own in blocks])
 
-    # The last column changes nothing, and so gives the answer's own log odds.
-    odds = np.full((len(X), len(blocks) + 1), np.nan)
-    examples, sources = np.nonzero(np.column_stack([measured, np.ones(len(X), bool)]))
-    size = max(1, CHUNK_CELLS // typical.size)
-    for start in range(0, len(examples), size):
-        rows, changed = examples[start : start + size], sources[start : start + size]
-        trials = flat[rows]
-        np.copyto(trials, usual, where=(owners == changed[:, None]) & (trials == trials))
-        chance = predict(trials.reshape(-1, *X.shape[1:]))
-        chance = chance if answers is None else chance[np.arange(len(rows)), answers[rows]]
-        odds[rows, changed] = np.log(chance + 1e-12) - np.log(1 - chance + 1e-12)
-    weights = odds[:, -1:] - odds[:, :-1]
+    def changes(wanted: Indices, from_typical: bool) -> Floats:
+        """How the log odds move as each source alone goes to its typical value, or comes back."""
+        # The last column changes no source, and so gives the log odds to compare with.
+        odds = np.full((len(wanted), len(blocks) + 1), np.nan)
+        places, sources = np.nonzero(np.column_stack([measured[wanted], np.ones(len(odds), bool)]))
+        size = max(1, CHUNK_CELLS // typical.size)
+        for start in range(0, len(places), size):
+            own, changed = places[start : start + size], sources[start : start + size]
+            trials, replaced = flat[rows := wanted[own]], owners == changed[:, None]
+            replaced = (owners >= 0) & ~replaced if from_typical else replaced
+            np.copyto(trials, usual, where=replaced & (trials == trials))
+            chance = predict(trials.reshape(-1, *X.shape[1:]))
+            chance = chance if answers is None else chance[np.arange(len(rows)), answers[rows]]
+            odds[own, changed] = np.log(chance + 1e-12) - np.log(1 - chance + 1e-12)
+        return odds[:, :-1] - odds[:, -1:]
+
+    weights = -changes(np.arange(len(X)), from_typical=False)
+    # In the clearest cases the other inputs keep the risk at its ceiling, whichever one is changed.
+    unexplained = np.flatnonzero(~(weights >= LEAST_WEIGHT).any(axis=1))
+    weights[unexplained] = changes(unexplained, from_typical=True)
 
     ranked = np.argsort(-weights, axis=1, kind="stable")[:, :MOST_REASONS]
     rows, ranks = np.nonzero(np.take_along_axis(weights, ranked, axis=1) >= LEAST_WEIGHT)
