@@ -15,6 +15,7 @@ from playwright.sync_api import expect
 
 from tests.dashboard.sites import serving, subject_id
 from tests.worker.rig import SCHEMA, Rig, activities, cut, vitals
+from wearwire.inference.limits import Limit
 from wearwire.store import retention, versions
 from wearwire.wire import topics
 from wearwire.wire.batch import MISSING_INTEGER, Batch
@@ -184,10 +185,11 @@ def test_cases_are_a_list_and_three_classes_are_not_drawn_as_a_risk(new_store, p
         page.goto(site)
         expect(page.get_by_role("row").nth(1)).to_contain_text(f"pulse {rows['pulse'][-1]:g}")
         page.get_by_role("button", name="Next").click()
-        expect(page.get_by_role("row").nth(1)).to_contain_text("Row 150")
+        expect(page.get_by_role("row").nth(1)).to_contain_text("Case 150")
         go(page, "Alerts")
-        page.get_by_role("link", name="High risk").first.click()
-        expect(page.locator("tbody tr")).to_have_text([re.compile("Row .*alert")])
+        name = (case := page.get_by_role("link", name=re.compile(r"Case \d")).first).inner_text()
+        case.click()
+        expect(page.locator("tbody tr")).to_have_text([re.compile(f"{name}bed.*alert")])
 
         rig.send(cut(activities([0, 1, 2] * 30, noise=1), 10), device="walker")
         go(page, "Overview")
@@ -195,7 +197,7 @@ def test_cases_are_a_list_and_three_classes_are_not_drawn_as_a_risk(new_store, p
         go(page, "Subjects")
         expect(page.locator(".tile .verdict")).to_have_text([re.compile("run probability 0.")])
         page.locator(".tile").click()
-        expect(strip(page, "Class").locator("strong")).to_have_text("run")
+        expect(strip(page, "Predicted").locator("strong")).to_have_text("run")
         expect(page.locator("main")).not_to_contain_text("risk", ignore_case=True)
 
 
@@ -219,6 +221,28 @@ def test_a_silent_subject_is_offline_with_a_stale_risk_and_one_that_ends_is_fini
     page.get_by_role("link", name="Offline").click()
     expect(page.get_by_role("heading", level=1)).to_have_text("quiet-1")
     expect(page.locator(".status")).to_contain_text(re.compile("offline.*stale"))
+
+
+def test_a_broken_limit_and_a_lost_sensor_come_first_and_say_so(new_store, vitals_model, page):
+    limits = (Limit.parse("spo2 < 50"),)
+    rig = Rig(new_store(), vitals_model, alert_threshold=0.09, lease=3600, limits=limits)
+    sent = {name: vitals(80, ill=False) for name in ("a", "b", "c")}
+    sent["a"]["pulse"][:] -= 5
+    sent["b"]["pulse"][:] -= 5
+    sent["b"]["spo2"][40:], sent["c"]["spo2"][40:] = np.nan, np.arange(40)
+    with rig.store, serving(rig.store) as site:
+        for name, readings in sent.items():
+            rig.send([readings], device=name)
+        # With no alert on risk, only the limit can put a tile first.
+        rig.sql("UPDATE subjects SET episode = NULL")
+        page.goto(site)
+        expect(page.locator(".tile h2")).to_have_text(["c", "b", "a"])
+        expect(page.locator(".tile.alarm")).to_contain_text("Limit broken: spo2 < 50")
+        expect(page.locator(".tile.warn")).to_contain_text("has stopped: spo2")
+        expect(tile(page, "a").locator(".verdict")).to_have_text(re.compile(r"0\.\d{3} risk"))
+        tile(page, "b").click()
+        expect(strip(page, "spo2")).to_contain_text("stale")
+        expect(strip(page, "pulse")).not_to_contain_text("stale")
 
 
 def test_without_a_worker_nothing_is_monitored(rig, site, page):

@@ -329,6 +329,7 @@ def test_a_device_that_says_it_has_finished_is_not_missed(start, model_path):
     rig = start(model=model_path, alert_threshold=0.5)
     rig.send([vitals(5, ill=True)])
     rig.deliver((topics.plain_json("default", "bed-1"), json.dumps(json.loads(FINISHED)).encode()))
+    assert rig.status()["devices_online"] == 0
     rig.upkeep(after=100, listening_since=0)
     assert (state_of(rig, "bed-1")[0], alerts_of(rig)) == ("finished", [("risk", False)])
     rig.send([vitals(5, ill=False)], first=1)

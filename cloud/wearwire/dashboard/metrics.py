@@ -17,7 +17,7 @@ GAUGES = {
     "waiting_frames": "Frames that wait for an earlier one.",
     "quarantined": "Messages in quarantine.",
     "devices": "Devices that have sent a reading.",
-    "devices_online": "Devices that have not gone silent.",
+    "devices_online": "Devices that have neither finished nor gone silent.",
     "workers": "Workers that hold a lease.",
     "unacknowledged": "Alerts that nobody has acknowledged, counted up to 1,000.",
     "readings_per_second": "Readings scored a second, over the last minute.",

@@ -17,6 +17,9 @@ _LISTED = select(
     *PUBLIC,
     *alerts.c["subject_id", "peak", "ended_at", "acknowledged_at"],
     select(subjects.c.group_id).where(subjects.c.id == alerts.c.subject_id).label("cohort"),
+    select(frames.c.offset + alerts.c.row + 1)
+    .where(frames.c.id == alerts.c.frame_id)
+    .label("number"),
 ).order_by(alerts.c.id.desc())
 _ONGOING = alerts.c.ended_at.is_(None)
 _UNSEEN = select(alerts.c.id).where(alerts.c.acknowledged_at.is_(None)).limit(MOST_COUNTED)

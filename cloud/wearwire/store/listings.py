@@ -59,11 +59,18 @@ _STATE = case(
     ),
     else_=NOT_MONITORED,
 )
+_OVER_A_LIMIT = select(alerts.c.subject_id).where(
+    alerts.c.ended_at.is_(None), alerts.c.kind == "limit"
+)
+_ALERTING = subjects.c.episode.is_not(None) | subjects.c.id.in_(_OVER_A_LIMIT)
+# An alert on its state or on a lost sensor is open.
+_FAULTY = subjects.c.state_alert.is_not(None)
 _LISTED = select(
-    *subjects.c["id", "name", "group_id", "seen_at", "readings", "reason", "state_at"],
+    *subjects.c["id", "name", "group_id", "seen_at", "readings", "reason", "state_at", "limits"],
     _STATE.label("state"),
     _RISK.label("risk"),
-    subjects.c.episode.is_not(None).label("alerting"),
+    _ALERTING.label("alerting"),
+    _FAULTY.label("faulty"),
     model_groups.c.stream,
 ).select_from(_SUBJECTS)
 _LAST_RISK_THEN_NAME = (
@@ -76,7 +83,12 @@ _ONE = _LISTED.where(subjects.c.id == bindparam("subject"))
 def subject(db: Connection, subject_id: int, monitored: Collection[str]) -> Record | None:
     """`monitored` are the streams that a worker serves."""
     row = db.execute(_ONE, {"subject": subject_id, "monitored": list(monitored)}).first()
-    return row and row._asdict()
+    return row and _with_broken_limits(row._asdict())
+
+
+def _with_broken_limits(subject: Record) -> Record:
+    limits = subject.pop("limits") or {}
+    return subject | {"broken_limits": [rule for rule, (_, alert) in limits.items() if alert]}
 
 
 def subject_page(
@@ -102,12 +114,13 @@ def subject_page(
     counted = select(states.c.state, func.count()).group_by(states.c.state)
     found = dict(db.execute(counted, values).all())
     rank = case({name: at for at, name in enumerate(STATES)}, value=_STATE)
-    urgency: ColumnElement[int] = case((subjects.c.episode.is_not(None), 0), else_=rank)
+    urgency: ColumnElement[int] = case((_ALERTING, 0), else_=rank)
     # Tiles would change places every second if any change of risk moved them.
     level = case((model_groups.c.alert_threshold <= _RISK, 0), (_RISK.is_not(None), 1), else_=2)
     query = _LISTED.where(*wanted, _STATE.in_([state] if state else STATES))
-    query = query.order_by(urgency, level, *_LAST_RISK_THEN_NAME).slice(page.start, page.stop)
-    return records(db, query, values), {name: found[name] for name in STATES if name in found}
+    query = query.order_by(urgency, ~_FAULTY, level, *_LAST_RISK_THEN_NAME)
+    listed = map(_with_broken_limits, records(db, query.slice(page.start, page.stop), values))
+    return list(listed), {name: found[name] for name in STATES if name in found}
 
 
 def frames_within(

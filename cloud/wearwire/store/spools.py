@@ -138,6 +138,13 @@ def mark_seen(db: Connection, device_ids: Collection[int], now: float) -> None:
     change(db, devices, device_ids, seen_at=now, silent=False)
 
 
+def mark_finished(db: Connection, finished: Iterable[tuple[str, str]]) -> None:
+    """These devices, as (stream, name), have said goodbye, and no longer count as online."""
+    if keys := [{"own_stream": stream, "own_name": name} for stream, name in finished]:
+        own = devices.c.stream == bindparam("own_stream"), devices.c.name == bindparam("own_name")
+        db.execute(update(devices).where(*own).values(silent=True), keys)
+
+
 def mark_silent(
     db: Connection, stream: str | None, partitions: list[int], since: float, now: float
 ) -> None:

@@ -283,6 +283,7 @@ class Worker:
             raised += watch.save()
             if heard := _heard(admitted, chunks):
                 spools.mark_seen(db, heard, now)
+            spools.mark_finished(db, ingested.finished)
             cursors.save()
         self.backlog = admitted.backlog
         for gap in admitted.gaps:

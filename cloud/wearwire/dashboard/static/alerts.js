@@ -3,7 +3,7 @@
 import { choice, pager, search } from "./controls.js";
 import { badge, button, card, element, faint, table, toolbar } from "./parts.js";
 import { act } from "./server.js";
-import { ago, clock, count, number } from "./words.js";
+import { ago, clock, count, number, risk } from "./words.js";
 
 const KINDS = {
   limit: "Limit broken",
@@ -60,9 +60,19 @@ function link(alert, query, text) {
   return alert.subject_id ? element("a", { href: page }, text) : text;
 }
 
+function who(alert) {
+  if (!alert.case_of || alert.number == null) return link(alert, "", alert.subject);
+  const name = link(alert, `?alert=${alert.id}`, `Case ${number(alert.number)}`);
+  return element("span", { class: "whole" }, name, faint(alert.subject));
+}
+
 function what(alert) {
   const risks =
-    alert.risk == null ? [] : [`${number(alert.risk, 2)} when raised, threshold ${number(alert.threshold, 2)}`];
+    alert.risk == null
+      ? []
+      : [
+          `${risk(alert.risk, alert.threshold)}${alert.case_of ? "" : " when raised"}, threshold ${risk(alert.threshold, alert.threshold)}`,
+        ];
   const reasons = alert.kind === "offline" ? [`${alert.device} went silent`] : (alert.reasons ?? []);
   return element(
     "div",
@@ -96,13 +106,13 @@ export function alertTable(page, { ofOne = false, onselect } = {}) {
   return table(
     {
       ...(!ofOne && {
-        Subject: (alert) => element("label", { class: "pick" }, box(alert), link(alert, "", alert.subject)),
+        Subject: (alert) => element("label", { class: "pick" }, box(alert), who(alert)),
       }),
       Alert: what,
-      Peak: (alert) => element("span", { class: "whole" }, number(alert.peak, 2)),
+      Peak: (alert) => element("span", { class: "whole" }, risk(alert.peak, alert.threshold)),
       Raised: (alert, view) =>
         element("div", { class: "whole" }, ago(alert.raised_at, view.now), faint(clock(alert.raised_at))),
-      State: (alert) => badge(alert.ended_at ? "over" : "ongoing", toneOf(alert)),
+      State: (alert) => badge(alert.case_of ? "one case" : alert.ended_at ? "over" : "ongoing", toneOf(alert)),
       Action: action,
     },
     { empty: ofOne ? "No alert has been raised." : "No alert to show.", tone: toneOf },

@@ -5,7 +5,7 @@ import { badge, bar, card, element, faint, table, toolbar } from "./parts.js";
 import { ago, count, measure, number } from "./words.js";
 
 const SHOWN_VALUES = 3;
-const spell = (values) => values.map(({ name, value, unit }) => `${name} ${measure(value, unit)}`).join(" · ");
+const spell = (values) => values.map(({ name, value, unit }) => `${name}\u00a0${measure(value, unit)}`).join(" · ");
 
 function inputs({ values, reasons }) {
   const first = reasons?.length ? reasons.join("; ") : spell(values.slice(0, SHOWN_VALUES));
@@ -21,10 +21,10 @@ function inputs({ values, reasons }) {
 export function cases(page) {
   const list = table(
     {
-      Case: (row) => element("div", { class: "whole" }, `Row ${number(row.number)}`, faint(row.device)),
+      Case: (row) => element("div", { class: "whole" }, `Case ${number(row.number)}`, faint(row.device)),
       Predicted: (row) =>
         element("span", { class: "pick" }, row.predicted ?? "unscored", row.alert != null && badge("alert", "alarm")),
-      "Risk or probability": (row) => bar(row.risk ?? row.probability, 2, row.alert != null),
+      Probability: (row) => bar(row.risk ?? row.probability, 3, row.alert != null),
       Label: (row) =>
         element("span", { class: "pick" }, row.label ?? "–", row.agrees === false && badge("differs", "warn")),
       Inputs: inputs,
@@ -51,12 +51,13 @@ export function cases(page) {
         streams.replaceChildren(choice(page, "cohort", "Stream", Object.fromEntries(names)));
         streams.firstChild.value = view.cohort;
       }
+      streams.hidden = view.cohorts.length < 2;
       filter.hidden = page.params.has("alert") || (view.positive == null && !page.params.has("show"));
       const meaning =
         view.positive == null
           ? "The probability is that of the predicted class."
-          : `The risk is the probability of ${view.positive}.`;
-      about.textContent = `Each row is a case of its own, and the newest come first. ${meaning}`;
+          : `The probability is the risk: that of the class ${view.positive}.`;
+      about.textContent = `Each row is a case of its own, numbered in the order of its device, with the newest first. ${meaning}`;
       list.update(view.rows, view);
       pages.update(view);
     },

@@ -2,7 +2,7 @@
 
 import { drawLanes, drawLine, LANE_PIXELS } from "./painting.js";
 import { gapLimit, nearest, riskCeiling, valuesOf } from "./tracks.js";
-import { measure, number } from "./words.js";
+import { measure, risk } from "./words.js";
 
 // Each kind of stretch has a lane. One in which the signal says nothing also shades every strip.
 const STRETCHES = { risk: { tone: "alarm" }, limit: { tone: "alarm" } };
@@ -33,15 +33,22 @@ function valueAt(view, track, at, spell) {
   return [...new Set(ends.map((value) => spell(value)))].join(" to ");
 }
 
+// With no cursor a strip gives its last value in view, which may be long before the view's end.
+function staleNote(view, track, at) {
+  const index = track && at == null ? indexAt(view, track, at) : -1;
+  return index >= 0 && view.end - view.middles[index] > track.limit && "stale";
+}
+
 function scoreStrip(view, score, threshold) {
   const ceiling = score && threshold ? riskCeiling(score, Math.max(0.01, ...valuesOf(threshold))) : 1;
-  const read = (track, at) => valueAt(view, track, at, (value) => number(value, 2));
+  const read = (track, at) => valueAt(view, track, at, (value) => risk(value, view.threshold));
   return {
     title: view.positive == null ? "Probability" : "Risk",
     height: 130,
     range: [-0.03 * ceiling, 1.03 * ceiling],
     read: (at) => read(score, at),
-    note: (at) => threshold && `threshold ${read(threshold, at)}`,
+    note: (at) =>
+      [staleNote(view, score, at), threshold && `threshold ${read(threshold, at)}`].filter(Boolean).join(", "),
     draw(plot) {
       if (threshold) drawLine(plot, view.middles, { ...threshold, high: null }, { stroke: "warn", dash: [6, 4] });
       if (score) drawLine(plot, view.middles, score, { stroke: "accent", thickness: 1.8 });
@@ -54,7 +61,8 @@ const signalStrip = (view, track) => ({
   height: track.rate >= 20 ? 160 : 84,
   range: valueRange(track),
   read: (at) => valueAt(view, track, at, measure),
-  note: () => [track.unit, track.rate && `${measure(track.rate)} Hz`].filter(Boolean).join(", "),
+  note: (at) =>
+    [staleNote(view, track, at), track.unit, track.rate && `${measure(track.rate)} Hz`].filter(Boolean).join(", "),
   draw: (plot) => drawLine(plot, view.middles, track, { stroke: "ink" }),
 });
 
@@ -92,7 +100,7 @@ function classLane(view, track) {
     name: track.name,
     tone: track.positive ? "alarm" : view.positive == null ? "accent" : "faint",
     spans: view.time.flatMap((at, index) => (isSet(index) ? [[at, at + length]] : [])),
-    holds: (at) => isSet(indexAt(view, track, at)),
+    holds: (at) => !staleNote(view, track, at) && isSet(indexAt(view, track, at)),
   };
 }
 
@@ -106,7 +114,7 @@ export function layOut(given) {
       .sort((a, b) => a.name.localeCompare(b.name))
       .map((track) => classLane(view, track));
   const [alerts, withheld] = [alertLanes(view), all("withheld").map((track) => withheldLane(view, track))];
-  const lanes = Object.entries({ Class: classes("predicted"), Label: classes("label"), Signal: withheld });
+  const lanes = Object.entries({ Predicted: classes("predicted"), Label: classes("label"), Signal: withheld });
   const absent = all("signal").length > FEW_SIGNALS ? all("signal").filter((track) => !valuesOf(track).length) : [];
   const strips = [
     scoreStrip(view, all(view.positive == null ? "probability" : "risk")[0], all("threshold")[0]),

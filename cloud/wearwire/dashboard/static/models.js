@@ -26,7 +26,7 @@ const HELP =
 const state = (model) => (model.serving ? badge("serving") : model.promoted ? "kept" : "turned down");
 const spell = (settings) =>
   Object.entries(settings ?? {})
-    .map(([name, value]) => `${name} ${typeof value === "number" ? Number(value.toPrecision(3)) : value}`)
+    .map(([name, value]) => `${name} = ${typeof value === "number" ? Number(value.toPrecision(3)) : value}`)
     .join(", ");
 
 export function models(page) {
@@ -35,7 +35,7 @@ export function models(page) {
       Version: (row) => number(row.version),
       State: state,
       Method: (row) => row.method,
-      Reason: (row) => row.reason,
+      Reason: (row) => (row.reason === "given" ? "given as a file" : row.reason),
       Examples: (row) => number(row.rows),
       "Brier score": (row) => (row.loss == null ? "–" : `${number(row.loss, 4)} against ${number(row.rival_loss, 4)}`),
       Stream: (row) => row.stream,
@@ -45,19 +45,16 @@ export function models(page) {
   );
   const progress = chart("The search's loss for each setting tried", {
     height: 220,
-    legend: { show: true },
-    cursor: { drag: { x: false } },
+    cursor: { show: false },
     scales: { x: { time: false } },
     series: [
-      { label: "setting" },
+      {},
       {
-        label: "loss",
         stroke: paint("faint"),
         paths: () => null,
         points: { show: true, size: 6, fill: paint("faint") },
       },
       {
-        label: "best so far",
         stroke: paint("accent"),
         width: 2,
         points: { show: false },
@@ -83,7 +80,12 @@ export function models(page) {
     const falling = losses.map((loss) => (least = loss == null ? least : Math.min(loss, least ?? loss)));
     progress.plot.setData([history.map((_, i) => i + 1), losses, falling]);
     const stopped = losses.filter((loss) => loss == null).length;
-    best.textContent = `Best: ${spell(history[losses.indexOf(least)]?.settings)}. ${stopped} of ${losses.length} settings were stopped early or failed.`;
+    fill(
+      best,
+      "A dot is the loss of each setting that was tried, and the line is the lowest so far. ",
+      stopped > 0 && `${stopped} of ${losses.length} were stopped early or failed. `,
+      `The best: ${spell(history[losses.indexOf(least)]?.settings)}`,
+    );
   }
   return {
     title: "Models",

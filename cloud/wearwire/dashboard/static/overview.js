@@ -2,7 +2,7 @@
 
 import { AXIS, chart, paint } from "./chart.js";
 import { bar, card, element, faint, fill, table } from "./parts.js";
-import { bytes, count, duration, number } from "./words.js";
+import { bytes, count, duration, measure, number } from "./words.js";
 
 const AUC =
   "AUC is the chance that a positive example gets a higher risk than a negative one: 0.5 is a guess, and 1 is perfect.";
@@ -13,7 +13,7 @@ const CLASS_MEASURES =
 function devices(view) {
   if (!view.workers || view.unmonitored_streams.length)
     return ["unknown", `of ${number(view.devices)}: a worker is missing`];
-  return [number(view.devices_online), `of ${number(view.devices)}`];
+  return [number(view.devices_online), `of ${number(view.devices)}, with ${count(view.workers, "worker")}`];
 }
 
 function compression({ compression_ratio: ratio }) {
@@ -26,7 +26,7 @@ const FIGURES = {
   "Devices online": devices,
   "Readings a second": (v) => [
     number(v.readings_per_second, v.readings_per_second % 1 && v.readings_per_second < 3 ? 1 : 0),
-    count(v.workers, "worker"),
+    "smoothed over a minute",
   ],
   Delay: (v) => [v.lag_seconds == null ? "–" : duration(v.lag_seconds), "from arriving to stored"],
   "Readings stored": (v) => [
@@ -54,7 +54,7 @@ function figure(title, [value, under]) {
 
 function groupCard(group) {
   const binary = group.positive != null;
-  const own = (measure) => (name) => number(group.by_class[name][measure], 3);
+  const own = (key) => (name) => number(group.by_class[name][key], 3);
   const scores = table(
     binary
       ? { Model: (key) => MODELS[key], AUC: (key) => bar(group[key], 3) }
@@ -66,21 +66,19 @@ function groupCard(group) {
     ? `, sensitivity ${number(group.sensitivity, 3)}, specificity ${number(group.specificity, 3)}`
     : "";
   const lines = [
-    group.judged
-      ? `The latest ${number(group.judged)} labelled predictions, each made before its label was learned: accuracy ${number(group.accuracy, 3)}${rates}.`
-      : "No prediction has been labelled yet.",
+    `The latest ${number(group.judged)} labelled predictions, each made before its label was learned: accuracy ${number(group.accuracy, 3)}${rates}.`,
   ];
   const episodes = group.episodes;
   if (episodes) {
+    const [delay, rate] = [episodes.median_delay_seconds, episodes.false_alerts_per_subject_hour];
     lines.push(
-      `Alerts caught ${number(episodes.caught)} of ${count(episodes.episodes, "episode")}, with ${number(episodes.false_alerts_per_subject_hour, 2)} false alerts for each hour of a subject.`,
-      `An alert was open for ${number(100 * episodes.share_under_alert)}% of predictions.`,
+      `Alerts caught ${number(episodes.caught)} of ${count(episodes.episodes, "episode")}${delay > 0 ? `, half of those within ${duration(delay)}` : ""}.`,
+      `There were ${measure(rate && Number(rate.toPrecision(2)))} false alerts for each hour of a subject, and an alert was open for ${number(100 * episodes.share_under_alert)}% of predictions.`,
     );
-    const delay = episodes.median_delay_seconds;
-    if (delay > 0) lines.push(`Half of those episodes were caught within ${duration(delay)}.`);
   }
   const model = group.model_version ? `model version ${group.model_version}` : "no batch model yet";
   const title = `Stream ${group.stream}${group.synthetic ? " (synthetic)" : ""}, ${model}`;
+  if (!group.judged) return card(title, faint("No prediction has been labelled yet, so there is nothing to measure."));
   return card(title, scores.node, ...[binary ? AUC : CLASS_MEASURES, ...lines].map((line) => faint(line)));
 }
 

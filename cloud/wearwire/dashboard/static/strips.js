@@ -33,7 +33,7 @@ export const axisOf = (view) =>
 export function stripChart(marked) {
   const [node, cursor] = [element("div", { class: "strips" }), element("div", { class: "cursor", hidden: true })];
   let rows = [];
-  let laid, axis, shown, pointed;
+  let laid, axis, period, shown, pointed;
 
   function draw(plot, at) {
     const { ctx, bbox } = plot;
@@ -87,7 +87,10 @@ export function stripChart(marked) {
     const area = rows[0].plot.over.getBoundingClientRect();
     cursor.hidden = at == null || at < start || at > end;
     cursor.style.left = `${area.left - node.getBoundingClientRect().left + (area.width * (at - start)) / (end - start)}px`;
-    fill(rows[0].value, moment(axis, cursor.hidden ? end : at, cursor.hidden ? 1 : (end - start) / 100));
+    fill(
+      rows[0].value,
+      moment(axis, cursor.hidden ? end : at, cursor.hidden ? Math.max(1, period) : (end - start) / 100),
+    );
     laid.strips.forEach((strip, index) => {
       fill(rows[index + 1].value, strip.read(cursor.hidden ? null : at));
       fill(rows[index + 1].note, strip.note?.(cursor.hidden ? null : at));
@@ -101,7 +104,7 @@ export function stripChart(marked) {
   }
 
   function update(view) {
-    [laid, axis, shown] = [layOut(view), axisOf(view), [view.start, view.end]];
+    [laid, axis, period, shown] = [layOut(view), axisOf(view), view.period ?? 0, [view.start, view.end]];
     const wanted = [{ title: "", height: axis === "clock" ? 40 : 28 }, ...laid.strips];
     const shape = (at) => wanted[at] && `${axis} ${wanted[at].height} ${wanted[at].title}`;
     for (const old of rows.filter((old, at) => old.shape !== shape(at))) {

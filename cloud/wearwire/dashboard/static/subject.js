@@ -5,7 +5,7 @@ import { listen } from "./gestures.js";
 import { button, card, element, faint, fill, keyed, toolbar } from "./parts.js";
 import { explanation, stateBadges, verdict } from "./states.js";
 import { axisOf, stripChart } from "./strips.js";
-import { count, duration, moment } from "./words.js";
+import { count, duration, moment, number } from "./words.js";
 
 const SECONDS = [10, 60, 600, 3600, 21600, 86400, 604800];
 const READINGS = [100, 1000, 10000, 100000];
@@ -55,7 +55,7 @@ export function subject(page) {
   };
   const length = (span) => (view.axis_kind === "readings" ? count(Math.round(span), "reading") : duration(span));
 
-  const presets = element("span", { class: "toolbar" });
+  const presets = element("span", { class: "presets" });
   const showPresets = keyed(presets, String, (span) => button(length(span), () => moves.zoom(span / (end - start))));
   const latest = button("Latest", moves.latest);
   const runs = element("select", {
@@ -92,7 +92,10 @@ export function subject(page) {
       disabled: end - start >= last - first,
     });
     latest.ariaPressed = String(following());
-    extent.textContent = `${length(end - start)} of ${length(last - first)}`;
+    extent.textContent =
+      view.axis_kind === "readings"
+        ? `${number(Math.floor(end) - Math.ceil(start) + 1)} of ${length(last - first + 1)}`
+        : `${length(end - start)} of ${length(last - first)}`;
   }
 
   function showHistory() {

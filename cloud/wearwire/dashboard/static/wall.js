@@ -2,7 +2,7 @@
 
 import { pager, search } from "./controls.js";
 import { button, card, element, faint, keyed, toolbar } from "./parts.js";
-import { explanation, isCurrent, stateBadges, tone, verdict } from "./states.js";
+import { explanation, hasLostSensor, isCurrent, stateBadges, tone, verdict } from "./states.js";
 import { gapLimit, riskCeiling, segments, valuesOf } from "./tracks.js";
 import { measure, number } from "./words.js";
 
@@ -42,7 +42,7 @@ const reading = ({ name, value, unit, overdue }) =>
 
 function tile(subject, view) {
   const [why, streams] = [explanation(subject, view.now), new Set(view.subjects.map(({ stream }) => stream))];
-  const look = subject.alerting ? "alarm" : tone(subject.state);
+  const look = subject.alerting ? "alarm" : hasLostSensor(subject) ? "warn" : tone(subject.state);
   return element(
     "a",
     { class: `tile ${look}${isCurrent(subject) ? "" : " absent"}`, href: `#/subjects/${subject.id}` },
@@ -55,7 +55,7 @@ function tile(subject, view) {
     ),
     trace(subject),
     element("dl", {}, ...subject.values.map(reading)),
-    why && element("p", { class: "why" }, why),
+    why !== "" && element("p", { class: "why" }, why),
   );
 }
 

@@ -3,6 +3,9 @@
 export const number = (value, digits = 0) =>
   value == null ? "–" : value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
 
+// Under a low threshold, two decimals would not tell a risk that alerts from one that does not.
+export const risk = (value, threshold) => number(value, (threshold ?? 1) < 0.1 ? 3 : 2);
+
 export const count = (many, noun) => `${number(many)} ${noun}${many === 1 ? "" : "s"}`;
 
 // A measured value, to four significant digits.
