@@ -3,10 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
+from sqlalchemy import delete
 
 from tests.wire.recordings import cut, ecg
 from tests.worker.rig import receipt_in, save_model
 from wearwire.dashboard import export
+from wearwire.store import tables
+from wearwire.store.leases import LeaseLost
 from wearwire.wire import frame, topics
 from wearwire.wire.batch import Batch
 from wearwire.wire.learning import encode_stream
@@ -48,6 +52,21 @@ def test_a_lost_codebook_is_asked_for_and_windows_run_on_across_it(start, tmp_pa
     assert all(stored[name].tobytes() == whole[name].tobytes() for name in ("time", "I", "II"))
     scored = ~np.isnan(model.score_rows(whole)[:, 0])
     assert exported(rig, "predictions")["time"].tolist() == whole["time"][scored].tolist()
+
+
+def test_a_codebook_that_a_restored_store_lacks_is_asked_for_again(rig):
+    frames, named = encode_stream(cut(ecg(1900), 190))
+    coded = list(named.values())[-1]
+    rig.deliver(*((UP, frame.encode_schema(schema)) for schema in named.values()))
+    # The store comes back as it was before the codebook, under a worker that never stopped.
+    with rig.store.write() as db:
+        db.execute(delete(tables.schemas).where(tables.schemas.c.digest == coded.digest))
+        db.execute(delete(tables.workers))
+    with pytest.raises(LeaseLost):
+        rig.upkeep()
+    rig.upkeep()
+    receipt = receipt_in(rig.deliver((UP, frames[-1])))
+    assert (receipt.unknown_schemas, receipt.stored) == ([coded.digest], [])
 
 
 def test_an_export_states_each_readings_bound(start):

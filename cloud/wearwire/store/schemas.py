@@ -48,8 +48,11 @@ class Schemas(dict[bytes, Schema]):
     def trim(self) -> None:
         """Forget them all once they are too many. Those still in use are soon read again."""
         if self.size > MAX_CACHED_BYTES:
-            self.clear()
-            self.size = 0
+            self.forget()
+
+    def forget(self) -> None:
+        self.clear()
+        self.size = 0
 
 
 def register(db: Connection, schema: Schema, origin: Origin, now: float) -> bool:

@@ -43,9 +43,9 @@ from sqlalchemy import Connection
 from sqlalchemy.exc import IntegrityError
 
 from wearwire.store import model_groups, retention, spools, subjects, waiting
-from wearwire.store.database import Store
+from wearwire.store.database import Store, StoreUnavailable
 from wearwire.store.gaps import Gap
-from wearwire.store.leases import Lease
+from wearwire.store.leases import Lease, LeaseLost
 from wearwire.store.schemas import Schemas
 from wearwire.wire.errors import WearwireError
 from wearwire.wire.reports import withholds
@@ -191,8 +191,11 @@ class Worker:
             with self.store.write(exclusive=exclusive) as db:
                 self._renew(db)
                 yield db
-        except BaseException:
+        except BaseException as error:
             self._memory_is_stale = True
+            if isinstance(error, StoreUnavailable | LeaseLost):
+                # It may come back from a backup, without a schema that the next frames need.
+                self.schemas.forget()
             raise
 
     def _join(self, lease: Lease | None) -> None:
