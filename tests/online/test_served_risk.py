@@ -95,6 +95,18 @@ def test_episodes_recover_from_a_reversed_concept_too():
     assert auc(y, result.served, 12_000) > 0.88
 
 
+@pytest.mark.parametrize(
+    ("rows", "log_odds", "beds"),
+    [(280, lambda X: 9 * X[:, 0], 1), (3000, lambda X: X[:, 0] / 2 - 4, 100)],
+    ids=["a short stream", "a rare outcome"],
+)
+def test_a_reversal_is_seen_with_little_evidence(rows, log_odds, beds):
+    X, y = stream(rows, log_odds)
+    y[rows // 2 :] ^= 1
+    result = played(X, y, batch_proba=proba(log_odds(X)), subjects=np.arange(rows) % beds)
+    assert (result.served.argmax(axis=1) == y)[rows * 7 // 10 :].mean() > 0.9
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_noise_is_not_learned(kind):
     X, y = stream(4000, lambda X: 0.0)

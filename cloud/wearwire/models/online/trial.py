@@ -29,7 +29,7 @@ FEWEST_RUNS = 10
 # The evidence is the latest labels, thinned to about this many from a run of the usual length.
 EVIDENCE_ROWS, ROWS_A_RUN = 4096, 8
 # The batch model is checked for failure on this many of the latest.
-RECENT_ROWS = (64, 256, 1024)
+RECENT_ROWS = (32, 64, 256, 1024)
 # No subject counts for more than this many times the median one.
 MOST_SHARE = 2
 FEWEST_WAITING, MOST_WAITING, MOST_SUBJECTS = 16, 512, 100_000
@@ -120,9 +120,9 @@ class Trial:
         if self._evidence is not None:
             new = Evidence._make(map(np.concatenate, zip(self._evidence, new, strict=True)))
         self._evidence = evidence = new.last(EVIDENCE_ROWS)
-        if failed := next((n for n in RECENT_ROWS if _off_chance(evidence.last(n)) < -TO_GAIN), 0):
+        if failed := next((n for n in RECENT_ROWS if _has_failed(evidence.last(n))), 0):
             before = Evidence._make(array[:-failed] for array in evidence)
-            self.weight, self.failed_for = 1.0, failed * step * (_off_chance(before) > TO_KEEP)
+            self.weight, self.failed_for = 1.0, failed * step * (_off_chance(before) > TO_GAIN)
         elif self._unreviewed >= len(evidence.y) // 4 and min(evidence.run_counts()) >= FEWEST_RUNS:
             self.weight, self._unreviewed = self._proven(evidence), 0
 
@@ -134,6 +134,20 @@ class Trial:
             own, errors = auc_gains(evidence, evidence.online)
             proven &= own > needed * errors
         return WEIGHTS[np.where(proven, gains, 0).argmax()] if proven.any() else 0.0
+
+
+def _has_failed(evidence: Evidence) -> bool:
+    """Whether the batch model ranks worse than chance, and that or its error is beyond doubt.
+
+    Where one outcome is rare, a ranking takes long to judge. The Brier score shows far sooner that
+    the model does worse than even odds for every class would.
+    """
+    if (ranking := _off_chance(evidence)) >= 0:
+        return False
+    batch, classes = evidence.batch, evidence.batch.shape[1]
+    excess = np.square(batch).sum(axis=1) - 2 * batch[np.arange(len(batch)), evidence.y]
+    by_run = np.bincount(np.unique(evidence.runs, return_inverse=True)[1], excess + 1 / classes)
+    return bool(ranking < -TO_GAIN or by_run.sum() > TO_GAIN * np.linalg.norm(by_run))
 
 
 def _off_chance(evidence: Evidence) -> float:
