@@ -88,6 +88,25 @@ def test_a_lost_sensor_raises_one_alert_whatever_the_risk_does(start, ward_model
     assert (alerts_of(rig)[0], rig.status()["attention"]) == (("no signal", False), [])
 
 
+def test_a_frozen_sensor_among_live_ones_raises_one_alert(start, ward_model):
+    rig = start(model=ward_model)
+    rig.send_json(readings(WELL, 0, 60) + readings(WELL, 60, 100, heart_rate=76))
+    assert alerts_of(rig) == []
+    told = rig.send_json(readings(WELL, 160, 100, heart_rate=76))["risk"]
+    assert (told["state"], alerts_of(rig)) == ("ok", [("no signal", True)])
+    assert told["reason"].endswith(": heart_rate")
+    rig.send_json(readings(WELL, 260, 2))
+    assert alerts_of(rig) == [("no signal", False)]
+
+
+def test_the_reason_names_an_input_that_goes_out_of_range_later(start, ward_model):
+    rig = start(model=ward_model)
+    rig.send_json(readings(WELL, 0, 20, temperature=41))
+    told = rig.send_json(readings(WELL, 20, 20, temperature=41, heart_rate=0))["risk"]
+    assert told["reason"].endswith(": heart_rate, temperature")
+    assert alerts_of(rig).count(("out of range", True)) == 1
+
+
 @pytest.mark.parametrize("time", [0, None])
 def test_a_reading_repeated_with_a_stopped_clock_or_none_is_no_signal(start, ward_model, time):
     rig = start(model=ward_model)

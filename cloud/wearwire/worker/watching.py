@@ -27,7 +27,7 @@ from wearwire.worker.settings import Settings
 
 NO_MODEL = "there is no model yet, and the online learner has had too few labels of some class"
 CLOCK_STOPPED = "its clock has stopped: every reading states the same time"
-DROPPED = "scored without a sensor that has stopped: "
+DROPPED = "scored, but a sensor is frozen or has stopped: "
 FILLING = "its first window is not complete yet"
 NO_WINDOW = "no window forms: its clock keeps jumping, or its readings have too many gaps"
 NO_EVENT = "no event is marked in its readings"
@@ -175,7 +175,10 @@ class Watch:
         # A reading with nothing in it is no sign of recovery.
         rows = rows[(quality.codes[rows] > 0) | ~quality.empty[rows]]
         was = STATES.index(subject.state) if subject.state in _CAUSES else 0
-        for row in rows[np.diff(quality.codes[rows], prepend=was) != 0].tolist():
+        changes = np.diff(quality.codes[rows], prepend=was) != 0
+        # The last reading brings the reason up to date, as when a second input goes out of range.
+        changes[-1:] |= quality.codes[rows[-1:]] > 0
+        for row in rows[changes].tolist():
             state, causes = STATES[quality.codes[row]], quality.causes(row, names)
             reason = _CAUSES[state] + ", ".join(causes) if state in _CAUSES else None
             self._enter(recorded, row, state, reason)

@@ -35,6 +35,8 @@ REGULAR_SAMPLES, REGULAR_GAP = 5, 1.25
 MISSED_WINDOWS, MISSED_SECONDS = 3, 10
 # An input that has come this often is a sensor's, and not a test that was ordered a few times.
 SENSOR_SAMPLES = 30
+# One sensor is frozen after this many times as long, if it used to change within so many samples.
+ALONE_FACTOR, LIVELY_SAMPLES = 2, 3
 NAMED = 5
 STATES = (State.OK, State.NO_SIGNAL, State.OUT_OF_RANGE)
 
@@ -50,7 +52,7 @@ class Quality(NamedTuple):
 
     `empty` readings hold no input at all, and `overdue` ones lack most of what was due. `stale`
     ones would have no signal if they had lasted longer. `far` ones may be a spike. `dropped`, by
-    input, is for a sensor that this subject had, and that has been absent for long.
+    input, is for a sensor that this subject had, and that has been absent or frozen for long.
     """
 
     codes: NDArray[np.int8]
@@ -166,7 +168,7 @@ def judge(
     weight = np.where(changes > 0, (1 - counters) / gap, np.where(seen, shares, shares / 2))
     absent = age > ABSENT_GAPS * gap
     usual_still = np.where(changes > 0, moved / (changes + 1), gap)
-    frozen = still > np.maximum(FROZEN_GAPS * usual_still, 2 * stills)
+    frozen = still > (longest_still := np.maximum(FROZEN_GAPS * usual_still, 2 * stills))
     long_absent = absent & (age * pace >= ABSENT_SECONDS)
     lost = long_absent | (frozen & (still * pace >= FROZEN_SECONDS))
     outside = (beyond >= SPIKE_SAMPLES) & (beyond * gap * pace >= SPIKE_SECONDS) & ~long_absent
@@ -174,7 +176,12 @@ def judge(
     codes = np.where(outside.any(axis=1), 2, _most(lost, weight)).astype(np.int8)
     overdue = _most(~present & (gap < REGULAR_GAP) & (samples >= REGULAR_SAMPLES), weight * seen)
     stale = _most(absent | frozen, weight)
-    dropped = long_absent & (samples >= SENSOR_SAMPLES) & (changes > 0) & (counters == 0)
+    dropped = long_absent & (samples >= SENSOR_SAMPLES) & (changes > 0)
+    if frozen.any():
+        lively = (changes >= SENSOR_SAMPLES) & (usual_still <= LIVELY_SAMPLES * gap)
+        part = still / ALONE_FACTOR
+        dropped |= lively & (part > longest_still) & (part * pace >= FROZEN_SECONDS)
+    dropped &= counters == 0
     found = codes, ~present.any(axis=1), overdue, stale, far.any(axis=1), lost, outside, dropped
     back = np.argsort(order)
     return Quality._make(np.asarray(array)[back] for array in found)
