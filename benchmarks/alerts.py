@@ -20,7 +20,7 @@ from wearwire.models.methods import DEFAULT_METHOD
 from wearwire.tables import write_table
 
 WARD_ROWS = 12 * 3 * 3600
-SEPSIS_TRAINED, SEPSIS_REPLAYED = 6_000, 1_500
+SEPSIS_TRAINED, SEPSIS_REPLAYED = 12_000, 2_000
 Figures = dict[str, Any]
 
 
@@ -36,7 +36,7 @@ def sepsis(data_dir: Path, method: str, folder: Path) -> Figures:
     with tarfile.open(data_file(data_dir, "recordings/sepsis_hospital_a.tar.xz")) as archive:
         archive.extractall(folder / "all", filter="data")
     files = sorted((folder / "all").rglob("*.psv"))
-    drawn = np.random.default_rng(0).permutation(len(files))[: SEPSIS_TRAINED + SEPSIS_REPLAYED]
+    drawn = np.random.default_rng(0).permutation(len(files))[-SEPSIS_TRAINED - SEPSIS_REPLAYED :]
     for place, number in enumerate(drawn):
         (part := folder / ("past" if place < SEPSIS_TRAINED else "new")).mkdir(exist_ok=True)
         files[number].rename(part / files[number].name)
@@ -63,6 +63,11 @@ def vfdb(data_dir: Path, method: str, _folder: Path) -> Figures:
     return _evaluated(ww.load(source, positive=["VT", "VF", "VFL", "VFIB"], window="4s"), method)
 
 
+def mitdb(data_dir: Path, method: str, _folder: Path) -> Figures:
+    source = data_file(data_dir, "recordings/mitdb")
+    return _evaluated(ww.load(source, positive="V", channels=["MLII"]), method)
+
+
 def _live(source: Path, model: ww.Model, **options: Any) -> Figures:
     figures: Figures = ww.simulate(source, model, **options).to_dict()["episodes"]
     return figures
@@ -76,7 +81,7 @@ def _evaluated(data: ww.Data, method: str) -> Figures:
 
 
 SETS: dict[str, Callable[[Path, str, Path], Figures]] = {
-    run.__name__: run for run in (ward, sepsis, daphnet, vfdb)
+    run.__name__: run for run in (ward, sepsis, daphnet, vfdb, mitdb)
 }
 
 
@@ -86,12 +91,13 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(SETS)}")
     parser.add_argument("--method", default=DEFAULT_METHOD)
     arguments = parser.parse_args()
-    titles = {"episodes": "episodes", **TITLES, "median_delay_seconds": "delay, s"}
+    titles = {"episodes": "episodes", **TITLES, "repeated_alerts": "repeated"}
+    titles["median_delay_seconds"] = "delay, s"
     print(f"| data | {' | '.join(titles.values())} |\n" + "| --- " * (len(titles) + 1) + "|")
     for name in arguments.names or SETS:
         with tempfile.TemporaryDirectory() as folder:
             figures = SETS[name](arguments.data_dir, arguments.method, Path(folder))
-        cells = ("-" if figures[key] is None else f"{figures[key]:.3g}" for key in titles)
+        cells = ("-" if figures[key] is None else f"{figures[key]:.4g}" for key in titles)
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 

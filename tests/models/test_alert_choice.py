@@ -27,10 +27,10 @@ def trained(frame, **more):
 
 
 def test_the_policy_follows_the_time_scale_and_is_saved():
-    fast, slow = (trained(ward(step)).fitted for step in (1 / 64, 3600))
+    fast, slow = (trained(ward(step)).fitted for step in (0.01, 10_000))
     assert fast.alerts.threshold == pytest.approx(slow.alerts.threshold, rel=0.1)
     for name in ("smoothing", "onset", "hold"):
-        scaled = getattr(fast.alerts, name) * 64 * 3600
+        scaled = getattr(fast.alerts, name) * 1e6
         assert scaled == pytest.approx(getattr(slow.alerts, name), rel=0.1)
     assert fast.alerts.smoothing > 0
     again = model_file.loads(model_file.dumps(slow))
@@ -44,6 +44,22 @@ def test_a_budget_is_kept_and_a_larger_one_catches_more():
         chosen += [option for option in model.alert_options if option.policy == model.alerts]
         assert chosen[-1].false_alerts_an_hour <= rate == model.false_alerts
     assert chosen[0].caught < chosen[1].caught
+
+
+def test_patients_whose_risks_run_high_or_low_are_alerted_alike():
+    frame = ward(strength=4, beds=8).with_columns(pl.col("pulse") + (pl.col("bed") % 2 - 0.5) * 2)
+    policy = (model := trained(frame).fitted).alerts
+    risks = model.predict_proba(frame.select("pulse").to_numpy())[:, model.positive]
+    columns, well = (
+        (frame["t"].to_numpy(), risks, frame["bed"].to_numpy()),
+        ~frame["ill"].to_numpy(),
+    )
+
+    def false_alerts(policy):
+        rows, raised, _ = replace(policy, smoothing=0, onset=0, hold=0).run(*columns)
+        return well[rows[raised]].sum()
+
+    assert false_alerts(policy) < 0.7 * false_alerts(replace(policy, settling=0))
 
 
 def test_a_model_too_weak_to_alert_says_so():
@@ -83,7 +99,7 @@ def test_a_budget_that_cannot_be_kept_is_refused(more, message):
 
 def test_evaluate_gives_intervals_and_a_curve():
     options = {"folds": 2, "budget": 1, "history": False, **ROLES}
-    result = ww.evaluate(ward(strength=0.7, beds=4, rows=600), "logistic", **options)
+    result = ww.evaluate(ward(strength=0.6, beds=4, rows=1000), "logistic", **options)
     found = result.to_dict()["methods"]["logistic"]["episodes"]
     for name in ("share_caught", "false_alerts_per_subject_hour", "median_delay_seconds"):
         low, high = found["intervals"][name]

@@ -17,10 +17,10 @@ DURATIONS = st.sampled_from([0, 0.3, 2, 7])
 @given(st.integers(0, 10**6), DURATIONS, DURATIONS, DURATIONS, st.integers(1, 200), st.booleans())
 def test_any_chunks_give_the_alerts_of_a_plain_loop(seed, smoothing, onset, hold, chunk, timed):
     rng, rows = np.random.default_rng(seed), 200
-    policy = AlertPolicy(0.5, smoothing, onset, hold, timed)
+    policy = AlertPolicy(0.5, smoothing, onset, hold, timed, usual_risk=0.02, settling=seed % 3)
     subjects = rng.integers(3, size=rows)
     seconds = 1.8e9 + rng.choice([0, 0.1, 1 / 3, 1, -2, 50], rows).cumsum()
-    risks = rng.choice([0, 0.2, 0.5, 0.9, 1], rows // 10).repeat(10)
+    risks = rng.choice([0, 0.1, 0.3, 0.5, 0.7, 1], rows // 10).repeat(10)
     risks[rng.random(rows) < 0.1] = np.nan
     states, found = np.zeros(3, STATE), []
     for start in range(0, rows, chunk):
@@ -37,6 +37,21 @@ def test_an_alert_stays_open_through_no_risk_and_a_gap(rate):
     seconds = (np.arange(61) + 1000 * (np.arange(61) > 52)) / rate
     changes = AlertPolicy(0.5, hold=4.5 / rate).run(seconds, risks)
     assert (changes.rows.tolist(), changes.raised.tolist()) == ([0, 58], [True, False])
+
+
+@pytest.mark.parametrize(
+    ("baseline", "then", "alerted"),
+    [(0.05, 0.45, False), (0.001, 0.3, True), (1e-9, 0.19, False), (0.4, 0.6, False)],
+)
+def test_the_threshold_follows_a_subjects_baseline_within_bounds(baseline, then, alerted):
+    policy = AlertPolicy(0.5, usual_risk=0.05, settling=10)
+    assert policy.run(None, np.repeat([baseline, then], [200, 5])).raised.any() == alerted
+
+
+@pytest.mark.parametrize("baseline", [0.001, 0.05, 0.49])
+def test_a_risk_that_stays_at_the_threshold_never_comes_to_look_usual(baseline):
+    policy = AlertPolicy(0.5, usual_risk=0.05, settling=1)
+    assert policy.run(None, np.repeat([baseline, 0.51], [200, 3000])).raised.tolist() == [True]
 
 
 def test_each_case_is_an_alert_of_its_own():
@@ -65,14 +80,34 @@ def measured(*subjects, horizon=None):
         ("###........", "Aaaaaaaaaaa", 1, 0),
         ("......###..", ".........A.", 0, 1),
         ("   ...###..", ".A.....A...", 1, 1),
-        (".###.###...", "...Aaaa....", 2, 0),
-        (".###.###...", "...A.......", 1, 0),
+        (".###.###...", "...Aaaa....", 1, 0),
+        (".##...##...", "..Aaaaa....", 1, 0),
         (".#####.....", ".A..A......", 1, 0),
     ],
 )
 def test_what_is_caught_and_what_is_false(labels, alerts, caught, false):
     found = measured((labels, alerts))
     assert (found["caught"], found["false_alerts"]) == (caught, false)
+
+
+@pytest.mark.parametrize(
+    ("labels", "episodes"),
+    [
+        (["##..##.##"], 1),
+        (["##...##.##"], 2),
+        (["#.#.#..#"], 2),
+        (["#" * 30 + "." * 11 + "#" * 30], 2),
+        (["..##" + " " * 10 + "##.."], 2),
+        ([".##", "##."], 2),
+    ],
+)
+def test_an_episode_goes_on_through_a_brief_lull_only(labels, episodes):
+    assert measured(*((own, "." * len(own)) for own in labels))["episodes"] == episodes
+
+
+def test_an_alert_serves_the_next_episode_only_if_it_is_still_open():
+    caught = (measured((".#..#.", alerts), horizon=3)["caught"] for alerts in (".Aaaa.", ".Aa..."))
+    assert list(caught) == [2, 1]
 
 
 def test_subjects_alerted_and_the_lead_within_a_horizon():

@@ -217,7 +217,8 @@ def test_nothing_is_lost_doubled_or_learned_twice(engine, database, tmp_path, re
         trained = ww.train(past, "logistic", subject="bed", time="t", budget=1).fitted
         ranges = [ends for _, *ends in trained.inputs.extremes]
         # These episodes are too plain to need smoothing or an onset, whose state must survive too.
-        model_file.save(replace(trained, alerts=AlertPolicy(0.5, 15, 20, 40)), model)
+        policy = AlertPolicy(0.5, 15, 20, 40, usual_risk=0.02, settling=30)
+        model_file.save(replace(trained, alerts=policy), model)
 
     with ExitStack() as stack:
         # A short run goes slowly until its kills are done, so that they come amid readings.

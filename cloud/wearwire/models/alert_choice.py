@@ -5,18 +5,23 @@ are counted for each quiet stretch: the time before an episode, or the rest of a
 So one rule serves freezes of gait that last seconds, and sepsis that is charted by the hour.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, logit
 
 from wearwire.features.inputs import Floats
 from wearwire.inference.alerts import (
+    MOST_ODDS_RATIO,
     AlertOption,
     AlertPolicy,
     Mask,
     Runs,
+    divide_odds,
+    log_odds,
     within,
 )
 from wearwire.models.dataset import Dataset
@@ -28,12 +33,18 @@ from wearwire.wire.errors import DataError
 # The durations that are tried, as shares of the usual episode's length.
 SMOOTHINGS, ONSETS, HOLDS = (0, 1 / 16, 1 / 4), (0, 1 / 8), (1 / 8, 1 / 2, 2)
 THRESHOLDS = 24
-# A false alert in every quiet stretch costs as much as missing this share of the episodes.
-FALSE_ALERT_COST = 0.5
+# What a false alert in every quiet stretch adds to the loss, where missing every episode adds 1.
+# Under a budget it still adds a little, so that none is raised for nothing.
+FALSE_ALERT_COST, COST_WITHIN_BUDGET = 0.2, 0.05
+# A further alert in an episode that was caught counts as this share of a false one.
+REPEAT_COST = 0.5
 # An alert that comes a whole usual length late is worth this much less.
 DELAY_COST = 0.25
-# Under a budget false alerts still count a little, so that none is raised for nothing.
-COST_WITHIN_BUDGET = 0.05
+# An alert that came too early catches nothing, but is worth this much if it is still open.
+STILL_OPEN_WORTH = 0.5
+# How far the best threshold for one subject is taken to lie from that for another, as a share of
+# the distance in log odds from the usual quiet risk to the usual one in an episode.
+SUBJECT_SPREAD = 1 / 3
 # A model is too weak if it catches less than this share, beyond what chance would.
 USEFUL = 0.25
 FEW_EPISODES = 10
@@ -50,15 +61,21 @@ class Choice(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """`benefit` is the share caught, less delay and the share of quiet time under alert.
-    `needless` counts false and repeated alerts for each quiet stretch.
+    """`needless` counts false and repeated alerts for each quiet stretch.
+
+    `shortfall` is the square of: the share missed, plus delay and the share of quiet time under
+    alert. By the square, a policy that misses much takes on false alerts to miss less, and one that
+    misses little does not.
     """
 
     policy: AlertPolicy
     caught: float
     false_alerts: int
-    benefit: float
+    shortfall: float
     needless: float
+
+    def loss(self, cost: float) -> float:
+        return self.shortfall + cost * self.needless
 
 
 def has_timeline(data: Dataset) -> bool:
@@ -117,7 +134,7 @@ def choose(task: TrainingTask, scored: Mask, risks: Floats, threshold: float) ->
     if task.false_alerts is None:
         # Silence would be the cheapest policy for a weak model, and would pass for calm.
         catching = [trial for trial in trials if trial.caught] or trials
-        best = max(catching, key=lambda trial: trial.benefit - FALSE_ALERT_COST * trial.needless)
+        best = min(catching, key=lambda trial: trial.loss(FALSE_ALERT_COST))
     else:
         best = options[within([*options], task.false_alerts)]
     return Choice(best.policy, tuple(options) * timed, (_note(episodes, best, hours * timed),))
@@ -132,47 +149,82 @@ def _trials(episodes: Episodes, risks: Floats, ill: Mask, timed: bool) -> Iterat
 
     quiet = np.append(0, np.cumsum(~episodes.timely))
     stretches = len(episodes) + len(timeline.starts)
-    for smoothing in durations(SMOOTHINGS):
-        levels = timeline.smooth(risks, smoothing)[0]
-        for threshold in _thresholds(levels, ill):
-            runs = Runs(timeline, levels, threshold)
+    # A subject's episodes are alike, so four of them count as two subjects' single ones.
+    whose = timeline.subject[episodes.firsts]
+    weights = np.bincount(whose)[whose] ** -0.5
+    weights /= weights.sum()
+
+    def judged(policy: AlertPolicy, runs: Runs) -> Trial:
+        alerts = Alerts.of(timeline, *runs.changes(policy.onset, policy.hold))
+        delays, false, repeated = episodes.judge(alerts)
+        last_false = alerts.raised[false].searchsorted(episodes.firsts)
+        still_open = np.append(0, alerts.ended[false])[last_false] > episodes.firsts
+        in_time = 1 - DELAY_COST * (delays / length).clip(0, 1)
+        worth = weights @ np.where(np.isnan(delays), STILL_OPEN_WORTH * still_open, in_time)
+        under_alert = (quiet[alerts.ended] - quiet[alerts.raised]).sum() / max(quiet[-1], 1)
+        return Trial(
+            policy,
+            float(np.mean(~np.isnan(delays))),
+            int(false.sum()),
+            float(1 - worth + under_alert) ** 2,
+            float(false.sum() + REPEAT_COST * repeated.sum()) / stretches,
+        )
+
+    smoothed = {seconds: timeline.smooth(risks, seconds)[0] for seconds in durations(SMOOTHINGS)}
+    by_threshold: list[list[Trial]] = []
+    for threshold in _thresholds(risks, ill):
+        low = risks[risks < threshold]
+        plain = AlertPolicy(
+            threshold,
+            timed=timed,
+            step=episodes.step,
+            usual_risk=float(expit(log_odds(low).mean())) if len(low) else threshold,
+            settling=float(f"{length:.2g}"),
+        )
+        ratios = timeline.odds_ratios(risks, plain)[0]
+        by_threshold.append(trials := [])
+        for smoothing, levels in smoothed.items():
+            runs = Runs(timeline, divide_odds(levels, ratios), threshold)
             for onset, hold in product(durations(ONSETS), durations(HOLDS)):
-                alerts = Alerts.of(timeline, *runs.changes(onset, hold))
-                delays, false, repeated = episodes.judge(alerts)
-                late = delays[~np.isnan(delays)] / length
-                worth = (1 - DELAY_COST * late.clip(0, 1)).sum() / len(episodes)
-                under_alert = (quiet[alerts.ended] - quiet[alerts.raised]).sum() / max(quiet[-1], 1)
-                yield Trial(
-                    AlertPolicy(threshold, smoothing, onset, hold, timed, step=episodes.step),
-                    len(late) / len(episodes),
-                    int(false.sum()),
-                    float(worth - under_alert),
-                    np.count_nonzero(false | repeated) / stretches,
-                )
+                policy = replace(plain, smoothing=smoothing, onset=onset, hold=hold)
+                trials.append(judged(policy, runs))
+    odds = log_odds(risks)
+    distance = max(np.median(odds[ill]) - np.median(odds if ill.all() else odds[~ill]), 1e-9)
+    spread = SUBJECT_SPREAD * distance / np.sqrt(episodes.affected.sum())
+    for alike in zip(*by_threshold, strict=True):
+        yield from _with_neighbours(alike, spread)
 
 
-def _thresholds(levels: Floats, ill: Mask) -> list[float]:
-    """Evenly spaced in log odds, from the usual quiet level to a high one in an episode.
+def _with_neighbours(trials: Sequence[Trial], spread: float) -> Iterator[Trial]:
+    """Trials that differ only in their threshold, each with the mean loss of those around it.
 
-    The last is above every quiet level, so that any budget can be met.
+    A threshold is known only as well as the subjects are many. So the middle of a range of good
+    ones is chosen, and not its edge or a lucky peak. `spread` is in log odds.
     """
-    levels = levels.clip(1e-12, 1 - 1e-9)
-    well = levels if ill.all() else levels[~ill]
-    ends = np.array([np.median(well), np.quantile(levels[ill], 0.95)])
-    low, high = np.log(ends / (1 - ends))
+    odds = log_odds(np.array([trial.policy.threshold for trial in trials]))
+    near = np.exp(-np.square((odds[:, None] - odds) / spread) / 2)
+    means = near @ [(trial.shortfall, trial.needless) for trial in trials] / near.sum(1)[:, None]
+    for trial, (shortfall, needless) in zip(trials, means.tolist(), strict=True):
+        yield trial._replace(shortfall=shortfall, needless=needless)
+
+
+def _thresholds(risks: Floats, ill: Mask) -> list[float]:
+    """Evenly spaced in log odds, from the usual quiet risk to a high one in an episode.
+
+    The last is above every quiet risk, for any baseline, so that any budget can be met.
+    """
+    risks = risks.clip(1e-12, 1 - 1e-9)
+    well = risks if ill.all() else risks[~ill]
+    low, high, top = logit([np.median(well), np.quantile(risks[ill], 0.95), well.max()])
     odds = np.linspace(low, high, THRESHOLDS + 1)[1:]
-    return sorted({*(1 / (1 + np.exp(-odds))).tolist(), min(float(well.max()) * 1.0001, 1.0)})
+    return sorted({*expit([*odds, top + np.log(MOST_ODDS_RATIO * 1.001)]).tolist()})
 
 
 def _front(trials: list[Trial]) -> list[Trial]:
     """From the fewest false alerts up, each trial that is better than all before it."""
-
-    def merit(trial: Trial) -> float:
-        return trial.benefit - COST_WITHIN_BUDGET * trial.needless
-
     front: list[Trial] = []
-    for trial in sorted(trials, key=lambda trial: (trial.false_alerts, -merit(trial))):
-        if not front or merit(trial) > merit(front[-1]):
+    for trial in sorted(trials, key=lambda t: (t.false_alerts, t.loss(COST_WITHIN_BUDGET))):
+        if not front or trial.loss(COST_WITHIN_BUDGET) < front[-1].loss(COST_WITHIN_BUDGET):
             front.append(trial)
     return front
 

@@ -2,9 +2,9 @@
 
 These are the only definitions: the choice of a policy, `evaluate` and `status` all use them.
 
-An episode is a run of positive labels. It is caught by an alert that is raised during it or shortly
-before: within the horizon, or else within the usual length of an episode. Every other alert is
-false, on labelled rows or not.
+An episode is a run of positive labels, or several with only brief lulls between them. It is caught
+by an alert that is raised during it or shortly before: within the horizon, or else within the usual
+length of an episode. Every other alert is false, on labelled rows or not.
 """
 
 from typing import Any, NamedTuple
@@ -16,6 +16,8 @@ from wearwire.inference.alerts import TICKS_A_SECOND, Mask, Timeline, first_rows
 
 # A longer pause, in usual steps, is time that was not watched. No episode spans one.
 GAP_STEPS = 10
+# An episode goes on through this many negative labels at most, and no more than the usual run has.
+LONGEST_LULL = 10
 # Each share or rate, and the two sums that it divides.
 RATIOS = {
     "share_caught": ("caught", "episodes"),
@@ -63,12 +65,7 @@ class Episodes:
         # The seconds that each row stands for, which end at it.
         self.watched = np.where(steps <= GAP_STEPS * self.step, steps, 0)
 
-        known = np.flatnonzero(labels >= 0)
-        ill, pauses = labels[known] == 1, np.diff(clock[known])
-        together = np.diff(subject[known]) == 0
-        joined = ill[1:] & ill[:-1] & together & (pauses <= GAP_STEPS * _usual(pauses[together]))
-        self.firsts = known[ill & ~np.append(False, joined)[: len(ill)]]
-        self.lasts = known[ill & ~np.append(joined, False)[: len(ill)]]
+        self.firsts, self.lasts = _bounds(labels, subject, clock)
         self.length = _usual(clock[self.lasts] - clock[self.firsts] + self.step)
         self.early = self.length if horizon is None else horizon
 
@@ -158,6 +155,20 @@ def ratios(sums: dict[str, Floats]) -> dict[str, Floats]:
         name: sums[part] / np.where(sums[whole] > 0, sums[whole], np.nan)
         for name, (part, whole) in RATIOS.items()
     }
+
+
+def _bounds(labels: Indices, subject: Indices, clock: Floats) -> tuple[Indices, Indices]:
+    """Each episode's first and last row."""
+    known = np.flatnonzero(labels >= 0)
+    if not len(ill := np.flatnonzero(labels[known] == 1)):
+        return ill, ill
+    pauses, together = np.diff(clock[known]), np.diff(subject[known]) == 0
+    breaks = ~together | (pauses > GAP_STEPS * _usual(pauses[together]))
+    # The negative labels from each positive one to the next.
+    lulls = np.where(np.diff(np.append(0, breaks.cumsum())[ill]) == 0, np.diff(ill) - 1, np.inf)
+    usual_run = np.median(np.diff(np.flatnonzero(np.r_[True, lulls > 0, True])))
+    apart = lulls > min(usual_run, LONGEST_LULL)
+    return known[ill[np.append(True, apart)]], known[ill[np.append(apart, True)]]
 
 
 def _usual(seconds: Floats) -> float:

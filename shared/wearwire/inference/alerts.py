@@ -1,9 +1,12 @@
 """When risks become alerts. Training, `evaluate`, the worker and a device all run this code.
 
 Risks are smoothed into a level. An alert is raised once the level has stayed at or above a
-threshold for `onset` seconds, and ends once it has stayed below for `hold` seconds. The arrays may
-hold many subjects end to end. All that is carried from one call to the next is a `STATE` record
-for each subject, so the alerts are the same however the risks are cut into calls.
+threshold for `onset` seconds, and ends once it has stayed below for `hold` seconds. A model's risks
+run higher for some people than for others, so the threshold moves, within bounds, with each
+subject's own baseline.
+
+The arrays may hold many subjects end to end. All that is carried from one call to the next is a
+`STATE` record for each subject, so the alerts are the same however the risks are cut into calls.
 """
 
 from collections.abc import Sequence
@@ -19,9 +22,10 @@ Mask = NDArray[np.bool_]
 States = NDArray[np.void]
 
 # The last risk's time; the fading sum of risks and of their weights (0 before the first risk); the
-# side of the threshold that the level is on, and for how many ticks; and whether an alert is open.
+# same two sums for the baseline; the side of the threshold that the level is on, and for how many
+# ticks; and whether an alert is open.
 STATE = np.dtype(
-    [(name, "<f8") for name in ("seconds", "total", "weight", "ticks")]
+    [(name, "<f8") for name in ("seconds", "total", "weight", "offset", "offset_weight", "ticks")]
     + [("above", "?"), ("open", "?")]
 )
 # Time is counted in whole microseconds, whose sums do not depend on the order of adding.
@@ -31,6 +35,12 @@ LONGEST_STEP = 1e8
 TOLERANCE = 1 - 1e-9
 NEGLIGIBLE = 1e-18
 UNTUNED_HOLD_SECONDS, UNTUNED_HOLD_STEPS = 30.0, 10
+# A subject's threshold follows this share of its baseline's distance from the usual one, in log
+# odds, and its odds stay within this factor of the policy's.
+FOLLOWED, MOST_ODDS_RATIO = 0.5, 4.0
+# The baseline's weights fall by a factor of e in this many times `settling`.
+BASELINE_MEMORY = 100
+SUREST = 1e-6
 
 
 class Changes(NamedTuple):
@@ -72,19 +82,37 @@ class Timeline:
     def smooth(self, risks: Floats, seconds: float) -> tuple[Floats, States]:
         """The mean of each subject's risks so far, with weights that fade by e in `seconds`."""
         total, weight = sums = np.stack([risks, np.ones(len(risks))])
+        self._accumulate(sums, seconds, "total", "weight")
+        states = self.states.copy()
+        states["seconds"], (states["total"], states["weight"]) = self._last, sums[:, self.stops - 1]
+        return total / weight, states
+
+    def odds_ratios(self, risks: Floats, policy: "AlertPolicy") -> tuple[Floats, Floats]:
+        """By how much the odds of each row's threshold are multiplied, and each subject's sums.
+
+        A baseline is the mean log odds of a subject's risks below the policy's threshold. Higher
+        ones are left out, or a long episode would come to look usual and end its own alert. Each
+        subject starts as if it had had the usual risk for `settling` seconds.
+        """
+        low = risks < policy.threshold * TOLERANCE
+        offsets = log_odds(risks) - log_odds(np.array(policy.usual_risk))
+        total, weight = sums = np.stack([offsets * low, low])
+        self._accumulate(sums, BASELINE_MEMORY * policy.settling, "offset", "offset_weight")
+        ratios = np.exp(FOLLOWED * total / (weight + policy.settling / (policy.step or 1)))
+        return ratios.clip(1 / MOST_ODDS_RATIO, MOST_ODDS_RATIO), sums[:, self.stops - 1]
+
+    def _accumulate(self, sums: Floats, seconds: float, *carried: str) -> None:
+        """Turn rows of values into their fading sums, which go on from the fields `carried`."""
         if seconds:
             fading = np.exp(self.steps / -seconds)
-            total[self.starts] += fading[self.starts] * self.states["total"]
-            weight[self.starts] += fading[self.starts] * self.states["weight"]
+            for own, field in zip(sums, carried, strict=True):
+                own[self.starts] += fading[self.starts] * self.states[field]
             fading[self.starts], reach = 0, 1
             # A prefix scan: each pass doubles the number of earlier rows that a sum includes.
             while fading.max() > NEGLIGIBLE:
                 sums[:, reach:] += fading[reach:] * sums[:, :-reach]
                 fading[reach:] = fading[reach:] * fading[:-reach]
                 reach *= 2
-        states = self.states.copy()
-        states["seconds"], (states["total"], states["weight"]) = self._last, sums[:, self.stops - 1]
-        return total / weight, states
 
 
 class Runs:
@@ -123,11 +151,12 @@ class Runs:
 
 @dataclass(frozen=True)
 class AlertPolicy:
-    """A threshold, and three durations in seconds.
+    """A threshold, and durations in seconds.
 
     `timed` is False for a policy chosen on readings with no time: its durations count risks.
     With `cases`, rows are unrelated, and each one that reaches the threshold is an alert.
-    `step` is the usual seconds from one risk to the next in training.
+    `step` is the usual seconds from one risk to the next in training. `threshold` is for a subject
+    whose baseline is `usual_risk`, and for everybody if `settling` is 0.
 
     >>> policy = AlertPolicy(0.5, onset=1, hold=2)
     >>> changes = policy.run(np.arange(9.0), np.array([1, 0, 1, 1, 0, 1, 0, 0, 0]))
@@ -142,10 +171,12 @@ class AlertPolicy:
     timed: bool = True
     cases: bool = False
     step: float = 0.0
+    usual_risk: float = 0.0
+    settling: float = 0.0
 
     def __post_init__(self) -> None:
         numbers = self.threshold, self.smoothing, self.onset, self.hold, self.step
-        if not all(0 <= number < np.inf for number in numbers):
+        if not all(0 <= number < np.inf for number in (*numbers, self.usual_risk, self.settling)):
             raise ValueError("an alert policy's threshold and durations are finite, and at least 0")
 
     def run(
@@ -180,6 +211,11 @@ class AlertPolicy:
             len(order), times, starts, states[subjects[starts]], self.step * arrivals
         )
         levels, after = timeline.smooth(risks[order], self.smoothing)
+        if self.settling:
+            ratios, (after["offset"], after["offset_weight"]) = timeline.odds_ratios(
+                risks[order], self
+            )
+            levels = divide_odds(levels, ratios)
         runs = Runs(timeline, levels, self.threshold)
         rows, raised = runs.changes(self.onset, self.hold)
         after["above"], after["ticks"] = runs.at_the_end()
@@ -211,6 +247,16 @@ def untuned_policy(threshold: float, step: float | None) -> AlertPolicy:
 def within(options: Sequence[AlertOption], false_alerts: float) -> AlertOption:
     """The last of the options that keeps to a budget, or else the first, which raises fewest."""
     return [options[0], *(o for o in options if o.false_alerts_an_hour <= false_alerts)][-1]
+
+
+def log_odds(risks: Floats) -> Floats:
+    risks = risks.clip(SUREST, 1 - SUREST)
+    return np.log(risks / (1 - risks))
+
+
+def divide_odds(levels: Floats, ratios: Floats) -> Floats:
+    """To compare these with a threshold is to compare the levels with each row's own."""
+    return levels / (levels + (1 - levels) * ratios)
 
 
 def first_rows(subjects: Indices) -> Indices:
