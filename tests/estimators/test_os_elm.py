@@ -10,7 +10,7 @@ from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from wearwire.estimators import DeepOSELMClassifier, OSELMClassifier
-from wearwire.estimators.os_elm import MOST_UPDATES
+from wearwire.estimators.ridge_sums import MOST_UPDATES
 
 both = pytest.mark.parametrize("kind", [OSELMClassifier, DeepOSELMClassifier])
 

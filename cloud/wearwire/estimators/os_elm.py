@@ -15,17 +15,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from wearwire.estimators import ridge_sums
 from wearwire.estimators.base import LARGEST_INPUT, Classifier, is_moderate
 from wearwire.estimators.hidden_layers import ONE_LAYER, draw_layers, usual_sizes
-from wearwire.estimators.ridge_sums import ALPHA, Codes
+from wearwire.estimators.ridge_sums import ALPHA, FEW_ROWS, MOST_UPDATES, Codes
 from wearwire.estimators.trials import Folds, FoldScorer, make_folds
 from wearwire.features.inputs import Floats
 from wearwire.inference.elm import BLOCK_ROWS, ELM, activations, probabilities, width
 from wearwire.inference.steps import Step
 from wearwire.inference.threads import one_thread
 
-# Up to here, a rank-one update for each row is cheaper than one Cholesky solve.
-FEW_ROWS = 8
-# Rounding builds up in the recursion and not in the sums, so they are solved again this often.
-MOST_UPDATES = 2048
 KEPT_CELLS = 1 << 25
 
 

@@ -14,6 +14,10 @@ from wearwire.features.inputs import Floats
 Codes = NDArray[np.intp]
 
 ALPHA = 100.0
+# Up to here, a rank-one update for each row is cheaper than one Cholesky solve.
+FEW_ROWS = 8
+# Rounding builds up in the recursion and not in the sums, so they are solved again this often.
+MOST_UPDATES = 2048
 
 
 def add_rows(

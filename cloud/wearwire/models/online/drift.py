@@ -58,6 +58,9 @@ class DriftMonitor:
 
     def update(self, values: Floats) -> bool:
         """Take rows of values. True once for each move, after which the level is learned afresh."""
+        if self._held + len(values) < self.block:
+            self._sum, self._held = self._sum + np.add.reduce(values), self._held + len(values)
+            return False
         while len(values):
             # The block may grow as soon as the reference is full, so no more is taken till then.
             wanted = (

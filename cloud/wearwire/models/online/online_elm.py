@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wearwire.estimators import ridge_sums
-from wearwire.estimators.ridge_sums import ALPHA, Codes
+from wearwire.estimators.ridge_sums import ALPHA, FEW_ROWS, MOST_UPDATES, Codes
 from wearwire.features.inputs import Floats
 from wearwire.inference.elm import BLOCK_ROWS, activations, probabilities, width
 from wearwire.inference.threads import one_thread
@@ -19,6 +19,7 @@ class OnlineELM:
     _sums: Floats
     _shared: Floats
     _coef: Floats | None
+    _inverse: Floats | None
 
     def __init__(self, feature_map: FeatureMap, classes: Sequence[str], sums: Sums) -> None:
         self.feature_map, self.classes = feature_map, tuple(classes)
@@ -45,13 +46,21 @@ class OnlineELM:
         if (learned := round(ridge_sums.count(self._sums))) <= 0:
             return np.full((len(H), len(self.classes)), np.nan)
         if self._coef is None:
-            self._coef, _ = ridge_sums.solve(self._sums, ALPHA)
+            self._coef, factor = ridge_sums.solve(self._sums, ALPHA)
+            # The inverse takes longer than the solution, and pays only while few rows keep coming.
+            self._inverse = ridge_sums.invert(factor) if self._few_in_a_row > 1 else None
         return probabilities(H @ self._coef, learned)
 
     def add(self, H: Floats, y: Codes, sign: int = 1) -> None:
         """Learn from activations, or with sign=-1 take back what was learned."""
         ridge_sums.add_rows(self._sums, H, y, sign=sign)
-        self._coef = None
+        self._few_in_a_row = self._few_in_a_row + 1 if sign > 0 and len(H) <= FEW_ROWS else 0
+        if self._coef is None or self._inverse is None or not self._few_in_a_row % MOST_UPDATES:
+            self._coef = None
+            return
+        for row, code in enumerate(y.tolist()):
+            if code >= 0:
+                ridge_sums.update(self._coef, self._inverse, H[row], code, 1.0)
 
     @one_thread
     def learn(self, X: Floats, y: Codes, sign: int = 1) -> None:
@@ -71,4 +80,4 @@ class OnlineELM:
         self._sums = np.zeros((len(self.classes), size, size))
         for name in total.triangles:
             self._sums[self.classes.index(name)] = total.matrix(name)
-        self._shared, self._coef = self._sums.copy(), None
+        self._shared, self._coef, self._few_in_a_row = self._sums.copy(), None, 0

@@ -165,7 +165,8 @@ class StreamLearner:
             served[part] = self._served.serve(batch[part], online[part])
             if len(rows := np.flatnonzero(judged[part] >= 0)):
                 at = start - size + rows
-                self._try(H[rows], y[at], subjects[at], batch[at], online[at])
+                tried = H if len(rows) == len(H) else H[rows]
+                self._try(tried, y[at], subjects[at], batch[at], online[at])
                 self._judge(y[at], subjects[at], online[at], served[at])
             if self._inputs.update(np.concatenate([scaled, np.abs(scaled)], axis=1)):
                 self._drift = self._drift or "inputs"
@@ -341,7 +342,8 @@ class StreamLearner:
         """Put OS-ELM on trial against the batch model, on examples whose labels have just come."""
         if self._blend and (both := ~np.isnan(batch[:, 0])).any():
             trial, examples = self._served.trial, (H, y, subjects, batch, online)
-            trial.observe(*[a[both] for a in examples], calibrate=self._served.curve.calibrate)
+            scored = examples if both.all() else [array[both] for array in examples]
+            trial.observe(*scored, calibrate=self._served.curve.calibrate)
             if trial.failed_for:
                 self._drift_in_the_error(trial.failed_for)
         if self._recovering and self.online_weight and not self._drift:
