@@ -1,6 +1,7 @@
 """A step's many rows, written as plain tuples.
 
-SQLAlchemy's work on each row's parameters would cost more than the database's on the row.
+SQLAlchemy's work on each row's parameters would cost more than the database's on the row. So would
+psycopg's, and PostgreSQL therefore gets all the rows as one JSON document.
 """
 
 import json
@@ -14,18 +15,33 @@ from sqlalchemy import JSON, Connection, Row, Table
 
 Key = TypeVar("Key", bound=int | str | tuple[object, ...])
 _AT_ONCE = 5000
-_INSERTED_AT_ONCE = 256
+_INSERTED_AT_ONCE = (256, 64, 32, 16, 8, 4, 2, 1)
+# Bytes are spelled as a bytea. A SQL_ASCII database would refuse an escaped character.
+_as_json = json.JSONEncoder(
+    ensure_ascii=False,
+    check_circular=False,
+    separators=(",", ":"),
+    default=lambda data: "\\x" + bytes.hex(data),
+).encode
 
 
 def save(db: Connection, table: Table, rows: Iterable[object], fields: tuple[str, ...]) -> None:
     """Write these attributes of each object to the row that has its `id`."""
-    if values := list(map(attrgetter(*fields, "id"), rows)):
-        for at in _json_positions(table, fields):
-            values = [
-                row if row[at] is None else (*row[:at], json.dumps(row[at]), *row[at + 1 :])
-                for row in values
-            ]
-        db.exec_driver_sql(f"{_update(table, fields, _mark(db))} = {_mark(db)}", values)
+    if not (values := list(map(attrgetter(*fields, "id"), rows))):
+        return
+    if db.dialect.name == "postgresql":
+        changes = ", ".join(f'"{name}" = given."{name}"' for name in fields)
+        statement = f"UPDATE {table.name} SET {changes} FROM {_given(table)}"
+        where = f"WHERE {table.name}.id = given.id"
+        for document in _documents((*fields, "id"), values):
+            db.exec_driver_sql(f"{statement} {where}", (document,))
+        return
+    for at in _json_positions(table, fields):
+        values = [
+            row if row[at] is None else (*row[:at], json.dumps(row[at]), *row[at + 1 :])
+            for row in values
+        ]
+    db.exec_driver_sql(f"{_update(table, fields, '?')} = ?", values)
 
 
 def change(db: Connection, table: Table, ids: Iterable[int], **values: float) -> None:
@@ -44,14 +60,11 @@ def add(
     returning: tuple[str, ...] = (),
 ) -> list[Row[*tuple[Any, ...]]]:
     """Insert rows that hold no JSON. Other columns are left null, whatever their defaults."""
-    head = f"INSERT INTO {table.name} ({_quoted(fields)}) VALUES "
-    marks = f"({','.join([_mark(db)] * len(fields))})"
+    head = f"INSERT INTO {table.name} ({_quoted(fields)}) "
     tail = f" RETURNING {_quoted(returning)}" if returning else ""
     returned: list[Row[*tuple[Any, ...]]] = []
-    for start in range(0, len(rows), _INSERTED_AT_ONCE):
-        some = rows[start : start + _INSERTED_AT_ONCE]
-        statement = head + ",".join([marks] * len(some)) + tail
-        result = db.exec_driver_sql(statement, tuple(chain.from_iterable(some)))
+    for source, values in _sources(db, table, fields, rows):
+        result = db.exec_driver_sql(head + source + tail, values)
         returned += result.all() if returning else ()
     return returned
 
@@ -60,6 +73,31 @@ def in_parts(values: Iterable[Key], size: int = _AT_ONCE) -> Iterator[list[Key]]
     """The values in order, as few at a time as any database takes in one statement."""
     ordered = sorted(values)
     return (ordered[start : start + size] for start in range(0, len(ordered), size))
+
+
+def _sources(
+    db: Connection, table: Table, fields: tuple[str, ...], rows: Sequence[tuple[Any, ...]]
+) -> Iterator[tuple[str, tuple[Any, ...]]]:
+    """For each of some INSERTs, the SQL that gives its rows, and the parameters."""
+    if db.dialect.name == "postgresql":
+        for document in _documents(fields, rows):
+            yield f"SELECT {_quoted(fields)} FROM {_given(table)}", (document,)
+        return
+    marks, start = f"({','.join('?' * len(fields))})", 0
+    # Few sizes, so that the driver's cache keeps every statement compiled.
+    for size in _INSERTED_AT_ONCE:
+        while len(some := rows[start : start + size]) == size:
+            yield "VALUES " + ",".join([marks] * size), tuple(chain.from_iterable(some))
+            start += size
+
+
+def _given(table: Table) -> str:
+    return f"json_populate_recordset(NULL::{table.name}, %s::json) AS given"
+
+
+def _documents(fields: tuple[str, ...], rows: Sequence[tuple[Any, ...]]) -> Iterator[str]:
+    for start in range(0, len(rows), _AT_ONCE):
+        yield _as_json([dict(zip(fields, row, strict=True)) for row in rows[start:][:_AT_ONCE]])
 
 
 def _mark(db: Connection) -> str:
