@@ -148,7 +148,10 @@ def _trace_events(
         frame, offset = completing[at], int(cut.offsets[at])
         place = Place(frame.spool.id, group_id, frame.spool.binding, offset + 1)
         (stored,) = frames.near(db, place, 1, later=False)
-        batch, row = frames.unpack(db, schemas, [stored]), offset - stored.offset
+        batch = cut.decoded.get((stored.spool_id, stored.seq)) or frames.unpack(
+            db, schemas, [stored]
+        )
+        row = offset - stored.offset
         examples.frame_ids[at], examples.rows[at] = stored.id, row
         examples.seconds[at] = reading_times(batch, stored.received_at)[row]
         labels = current_labels(sent_labels(batch), [(stored.rows, stored.late_labels)])

@@ -23,7 +23,7 @@ from wearwire.wire.schema import Role
 
 Texts = NDArray[np.object_]
 # Tails stay in memory up to this many, or this many cells. Others are read back from the store.
-MAX_TAILS, MAX_CELLS = 20_000, 1 << 25
+MAX_TAILS, MAX_CELLS = 20_000, 1 << 27
 # A reading's time, mark, subject, number and length take the room of about this many cells.
 _OTHER_CELLS = 8
 

@@ -21,6 +21,7 @@ class Cut(NamedTuple):
 
     `rows` has the row that each is of, or -1 for an event in an earlier chunk, and `offsets` its
     offset in its spool. `positions` has the rows of its stretch that came before each frame.
+    `decoded` has some of those earlier frames' readings, by spool and seq.
     """
 
     X: Floats
@@ -28,13 +29,18 @@ class Cut(NamedTuple):
     rows: Indices
     offsets: Indices
     positions: list[int]
+    decoded: dict[tuple[int, int], Batch]
 
 
 class _Kept(NamedTuple):
-    """A spool's tails by subject. They hold only while it goes on just as `state` says."""
+    """A spool's tails by subject. They hold only while it goes on just as `state` says.
+
+    An event often lies in the frame before the one that completes it, so that is kept as `last`.
+    """
 
     state: tuple[Any, ...]
     tails: dict[str | None, Readings]
+    last: dict[tuple[int, int], Batch]
 
 
 class Tails:
@@ -75,11 +81,16 @@ class Tails:
             zip(spool_ids[order[begins]].tolist(), who[order[begins]].tolist(), strict=True)
         )
 
-        kept = {}
+        kept, decoded = {}, {}
         for key, spool in spools.items():
             found, context = self._kept.pop(key, None), (group_id, spool.binding, inputs)
             usable = found is not None and found.state == (spool.offset, *context)
-            kept[key] = _Kept((ends[key], *context), found.tails if found and usable else {})
+            kept[key] = _Kept((ends[key], *context), found.tails if found and usable else {}, {})
+            decoded |= found.last if found else {}
+        for key, frame in {f.spool.id: f for f in admitted}.items() if inputs.events else ():
+            if (size := len(frame.batch)) <= inputs.tail_rows:
+                # A copy, so that the rest of the step's readings can be freed.
+                kept[key].last[key, frame.seq] = frame.batch.take(np.arange(size))
         tails = []
         for key, name in streams:
             spool, tail = spools[key], kept[key].tails.pop(names[name], None)
@@ -110,4 +121,5 @@ class Tails:
         at, ready = (places.searchsorted(made.streams * span + each) for each in (own, last))
         rows = np.where(readings.rows[at] == own, order[at], -1)
         arrival = np.argsort(order[ready], kind="stable")
-        return Cut(X[arrival], order[ready][arrival], rows[arrival], own[arrival], positions)
+        examples = X[arrival], order[ready][arrival], rows[arrival], own[arrival]
+        return Cut(*examples, positions, decoded)
