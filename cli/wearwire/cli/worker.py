@@ -1,5 +1,6 @@
 """`wearwire worker`."""
 
+import gc
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -130,4 +131,6 @@ def command(model: Path | None, endpoint: Endpoint, db: str, as_json: bool, **ch
         about = {"broker": str(endpoint), "db": store.name}
         line = f"the worker is listening at {endpoint} and storing in {store.name}"
         service = Service(Worker(store, settings, given), endpoint)
+        # Every full collection would otherwise go through all that the libraries have loaded.
+        gc.freeze()
         run_until_signalled(service.run(on_ready=lambda: emit(about, as_json, line)))

@@ -53,7 +53,7 @@ class Store:
         # SQLAlchemy would otherwise quote the readings of a failed statement in its error.
         self.engine = create_engine(self.url, connect_args=options, hide_parameters=True)
         if self._sqlite:
-            event.listen(self.engine, "connect", _make_durable)
+            event.listen(self.engine, "connect", _set_up_sqlite)
         try:
             self._migrate(create)
         except DBAPIError as error:
@@ -173,5 +173,9 @@ def _parse(url: str) -> URL:
     raise DataError("--db takes sqlite:///FILE or postgresql://USER@HOST/NAME")
 
 
-def _make_durable(connection: Any, _: object) -> None:
+def _set_up_sqlite(connection: Any, _: object) -> None:
     connection.execute("PRAGMA synchronous=FULL")
+    # Each device has a last page in several indexes, and a step changes them all. With room for
+    # those, they are not read again, and go from the journal to the file once in many steps.
+    connection.execute("PRAGMA cache_size=-32768")
+    connection.execute("PRAGMA wal_autocheckpoint=4000")
