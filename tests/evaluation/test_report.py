@@ -80,6 +80,7 @@ def test_every_pair_is_compared_once():
 def test_the_end_of_an_interval_keeps_its_side_of_zero():
     assert spell(Estimate(0.01, -0.00031, 0.02)) == "0.010 (-0.0003 to 0.020)"
     assert spell(Estimate(0.0002, 0.000004, 0.0005)) == "0.0002 (4e-06 to 0.001)"
+    assert spell(Estimate(14400.0, 0.0, 28966.551)) == "14,400 (0 to 28,967)"
     assert spell(Estimate(0.0, -1e-17, 0.0)) == "0.000 (0 to 0)"
 
 
@@ -149,13 +150,16 @@ def test_every_column_survives_printing_on_a4(page, crowded):
     assert [text for text, count in cells.items() if printed.count(text) < count] == []
 
 
-def test_readings_over_time_get_an_alert_curve():
+def test_readings_over_time_get_an_alert_curve_and_their_inputs_missing_cells():
     rows = np.arange(1200)
     ill = (rows % 150 >= 120).astype(int)
     pulse = 70 + 15 * ill + np.random.default_rng(0).normal(0, 5, 1200)
-    readings = batch_of("1", subject=rows // 300, time=rows % 300, pulse=pulse, y=ill)
+    lab = np.where(rows % 300 < 75, np.nan, rows % 7)
+    readings = batch_of("1", subject=rows // 300, time=rows % 300, pulse=pulse, lab=lab, y=ill)
     data, split = outer_split(Dataset.of(readings), 2, 0)
     compared = cross_validate(data, split, [MethodSpec("naive-bayes")])
     summary = Summary.of(compared, 0, alerts=measure_alerts(compared, 0, [readings]))
     assert summary.alerts["naive-bayes"].curve
-    assert 'alt="Alert curve"' in render(summary, Diagnostics(0), PROVENANCE)
+    html = render(summary, Diagnostics(0), PROVENANCE)
+    assert 'alt="Alert curve"' in html
+    assert re.search(r"<td>lab</td>\s*<td[^>]*>0.250 .*1 of 2 inputs have missing", html, re.DOTALL)

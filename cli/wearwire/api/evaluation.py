@@ -237,7 +237,7 @@ def evaluate(
 
     chosen = vars(data.options) | (pace if stream else {"folds": folds, "sample": sample})
     chosen |= {"stream": stream, "budget": budget, "settings": settings, "sensitivity": sensitivity}
-    chosen |= {"score": scored, "false_alerts": false_alerts}
+    chosen |= {"score": scored, "by": by, "false_alerts": false_alerts}
     if test is not None:
         chosen |= {"folds": None, "test": tested.data.table.name}
     call = (f"{name}={value!r}" for name, value in chosen.items() if value)

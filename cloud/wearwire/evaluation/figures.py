@@ -78,16 +78,20 @@ class Plotter:
                 self._line(axes, name, GRID, mean_precision(truth, risk, folds))
         caption = "Each point is a tenth of the rows. Dotted: ideal."
         with self._axes("Calibration" + of, "predicted risk", "observed share", caption) as axes:
-            axes.plot([0, 1], [0, 1], **CHANCE)
+            reach = share
             for name, risk in risks.items():
                 observed, predicted = calibration_curve(truth, risk, n_bins=10, strategy="quantile")
                 self._line(axes, name, predicted, observed, marker="o", markersize=3)
+                reach = max(reach, observed.max(), predicted.max())
+            # For a rare class, axes that ran to 1 would squeeze every point into a corner.
+            axes.plot([0, reach], [0, reach], **CHANCE)
         caption = "True positives per row, less false ones at the threshold's odds. Dotted: "
         caption += "acting on everyone, and on no one."
         with self._axes("Decision curve" + of, "risk threshold", "net benefit", caption) as axes:
-            levels = np.linspace(0.01, 0.95, 95)
+            highest = min(0.95, 3 * reach)
+            levels = np.linspace(highest / 95, highest, 95)
             axes.plot(levels, net_benefit(truth, np.ones(len(truth)), levels), **CHANCE)
-            axes.plot([0, 1], [0, 0], **CHANCE)
+            axes.plot([0, highest], [0, 0], **CHANCE)
             axes.set_ylim(-0.15 * share, 1.05 * share)
             for name, risk in risks.items():
                 self._line(axes, name, levels, net_benefit(truth, risk, levels))

@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from wearwire.evaluation.bootstrap import Estimate
 from wearwire.evaluation.diagnostics import Diagnostics
 from wearwire.evaluation.figures import Chart, Plotter
 from wearwire.evaluation.metrics import Index
 from wearwire.evaluation.result_tables import Cell, ResultTable
 from wearwire.evaluation.results import Comparison
 from wearwire.evaluation.summary import Summary
+from wearwire.features.inputs import Inputs
+from wearwire.features.layout import LAST, SAMPLES
 from wearwire.models.dataset import Dataset
 
 # Past these, the commonest classes get curves, and confusion matrices are left to --json.
@@ -61,9 +64,10 @@ def render(
     )
     environment.filters |= {"source": _source, "file_name": _file_name, "panels": panels}
     environment.tests["unbroken"] = re.compile(rf"[^\s-]{{{LONGEST_WORD + 1}}}").search
+    environment.tests["estimate"] = lambda cell: isinstance(cell, Estimate)
     return environment.get_template("report.html").render(
         comparison=comparison,
-        data=data,
+        inputs=_described(data.inputs),
         provenance=provenance,
         notes=[*reading_notes, *summary.notes()],
         conclusion=summary.conclusion(),
@@ -123,6 +127,18 @@ def panels(table: ResultTable) -> list[ResultTable]:
     ]
 
 
+def _described(inputs: Inputs) -> str:
+    counted = f"{len(inputs.names):,} input{'s' * (len(inputs.names) != 1)}"
+    if inputs.events:
+        return f"{counted}, a window of {inputs.events.windows.seconds:g} s around each event"
+    if timed := inputs.timed:
+        every = f"every {timed.stride:g} s" if timed.stride else "at every reading"
+        return f"{counted}, windows of {timed.seconds:g} s {every}"
+    if inputs.window:
+        return f"{counted}, windows of {inputs.window:,} rows every {inputs.stride:,}"
+    return counted
+
+
 def _file_name(chart: Chart) -> str:
     return re.sub(r"\W+", "-", chart.title.lower()).strip("-")[:80] + ".svg"
 
@@ -154,11 +170,16 @@ def _classes(data: Dataset, tested: Index) -> ResultTable:
 
 
 def _missing(data: Dataset) -> ResultTable:
-    shares = np.isnan(data.X).mean(axis=tuple(range(data.X.ndim - 1)))
-    worst = np.argsort(-shares, kind="stable")[:MOST_MISSING]
-    rows: list[list[Cell]] = [
-        [data.inputs.source_names[i], float(shares[i])] for i in worst if shares[i]
-    ]
-    note = f"{np.count_nonzero(shares):,} of {len(shares):,} inputs have missing cells. "
+    """Of the values as they were measured, and not of what is computed from them."""
+    flat, names = data.X.reshape(len(data), -1), data.inputs.source_names
+    shares = {
+        names[block.source]: float(np.isnan(flat[:, block.columns]).mean())
+        for block in data.inputs.layout
+        if block.kind in (LAST, SAMPLES)
+    }
+    worst = sorted(filter(shares.get, shares), key=lambda name: -shares[name])
+    rows: list[list[Cell]] = [[name, shares[name]] for name in worst[:MOST_MISSING]]
+    note = f"{len(worst):,} of {len(shares):,} inputs have missing cells. "
+    note += "A value that is carried forward counts as present. " * bool(data.inputs.history)
     note += "Each method deals with them inside its training fold."
     return ResultTable("missing", "Missing cells", ["input", "share missing"], rows, note)

@@ -118,7 +118,7 @@ def spell(cell: Cell) -> str:
         return "-"
     if isinstance(cell, str):
         return printable(cell)
-    return f"{cell:,}" if isinstance(cell, int) else f"{cell:z.3f}"
+    return f"{cell:,.0f}" if isinstance(cell, int) or abs(cell) >= 1000 else f"{cell:z.3f}"
 
 
 def _unrounded(number: float) -> str:
