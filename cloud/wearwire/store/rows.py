@@ -11,7 +11,7 @@ from itertools import chain
 from operator import attrgetter
 from typing import Any, TypeVar
 
-from sqlalchemy import JSON, Connection, Row, Table
+from sqlalchemy import ARRAY, JSON, ColumnElement, Connection, Row, Select, Table, any_, bindparam
 
 Key = TypeVar("Key", bound=int | str | tuple[object, ...])
 _AT_ONCE = 5000
@@ -47,9 +47,25 @@ def save(db: Connection, table: Table, rows: Iterable[object], fields: tuple[str
 def change(db: Connection, table: Table, ids: Iterable[int], **values: float) -> None:
     """Give these rows all the same values."""
     for some in in_parts(ids):
-        statement = _update(table, tuple(values), _mark(db))
-        statement += f" IN ({','.join([_mark(db)] * len(some))})"
-        db.exec_driver_sql(statement, (*values.values(), *some))
+        if db.dialect.name == "postgresql":
+            statement = f"{_update(table, tuple(values), '%s')} = ANY(%b::bigint[])"
+            db.exec_driver_sql(statement, (*values.values(), some))
+        else:
+            statement = f"{_update(table, tuple(values), '?')} IN ({','.join('?' * len(some))})"
+            db.exec_driver_sql(statement, (*values.values(), *some))
+
+
+def where_among(
+    query: Select[*tuple[Any, ...]], column: ColumnElement[Any], parameter: str
+) -> dict[str, Select[*tuple[Any, ...]]]:
+    """By dialect, the query for the rows whose `column` is in a list.
+
+    PostgreSQL gets the list as one array, or it would plan the query anew for each length.
+    """
+    return {
+        "sqlite": query.where(column.in_(bindparam(parameter, expanding=True))),
+        "postgresql": query.where(column == any_(bindparam(parameter, type_=ARRAY(column.type)))),
+    }
 
 
 def add(
@@ -98,10 +114,6 @@ def _given(table: Table) -> str:
 def _documents(fields: tuple[str, ...], rows: Sequence[tuple[Any, ...]]) -> Iterator[str]:
     for start in range(0, len(rows), _AT_ONCE):
         yield _as_json([dict(zip(fields, row, strict=True)) for row in rows[start:][:_AT_ONCE]])
-
-
-def _mark(db: Connection) -> str:
-    return "?" if db.dialect.name == "sqlite" else "%s"
 
 
 def _quoted(names: tuple[str, ...]) -> str:

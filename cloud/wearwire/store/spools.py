@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, insert, select, update
 
-from wearwire.store.rows import change, in_parts, save
+from wearwire.store.rows import change, in_parts, save, where_among
 from wearwire.store.tables import devices, spools
 from wearwire.wire import topics
 from wearwire.wire.attribution import Binding
@@ -73,7 +73,7 @@ _SELECT = select(
     devices.c.many_subjects,
     devices.c.silent,
 ).join(devices, devices.c.id == spools.c.device_id)
-_BY_KEY = _SELECT.where(spools.c.lookup.in_(bindparam("lookups", expanding=True)))
+_BY_KEY = where_among(_SELECT, spools.c.lookup, "lookups")
 _DEVICE = select(devices.c.id).where(
     devices.c.stream == bindparam("stream"), devices.c.name == bindparam("name")
 )
@@ -126,7 +126,7 @@ class Spools:
 
     def _fetch(self, keys: set[SpoolKey]) -> None:
         for some in in_parts({key.lookup for key in keys}):
-            rows = self._db.execute(_BY_KEY, {"lookups": some}).all()
+            rows = self._db.execute(_BY_KEY[self._db.dialect.name], {"lookups": some}).all()
             self._keep(row for row in rows if (row.stream, row.name, row.epoch) in keys)
 
     def _keep(self, rows: Iterable[Iterable[object]]) -> list[SpoolRow]:

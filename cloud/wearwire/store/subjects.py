@@ -56,14 +56,9 @@ _CHANGING = tuple(
     c.name for c in subjects.c if c.name not in ("id", "group_id", "name", "has_rules")
 )
 # Devices in different partitions may share a subject, hence the lock.
-_SELECT = (
-    select(*_COLUMNS)
-    .where(
-        subjects.c.group_id == bindparam("group"),
-        subjects.c.name.in_(bindparam("names", expanding=True)),
-    )
-    .order_by(subjects.c.id)
-    .with_for_update()
+_LOCKED = select(*_COLUMNS).order_by(subjects.c.id).with_for_update()
+_NAMED = rows.where_among(
+    _LOCKED.where(subjects.c.group_id == bindparam("group")), subjects.c.name, "names"
 )
 
 
@@ -71,7 +66,8 @@ def load(db: Connection, stream: str, group_id: int, names: Collection[str]) -> 
     """Fetch these subjects of a model group, adding those that are new."""
     found: dict[str, Subject] = {}
     for some in rows.in_parts(names):
-        got = list(map(_subject, db.execute(_SELECT, {"group": group_id, "names": some}).all()))
+        known = db.execute(_NAMED[db.dialect.name], {"group": group_id, "names": some})
+        got = list(map(_subject, known.all()))
         if new := sorted(set(some) - {subject.name for subject in got}):
             rules = select(label_rules.c.subject).where(label_rules.c.stream == stream)
             ruled = set(db.scalars(rules.where(label_rules.c.subject.in_(new))))
