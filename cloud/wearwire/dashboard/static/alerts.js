@@ -70,9 +70,7 @@ function what(alert) {
   const risks =
     alert.risk == null
       ? []
-      : [
-          `${risk(alert.risk, alert.threshold)}${alert.case_of ? "" : " when raised"}, threshold ${risk(alert.threshold, alert.threshold)}`,
-        ];
+      : [`${risk(alert.risk, alert.threshold)} when raised, threshold ${risk(alert.threshold, alert.threshold)}`];
   const reasons = alert.kind === "offline" ? [`${alert.device} went silent`] : (alert.reasons ?? []);
   return element(
     "div",

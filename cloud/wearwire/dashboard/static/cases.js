@@ -18,13 +18,13 @@ function inputs({ values, reasons }) {
   );
 }
 
-export function cases(page) {
-  const list = table(
+const caseTable = (score) =>
+  table(
     {
       Case: (row) => element("div", { class: "whole" }, `Case ${number(row.number)}`, faint(row.device)),
       Predicted: (row) =>
         element("span", { class: "pick" }, row.predicted ?? "unscored", row.alert != null && badge("alert", "alarm")),
-      Probability: (row) => bar(row.risk ?? row.probability, 3, row.alert != null),
+      [score]: (row) => bar(row.risk ?? row.probability, 3, row.alert != null),
       Label: (row) =>
         element("span", { class: "pick" }, row.label ?? "–", row.agrees === false && badge("differs", "warn")),
       Inputs: inputs,
@@ -36,13 +36,16 @@ export function cases(page) {
       tone: (row) => (row.alert == null ? null : "alarm"),
     },
   );
+
+export function cases(page) {
+  const [ofRisks, ofClasses, holder] = [caseTable("Risk"), caseTable("Probability"), card("")];
   const [pages, about, streams] = [pager(page), faint(), element("span")];
   const filter = choice(page, "show", "Cases to show", { "": "All cases", alerted: "With an alert" });
   return {
     title: "Cases",
     nodes: [
       toolbar(filter, streams, page.params.has("alert") ? element("a", { href: "#/cases" }, "All cases") : about),
-      card("", list.node),
+      holder,
       pages.node,
     ],
     update(view) {
@@ -56,8 +59,10 @@ export function cases(page) {
       const meaning =
         view.positive == null
           ? "The probability is that of the predicted class."
-          : `The probability is the risk: that of the class ${view.positive}.`;
-      about.textContent = `Each row is a case of its own, numbered in the order of its device, with the newest first. ${meaning}`;
+          : `The risk is the probability of the class ${view.positive}.`;
+      about.textContent = `Each row is a case of its own, numbered as its device sent it, with the newest first. ${meaning}`;
+      const list = view.positive == null ? ofClasses : ofRisks;
+      if (!holder.contains(list.node)) holder.replaceChildren(list.node);
       list.update(view.rows, view);
       pages.update(view);
     },
