@@ -48,7 +48,8 @@ def list_files(data: str | Path) -> list[InputFile]:
     """Every file that a path, a folder or a pattern stands for, those in archives included."""
     path = Path(data).expanduser()
     if path.is_file():
-        return _unpack(path)
+        # A tar that lies among other files is usually the one that they were unpacked from.
+        return _Tar(path).files() if path.name.lower().endswith(TARS) else _unpack(path)
     if path.is_dir():
         paths = list(_walk(path))
     else:
@@ -77,8 +78,6 @@ def _walk(folder: Path) -> Iterator[Path]:
 
 
 def _unpack(path: Path) -> list[InputFile]:
-    if path.name.lower().endswith(TARS):
-        return _Tar(path).files()
     if path.suffix.lower() != ".zip":
         return [_input_file(path, partial(path.open, "rb"))]
     with InputFile(str(path)).reading(), zipfile.ZipFile(path) as archive:

@@ -38,7 +38,7 @@ def write_edf(path: Path, tracks: Tracks) -> dict[str, float]:
         for name, own in tracks.annotations.items()
         for onset, end, text in zip(own.onsets.tolist(), own.ends.tolist(), own.texts, strict=True)
     ]
-    signals, moved = [], {}
+    signals, moved = list[Any](), {}
     for track in tracks.channels:
         values = np.full(int(records * seconds * track.rate), np.nan)
         values[: len(track.values)] = track.values
