@@ -103,7 +103,7 @@ def find_reasons(
             chance = predict(trials.reshape(-1, *X.shape[1:]))
             chance = chance if answers is None else chance[np.arange(len(rows)), answers[rows]]
             odds[own, changed] = np.log(chance + 1e-12) - np.log(1 - chance + 1e-12)
-        return odds[:, :-1] - odds[:, -1:]
+        return np.asarray(odds[:, :-1] - odds[:, -1:])
 
     weights = -changes(np.arange(len(X)), from_typical=False)
     # In the clearest cases the other inputs keep the risk at its ceiling, whichever one is changed.
