@@ -38,6 +38,8 @@ def test_what_arrived_is_each_sample_and_the_worker_scores_as_predict_does(tmp_p
 
     export("predictions", "served.csv")
     served = pd.read_csv(tmp_path / "served.csv").sort_values(["subject", "time"])
-    predicted = model.predict(tmp_path / "db")
+    scored = model.score(tmp_path / "db")
+    predicted = scored.to_frame()
+    assert not any("positive" in note for note in scored.notes)
     assert len(served) == len(predicted) > 150
     assert np.allclose(served["batch_risk"], predicted["risk"], atol=1e-4)

@@ -18,7 +18,9 @@ from wearwire.wire.errors import WearwireError
 log = logging.getLogger(__name__)
 
 CHECK_SECONDS = 0.25
-NOTICE_SECONDS = 3.0
+# Silence is reported after this long. A worker that has answered before may only be busy, and gets
+# several times as long.
+NOTICE_SECONDS, PATIENCE_ONCE_ANSWERED = 3.0, 5
 
 
 class Publisher:
@@ -108,16 +110,17 @@ class Publisher:
             await asyncio.sleep(CHECK_SECONDS)
             self.spool.commit_deletions()
             before = answered
+            patience = NOTICE_SECONDS * (PATIENCE_ONCE_ANSWERED if before else 1)
             answered = sum(
                 t.receipted + t.rejected + t.schema_requests for t in self.traffic.values()
             )
             if answered > before:
-                if silence >= NOTICE_SECONDS:
+                if silence >= patience:
                     log.info("a worker is answering")
                 silence = 0.0
             elif any(uplink.largest_awaited for uplink in self.uplinks.values()):
                 silence += CHECK_SECONDS
-                if silence == NOTICE_SECONDS:
+                if silence == patience:
                     self._report_silence()
 
     def _report_silence(self) -> None:

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import fields, replace
 
+from wearwire.tables.as_trained import AsTrained
 from wearwire.tables.files import natural, subject_names
 from wearwire.tables.options import DataOptions
 from wearwire.tables.recordings.channels import match_channels, match_letter_case
@@ -251,5 +252,7 @@ class RecordingBuilder:
                 f"{MAX_CLASSES} classes; use --labels or --no-label"
             )
         positive, note = choose_positive(label.name, counts, self.options.positive)
-        self.choices.append(note)
+        # A trained model has its own positive class, and reads the label only for its events.
+        if not isinstance(self.options, AsTrained):
+            self.choices.append(note)
         return tuple(counts), positive
