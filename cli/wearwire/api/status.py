@@ -31,6 +31,7 @@ def describe(group: Mapping[str, Any]) -> list[Section]:
             ("median delay, s", episodes["median_delay_seconds"]),
             ("median lead, s", episodes["median_lead_seconds"] or None),
             ("false alerts a subject-hour", episodes["false_alerts_per_subject_hour"]),
+            ("repeated alerts", episodes["repeated_alerts"]),
             ("share under alert", episodes["share_under_alert"]),
             ("affected subjects alerted", episodes["affected_alerted"]),
             ("unaffected subjects alerted", episodes["unaffected_alerted"]),

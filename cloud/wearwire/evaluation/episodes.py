@@ -148,10 +148,12 @@ def alert_tables(reports: dict[str, AlertReport]) -> list[ResultTable]:
     titles |= {"median_lead_seconds": "lead, s"} if ahead else {"median_delay_seconds": "delay, s"}
     if not (figures["affected"] and figures["unaffected"]):
         del titles["affected_alerted"], titles["unaffected_alerted"]
+    repeats = ", ".join(f"{name} {r.figures['repeated_alerts']:,}" for name, r in shown.items())
     note = (
         f"{figures['episodes']:,} episodes in {figures['subject_hours']:,.1f} subject-hours. One "
         f"is caught by an alert raised during it or up to {figures['early_seconds']:,.6g} s "
-        "before; every other alert is false. Each fold's policy was chosen on its training rows."
+        "before; every other alert is false. Each fold's policy was chosen on its training rows. "
+        f"Further alerts in episodes that were already caught: {repeats}."
     )
     rows: list[list[Cell]] = [
         [name, *(report.estimates[key] for key in titles)] for name, report in shown.items()
