@@ -189,8 +189,8 @@ def _trials(episodes: Episodes, risks: Floats, ill: Mask, timed: bool) -> Iterat
                 policy = replace(plain, smoothing=smoothing, onset=onset, hold=hold)
                 trials.append(judged(policy, runs))
     odds = log_odds(risks)
-    distance = max(np.median(odds[ill]) - np.median(odds if ill.all() else odds[~ill]), 1e-9)
-    spread = SUBJECT_SPREAD * distance / np.sqrt(episodes.affected.sum())
+    distance = float(np.median(odds[ill]) - np.median(odds if ill.all() else odds[~ill]))
+    spread = SUBJECT_SPREAD * max(distance, 1e-9) / np.sqrt(episodes.affected.sum())
     for alike in zip(*by_threshold, strict=True):
         yield from _with_neighbours(alike, spread)
 

@@ -160,14 +160,16 @@ def ratios(sums: dict[str, Floats]) -> dict[str, Floats]:
 def _bounds(labels: Indices, subject: Indices, clock: Floats) -> tuple[Indices, Indices]:
     """Each episode's first and last row."""
     known = np.flatnonzero(labels >= 0)
-    if not len(ill := np.flatnonzero(labels[known] == 1)):
+    ill: Indices = np.flatnonzero(labels[known] == 1)
+    if not len(ill):
         return ill, ill
     pauses, together = np.diff(clock[known]), np.diff(subject[known]) == 0
     breaks = ~together | (pauses > GAP_STEPS * _usual(pauses[together]))
+    stretch: Indices = np.append(0, breaks.cumsum())
     # The negative labels from each positive one to the next.
-    lulls = np.where(np.diff(np.append(0, breaks.cumsum())[ill]) == 0, np.diff(ill) - 1, np.inf)
+    lulls = np.where(np.diff(stretch[ill]) == 0, np.diff(ill) - 1, np.inf)
     usual_run = np.median(np.diff(np.flatnonzero(np.r_[True, lulls > 0, True])))
-    apart = lulls > min(usual_run, LONGEST_LULL)
+    apart = lulls > min(float(usual_run), LONGEST_LULL)
     return known[ill[np.append(True, apart)]], known[ill[np.append(apart, True)]]
 
 
