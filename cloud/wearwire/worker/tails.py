@@ -81,7 +81,8 @@ class Tails:
             zip(spool_ids[order[begins]].tolist(), who[order[begins]].tolist(), strict=True)
         )
 
-        kept, decoded = {}, {}
+        kept = {}
+        decoded: dict[tuple[int, int], Batch] = {}
         for key, spool in spools.items():
             found, context = self._kept.pop(key, None), (group_id, spool.binding, inputs)
             usable = found is not None and found.state == (spool.offset, *context)

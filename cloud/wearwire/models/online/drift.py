@@ -42,6 +42,10 @@ class DriftMonitor:
     `block` is the present block's size in rows, and `detected_at` that of the last detection.
     """
 
+    _sum: Floats | float
+    _held: int
+    _blocks: int
+
     def __init__(
         self,
         rule: DriftRule,
@@ -88,7 +92,7 @@ class DriftMonitor:
         self.block = min(max(block, SMALLEST_BLOCK), LARGEST_BLOCK)
         self._reference: list[Floats] = []
         self._test: Any = None
-        self._sum: Floats | float = 0.0
+        self._sum = 0.0
         self._held = self._blocks = 0
 
     def _block_means(self, values: Floats) -> Floats:

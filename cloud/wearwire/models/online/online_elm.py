@@ -20,6 +20,7 @@ class OnlineELM:
     _shared: Floats
     _coef: Floats | None
     _inverse: Floats | None
+    _few_in_a_row: int
 
     def __init__(self, feature_map: FeatureMap, classes: Sequence[str], sums: Sums) -> None:
         self.feature_map, self.classes = feature_map, tuple(classes)
