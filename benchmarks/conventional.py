@@ -20,6 +20,7 @@ import pyoselm
 import sqlalchemy as sa
 import torch
 
+from benchmarks.harness import cpu_seconds
 from benchmarks.plain_network import PlainNetwork
 from benchmarks.subscriber import Commit, connect, subscriber
 from wearwire.inference.cnn_gru import CNNGRU
@@ -50,6 +51,14 @@ class Setup(NamedTuple):
         return cls(list(data.inputs.names), first, data.X[:FIRST_ROWS], data.y[:FIRST_ROWS])
 
 
+class Run(NamedTuple):
+    """`seconds` from the first publish to the last commit, and the `cpu` of the receiving side."""
+
+    seconds: float
+    cpu: float
+    latencies: list[float]
+
+
 def run(
     setup: Setup,
     port: int,
@@ -58,12 +67,11 @@ def run(
     count: int,
     rate: float | None,
     grouped: bool,
-) -> tuple[float, list[float]]:
-    """Seconds from the first publish to the last commit, and each message's latency."""
+) -> Run:
     with subscriber(partial(start, setup, db, _unpack), port, TOPIC, count, grouped) as worker:
         device = connect(port)
         device.loop_start()
-        began, published = time.monotonic(), []
+        began, cpu, published = time.monotonic(), cpu_seconds(worker.pid), []
         for number, readings in enumerate(islice(cycle(batches), count)):
             if rate:
                 time.sleep(max(0, began + number / rate - time.monotonic()))
@@ -71,9 +79,10 @@ def run(
             published.append(time.monotonic())
             device.publish(TOPIC, payload, qos=1)
         committed = worker.committed()
+        cpu = cpu_seconds(worker.pid) - cpu
         device.disconnect()
         device.loop_stop()
-    return committed[-1] - began, np.subtract(committed, published).tolist()
+    return Run(committed[-1] - began, cpu, np.subtract(committed, published).tolist())
 
 
 def start(setup: Setup, db: Path, read: Callable[[bytes], list[dict]]) -> Commit:

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -50,6 +52,10 @@ def take_turns(
             work()
             record.append(clock() - start)
     return seconds
+
+
+def cpu_seconds(pid: int) -> float:
+    return sum(psutil.Process(pid).cpu_times()[:2])
 
 
 def data_file(folder: Path, name: str) -> Path:

@@ -25,8 +25,10 @@ def unpack(folder: Path) -> Path:
     return folder
 
 
-def run(source: Path, *arguments: object) -> None:
-    subprocess.run(**_command(source, arguments), check=True, stdout=subprocess.DEVNULL)
+def ward_model(source: Path, folder: Path) -> Path:
+    command = _command(source, ("train", "ward", "--method", "logistic", "--out", folder / "model"))
+    subprocess.run(**command, check=True, capture_output=True)
+    return folder / "model"
 
 
 @contextmanager

@@ -27,8 +27,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name, local_broker(engine="mosquitto") as broker:
         folder = Path(name)
         sources = {"0.1.0": released.unpack(folder / "release"), "now": released.ROOT}
-        model = folder / "model"
-        released.run(sources["0.1.0"], "train", "ward", "--method", "logistic", "--out", model)
+        model = released.ward_model(sources["0.1.0"], folder)
         print("| traffic | version | bytes a reading | by table |\n" + "| --- " * 4 + "|")
         for load, (seconds, make) in loads.items():
             messages = make(traffic.ward(BEDS, seconds))

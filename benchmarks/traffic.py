@@ -93,7 +93,7 @@ class Sender:
 
     def receipted(self, count: int) -> list[float]:
         """When each of the next receipts came, by their frames' numbers and then by device."""
-        return [when for *_, when in sorted(self._receipts.get(timeout=120) for _ in range(count))]
+        return [when for *_, when in sorted(self._receipts.get(timeout=60) for _ in range(count))]
 
     def _on_receipt(self, _client, _data, message) -> None:
         body = message.payload

@@ -1,38 +1,40 @@
 """300 plain JSON devices at 1 Hz, out of step: the CPU that a reading costs, and how long it waits.
 
 Each message is one numbered, labelled reading of the synthetic ward, so no file is needed. The
-sides take turns on one Mosquitto. wearwire's latency includes the receipt's way back.
+sides take turns on one Mosquitto. wearwire's latency includes the receipt's way back. One device
+then sends alone, to an idle worker and to one of release 0.1.0.
 """
 
 import json
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from queue import SimpleQueue
 from typing import NamedTuple
 
 import numpy as np
-import psutil
 
-from benchmarks import conventional
-from benchmarks.harness import Comparison
-from benchmarks.subscriber import bare, connect, subscriber
+from benchmarks import conventional, released, traffic
+from benchmarks.harness import Comparison, cpu_seconds
+from benchmarks.subscriber import bare, subscriber
 from wearwire.models import model_file
 from wearwire.models.dataset import Dataset
 from wearwire.models.training import train
 from wearwire.mqtt.broker import local_broker
 from wearwire.processes.commands import child
 from wearwire.tables import DataOptions, open_table
-from wearwire.tables.ward import CLASSES, VITALS, Ward
+from wearwire.tables.ward import CLASSES
 from wearwire.wire import topics
 
 DEVICES, SECONDS, ROUNDS = 300, 5, 3
 # Sent flat out before the rounds, so that histories are full and the online learner has settled.
 WARM_SECONDS = 100
 TRAINING_ROWS = 3600
+LONE_READINGS, LONE_FIRST = 50, 2500
+READINGS_A_ROUND = DEVICES * SECONDS
 PEERS = {
     "bare": ("paho, `json.loads` and a synced insert every 0.1 s", 1 / 3),
     "conventional": ("paho, torch, pyoselm and SQLAlchemy every 0.1 s", 2),
@@ -51,32 +53,27 @@ class Round(NamedTuple):
     latencies: np.ndarray
 
 
-class Fleet:
-    """Every device on one connection, which a subscriber cannot tell from many."""
-
-    def __init__(self, port: int) -> None:
-        seconds = WARM_SECONDS + SECONDS * ROUNDS
-        rows = next(Ward(DataOptions(), beds=DEVICES).batches(DEVICES * seconds))
-        columns = {name: np.where(rows.missing(name), None, rows[name]) for name in VITALS}
-        columns |= {"time": rows["time"], "label": rows.texts("state")}
-        cells = zip(*(column.tolist() for column in columns.values()), strict=True)
-        readings = [dict(zip(columns, row, strict=True)) for row in cells]
-        self._readings = [readings[device::DEVICES] for device in range(DEVICES)]
-        self._phases = np.sort(np.random.default_rng(0).random(DEVICES)).tolist()
-        self._receipts: SimpleQueue[tuple[int, str, float]] = SimpleQueue()
-        self.client = connect(port, self._on_receipt)
-        self.client.subscribe("wearwire/+/down/+")
-        self.client.loop_start()
+class Fleet(traffic.Sender):
+    def __init__(self, port: int, devices: int = DEVICES) -> None:
+        super().__init__(port)
+        beds = traffic.ward(devices, WARM_SECONDS + SECONDS * ROUNDS)
+        self._readings = list(map(traffic.as_objects, beds))
+        self._phases = np.sort(np.random.default_rng(0).random(devices)).tolist()
 
     def warm(self, stream: str) -> None:
         """Each device's first readings, in one message."""
         for device, readings in enumerate(self._readings):
             self._publish(stream, device, {"seq": 0, "readings": readings[:WARM_SECONDS]})
-        self.receipted(DEVICES)
+        self.receipted(len(self._readings))
 
     def round(self, stream: str, side: Side, number: int) -> Round:
-        process, published = psutil.Process(side.pid), []
-        cpu, began = sum(process.cpu_times()[:2]), time.monotonic()
+        cpu, published = cpu_seconds(side.pid), self.send(stream, number)
+        latencies = np.subtract(side.committed(), published)
+        return Round((cpu_seconds(side.pid) - cpu) / len(published), latencies)
+
+    def send(self, stream: str, number: int) -> list[float]:
+        """A round's readings, in real time. Returns when each was published."""
+        began, published = time.monotonic(), []
         for second in range(SECONDS):
             at = number * SECONDS + second
             for device, phase in enumerate(self._phases):
@@ -84,30 +81,28 @@ class Fleet:
                 published.append(time.monotonic())
                 reading = self._readings[device][WARM_SECONDS + at]
                 self._publish(stream, device, reading | {"seq": at + 1})
-        latencies = np.subtract(side.committed(), published)
-        return Round((sum(process.cpu_times()[:2]) - cpu) / len(published), latencies)
-
-    def receipted(self, count: int) -> list[float]:
-        """When each of the next receipts came, in the order in which their messages were sent."""
-        return [when for *_, when in sorted(self._receipts.get(timeout=120) for _ in range(count))]
+        return published
 
     def _publish(self, stream: str, device: int, body: dict) -> None:
-        self.client.publish(topics.plain_json(stream, f"bed-{device:03}"), json.dumps(body))
-
-    def _on_receipt(self, _client, _data, message) -> None:
-        for seq in json.loads(message.payload)["stored"]:
-            self._receipts.put((seq, message.topic, time.monotonic()))
+        self.client.publish(
+            topics.plain_json(stream, traffic.device_name(device)), json.dumps(body)
+        )
 
 
 def run(_data_dir: Path) -> Iterator[Comparison]:
-    count = DEVICES * SECONDS
+    yield from crowd()
+    yield lone_reading()
+
+
+def crowd() -> Iterator[Comparison]:
+    count = READINGS_A_ROUND
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         broker = stack.enter_context(local_broker(engine="mosquitto"))
         fleet, sides = Fleet(broker.port), {}
         stack.callback(fleet.client.disconnect)
         for stream in ("history", "rows"):
-            data = _examples(history=stream == "history")
+            data = examples(history=stream == "history")
             model = train(data, settings=conventional.SETTINGS)
             model_file.save(model, folder / stream)
             options = ["--stream", stream, "--model", folder / stream, "--no-train"]
@@ -134,7 +129,41 @@ def run(_data_dir: Path) -> Iterator[Comparison]:
         yield Comparison(work, *PEERS[peer], cpu[stream], cpu[peer], remark)
 
 
-def _examples(history: bool) -> Dataset:
+def lone_reading() -> Comparison:
+    """Each round's median wait for a receipt. Both serve a logistic model of the release."""
+    readings = traffic.as_objects(traffic.ward(1, LONE_FIRST + ROUNDS * LONE_READINGS)[0])
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        sources = {"now": released.ROOT, "release": released.unpack(folder / "release")}
+        model = released.ward_model(sources["release"], folder)
+        broker = stack.enter_context(local_broker(engine="mosquitto"))
+        sender, waits = stack.enter_context(traffic.sender(broker.port)), defaultdict(list)
+
+        def wait_for(stream: str, body: dict) -> float:
+            published = time.monotonic()
+            sender.client.publish(topics.plain_json(stream, "bed"), json.dumps(body))
+            return sender.receipted(1)[0] - published
+
+        for stream, source in sources.items():
+            options = (
+                "--stream",
+                stream,
+                "--model",
+                model,
+                "--db",
+                f"sqlite:///{folder / stream}.db",
+            )
+            stack.enter_context(released.worker(source, "--broker", broker.url, *options))
+            wait_for(stream, {"seq": 0, "readings": readings[:LONE_FIRST]})
+        for seq, reading in enumerate(readings[LONE_FIRST:], 1):
+            for stream in sources:
+                time.sleep(0.05)
+                waits[stream].append(wait_for(stream, reading | {"seq": seq}))
+    medians = (np.median(np.reshape(waits[s], (ROUNDS, -1)), axis=1).tolist() for s in sources)
+    return Comparison("a lone JSON reading, from publish to receipt", "release 0.1.0", 1, *medians)
+
+
+def examples(history: bool) -> Dataset:
     return Dataset.of(open_table("ward", DataOptions(history=history)).read()).take(
         slice(TRAINING_ROWS)
     )

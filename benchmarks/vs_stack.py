@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import conventional
-from benchmarks.harness import Comparison, data_file
+from benchmarks.harness import Comparison, cpu_seconds, data_file
 from wearwire.models import model_file
 from wearwire.models.dataset import Dataset
 from wearwire.models.training import train
@@ -43,7 +43,8 @@ def run(data_dir: Path) -> Iterator[Comparison]:
         model_file.save(model, path := Path(name, "model"))
         fresh = (Path(name, str(number)) for number in count())
 
-        def ours(messages: int, rate: float | None = None) -> Tally:
+        def ours(messages: int, rate: float | None = None) -> tuple[Tally, float]:
+            """With the worker's CPU time."""
             options = ["--model", path, "--no-train", "--db", f"sqlite:///{next(fresh)}"]
             with child("worker", "--broker", broker.url, *options) as worker:
                 worker.ready()
@@ -54,23 +55,22 @@ def run(data_dir: Path) -> Iterator[Comparison]:
                     rate=rate and rate * ROWS,
                     spool=next(fresh),
                 )
-                return _send(eeg, broker.url, plan)
+                before = cpu_seconds(worker.process.pid)
+                return _send(eeg, broker.url, plan), cpu_seconds(worker.process.pid) - before
 
         def theirs(
             messages: int, rate: float | None = None, grouped: bool = False
-        ) -> tuple[float, list[float]]:
+        ) -> conventional.Run:
             db = next(fresh)
             return conventional.run(setup, broker.port, db, batches, messages, rate, grouped)
 
-        rounds = [
-            (
-                ours(FLAT_OUT_MESSAGES).seconds,
-                theirs(FLAT_OUT_MESSAGES)[0],
-                theirs(FLAT_OUT_MESSAGES, grouped=True)[0],
-            )
-            for _ in range(ROUNDS)
-        ]
-        seconds = [list(side) for side in zip(*rounds, strict=True)]
+        seconds, cpu = ([], [], []), ([], [], [])
+        for _ in range(ROUNDS):
+            tally, spent = ours(FLAT_OUT_MESSAGES)
+            peers = (theirs(FLAT_OUT_MESSAGES, grouped=grouped)[:2] for grouped in (False, True))
+            for side, (wall, own) in enumerate([(tally.seconds, spent), *peers]):
+                seconds[side].append(wall)
+                cpu[side].append(own)
         rates = [FLAT_OUT_MESSAGES * ROWS / statistics.median(side) for side in seconds]
         work = (
             f"{FLAT_OUT_MESSAGES * ROWS:,} EEG readings to committed predictions, {ROWS} a message"
@@ -78,10 +78,12 @@ def run(data_dir: Path) -> Iterator[Comparison]:
         for side, peer, goal in ((1, PEER, 15), (2, "the same, with grouped commits", 2)):
             remark = f"{rates[0]:,.0f} against {rates[side]:,.0f} readings/s"
             yield Comparison(work, peer, goal, seconds[0], seconds[side], remark)
+            yield Comparison("the same, in the worker's CPU time", peer, goal, cpu[0], cpu[side])
 
         rate = rates[1] / ROWS / 2
         paced = [
-            (ours(PACED_MESSAGES, rate), theirs(PACED_MESSAGES, rate)[1]) for _ in range(ROUNDS)
+            (ours(PACED_MESSAGES, rate)[0], theirs(PACED_MESSAGES, rate).latencies)
+            for _ in range(ROUNDS)
         ]
         medians = [
             statistics.median(t.latency_p50 for t, _ in paced),

@@ -14,7 +14,7 @@ from tests.support import free_port, need
 
 
 class Postgres:
-    def __init__(self, folder, password=None):
+    def __init__(self, folder, password=None, fsync=False):
         """Without a password it trusts the local user; with one it is set up as compose sets it."""
         debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
         self.bin = Path(need(debian[-1] if debian else shutil.which("initdb"), "PostgreSQL")).parent
@@ -23,6 +23,7 @@ class Postgres:
         self._user = "nobody" if os.geteuid() == 0 else None
         if self._user:
             shutil.chown(folder, self._user)
+        self._fsync = fsync
         self._environment = os.environ | {"PGPASSWORD": password or ""}
         login = ["--auth=trust"]
         if password:
@@ -32,8 +33,8 @@ class Postgres:
         self.start()
 
     def start(self):
-        # With no fsync (-F) a commit still outlives the server, which is all that a test can kill.
-        options = f"-F -h 127.0.0.1 -p {self.port} -k {self.folder}"
+        # With no fsync a commit still outlives the server, which is all that a test can kill.
+        options = f"-c fsync={self._fsync} -h 127.0.0.1 -p {self.port} -k {self.folder}"
         self._run("pg_ctl", "start", "-w", "-l", self.folder / "log", "-o", options)
 
     def crash(self):
