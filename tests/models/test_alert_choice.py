@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
+from scipy.special import logit
 
 import wearwire.api as ww
 from wearwire.models import model_file, training
@@ -60,6 +61,15 @@ def test_patients_whose_risks_run_high_or_low_are_alerted_alike():
         return well[rows[raised]].sum()
 
     assert false_alerts(policy) < 0.7 * false_alerts(replace(policy, settling=0))
+
+
+@pytest.mark.parametrize(("beds", "rows"), [(3, 400), (300, 200)])
+def test_between_separable_classes_the_threshold_is_far_from_both(beds, rows):
+    frame = ward(strength=1000, beds=beds, rows=rows)
+    model = trained(frame).fitted
+    odds = logit(model.predict_proba(frame.select("pulse").to_numpy())[:, model.positive])
+    well, ill = (np.median(odds[frame["ill"].to_numpy() == own]) for own in (False, True))
+    assert 0.3 < (logit(model.alerts.threshold) - well) / (ill - well) < 0.7
 
 
 def test_a_model_too_weak_to_alert_says_so():

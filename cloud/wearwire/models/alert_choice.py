@@ -32,7 +32,7 @@ from wearwire.wire.errors import DataError
 
 # The durations that are tried, as shares of the usual episode's length.
 SMOOTHINGS, ONSETS, HOLDS = (0, 1 / 16, 1 / 4), (0, 1 / 8), (1 / 8, 1 / 2, 2)
-THRESHOLDS = 24
+THRESHOLDS = 25
 # What a false alert in every quiet stretch adds to the loss, where missing every episode adds 1.
 # Under a budget it still adds a little, so that none is raised for nothing.
 FALSE_ALERT_COST, COST_WITHIN_BUDGET = 0.2, 0.05
@@ -45,6 +45,7 @@ STILL_OPEN_WORTH = 0.5
 # How far the best threshold for one subject is taken to lie from that for another, as a share of
 # the distance in log odds from the usual quiet risk to the usual one in an episode.
 SUBJECT_SPREAD = 1 / 3
+TIE_BREAK = 1e-6
 # A model is too weak if it catches less than this share, beyond what chance would.
 USEFUL = 0.25
 FEW_EPISODES = 10
@@ -204,6 +205,8 @@ def _with_neighbours(trials: Sequence[Trial], spread: float) -> Iterator[Trial]:
     odds = log_odds(np.array([trial.policy.threshold for trial in trials]))
     near = np.exp(-np.square((odds[:, None] - odds) / spread) / 2)
     means = near @ [(trial.shortfall, trial.needless) for trial in trials] / near.sum(1)[:, None]
+    # Where the classes are far apart many thresholds tie, and the middle one is the safest.
+    means[:, 0] += TIE_BREAK * np.square(np.linspace(-1, 1, len(trials)))
     for trial, (shortfall, needless) in zip(trials, means.tolist(), strict=True):
         yield trial._replace(shortfall=shortfall, needless=needless)
 
@@ -211,12 +214,13 @@ def _with_neighbours(trials: Sequence[Trial], spread: float) -> Iterator[Trial]:
 def _thresholds(risks: Floats, ill: Mask) -> list[float]:
     """Evenly spaced in log odds, from the usual quiet risk to a high one in an episode.
 
-    The last is above every quiet risk, for any baseline, so that any budget can be met.
+    Both ends alert badly, which keeps the choice away from them. One more is above every quiet
+    risk, for any baseline, so that any budget can be met.
     """
     risks = risks.clip(1e-12, 1 - 1e-9)
     well = risks if ill.all() else risks[~ill]
     low, high, top = logit([np.median(well), np.quantile(risks[ill], 0.95), well.max()])
-    odds = np.linspace(low, high, THRESHOLDS + 1)[1:]
+    odds = np.linspace(low, high, THRESHOLDS)
     return sorted({*expit([*odds, top + np.log(MOST_ODDS_RATIO * 1.001)]).tolist()})
 
 

@@ -104,7 +104,7 @@ class Episodes:
         subjects, affected = self.timeline.starts, self.affected
         alerted = np.bincount(self.timeline.subject[alerts.raised], minlength=len(subjects)) > 0
         under_alert = _covered(alerts.raised, alerts.ended, len(units))
-        rows = {
+        rows: dict[str, Indices | Mask | slice] = {
             "episodes": self.firsts,
             "caught": self.firsts[~np.isnan(outcome.delays)],
             "false_alerts": alerts.raised[outcome.false],
