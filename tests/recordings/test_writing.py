@@ -97,7 +97,7 @@ def test_each_subject_and_each_unbroken_stretch_is_a_record(tmp_path):
     later = wfdb.rdrecord(tmp_path / "out____a_2")
     assert (later.fs, later.sig_name) == (1, ["pulse"])
     assert np.array_equal(later.p_signal[:, 0], [64.5, 65.5, 66.5, np.nan, 67.5], equal_nan=True)
-    assert written.notes == ["out____a_2.hea: it starts at the time 9000"]
+    assert written.notes == ["out____a_2.hea: its time 0 is 9000 in the readings"]
 
 
 def test_readings_with_no_time_are_refused_and_leave_no_file(tmp_path):

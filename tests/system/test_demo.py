@@ -45,8 +45,9 @@ def test_a_live_demo_leaves_no_process_behind(ending, tmp_path):
         assert any("predictions" in line for line in demo.stderr)
         family = psutil.Process(demo.pid).children(recursive=True)
         demo.send_signal(ending)
-        summary = demo.stdout.read()
+        summary, log = demo.stdout.read(), demo.stderr.read()
     assert len(family) >= 3
+    assert "--spool" not in log
     wait_for(lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in family))
     assert ("readings sent" in summary and demo.returncode == 0) or ending == signal.SIGKILL
 

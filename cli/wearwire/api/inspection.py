@@ -50,7 +50,7 @@ class Inspection(Result):
         found, columns = self._found, self._records()
         title = f"{self._name}: {found['rows']:,} rows, {len(columns):,} columns"
         if found["subjects"]:
-            title += f", {found['subjects']:,} subjects"
+            title += f", {found['subjects']:,} subject{'s' * (found['subjects'] > 1)}"
         if found["period"]:
             title += f", usually {found['period']:g} s apart"
         classes = Section(("class", "rows"), list(found["classes"].items()))

@@ -193,9 +193,9 @@ def simulate(
         children[0].ready()
         on_note(f"Replaying through {broker.engine}. Ctrl-C ends the demo.")
         monitor, finished = _Monitor(store, children, broker, on_note), False
-        plan = replace(plan, spool=plan.spool or folder / "spool")
+        resumable, plan = bool(plan.spool), replace(plan, spool=plan.spool or folder / "spool")
         with suppress(KeyboardInterrupt):
-            _run(replay(rest, Endpoint.parse(broker.url), plan, monitor))
+            _run(replay(rest, Endpoint.parse(broker.url), plan, monitor, resumable=resumable))
             finished = True
             _wait_until_finished(store)
         with store.read() as view:
@@ -296,7 +296,7 @@ class _Monitor:
             latest = latest_prediction(view)
         line = f"{tally.sent:,} sent, {made:,} predictions, {raised:,} alert{'s' * (raised != 1)}"
         if latest is not None and latest.risk is not None:
-            line += f"; {cell(latest.name)}: risk {latest.risk:.2f}, {cell(latest.predicted)}"
+            line += f"; {cell(latest.name)}: risk {latest.risk:.2f}"
         elif latest is not None and (probability := latest.probability) is not None:
             line += (
                 f"; {cell(latest.name)}: {cell(latest.predicted)}, probability {probability:.2f}"

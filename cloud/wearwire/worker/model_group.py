@@ -267,7 +267,11 @@ class ModelGroup:
     def refit(self, db: Connection, now: float) -> None:
         before = self.learner.feature_map
         if cause := self.learner.refit(self._history(db), now):
-            log.info("stream %r has drifted in its %s", self.row.stream, cause)
+            log.info(
+                "stream %r has drifted in its %s; the online learner adapts by itself",
+                self.row.stream,
+                cause,
+            )
             self.row = model_groups.change(db, self.row.id, drift=cause, drifted_at=now)
         if self.learner.feature_map is not before:
             self._save_feature_map(db)

@@ -47,11 +47,14 @@ async def replay(
     endpoint: Endpoint,
     plan: Plan,
     on_progress: Callable[[Tally], None] | None = None,
+    *,
+    resumable: bool = True,
 ) -> Tally:
     """Runs until all is receipted. `on_progress` also gets the last tally of a cancelled run.
 
     Without `plan.spool` the spool is temporary. It is kept, and named in the log, if the run
     ends with frames that were rejected, or stops after it has published some and not all.
+    A run that is not `resumable`, such as a demo's, says nothing of its spool.
     """
     source = ChunkSource(table, plan)
     if source.schema.named(Role.LABEL) is None and (plan.label_delay or plan.unlabelled):
@@ -69,7 +72,7 @@ async def replay(
                     tally = fleet.tally()
                     if on_progress is not None:
                         on_progress(tally)
-                    keep |= _report_remains(tally, fleet.unread, spool)
+                    keep |= resumable and _report_remains(tally, fleet.unread, spool)
     finally:
         if not keep:
             shutil.rmtree(folder)

@@ -58,7 +58,7 @@ def to_tracks(rows: Batch) -> Tracks:
         seconds, first = (times - times[0]) * schema.time_unit, times[0] * schema.time_unit
         stamped = SINCE_1970[0] < first < SINCE_1970[1]
         tracks = Tracks(datetime(1970, 1, 1) + timedelta(seconds=first) if stamped else None)
-        tracks.notes += [f"it starts at the time {times[0]}"] * bool(first and not stamped)
+        tracks.notes += [f"its time 0 is {times[0]} in the readings"] * bool(first and not stamped)
     tracks.label = schema.named(Role.LABEL)
     for column in schema.columns:
         present = ~rows.missing(column.name)
