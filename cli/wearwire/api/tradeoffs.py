@@ -112,9 +112,8 @@ class Tradeoff(Result):
         ]
         header = ["", *COLUMNS, *(f"{name} days" for name in about["radios"])]
         title = f"{about['subject_hours']:.3g} subject-hours"
-        title += (
-            "" if about["events"] is None else f", {about['events']:,} episodes or cases to catch"
-        )
+        if about["events"] is not None:
+            title += f", {about['events']:,} episodes, beats or cases to catch"
         return [Section(header, rows, title, ESTIMATE.format(**about))]
 
     def _figures(self) -> dict[str, bytes]:
