@@ -18,7 +18,7 @@ def changes_one_by_one(policies, seconds, risks, subjects):
         last, total, weight, side, lasted, is_open, offset, count = known.get(
             subject, (time, 0, 0, None, 0, False, 0, 0)
         )
-        step = max(time - last, 0) if policy.timed else 1
+        step = max(time - last, policy.step / 16) if policy.timed else 1
         kept = math.exp(-step / policy.smoothing) if policy.smoothing else 0
         total, weight = total * kept + risk, weight * kept + 1
         threshold = policy.threshold * (1 - 1e-9)

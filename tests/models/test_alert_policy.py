@@ -129,3 +129,9 @@ def test_rates_as_users_write_them():
     rates = {"1/h": 1, "12 / d": 0.5, "1/8h": 0.125, "0.5": 0.5, "1/min": 60, "0/h": 0}
     assert {text: hourly(text) for text in rates} == rates
     assert {hourly(text) for text in ("", "-1/h", "1/", "1/0h", "nan", "1/week", "/h")} == {None}
+
+
+def test_a_clock_that_counts_days_still_outlasts_the_onset():
+    policy, days = AlertPolicy(0.5, onset=4, hold=20, step=1), np.arange(100) / 86_400
+    changes = policy.run(days, np.full(100, 0.99))
+    assert (changes.rows.tolist(), changes.raised.tolist()) == ([64], [True])

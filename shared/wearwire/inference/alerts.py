@@ -31,6 +31,9 @@ STATE = np.dtype(
 # Time is counted in whole microseconds, whose sums do not depend on the order of adding.
 TICKS_A_SECOND = 1e6
 LONGEST_STEP = 1e8
+# Each risk takes at least this share of training's usual step. Otherwise a clock that counts days,
+# and is taken for seconds, would never outlast the onset.
+SHORTEST_STEP_SHARE = 1 / 16
 # A steady risk that equals the threshold must reach it, whatever the smoothing has rounded.
 TOLERANCE = 1 - 1e-9
 NEGLIGIBLE = 1e-18
@@ -207,9 +210,8 @@ class AlertPolicy:
         order = order[np.argsort(subjects[order], kind="stable")]
         starts = first_rows(subjects := subjects[order])
         times = seconds[order] if self.timed and seconds is not None else None
-        timeline = Timeline(
-            len(order), times, starts, states[subjects[starts]], self.step * arrivals
-        )
+        least = self.step if arrivals else self.step * SHORTEST_STEP_SHARE
+        timeline = Timeline(len(order), times, starts, states[subjects[starts]], least)
         levels, after = timeline.smooth(risks[order], self.smoothing)
         if self.settling:
             ratios, (after["offset"], after["offset_weight"]) = timeline.odds_ratios(
