@@ -39,9 +39,13 @@ SENSOR_SAMPLES = 30
 ALONE_FACTOR, LIVELY_SAMPLES = 2, 3
 NAMED = 5
 STATES = (State.OK, State.NO_SIGNAL, State.OUT_OF_RANGE)
+_NO_SIGNAL, _OUT_OF_RANGE = STATES.index(State.NO_SIGNAL), STATES.index(State.OUT_OF_RANGE)
 
-# A subject's memory: its readings, their seconds so far and the last one's time, and then six
-# numbers for each input.
+# A subject's memory starts with a count of its readings, their seconds so far, and the last one's
+# time. Six fields follow, each with a number for every input: its count of samples, the reading
+# that last held it, its last value, its count of changes, the reading at which it last changed,
+# and its samples far out of range since it was last in range.
+_READINGS, _ELAPSED, _LAST_TIME = range(3)
 _CLOCK, _FIELDS = 3, 6
 # Judged at once, so that the arrays stay in the processor's cache.
 _CELLS = 1 << 15
@@ -71,7 +75,7 @@ class Quality(NamedTuple):
 
     def causes(self, row: int, names: Sequence[str]) -> list[str]:
         """The first few inputs that are behind a reading's state."""
-        which = (self.outside if self.codes[row] == 2 else self.lost)[row]
+        which = (self.outside if self.codes[row] == _OUT_OF_RANGE else self.lost)[row]
         return [names[at] for at in np.flatnonzero(which)[:NAMED].tolist()]
 
     def unusable(self, inputs: Inputs, X: Floats, rows: Indices) -> Mask:
@@ -80,11 +84,12 @@ class Quality(NamedTuple):
             blank = np.isnan(X).reshape(len(X), -1).all(axis=1)
         else:
             blank = self.empty[rows] | self.overdue[rows]
-        return np.asarray((self.codes[rows] == 1) | blank)
+        return np.asarray((self.codes[rows] == _NO_SIGNAL) | blank)
 
     def doubtful(self, inputs: Inputs, rows: Indices) -> Mask:
         """Which examples are out of the model's range, so that a low risk is no reassurance."""
-        return np.asarray((self.codes[rows] == 2) | (self.far[rows] & (inputs.window is None)))
+        out_of_range = self.codes[rows] == _OUT_OF_RANGE
+        return np.asarray(out_of_range | (self.far[rows] & (inputs.window is None)))
 
 
 def withheld(unusable: Mask, doubtful: Mask, high: Mask) -> Mask:
@@ -98,20 +103,20 @@ def new_memory(inputs: Inputs, subjects: int = 1) -> Floats:
 
 def paces(memory: Floats) -> Floats:
     """Each subject's mean seconds between readings."""
-    return np.asarray(memory[:, 1] / np.maximum(memory[:, 0] - 1, 1))
+    return np.asarray(memory[:, _ELAPSED] / np.maximum(memory[:, _READINGS] - 1, 1))
 
 
 def clocks_stopped(seconds: Floats, subjects: Indices, memory: Floats) -> Mask:
     """Which subjects' new readings all have the time of the last one in `memory`."""
-    moved = np.bincount(subjects, seconds != memory[subjects, 2], len(memory))
-    return np.asarray((moved == 0) & (memory[:, 0] > 0))
+    moved = np.bincount(subjects, seconds != memory[subjects, _LAST_TIME], len(memory))
+    return np.asarray((moved == 0) & (memory[:, _READINGS] > 0))
 
 
 def judge_cases(cells: Floats, limits: Floats) -> Quality:
     """Unrelated rows, each judged alone. `limits` is what `training_range` gives."""
     absent, far = np.isnan(cells), _beyond(cells, limits, FAR_FOR_A_CASE)
     empty, any_far = np.asarray(absent.all(axis=1)), np.asarray(far.any(axis=1))
-    codes = (empty + 2 * any_far).astype(np.int8)
+    codes = (_NO_SIGNAL * empty + _OUT_OF_RANGE * any_far).astype(np.int8)
     return Quality(codes, empty, empty, empty, any_far, absent, far, np.zeros_like(far))
 
 
@@ -138,7 +143,7 @@ def judge(
     runs = _Runs(subjects)
     known = memory[subjects]
     before = known[:, _CLOCK:].reshape(len(cells), _FIELDS, -1).swapaxes(0, 1)
-    row = (known[:, 0] + 1 + np.arange(len(cells)) - runs.starts)[:, None]
+    row = (known[:, _READINGS] + 1 + np.arange(len(cells)) - runs.starts)[:, None]
     time, elapsed = _clock(None if seconds is None else seconds[order], known, runs)
     pace = elapsed[:, None] / np.maximum(row - 1, 1)
 
@@ -173,7 +178,8 @@ def judge(
     lost = long_absent | (frozen & (still * pace >= FROZEN_SECONDS))
     outside = (beyond >= SPIKE_SAMPLES) & (beyond * gap * pace >= SPIKE_SECONDS) & ~long_absent
 
-    codes = np.where(outside.any(axis=1), 2, _most(lost, weight)).astype(np.int8)
+    codes = (_NO_SIGNAL * _most(lost, weight)).astype(np.int8)
+    codes[outside.any(axis=1)] = _OUT_OF_RANGE
     overdue = _most(~present & (gap < REGULAR_GAP) & (samples >= REGULAR_SAMPLES), weight * seen)
     stale = _most(absent | frozen, weight)
     dropped = long_absent & (samples >= SENSOR_SAMPLES) & (changes > 0)
@@ -262,11 +268,11 @@ def _clock(seconds: Floats | None, known: Floats, runs: _Runs) -> tuple[Floats, 
     if seconds is not None:
         with np.errstate(over="ignore", invalid="ignore"):
             # Whole microseconds add up to the same in any order.
-            steps = np.clip(seconds - runs.previous(seconds, known[:, 2]), 0, 1e6)
+            steps = np.clip(seconds - runs.previous(seconds, known[:, _LAST_TIME]), 0, 1e6)
         steps[np.isnan(steps)] = 1
-    steps[runs.firsts] *= known[runs.firsts, 0] > 0
-    ticks = runs.count(np.rint(steps * 1e6), np.rint(known[:, 1] * 1e6))
-    return known[:, 2] if seconds is None else seconds, ticks / 1e6
+    steps[runs.firsts] *= known[runs.firsts, _READINGS] > 0
+    ticks = runs.count(np.rint(steps * 1e6), np.rint(known[:, _ELAPSED] * 1e6))
+    return known[:, _LAST_TIME] if seconds is None else seconds, ticks / 1e6
 
 
 def _beyond(cells: Floats, limits: Floats, share: float) -> Mask:
