@@ -15,11 +15,12 @@ USUAL_EVENTS = 32
 BLOCK_CELLS = 1 << 20
 
 SHAPES = ("likeness to the usual shape", "size against the usual shape")
+INTERVAL, AGAINST_USUAL = "interval before", "interval before against the usual"
 INTERVALS = (
-    "interval before",
+    INTERVAL,
     "interval after",
     "usual interval",
-    "interval before against the usual",
+    AGAINST_USUAL,
     "interval after against the usual",
     "earlier interval against the usual",
     "interval after against the one before",

@@ -19,14 +19,15 @@ FREQUENT = 0.25
 # Subjects with fewer rows than this on average have no history to speak of.
 FEWEST_ROWS = 4
 
-MOVES = ("change", "distance from the usual level")
+FROM_USUAL, AGE = "distance from the usual level", "age"
+MOVES = ("change", FROM_USUAL)
 SPANS = tuple(
     f"{what} of the last {span}"
     for span in (RECENT, LONGER)
     for what in ("mean", "minimum", "maximum")
 )
 TREND = "trend"
-GAPS = ("age", "how often it is measured")
+GAPS = (AGE, "how often it is measured")
 
 
 @dataclass(frozen=True)

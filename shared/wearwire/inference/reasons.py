@@ -11,16 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wearwire.features.events import INTERVALS
-from wearwire.features.history import GAPS, MOVES
+from wearwire.features.events import AGAINST_USUAL, INTERVAL
+from wearwire.features.history import AGE, FROM_USUAL, GAPS
 from wearwire.features.inputs import CHUNK_CELLS, Floats, Indices, Inputs
 from wearwire.features.layout import DIFFERENCE, LAST, SAMPLES
 
 MOST_REASONS = 3
 # In log odds. An input that weighs less changes a risk by under one part in fifty.
 LEAST_WEIGHT = 0.02
-AGE, FROM_USUAL = GAPS[0], MOVES[1]
-INTERVAL, AGAINST_USUAL = INTERVALS[0], INTERVALS[3]
 
 
 class Reason(NamedTuple):
