@@ -15,6 +15,7 @@ from wearwire.features.events import AGAINST_USUAL, INTERVAL
 from wearwire.features.history import AGE, FROM_USUAL, GAPS
 from wearwire.features.inputs import CHUNK_CELLS, Floats, Indices, Inputs
 from wearwire.features.layout import DIFFERENCE, LAST, SAMPLES
+from wearwire.inference.steps import safe_log
 
 MOST_REASONS = 3
 # In log odds. An input that weighs less changes a risk by under one part in fifty.
@@ -100,7 +101,7 @@ def find_reasons(
             np.copyto(trials, usual, where=replaced & (trials == trials))
             chance = predict(trials.reshape(-1, *X.shape[1:]))
             chance = chance if answers is None else chance[np.arange(len(rows)), answers[rows]]
-            odds[own, changed] = np.log(chance + 1e-12) - np.log(1 - chance + 1e-12)
+            odds[own, changed] = safe_log(chance) - safe_log(1 - chance)
         return np.asarray(odds[:, :-1] - odds[:, -1:])
 
     weights = -changes(np.arange(len(X)), from_typical=False)

@@ -100,9 +100,7 @@ def unwrap_table(document: Any) -> Any:
     inner = list(document.values())
     if all(map(_is_row, inner)) and len(set(map(len, inner))) == 1:
         return _rows(document, zip(*inner, strict=True))
-    if not all(
-        type(part) is dict and _PLAIN.issuperset(map(type, part.values())) for part in inner
-    ):
+    if not all(type(part) is dict and _are_plain(part.values()) for part in inner):
         return document
     outer, within = list(document), list(dict.fromkeys(key for part in inner for key in part))
     # Rows are numbered or dated where columns are named. Failing that, there are more of them.
