@@ -15,8 +15,8 @@ MOMENTS = 4
 class WithMoments:
     """What `features` makes of a window, and then `MOMENTS` numbers for each signal.
 
-    They are the skewness and log kurtosis of its samples, and of the steps between them. `signals`
-    has each one's (start, stop, step) among an example's cells.
+    They are the skewness and log kurtosis of its steps, and then of its samples.
+    `signals` has each one's (start, stop, step) among an example's cells.
     """
 
     features: Callable[[Floats], Floats]
