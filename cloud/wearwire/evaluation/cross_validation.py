@@ -137,7 +137,6 @@ def cross_validate(
             list(dict.fromkeys(note for fold in folds for note in fold.notes)),
             [fold.losses for fold in folds],
             np.array(importance) if importance else None,
-            is_score=spec.score is not None,
             models=[fold.model for fold in folds],
             sensitivity=spec.sensitivity,
             score_values=spec.score and spec.score.values,

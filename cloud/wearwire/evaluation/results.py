@@ -21,7 +21,6 @@ class MethodResult:
     notes: list[str] = field(default_factory=list)
     losses: list[list[float | None]] = field(default_factory=list)
     importance: Floats | None = None
-    is_score: bool = False
     models: list[Model] = field(default_factory=list)
     sensitivity: float | None = None
     score_values: Floats | None = None
