@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from wearwire import estimators, evaluation, models, optimize
+from wearwire import estimators, evaluation, features, inference, models, optimize
 from wearwire.evaluation.provenance import versions
 
 
@@ -38,7 +38,7 @@ class RunCache:
 @cache
 def _code_hash() -> bytes:
     digest = hashlib.sha256(repr(versions()).encode())
-    for package in (optimize, estimators, models, evaluation):
+    for package in (features, inference, optimize, estimators, models, evaluation):
         for source in sorted(Path(package.__path__[0]).rglob("*.py")):
             digest.update(source.read_bytes())
     return digest.digest()
