@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 from sklearn import metrics
 
+from wearwire.inference.alerts import log_odds
 from wearwire.inference.auc import auc
 from wearwire.inference.model import decide
 
@@ -150,10 +151,6 @@ def count_measures(
             "false_alarm": mean_defined(fp / (fp + tn)),
             "false_discovery": 1 - precision,
         }
-
-
-def log_odds(risk: Floats) -> Floats:
-    return np.asarray(logit(np.clip(risk, 1e-6, 1 - 1e-6)))
 
 
 class CalibrationSlope(NamedTuple):
