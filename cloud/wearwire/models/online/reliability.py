@@ -15,7 +15,7 @@ from wearwire.features.inputs import Floats, Indices
 EDGES, MIDDLES = expit(2 * np.sinh(np.linspace(-3.2, 3.2, 257)))[:-1].reshape(-1, 2).T.copy()
 MEMORY_ROWS = 5000
 FEWEST_OF_A_CLASS = 30
-LOTS, FEWEST_LOTS = 16, 4
+BUCKETS, FEWEST_BUCKETS = 16, 4
 # Rows wait to be counted until they are this share of the record, which spares most refits.
 WAITING_SHARE, FEWEST_WAITING, MOST_WAITING = 1 / 8, 16, 1024
 
@@ -80,14 +80,14 @@ class OutcomeCounts:
         self._waiting = []
 
 
-class Catches:
-    """Fading counts of the served risks of each outcome, apart for a few lots of subjects."""
+class ServedOutcomes:
+    """Fading counts of the served risks of each outcome, for each of a few buckets of subjects."""
 
     def __init__(self, counts: Sequence[Any] = (), **_: Any) -> None:
-        self._counts = np.zeros((LOTS, 2, len(EDGES)))
+        self._counts = np.zeros((BUCKETS, 2, len(EDGES)))
         if counts:
             saved = np.array(counts, dtype=float)
-            self._counts += saved if saved.ndim == 3 else saved / LOTS
+            self._counts += saved if saved.ndim == 3 else saved / BUCKETS
         self._waiting: list[tuple[Codes, Floats, Indices]] = []
         self._room = FEWEST_WAITING
 
@@ -102,7 +102,8 @@ class Catches:
         self._room -= len(y)
         if self._room <= 0:
             y, risks, subjects = map(np.concatenate, zip(*self._waiting, strict=True))
-            cells = (subjects % LOTS * 2 + y) * len(EDGES) + EDGES[1:].searchsorted(risks, "right")
+            bins = EDGES[1:].searchsorted(risks, "right")
+            cells = (subjects % BUCKETS * 2 + y) * len(EDGES) + bins
             counts = np.bincount(cells[~np.isnan(risks)], minlength=self._counts.size)
             self._counts *= exp(-len(y) * max(independence, 0.01) / MEMORY_ROWS)
             self._counts += counts.reshape(self._counts.shape)
@@ -111,17 +112,18 @@ class Catches:
     def threshold_for(self, sensitivity: float, positive: int) -> float | None:
         """The highest risk that this share of the positives reached.
 
-        One lot that has most of the misses is left out, or a single device whose readings say
+        One bucket that has most of the misses is left out, or a single device whose readings say
         nothing would pull the threshold down until everyone was under alert.
         """
         if self._counts.sum(axis=(0, 2)).min() < FEWEST_OF_A_CLASS:
             return None
         # The bins are of class 1's risk and symmetric, so class 0's run the other way.
-        lots = (self._counts[:, 1, ::-1] if positive else self._counts[:, 0]).cumsum(axis=1)
-        caught = lots.sum(axis=0)
-        missed = lots[:, -1] - lots[:, max(caught.searchsorted(sensitivity * caught[-1]) - 1, 0)]
-        if np.count_nonzero(lots[:, -1] >= 1) >= FEWEST_LOTS and missed.max() > missed.sum() / 2:
-            caught = np.delete(lots, missed.argmax(), axis=0).sum(axis=0)
+        buckets = (self._counts[:, 1, ::-1] if positive else self._counts[:, 0]).cumsum(axis=1)
+        caught = buckets.sum(axis=0)
+        positives = buckets[:, -1]
+        missed = positives - buckets[:, max(caught.searchsorted(sensitivity * caught[-1]) - 1, 0)]
+        if np.count_nonzero(positives >= 1) >= FEWEST_BUCKETS and missed.max() > missed.sum() / 2:
+            caught = np.delete(buckets, missed.argmax(), axis=0).sum(axis=0)
         return float(EDGES[::-1][caught.searchsorted(sensitivity * caught[-1])])
 
 

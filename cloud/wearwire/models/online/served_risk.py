@@ -7,7 +7,7 @@ import numpy as np
 
 from wearwire.estimators.ridge_sums import Codes
 from wearwire.features.inputs import Floats, Indices
-from wearwire.models.online.reliability import Catches, Recalibration
+from wearwire.models.online.reliability import Recalibration, ServedOutcomes
 from wearwire.models.online.trial import Trial
 
 
@@ -21,7 +21,7 @@ class ServedRisk:
         record = record or {}
         self.trial = Trial(record.get("weight", 0.0))
         self.curve = Recalibration(**record.get("online", {}))
-        self.outcomes = Catches(**record.get("served", {}))
+        self.outcomes = ServedOutcomes(**record.get("served", {}))
 
     def record(self) -> dict[str, Any]:
         return {
@@ -31,7 +31,7 @@ class ServedRisk:
         }
 
     def forget_batch(self) -> None:
-        self.trial, self.outcomes = Trial(), Catches()
+        self.trial, self.outcomes = Trial(), ServedOutcomes()
 
     def serve(self, batch: Floats, online: Floats) -> Floats:
         """The served probabilities. Where one part is NaN, the other stands alone."""
