@@ -12,7 +12,7 @@ from typing import Any
 import duckdb
 
 from wearwire.tables.engine import Engine, literal, literals
-from wearwire.tables.formats.part import Declared, InputFile, Part, tidy_names
+from wearwire.tables.formats.part import Declared, InputFile, Part, merged_order, tidy_names
 from wearwire.tables.options import DataOptions
 from wearwire.wire.errors import DataError
 from wearwire.wire.limits import MAX_COLUMNS
@@ -134,12 +134,8 @@ class Records:
         [(order,)] = self._engine.run(f"{keys} WHERE json_type(json) = 'OBJECT' LIMIT 1")
         if len(order) < len(self.shape):
             fullest = f"SELECT DISTINCT keys FROM ({keys}) ORDER BY len(keys) DESC, keys LIMIT 100"
-            for (own,) in self._engine.run(fullest):
-                place = len(order)
-                for key in reversed(own):
-                    if key not in order:
-                        order.insert(place, key)
-                    place = order.index(key)
+            others = (own for (own,) in self._engine.run(fullest))
+            order = merged_order([list(dict.fromkeys(order)), *others])
         return list(dict.fromkeys([*order, *self.shape]))
 
     def _survey(self, paths: list[Keys]) -> list[tuple[Any, ...]]:
