@@ -73,7 +73,7 @@ class RecordRows:
         return np.asarray(np.sum(counts, axis=0)[1:])
 
     @property
-    def a_second(self) -> float:
+    def rows_per_second(self) -> float:
         """About how many rows it has, at most, in a second."""
         rates = {clock.rate for clock in self._clocks if clock.rate}
         finest = [r for r in rates if not any(o > r and o % r == 0 for o in rates)]
@@ -81,7 +81,7 @@ class RecordRows:
         return float(sum(finest)) + irregular / self.duration
 
     def _spans(self) -> list[tuple[int, int]]:
-        step = math.ceil(COUNTED_AT_ONCE / self.a_second)
+        step = math.ceil(COUNTED_AT_ONCE / self.rows_per_second)
         return [(start, start + step) for start in range(0, self.duration, step)]
 
     def read(self, start: int, stop: int) -> tuple[Batch, Floats]:

@@ -45,8 +45,8 @@ class RecordingTable(Table):
         """Each batch is a span of time, with one subject's rows after another's."""
         subjects = list(self._runs.values())
         longest = max(sum(run.duration for run in runs) for runs in subjects)
-        a_second = sum(max(run.a_second for run in runs) for runs in subjects)
-        step = max(1, int(self._rows_at_once / a_second))
+        rows_per_second = sum(max(run.rows_per_second for run in runs) for runs in subjects)
+        step = max(1, int(self._rows_at_once / rows_per_second))
         for start in range(0, longest, step):
             blocks = [block for runs in subjects for block in _span(runs, start, start + step)]
             yield from self._side_by_side([block for block in blocks if len(block[0])], size)
