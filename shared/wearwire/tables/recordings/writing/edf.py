@@ -95,7 +95,7 @@ def _signal(track: Track, label: str, values: Floats, kind: Any, bits: int) -> A
         float(track.rate),
         label=label,
         physical_dimension=to_ascii(column.unit or "")[:NUMBER_CHARACTERS],
-        physical_range=_survivors(limits),
+        physical_range=_nudged_inwards(limits),
         digital_range=(lowest, lowest + steps),
         prefiltering=f"rounded by at most {column.max_error:g}" if column.max_error else "",
     )
@@ -128,12 +128,14 @@ def _rounded(number: float, direction: Any = round) -> float:
     return float(direction(number * scale) / scale)
 
 
-def _survivors(limits: tuple[float, float]) -> tuple[float, float]:
+def _nudged_inwards(limits: tuple[float, float]) -> tuple[float, float]:
     """edfio rounds limits outwards, and a rounding error would cost one a whole last digit."""
     low, high = limits
-    return low if low.is_integer() else low + abs(
-        low
-    ) * 1e-12, high if high.is_integer() else high - abs(high) * 1e-12
+    if not low.is_integer():
+        low += abs(low) * 1e-12
+    if not high.is_integer():
+        high -= abs(high) * 1e-12
+    return low, high
 
 
 def _gaps(values: Floats, rate: Fraction) -> list[tuple[float, float]]:
