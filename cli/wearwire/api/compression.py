@@ -1,6 +1,5 @@
 """`compress`: what each codec and batch size costs on some data."""
 
-import io
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from wearwire.api.checks import check_plot, listed, public
 from wearwire.api.loading import Source, load
-from wearwire.api.results import Library, Part, Progress, Result, Section
+from wearwire.api.results import Library, Part, PlottedResult, Progress, Section
 from wearwire.device.batcher import DEFAULT_ROWS
 from wearwire.inference.threads import one_thread
 from wearwire.replay.sweep import SAMPLE_ROWS, Measurement, Stream, sweep
@@ -22,6 +21,8 @@ from wearwire.wire.errors import DataError
 from wearwire.wire.rounding import MaxError, bounds_of, parse_bounds
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from wearwire.api.model import Model
 
 SIZES = (1, 16, 64, 256, 4096)
@@ -49,8 +50,10 @@ COLUMNS = {
 
 
 @dataclass(repr=False, eq=False)
-class Compression(Result):
+class Compression(PlottedResult):
     """What `compress` measured. `to_frame()` has a row for each batch size and codec.
+
+    `plot` draws bytes and speed against the batch size.
 
     Attributes:
         results: Those rows.
@@ -66,20 +69,12 @@ class Compression(Result):
     notes: Sequence[str] = ()
     library: Library = "pandas"
 
-    @public
-    def plot(self, path: str | Path) -> None:
-        """Draw bytes and speed against the batch size. This needs the plot extra.
+    _CAPTION = "Bytes and speed by batch size"
 
-        Args:
-            path: A .png, .svg or .pdf file to write.
-        """
-        check_plot(Path(path))
-        self._draw(path)
-
-    def _draw(self, target: Any, form: str | None = None) -> None:
+    def _draw(self) -> "Figure":
         from wearwire.replay.sweep_plot import draw
 
-        draw(self.results, self._title).savefig(target, format=form, dpi=120)
+        return draw(self.results, self._title)
 
     def _facts(self) -> dict[str, Any]:
         return self._about | {"results": self._records(), "notes": self.notes}
@@ -97,12 +92,6 @@ class Compression(Result):
             named = [(key.replace("_", " ").replace("auc", "AUC"), v) for key, v in effect.items()]
             parts.append(Section(("the model, on rounded values", ""), named))
         return parts
-
-    def _figures(self) -> dict[str, bytes]:
-        if not find_spec("matplotlib"):
-            return {}
-        self._draw(svg := io.BytesIO(), "svg")
-        return {"Bytes and speed by batch size": svg.getvalue()}
 
 
 @public

@@ -1,17 +1,22 @@
 """What every workflow's result can do: be JSON, a data frame, text, or a page."""
 
 import base64
+import io
 import math
 import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from html import escape
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
-from wearwire.api.checks import public
+from wearwire.api.checks import check_plot, public
 from wearwire.wire.json_values import json_values
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Library = Literal["pandas", "polars"]
 # Called with the steps done so far, and the steps in all.
@@ -111,6 +116,35 @@ class Result(ABC):
     def _figures(self) -> dict[str, bytes]:
         """SVG pictures by their titles."""
         return {}
+
+
+class PlottedResult(Result):
+    """A result with one plot, which a notebook shows too where Matplotlib is installed."""
+
+    _CAPTION: ClassVar[str]
+
+    @public
+    def plot(self, path: str | Path) -> None:
+        """Draw the results. This needs the plot extra.
+
+        Args:
+            path: A .png, .svg or .pdf file to write.
+        """
+        check_plot(Path(path))
+        self._save_plot(path)
+
+    @abstractmethod
+    def _draw(self) -> "Figure":
+        """The plot. Only this imports Matplotlib."""
+
+    def _save_plot(self, target: str | Path | io.BytesIO, form: str | None = None) -> None:
+        self._draw().savefig(target, format=form, dpi=120)
+
+    def _figures(self) -> dict[str, bytes]:
+        if not find_spec("matplotlib"):
+            return {}
+        self._save_plot(svg := io.BytesIO(), "svg")
+        return {self._CAPTION: svg.getvalue()}
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -1,10 +1,8 @@
 """`tradeoff`: what each way of sending costs, and what it catches."""
 
-import io
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +12,7 @@ import numpy as np
 from wearwire.api.catches import Catches
 from wearwire.api.checks import check_plot, listed, public
 from wearwire.api.loading import Source, load
-from wearwire.api.results import Library, Part, Progress, Result, Section
+from wearwire.api.results import Library, Part, PlottedResult, Progress, Section
 from wearwire.device.scorer import device_model
 from wearwire.device.selector import check_context
 from wearwire.inference.threads import one_thread
@@ -32,6 +30,8 @@ from wearwire.wire.rounding import bounded, parse_bounds, rounded
 from wearwire.wire.schema import Role
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from wearwire.api.model import Model
 
 # The default batches, in seconds, or in readings where those come more slowly.
@@ -58,8 +58,10 @@ ESTIMATE = (
 
 
 @dataclass(repr=False, eq=False)
-class Tradeoff(Result):
+class Tradeoff(PlottedResult):
     """What `tradeoff` measured. `to_frame()` has a row for each choice.
+
+    `plot` draws each choice's bytes against its delay.
 
     Attributes:
         results: Those rows.
@@ -72,20 +74,12 @@ class Tradeoff(Result):
     notes: Sequence[str] = ()
     library: Library = "pandas"
 
-    @public
-    def plot(self, path: str | Path) -> None:
-        """Draw each choice's bytes against its delay. This needs the plot extra.
+    _CAPTION = "Bytes against delay"
 
-        Args:
-            path: A .png, .svg or .pdf file to write.
-        """
-        check_plot(Path(path))
-        self._draw(path)
-
-    def _draw(self, target: Any, form: str | None = None) -> None:
+    def _draw(self) -> "Figure":
         from wearwire.replay.choices_plot import draw
 
-        draw(self.results, self._title).savefig(target, format=form, dpi=120)
+        return draw(self.results, self._title)
 
     def _facts(self) -> dict[str, Any]:
         return self._about | {"results": self.results, "notes": self.notes}
@@ -115,12 +109,6 @@ class Tradeoff(Result):
         if about["events"] is not None:
             title += f", {about['events']:,} episodes, beats or cases to catch"
         return [Section(header, rows, title, ESTIMATE.format(**about))]
-
-    def _figures(self) -> dict[str, bytes]:
-        if not find_spec("matplotlib"):
-            return {}
-        self._draw(svg := io.BytesIO(), "svg")
-        return {"Bytes against delay": svg.getvalue()}
 
 
 @dataclass
