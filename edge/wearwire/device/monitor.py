@@ -33,6 +33,8 @@ CHECKPOINT, DEALT_WITH = "scoring", "dealt with"
 JOURNAL_ROWS = 256
 # Commits these batches with these notes. Readings, if given, replace the journal.
 Commit = Callable[[list[Batch], dict[str, str], Sequence[str] | None], None]
+# The states as the device's caller sees them, to whom a positive case is an alert like any other.
+_STATE_NAMES = tuple(name.replace("case", "alert") for name in reports.STATES)
 
 
 class Monitor:
@@ -58,7 +60,7 @@ class Monitor:
 
     @property
     def state(self) -> str:
-        return reports.STATES[self._scorer.state].replace("case", "alert")
+        return _STATE_NAMES[self._scorer.state]
 
     def check(self, batch: Batch) -> None:
         """Raise DataError unless these readings can be taken."""
@@ -147,7 +149,7 @@ def _messages(scores: Scores, first: int, before: int) -> list[dict[str, Any]]:
         {
             "reading": row,
             "risk": None if np.isnan(risk) else risk,
-            "state": reports.STATES[scores.states[ready - first]].replace("case", "alert"),
+            "state": _STATE_NAMES[scores.states[ready - first]],
             "raised": raised,
         }
         for ready, row, risk, raised in sorted(found)
