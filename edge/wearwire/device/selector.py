@@ -172,7 +172,8 @@ class Selector:
         np.fmax.at(self._risks, rows, scores.risks)
         if len(rows):
             self._scored = int(scores.rows[-1]) + 1
-        changed = (np.diff(scores.states, prepend=previous) != 0)[ready := scores.ready - start]
+        new_state, ready = np.diff(scores.states, prepend=previous) != 0, scores.ready - start
+        changed = new_state[ready]
         for row, at in zip(rows[changed].tolist(), (first + ready[changed]).tolist(), strict=True):
             # An alert begins and ends at its event, and not at the reading that completed that.
             if self._states[at] in (reports.OK, reports.ALERT):
@@ -182,7 +183,7 @@ class Selector:
             return
         suspicious = scores.raised | (scores.risks >= (self._model.threshold or 0.5))
         doubted = np.isin(scores.states, _DOUBTED)
-        troubles = first + np.flatnonzero(doubted & (np.diff(scores.states, prepend=previous) != 0))
+        troubles = first + np.flatnonzero(doubted & new_state)
         (before, after), count = self._reach(), len(self)
         centres = np.concatenate([rows[suspicious], troubles])
         edges = np.bincount(np.maximum(centres - before, 0), minlength=count + 1)
