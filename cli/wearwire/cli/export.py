@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from wearwire.api.results import cell
-from wearwire.cli.options import any_stream_option, db_option, json_option
+from wearwire.cli.options import NEW_FILE, any_stream_option, db_option, json_option
 from wearwire.cli.output import emit, note
 from wearwire.cli.status import note_if_unheard
 from wearwire.wire.rounding import bounds_of
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @db_option
 @click.option(
     "--out",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=NEW_FILE,
     required=True,
     help="A .csv, .tsv, .parquet or .arff file. Readings also as .edf, .bdf or .hea (WFDB).",
 )

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from wearwire.cli.options import db_option, json_option
+from wearwire.cli.options import NEW_FILE, db_option, json_option
 from wearwire.cli.output import emit, note, table
 
 SHOWN = ("version", "stream", "method", "reason", "rows", "loss", "rival_loss")
@@ -17,7 +17,7 @@ SHOWN = ("version", "stream", "method", "reason", "rows", "loss", "rival_loss")
 )
 @click.option(
     "--save",
-    type=(int, click.Path(dir_okay=False, path_type=Path)),
+    type=(int, NEW_FILE),
     metavar="VERSION FILE",
     help="Write a version as a model file.",
 )
