@@ -56,7 +56,6 @@ class SpoolRow:
     device: str
     subject: str | None
     many_subjects: bool
-    silent: bool
 
     @property
     def binding(self) -> Binding:
@@ -71,7 +70,6 @@ _SELECT = select(
     devices.c.name,
     devices.c.subject,
     devices.c.many_subjects,
-    devices.c.silent,
 ).join(devices, devices.c.id == spools.c.device_id)
 _BY_KEY = where_among(_SELECT, spools.c.lookup, "lookups")
 _DEVICE = select(devices.c.id).where(
