@@ -17,9 +17,8 @@ from wearwire.store import model_groups
 from wearwire.store.frames import Place, StoredFrame
 from wearwire.store.model_groups import GroupRow
 from wearwire.store.schemas import Schemas
-from wearwire.worker.stored_readings import Bookmarks, Origins, by_subject, near, read
+from wearwire.worker.stored_readings import Bookmarks, Origins, Texts, by_subject, near, read
 
-Texts = NDArray[np.object_]
 # The most cells of examples that are held at once, to fit a feature map or to train.
 MAX_CELLS = 1 << 26
 

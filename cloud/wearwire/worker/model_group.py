@@ -30,15 +30,12 @@ from wearwire.wire.errors import DataError
 from wearwire.wire.limits import MAX_CLASSES
 from wearwire.wire.schema import Role
 from wearwire.worker import stream_classes
-from wearwire.worker.examples import (
-    Texts,
-    load_examples,
-)
+from wearwire.worker.examples import load_examples
 from wearwire.worker.fits import Fit, Fits
 from wearwire.worker.group_inputs import group_inputs, labels_are_sparse
 from wearwire.worker.settings import Settings
 from wearwire.worker.stored_history import StoredHistory, codes_of
-from wearwire.worker.stored_readings import Bookmarks
+from wearwire.worker.stored_readings import Bookmarks, Texts
 
 log = logging.getLogger(__name__)
 

@@ -15,9 +15,9 @@ from wearwire.wire.batch import Batch
 from wearwire.wire.reports import withholds
 from wearwire.wire.schema import Role
 from wearwire.worker.admission import AdmittedFrame
-from wearwire.worker.examples import Texts
 from wearwire.worker.model_group import ModelGroup
 from wearwire.worker.registry import Chunk
+from wearwire.worker.stored_readings import Texts
 from wearwire.worker.tails import Cut, Tails
 
 

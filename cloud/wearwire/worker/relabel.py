@@ -26,12 +26,12 @@ from wearwire.wire.batch import Batch
 from wearwire.wire.schema import Role
 from wearwire.worker import label_ranges
 from wearwire.worker.admission import AdmittedFrame
-from wearwire.worker.examples import StoredExamples, Texts, load_examples, place_of
+from wearwire.worker.examples import StoredExamples, load_examples, place_of
 from wearwire.worker.failures import blame
 from wearwire.worker.model_group import ModelGroup
 from wearwire.worker.recording import Recorded
 from wearwire.worker.registry import Registry
-from wearwire.worker.stored_readings import by_subject, read
+from wearwire.worker.stored_readings import Texts, by_subject, read
 
 _FRAMES_AT_ONCE = 256
 

@@ -14,9 +14,9 @@ from wearwire.store.predictions import PredictionColumns
 from wearwire.wire.batch import Batch
 from wearwire.wire.reports import withheld_in
 from wearwire.wire.schema import Role
-from wearwire.worker.examples import Texts
 from wearwire.worker.recording import Recorded
 from wearwire.worker.settings import Settings
+from wearwire.worker.stored_readings import Texts
 
 ON_DEVICE = "scored on its device, which withholds readings"
 

@@ -13,8 +13,8 @@ from wearwire.store import predictions
 from wearwire.store.model_groups import Changes
 from wearwire.store.predictions import PredictionColumns
 from wearwire.worker.checking import Checked
-from wearwire.worker.examples import Texts
 from wearwire.worker.recording import NewExamples, Recorded
+from wearwire.worker.stored_readings import Texts
 
 
 class Scored(NamedTuple):

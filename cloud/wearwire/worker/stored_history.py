@@ -13,15 +13,9 @@ from wearwire.features.inputs import Floats, Inputs
 from wearwire.store import frames
 from wearwire.store.model_groups import GroupRow
 from wearwire.store.schemas import Schemas
-from wearwire.worker.examples import (
-    StoredExamples,
-    Texts,
-    load_all_examples,
-    load_examples,
-    rows_for,
-)
+from wearwire.worker.examples import StoredExamples, load_all_examples, load_examples, rows_for
 from wearwire.worker.group_inputs import stored_inputs
-from wearwire.worker.stored_readings import Bookmarks
+from wearwire.worker.stored_readings import Bookmarks, Texts
 
 
 @dataclass

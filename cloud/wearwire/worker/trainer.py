@@ -6,10 +6,10 @@ import sys
 import time
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wearwire.estimators.ridge_sums import Codes
 from wearwire.features.inputs import Floats, Indices, Inputs
+from wearwire.features.readings import Mask
 from wearwire.inference.model import Model
 from wearwire.models import model_file
 from wearwire.models.alert_choice import takes_a_budget
@@ -26,8 +26,6 @@ from wearwire.worker.examples import StoredExamples, load_all_examples, rows_for
 from wearwire.worker.group_inputs import stored_inputs
 from wearwire.worker.model_group import proba_in_order
 from wearwire.worker.schedule import MOST_EXAMPLES
-
-Mask = NDArray[np.bool_]
 
 HELD_OUT = 0.25
 FEWEST_HELD_OUT = 40

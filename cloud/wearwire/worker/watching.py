@@ -19,11 +19,11 @@ from wearwire.store.alerts import Ending, NewAlert
 from wearwire.store.subjects import Quiet, Subject
 from wearwire.wire.reports import withholds
 from wearwire.worker.checking import Checked
-from wearwire.worker.examples import Texts
 from wearwire.worker.recording import Recorded
 from wearwire.worker.reported import ON_DEVICE, reported_states
 from wearwire.worker.scoring import Scored
 from wearwire.worker.settings import Settings
+from wearwire.worker.stored_readings import Texts
 
 NO_MODEL = "there is no model yet, and the online learner has had too few labels of some class"
 CLOCK_STOPPED = "its clock has stopped: every reading states the same time"
