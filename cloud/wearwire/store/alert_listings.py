@@ -97,6 +97,7 @@ _PLACED = (
     .select_from(_ENDED)
     .where(alerts.c.subject_id == bindparam("subject"))
 )
+# Adding 0 keeps the planner on the index by subject.
 _OVER_FRAMES = (
     _PLACED.where(
         alerts.c.frame_id + 0 <= bindparam("last"),

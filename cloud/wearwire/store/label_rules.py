@@ -96,6 +96,7 @@ def previous_frame(
     db: Connection, stream: str, name: str, device_id: int, frame_id: int
 ) -> int | None:
     """The last frame before this one that holds the device's readings of this subject."""
+    # Adding 0 keeps the planner off the index by device.
     latest = (
         select(spans.c.frame_id)
         .join(frames, frames.c.id == spans.c.frame_id)

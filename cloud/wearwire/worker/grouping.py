@@ -1,4 +1,4 @@
-"""When a step waits for more messages, so that one commit covers many devices.
+"""Group commit: when a step waits for more messages, so that one commit covers many devices.
 
 A step costs about as much for one reading as for a dozen. A worker that stepped at every message
 would spend itself on a few hundred devices that each send one reading at a time, out of step.

@@ -141,7 +141,7 @@ class ModelGroup:
             return learner.model.inputs
         return group_inputs(self.row, batch, settings.window, settings.stride)
 
-    def fit(self, batch: Batch) -> Fit:
+    def check_inputs(self, batch: Batch) -> Fit:
         """Whether these readings can be scored, and if not, why."""
         learner = self.learner
         if learner.model or learner.started:

@@ -121,8 +121,8 @@ class Registry:
                 self._joined[key] = self._join(db, spool.stream, frame.batch)
             if (group_id := self._joined[key]) not in groups:
                 groups[group_id] = self.get(db, group_id)
-            chosen = withholds(frame.batch.schema)
-            fit = (False, None) if chosen else groups[group_id].fit(frame.batch)
+            on_device = withholds(frame.batch.schema)
+            fit = (False, None) if on_device else groups[group_id].check_inputs(frame.batch)
             if open_chunk.get(kind := (*key, *fit), -1) < last_chunk.get(spool.id, 0):
                 open_chunk[kind] = len(chunks)
                 chunks.append(Chunk(groups[group_id], *fit, []))
@@ -144,7 +144,8 @@ class Registry:
             if inputs and inputs.window
             else (None, 1, None)
         )
-        # Windows have to match only as far as the operator chose them.
+        # Only the first `chosen` of (window, stride, max_gap) have to match: those that the
+        # operator chose, which with a given model is all three.
         window = settings.window
         chosen = (
             3 if given else 0 if window is None or inputs is None else 1 + bool(settings.stride)

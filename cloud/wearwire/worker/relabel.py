@@ -60,12 +60,12 @@ class Relabelling:
             early = label_rules.take_for_frames(self.db, spool.id, list(ids))
             found += [(order, ids[rule.seq], rule) for order, rule in early.items()]
             spool.has_rules = label_rules.any_for_spool(self.db, spool.id)
-        by_subject = defaultdict(list)
+        spans_by_name = defaultdict(list)
         for span in recorded.spans:
             if (subject := recorded.subjects[span.subject_id]).has_rules:
-                by_subject[subject.name].append((recorded.frames[span.frame_id], span))
+                spans_by_name[subject.name].append((recorded.frames[span.frame_id], span))
         stream = recorded.group.row.stream
-        for name, new in by_subject.items():
+        for name, new in spans_by_name.items():
             found += label_ranges.matches(self.db, self.schemas, stream, name, new)
         by_frame = defaultdict(list)
         for _, frame_id, rule in sorted(found):
