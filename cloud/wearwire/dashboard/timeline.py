@@ -58,12 +58,11 @@ def timeline(asked: Asked, subject_id: int, wall: Wall) -> View:
     tracks = summary_tree.read(history, nodes, start, reach, width).between(start, end)
     if tracks.width or len(tracks.time) > EXACT_READINGS:
         tracks = tracks.binned(width)
+    listed = {run, *list(runs)[-_LISTED_RUNS:]}
     return view | {
         "run": run,
         "runs": [
-            {"run": key, "start": a, "end": b}
-            for key, (a, b) in runs.items()
-            if key == run or key in list(runs)[-_LISTED_RUNS:]
+            {"run": key, "start": a, "end": b} for key, (a, b) in runs.items() if key in listed
         ],
         "start": start,
         "end": end,

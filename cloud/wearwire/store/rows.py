@@ -113,7 +113,8 @@ def _given(table: Table) -> str:
 
 def _documents(fields: tuple[str, ...], rows: Sequence[tuple[Any, ...]]) -> Iterator[str]:
     for start in range(0, len(rows), _AT_ONCE):
-        yield _as_json([dict(zip(fields, row, strict=True)) for row in rows[start:][:_AT_ONCE]])
+        some = rows[start : start + _AT_ONCE]
+        yield _as_json([dict(zip(fields, row, strict=True)) for row in some])
 
 
 def _quoted(names: tuple[str, ...]) -> str:
