@@ -14,7 +14,7 @@ import pytest
 
 from tests.receipting import Receipter, numbered
 from tests.support import free_port, need, wait_for
-from tests.worker.rig import exported
+from tests.worker.rig import exported, save_model, vitals
 from wearwire.device import DataError, Device, Endpoint, asynchronous, delivery, sender
 from wearwire.device.spool import Spool
 from wearwire.mqtt.broker import find_mosquitto
@@ -125,6 +125,28 @@ def test_a_restored_spool_delivers_new_readings_and_doubles_no_old_one(
     assert (status.rejected, status.waiting) == (0, 0)
     boot(service.url, spool, stream, [140])
     assert service.stored(stream) == [*range(40), *range(100, 141)]
+
+
+@pytest.mark.parametrize("then", ["grown", "closed", "lost"])
+def test_a_scoring_devices_open_batch_in_the_backup_is_stored_once(service, stream, tmp_path, then):
+    save_model(model := tmp_path / "model", vitals(300))
+    spool, backup = tmp_path / "spool", tmp_path / "backup"
+
+    def start(url, numbers):
+        device = Device("ann", url, spool=spool, stream=stream, batch_age=600, model=model)
+        send(device, numbers)
+        return device
+
+    def send(device, numbers):
+        device.send_many({"n": n, "pulse": 70.5, "spo2": 97.5} for n in numbers)
+
+    device = start(nowhere() if then == "lost" else service.url, [0, 1])
+    copy(spool, backup)
+    send(device, later := [2, 3] if then == "grown" else [])
+    device.close(timeout=0 if then == "lost" else 60)
+    copy(backup, spool)
+    start(service.url, [100]).close(timeout=60)
+    assert service.stored(stream) == [0, 1, *later, 100]
 
 
 @pytest.mark.parametrize("then", ["grown", "closed", "lost"])

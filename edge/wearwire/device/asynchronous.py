@@ -279,9 +279,19 @@ class AsyncDevice:
     def _recover(self, spool: Spool) -> None:
         """Make a frame of the readings whose batch was open when the last process died."""
         restored = was_restored(spool)
-        if self._monitor is not None:
-            self._monitor.recover(spool)
-            self._scored_deadline = 0 if len(self._monitor) else math.inf
+        if (monitor := self._monitor) is not None:
+            monitor.recover(spool)
+
+            def commit(
+                sent: list[Batch], notes: dict[str, str], kept: Sequence[str] | None
+            ) -> None:
+                journal = None if kept is None else (monitor.schema, kept)
+                spool.append([(self._outbox, b) for b in sent], notes, journal, recovered=True)
+
+            if restored:
+                # Any next frame of the old epoch held at least what was decided at the backup.
+                monitor.close_batch(commit, everything=False)
+            self._scored_deadline = 0 if len(monitor) else math.inf
         elif (held := spool.held()) or spool.notes.get(CHECKPOINT):
             notes = {CHECKPOINT: "", DEALT_WITH: "0"} if spool.notes.get(CHECKPOINT) else {}
             held, frames = held[int(spool.notes.get(DEALT_WITH, 0)) :], []
