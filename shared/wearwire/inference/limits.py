@@ -27,6 +27,8 @@ class Limit:
 
     >>> str(Limit.parse("spo2<85 for 0.5min"))
     'spo2 < 85 for 30s'
+    >>> str(Limit.parse("eeg>0.00005"))
+    'eeg > 0.00005'
     """
 
     channel: str
@@ -45,7 +47,8 @@ class Limit:
 
     def __str__(self) -> str:
         lasting = f" for {self.seconds:.15g}s" if self.seconds else ""
-        return f"{self.channel} {self.comparison} {self.value:.15g}{lasting}"
+        value = np.format_float_positional(self.value, trim="-")
+        return f"{self.channel} {self.comparison} {value}{lasting}"
 
     def values(self, batch: Batch) -> Floats | None:
         """The channel as numbers, or None if the schema lacks it. `Low` is below every limit."""
