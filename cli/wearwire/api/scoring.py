@@ -205,7 +205,7 @@ def _doubts(answers: Batch) -> list[str]:
 
 def _check_cutting(inputs: Inputs, options: DataOptions) -> None:
     """A model brings its own windows, which the options may only repeat."""
-    windows = inputs.events.windows if inputs.events else inputs.timed
+    windows = inputs.timed_windows
     spans = {"window": windows and windows.seconds, "stride": windows and windows.stride}
     for name, seconds in spans.items():
         given, rows = getattr(options, name), getattr(inputs, name)

@@ -86,7 +86,7 @@ def _cut_like(
         max_gap = like.max_gap if like.max_gap or given else longest_step(steps_of(sample))
         inputs = replace(inputs, max_gap=max_gap, habits=habits_of(inputs.names, sample))
         return replace(inputs, window=like.window, stride=like.stride, slack=like.slack)
-    if windows := like.events.windows if like.events else like.timed:
+    if windows := like.timed_windows:
         spans = f"{windows.seconds:.9f}s", None if like.events else f"{windows.stride:.9f}s"
         return inputs.with_cutting(sample, schema, *spans, False)
     history = like.history is not None or _subjects_over_time(schema) or None

@@ -231,7 +231,7 @@ def _saved_inputs(db: Connection, row: GroupRow) -> Inputs | None:
 
 
 def _seconds(inputs: Inputs) -> float | None:
-    windows = inputs.events.windows if inputs.events else inputs.timed
+    windows = inputs.timed_windows
     return round(windows.seconds, 6) if windows else None
 
 

@@ -174,7 +174,7 @@ class Scorer:
     def _unscored(self, ready: Indices, count: int) -> NDArray[np.bool_]:
         """The readings before the first example, and those by which several have failed to form."""
         inputs, index = self.model.inputs, np.arange(count)
-        windows = inputs.events.windows if inputs.events else inputs.timed
+        windows = inputs.timed_windows
         patience = signal_quality.patience(inputs, windows.period if windows else 0)
         last = np.full(count, -1 - self._waited)
         last[ready] = ready

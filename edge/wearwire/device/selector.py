@@ -140,10 +140,7 @@ class Selector:
     def _reach(self) -> tuple[int, int]:
         """The readings that are sent before and after a suspicious example's own."""
         inputs, policy = self._model.inputs, self._model.alerts
-        window, windows = (
-            inputs.window or 1,
-            inputs.events.windows if inputs.events else inputs.timed,
-        )
+        window, windows = inputs.window or 1, inputs.timed_windows
         margin = window // 2 if inputs.window else CONTEXT_ROWS
         schema = self._parts[0].schema
         if policy and policy.cases and (schema.classes or schema.table):

@@ -158,6 +158,11 @@ class Inputs:
         return [at for at, known in enumerate(self.categories) if known is None]
 
     @property
+    def timed_windows(self) -> TimedWindows | None:
+        """The windows that last a duration, whether they are centred on events or not."""
+        return self.events.windows if self.events else self.timed
+
+    @property
     def tail_rows(self) -> int:
         """The most earlier readings that a new one's examples depend on."""
         return self.cutter.reach and self.cutter.reach + PACE_ROWS

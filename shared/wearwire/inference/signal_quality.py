@@ -214,7 +214,7 @@ def judge_table(inputs: Inputs, batch: Batch, cases: bool) -> Quality:
 def patience(inputs: Inputs, pace: float) -> float:
     """The readings that a subject may send with no example coming of them."""
     rows = MISSED_WINDOWS * (inputs.window or 1) + inputs.stride
-    if windows := inputs.events.windows if inputs.events else inputs.timed:
+    if windows := inputs.timed_windows:
         seconds = max(MISSED_WINDOWS * windows.seconds + windows.stride, MISSED_SECONDS)
         return seconds / pace if pace else rows
     return rows
