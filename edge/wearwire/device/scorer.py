@@ -155,7 +155,7 @@ class Scorer:
         raised = np.zeros(len(rows), bool)
         raised[changes[begins]] = True
 
-        states = np.where(quality.codes == 2, OUT_OF_RANGE, OK)
+        states = np.where(quality.codes == signal_quality.OUT_OF_RANGE_CODE, OUT_OF_RANGE, OK)
         if policy.cases:
             states[at[changes]] = CASE
         else:
@@ -163,7 +163,7 @@ class Scorer:
                 (was_open + np.bincount(at[changes], minlength=len(batch)).cumsum()) % 2 == 1
             ] = ALERT
         states[self._unscored(at, len(batch))] = UNSCORED
-        states[quality.codes == 1] = NO_SIGNAL
+        states[quality.codes == signal_quality.NO_SIGNAL_CODE] = NO_SIGNAL
         # A reading with nothing in it is no sign of recovery.
         telling = ~quality.empty | (quality.codes > 0) | (states == ALERT)
         last = np.maximum.accumulate(np.where(telling, np.arange(len(batch)), -1))

@@ -39,7 +39,7 @@ SENSOR_SAMPLES = 30
 ALONE_FACTOR, LIVELY_SAMPLES = 2, 3
 NAMED = 5
 STATES = (State.OK, State.NO_SIGNAL, State.OUT_OF_RANGE)
-_NO_SIGNAL, _OUT_OF_RANGE = STATES.index(State.NO_SIGNAL), STATES.index(State.OUT_OF_RANGE)
+NO_SIGNAL_CODE, OUT_OF_RANGE_CODE = STATES.index(State.NO_SIGNAL), STATES.index(State.OUT_OF_RANGE)
 
 # A subject's memory starts with a count of its readings, their seconds so far, and the last one's
 # time. Six fields follow, each with a number for every input: its count of samples, the reading
@@ -75,7 +75,7 @@ class Quality(NamedTuple):
 
     def causes(self, row: int, names: Sequence[str]) -> list[str]:
         """The first few inputs that are behind a reading's state."""
-        which = (self.outside if self.codes[row] == _OUT_OF_RANGE else self.lost)[row]
+        which = (self.outside if self.codes[row] == OUT_OF_RANGE_CODE else self.lost)[row]
         return [names[at] for at in np.flatnonzero(which)[:NAMED].tolist()]
 
     def unusable(self, inputs: Inputs, X: Floats, rows: Indices) -> Mask:
@@ -84,11 +84,11 @@ class Quality(NamedTuple):
             blank = np.isnan(X).reshape(len(X), -1).all(axis=1)
         else:
             blank = self.empty[rows] | self.overdue[rows]
-        return np.asarray((self.codes[rows] == _NO_SIGNAL) | blank)
+        return np.asarray((self.codes[rows] == NO_SIGNAL_CODE) | blank)
 
     def doubtful(self, inputs: Inputs, rows: Indices) -> Mask:
         """Which examples are out of the model's range, so that a low risk is no reassurance."""
-        out_of_range = self.codes[rows] == _OUT_OF_RANGE
+        out_of_range = self.codes[rows] == OUT_OF_RANGE_CODE
         return np.asarray(out_of_range | (self.far[rows] & (inputs.window is None)))
 
 
@@ -116,7 +116,7 @@ def judge_cases(cells: Floats, limits: Floats) -> Quality:
     """Unrelated rows, each judged alone. `limits` is what `training_range` gives."""
     absent, far = np.isnan(cells), _beyond(cells, limits, FAR_FOR_A_CASE)
     empty, any_far = np.asarray(absent.all(axis=1)), np.asarray(far.any(axis=1))
-    codes = (_NO_SIGNAL * empty + _OUT_OF_RANGE * any_far).astype(np.int8)
+    codes = (NO_SIGNAL_CODE * empty + OUT_OF_RANGE_CODE * any_far).astype(np.int8)
     return Quality(codes, empty, empty, empty, any_far, absent, far, np.zeros_like(far))
 
 
@@ -178,8 +178,8 @@ def judge(
     lost = long_absent | (frozen & (still * pace >= FROZEN_SECONDS))
     outside = (beyond >= SPIKE_SAMPLES) & (beyond * gap * pace >= SPIKE_SECONDS) & ~long_absent
 
-    codes = (_NO_SIGNAL * _most(lost, weight)).astype(np.int8)
-    codes[outside.any(axis=1)] = _OUT_OF_RANGE
+    codes = (NO_SIGNAL_CODE * _most(lost, weight)).astype(np.int8)
+    codes[outside.any(axis=1)] = OUT_OF_RANGE_CODE
     overdue = _most(~present & (gap < REGULAR_GAP) & (samples >= REGULAR_SAMPLES), weight * seen)
     stale = _most(absent | frozen, weight)
     dropped = long_absent & (samples >= SENSOR_SAMPLES) & (changes > 0)
