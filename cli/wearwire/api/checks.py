@@ -36,7 +36,7 @@ RANGES: dict[str, tuple[float, float]] = {
 # The options whose parameter has another name.
 PARAMETERS = {"--set": "settings", "--dir": "folder", "--codec": "codecs"}
 # The parameters that may hold a path, where no shell has turned `~` into the home folder.
-PATHS = ("source", "data", "model", "out", "path", "folder")
+PATHS = ("source", "data", "model", "out", "path", "folder", "plot", "test")
 PLOTS = (".png", ".svg", ".pdf")
 # How the functions and commands that need no more than the edge extra begin.
 EDGE = ("load", "score", "inspect", "compress", "tradeoff", "credentials", "replay", "label")
