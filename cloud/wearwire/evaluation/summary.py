@@ -174,9 +174,11 @@ class Summary:
                 "without one from the base rate. A baseline's answer is the likelier class."
             )
         else:
+            events = self.comparison.data.inputs.events
+            aim = "F1" if events else "sum of sensitivity and specificity"
             note = (
                 "Each fold's threshold was chosen on its training rows, out of fold: for the best "
-                "sum of sensitivity and specificity, unless --sensitivity was given."
+                f"{aim}, unless --sensitivity was given."
             )
         return ResultTable("metrics", "All measures", ["measure", *self.scores], rows, note)
 
