@@ -410,6 +410,59 @@ def test_limits_alert_whatever_the_model_says_and_with_none(start, model_path, g
     ]
 
 
+@pytest.mark.parametrize("lost", [{}, {"glucose": None}], ids=["left out", "null"])
+@pytest.mark.parametrize("given", [True, False])
+def test_a_limit_whose_key_stops_raises_one_alert(start, model_path, given, lost):
+    limits = Limit.parse("glucose < 3 for 30s"), Limit.parse("glucose > 20")
+    rig = start(model=model_path if given else None, limits=limits)
+
+    def send(first, rows, device="watch", **more):
+        times = range(first, first + rows)
+        rig.send_json([{"time": t, "pulse": 60 + t % 5, **more} for t in times], device)
+        rig.crash()
+
+    send(0, 40, "never had it")
+    send(0, 8, glucose=6)
+    send(8, 5, **lost)
+    assert alerts_of(rig) == []
+    for first in (13, 33):
+        send(first, 20, **lost)
+    assert alerts_of(rig) == [("no signal", True)]
+    assert json.loads(rig.sql("SELECT reasons FROM alerts")[0][0])[0].endswith("stopped: glucose")
+    assert "watch" in [own["subject"] for own in rig.status()["attention"]]
+    send(53, 1, glucose=6)
+    assert alerts_of(rig) == [("no signal", False)]
+    send(54, 100, **lost)
+    rig.deliver((topics.plain_json("default", "watch"), FINISHED))
+    assert alerts_of(rig) == [("no signal", False)] * 2
+
+
+def test_a_lost_sensor_that_a_limit_and_the_model_both_read_raises_one_alert(start, ward_model):
+    rig = start(model=ward_model, limits=(Limit.parse("SpO2 < 85"),))
+    told = rig.send_json(readings(WELL, 0, 40) + readings(WELL, 40, 20, spo2=None))["risk"]
+    assert told["reason"].endswith("stopped: spo2")
+    assert alerts_of(rig) == [("no signal", True)]
+
+
+@pytest.mark.parametrize(("step", "together"), [(1, 1), (1, 10), (1, 90), (10, 1)])
+def test_a_backlog_with_no_times_outlasts_a_limit_and_a_brief_dip_does_not(start, step, together):
+    rig = start(limits=(Limit.parse(f"spo2 < 85 for {10 * step}s"),))
+
+    def send(values, pause, together=1):
+        for first in range(0, len(values), together):
+            rig.now += pause
+            rig.send_json([{"spo2": value} for value in values[first : first + together]])
+
+    send([97] * 20, step)
+    rig.now += 90 * step
+    rig.crash()
+    send([97] * 20 + [80] * 5 + [97] * 20 + [80] * 15 + [97] * 30, 0.001, together)
+    # Nor does a night without the device make its readings count for longer.
+    rig.now += 36_000
+    send([97, *[80] * 5, 97], step)
+    assert [alert for alert in alerts_of(rig) if alert[0] == "limit"] == [("limit", False)]
+
+
 @pytest.mark.parametrize("rule", ["spo2", "spo2 = 85", "< 85", "80 < hr < 90", "hr > 9 for ever"])
 def test_a_rule_that_cannot_be_read_is_refused(rule):
     with pytest.raises(DataError, match="a limit is such as"):

@@ -3,7 +3,7 @@
 A state that says a subject is not being monitored raises one alert, which ends with the state.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 from sqlalchemy import Connection
@@ -17,8 +17,10 @@ from wearwire.inference.states import State
 from wearwire.store import alerts, subjects
 from wearwire.store.alerts import Ending, NewAlert
 from wearwire.store.subjects import Quiet, Subject
+from wearwire.wire.names import find_name
 from wearwire.wire.reports import withholds
 from wearwire.worker.checking import Checked
+from wearwire.worker.limit_keys import MEMORY, memory_of, sample_times, stopped_keys
 from wearwire.worker.recording import Recorded
 from wearwire.worker.reported import ON_DEVICE, reported_states
 from wearwire.worker.scoring import Scored
@@ -28,6 +30,7 @@ from wearwire.worker.stored_readings import Texts
 NO_MODEL = "there is no model yet, and the online learner has had too few labels of some class"
 CLOCK_STOPPED = "its clock has stopped: every reading states the same time"
 DROPPED = "scored, but a sensor is frozen or has stopped: "
+UNCHECKED = "a limit cannot be checked, since its key is frozen or has stopped: "
 FILLING = "its first window is not complete yet"
 NO_WINDOW = "no window forms: its clock keeps jumping, or its readings have too many gaps"
 NO_EVENT = "no event is marked in its readings"
@@ -50,6 +53,8 @@ class Watch:
         self._db, self._settings, self._now = db, settings, now
         self._raised: list[NewAlert] = []
         self._ended: list[Ending] = []
+        # By subject, the keys of limits that have stopped coming, as of the chunk at hand.
+        self._stopped: dict[int, list[str]] = {}
 
     def save(self) -> int:
         """Returns how many alerts were raised."""
@@ -70,7 +75,7 @@ class Watch:
             int(whose[order[a]]): order[a:b]
             for a, b in zip(starts, [*starts[1:], None], strict=True)
         }
-        self._limits(recorded)
+        self._limits(recorded, own)
         ready = np.zeros(len(whose), bool)
         if scored is not None:
             ready[scored.examples.ready] = True
@@ -91,6 +96,8 @@ class Watch:
                 self._without_a_sign(subject)
             else:
                 self._follow(recorded, checked, scored, subject, rows, ready[rows], plain)
+            if subject.limits:
+                self._unchecked(recorded, subject, last)
         return {a.subject_id or 0 for a in self._raised[before:] if a.kind != "limit"}
 
     def silence(self, quiet: Iterable[Quiet], since: float) -> None:
@@ -120,6 +127,7 @@ class Watch:
     def _finish(self, subject: Subject, reason: str | None) -> None:
         self._change(subject, State.FINISHED, reason)
         keys = [subject.episode, *(key for _, key in (subject.limits or {}).values())]
+        keys.append(memory_of(subject).get("alert"))
         self._ended += [Ending(key, self._now) for key in keys if key]
         subject.episode = subject.alert_state = subject.limits = subject.signal = None
 
@@ -155,12 +163,24 @@ class Watch:
         assert recorded.inputs is not None
         (dropped,) = checked.quality.dropped[last := int(rows[-1])].nonzero()
         names = [recorded.inputs.names[at] for at in dropped[:NAMED].tolist()]
+        if stopped := self._stopped.get(subject.id):
+            names += [key for key in stopped if find_name(key, names) is None]
         subject.reason = DROPPED + ", ".join(names) if names else None
         if subject.reason and subject.state_alert is None:
             self._alert(subject, self._at(recorded, last, State.NO_SIGNAL.value, subject.reason))
         elif not names and subject.state_alert:
             self._ended.append(Ending(subject.state_alert, self._now, *recorded.place_of(last)))
             subject.state_alert = None
+
+    def _unchecked(self, recorded: Recorded, subject: Subject, row: int) -> None:
+        """An unscored subject has only its limits, so a lost key is an alert beside its state's."""
+        stopped, memory = self._stopped.get(subject.id), memory_of(subject)
+        if stopped and subject.state == State.UNSCORED and "alert" not in memory:
+            new = self._at(recorded, row, State.NO_SIGNAL.value, UNCHECKED + ", ".join(stopped))
+            memory["alert"] = f"limit/{new.key}"
+            self._raised.append(new._replace(key=memory["alert"]))
+        elif "alert" in memory and (not stopped or subject.state in _SCORED):
+            self._ended.append(Ending(memory.pop("alert"), self._now, *recorded.place_of(row)))
 
     def _signal(
         self, recorded: Recorded, checked: Checked, subject: Subject, rows: Indices, plain: bool
@@ -244,21 +264,30 @@ class Watch:
         elif subject.reason != NO_MODEL:
             self._enter(recorded, int(rows[0]), State.UNSCORED, FILLING, alert=False)
 
-    def _limits(self, recorded: Recorded) -> None:
-        readings, kept = recorded.readings, {str(limit): limit for limit in self._settings.limits}
+    def _limits(self, recorded: Recorded, rows_of: Mapping[int, Indices]) -> None:
+        batch, kept = recorded.readings.batch, {str(rule): rule for rule in self._settings.limits}
         for subject in recorded.subjects.values():
             own = subject.limits or {}
             # The alert of a rule that the operator has dropped would never end.
-            dropped = [own.pop(rule)[1] for rule in own.keys() - kept.keys()]
+            dropped = [own.pop(rule)[1] for rule in own.keys() - {*kept, MEMORY}]
             self._ended += [Ending(key, self._now) for key in dropped if key]
+        self._stopped = {}
+        if not kept:
+            return
+        seconds, values = sample_times(recorded, rows_of), {}
         for limit in kept.values():
-            if (values := limit.values(readings.batch)) is not None:
-                self._limit(recorded, limit, limit.broken(values))
+            found = limit.values(batch)
+            values[limit.channel] = np.full(len(batch), np.nan) if found is None else found
+            self._limit(recorded, limit, seconds, limit.broken(values[limit.channel]))
+        # Unrelated rows owe no key, and nor does a device that withholds readings on purpose.
+        if not (recorded.cases or withholds(batch.schema)):
+            self._stopped = stopped_keys(recorded, rows_of, values)
 
-    def _limit(self, recorded: Recorded, limit: Limit, broken: Floats) -> None:
+    def _limit(self, recorded: Recorded, limit: Limit, seconds: Floats, broken: Floats) -> None:
         """A subject's `limits` has the policy's state and the open alert's key, while in breach."""
         rule, readings = str(limit), recorded.readings
-        if not (broken == 1).any() and not any(s.limits for s in recorded.subjects.values()):
+        breaking = (rule in (subject.limits or ()) for subject in recorded.subjects.values())
+        if not (broken == 1).any() and not any(breaking):
             return
         ids, places = np.unique(readings.subject_ids, return_inverse=True)
         owners = [recorded.subjects[key] for key in ids.tolist()]
@@ -267,7 +296,7 @@ class Watch:
             list, zip(*((s.limits or {}).get(rule, calm) for s in owners), strict=True)
         )
         states = np.frombuffer(bytes.fromhex("".join(saved)), STATE)
-        rows, raised, states = limit.policy.run(readings.seconds, broken, places, states)
+        rows, raised, states = limit.policy.run(seconds, broken, places, states)
         for row, begins in zip(rows.tolist(), raised.tolist(), strict=True):
             if begins:
                 self._raised.append(new := self._at(recorded, row, "limit", rule))

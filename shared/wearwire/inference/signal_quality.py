@@ -127,6 +127,7 @@ def judge(
     memory: Floats,
     limits: Floats,
     habits: Floats,
+    needed: bool = False,
 ) -> Quality:
     """Judge one or more readings, and bring `memory` up to date.
 
@@ -137,6 +138,7 @@ def judge(
         memory: From `new_memory` or the last call.
         limits: From `training_range`.
         habits: From `training_habits`.
+        needed: Each input is `dropped` once it is absent, if it has come more than once.
     """
     order = np.argsort(subjects, kind="stable")
     cells, subjects = cells[order], subjects[order]
@@ -182,7 +184,7 @@ def judge(
     codes[outside.any(axis=1)] = OUT_OF_RANGE_CODE
     overdue = _most(~present & (gap < REGULAR_GAP) & (samples >= REGULAR_SAMPLES), weight * seen)
     stale = _most(absent | frozen, weight)
-    dropped = long_absent & (samples >= SENSOR_SAMPLES) & (changes > 0)
+    dropped = long_absent & (samples > 1 if needed else (samples >= SENSOR_SAMPLES) & (changes > 0))
     if frozen.any():
         lively = (changes >= SENSOR_SAMPLES) & (usual_still <= LIVELY_SAMPLES * gap)
         part = still / ALONE_FACTOR
