@@ -17,11 +17,12 @@ from wearwire.replay.label_file import LabelFile
 from wearwire.tables import DataOptions, open_table
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError, ModelMismatch
-from wearwire.wire.json_message import parse_json
+from wearwire.wire.json_message import BadJson, parse_json
 from wearwire.wire.schema import Role
+from wearwire.wire.sender_values import SenderValues
 
 FAULTS = ROOT / "tests/faults"
-GAPS = [None, "", "NA", "N/A", "null", "--", "-", "unavailable", "#VALUE!", "NaN"]
+GAPS = [None, "", "NA", "N/A", "null", "--", "-", "unavailable", "#VALUE!", "NaN", False, "off"]
 YES_OR_NO = [["no", "No", "N", "false", False, 0], ["yes", "YES", "y", "True", True, "1"]]
 
 
@@ -154,6 +155,37 @@ def test_one_devices_word_does_not_decide_how_anothers_is_scored(start, trained,
     assert risks("38.5C", "dee") == [None]
 
 
+def test_false_is_a_failed_sensor_from_the_first_message_on(start, trained, tmp_path):
+    reading = {"hr": False, "smoker": False, "sex": "male", "temp": 37.0}
+    scored = publish(start(model=trained()), [reading, reading | {"hr": "no"}])
+    missing = risk_of(trained(), tmp_path, ",no,male,37.0")
+    assert scored["batch_risk"].tolist() == pytest.approx([missing] * 2, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("before", "text", "number"),
+    [
+        ({"x": "36,6"}, "1,100", 1.1),
+        ({"x": "36,6"}, "1.100", 1100),
+        ({"X": "70,5 kg", "other": 0.5}, "1,100 kg", 1.1),
+        ({"other": "36,6"}, "1,100", 1.1),
+        ({"other": 36.6}, "1,100 steps", 1100),
+        ({"x": 900}, "1.100", 1.1),
+        ({"x": 900}, "1,100", None),
+        ({"other": "36,6"}, "1.100", None),
+    ],
+)
+def test_a_senders_other_values_show_its_decimal_mark(before, text, number):
+    values = SenderValues()
+    parse_json(json.dumps(before).encode(), None, values)
+    message = json.dumps({"x": text}).encode()
+    if number is None:
+        with pytest.raises(BadJson, match="fraction or thousands"):
+            parse_json(message, None, values)
+    else:
+        assert parse_json(message, None, values).batch["x"].tolist() == [number]
+
+
 def test_low_stays_with_its_numbers_after_another_word(rig):
     rig.send_json([{"glucose": n, "label": "ill" if n < 70 else "well"} for n in range(40, 140)])
     rig.send_json({"glucose": "warming up", "label": "well"}, "other")
@@ -208,13 +240,14 @@ def ward_round(rng, rows=30):
         return rng.choice(GAPS if value is None else [value, str(value), f" {value} "])
 
     def sometimes(value):
-        return value if rng.random() < 0.8 else None
+        return value if not plain or rng.random() < 0.8 else None
 
     plain, spelled = [], []
     for n in range(rows):
         hr, temp = sometimes(rng.randint(50, 130)), sometimes(rng.randint(360, 400) / 10)
+        steps = rng.randint(900, 1200)
         smoker, male, ill = (rng.random() < 0.5 for _ in range(3))
-        plain.append((1710748800 + n, hr, temp, smoker, male, ill))
+        plain.append((1710748800 + n, hr, temp, smoker, male, ill, steps))
         clock = [
             "2024-03-18T08:00:{:02}Z",
             "2024-03-18 10:00:{:02}+02:00",
@@ -224,6 +257,7 @@ def ward_round(rng, rows=30):
             "time": rng.choice(clock).format(n),
             "hr": number(hr),
             "temp": number(temp),
+            "steps": rng.choice([steps, f"{steps:,}"]),
             "smoker": rng.choice(YES_OR_NO[smoker]),
             "sex": rng.choice([["female", "F", "Female "], ["male", "M", "MALE"]][male]),
             "label": rng.choice(YES_OR_NO[ill]),
@@ -235,8 +269,8 @@ def ward_round(rng, rows=30):
 @pytest.mark.parametrize("seed", range(4))
 def test_every_way_in_stores_the_same_values_and_risks(mosquitto, trained, tmp_path, seed):
     plain, spelled = ward_round(random.Random(seed))
-    seconds, hr, temp, _, _, ill = np.array(plain, dtype=float).T
-    words = [(h, "yes" if s else "no", "male" if m else "female", t) for _, h, t, s, m, _ in plain]
+    seconds, hr, temp, _, _, ill, steps = np.array(plain, dtype=float).T
+    words = [(h, "yes" if s else "no", "male" if m else "female", t) for _, h, t, s, m, *_ in plain]
     with (tmp_path / "plain.csv").open("w") as file:
         csv.writer(file).writerows([("hr", "smoker", "sex", "temp"), *words])
     with (tmp_path / "spelled.csv").open("w") as file:
@@ -266,6 +300,7 @@ def test_every_way_in_stores_the_same_values_and_risks(mosquitto, trained, tmp_p
         names = {name.lower(): name for name in stored.schema.names}
         np.testing.assert_array_equal(stored.numbers(names["hr"]), hr, way)
         np.testing.assert_array_equal(stored.numbers(names["temp"]), temp, way)
+        np.testing.assert_array_equal(stored.numbers(names["steps"]), steps, way)
         np.testing.assert_array_equal(scored["time"].astype("M8[s]").astype(float), seconds, way)
         np.testing.assert_allclose(scored["batch_risk"], risks, atol=1e-6, err_msg=way)
         assert counts == [{"no": (ill == 0).sum(), "yes": ill.sum()}], way

@@ -176,7 +176,8 @@ class Ingest:
                 self._schemas.of(db, digest)
         try:
             # A key that a device leaves out is a missing cell, and not the start of another schema.
-            parsed = parse_json(message.payload, self._schemas.get(digest) if digest else None)
+            before = self._schemas.get(digest) if digest else None
+            parsed = parse_json(message.payload, before, self._stored.values_of(device))
         except BadJson as error:
             if error.seq is None:
                 raise

@@ -92,6 +92,7 @@ class Worker:
         self.partitions: list[int] = []
         self.backlog: set[int] = set()
         self._given = given
+        self._measured = given.model.inputs.measured if given else frozenset()
         self._checkpoint_at = 0.0
         self._readings, self._lag = 0, 0.0
         self._gaps_logged = 0.0, 0
@@ -207,12 +208,12 @@ class Worker:
             self.partitions = lease.renew(db)
         self.lease, self._memory_is_stale = lease, False
         self.registry = Registry(self.schemas, self.settings, self._given, lease.id)
-        self._tails, self._digests = Tails(self.schemas), LastDigests(self.store)
+        self._tails, self._digests = Tails(self.schemas), LastDigests(self.store, self._measured)
 
     def _renew(self, db: Connection) -> None:
         before, self.partitions = self.partitions, self.lease.renew(db)
         if self.partitions != before:
-            self._digests = LastDigests(self.store)
+            self._digests = LastDigests(self.store, self._measured)
 
     def _step(self, messages: Sequence[Message], now: float) -> Outcome:
         if self.registry.overfull:

@@ -97,7 +97,9 @@ class AsyncDevice:
         self._endpoint = sign_in(endpoint, name)
         self._folder, self._spool_bytes = Path(spool), spool_bytes
         self._max_packet_bytes, self._codec = max_packet_bytes, Codec(codec)
-        self._fixed, self._columns = schema, Columns(positive, schema)
+        scoring = None if model is None else device_model(model)
+        measured = scoring.inputs.measured if scoring else ()
+        self._fixed, self._columns = schema, Columns(positive, schema, measured)
         self._bounds = parse_bounds(max_error)
         # Without a schema, a column that is named may not have been sent yet.
         self._bounded = lru_cache(1)(partial(bounded, max_error=self._bounds, strict=bool(schema)))
@@ -108,8 +110,8 @@ class AsyncDevice:
         self._on_score = on_score
         # With a model, the monitor holds the open batch: this is its size, and when it closes.
         self._scored_rows, self._scored_deadline = 0, math.inf
-        if model is not None:
-            self._monitor = Monitor(device_model(model), send, context, self._bounds)
+        if scoring is not None:
+            self._monitor = Monitor(scoring, send, context, self._bounds)
         elif Send(send) is not Send.ALL or context is not None or on_score is not None:
             raise DataError("send, context and on_score need a model")
 
@@ -150,6 +152,7 @@ class AsyncDevice:
         await self._publisher.wait_for_room()
         if not flat:
             return
+        self._columns.values.settle(flat, self._columns.schema)
         schema = self._fixed or self._columns.schema_for(flat)
         exact = to_batch(flat, schema, strict=self._fixed is not None)
         batch = self._rounded(exact)

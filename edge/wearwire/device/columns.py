@@ -1,11 +1,13 @@
 """The columns of a device that has no fixed schema: every key that it has sent, in any boot."""
 
 import logging
+from collections.abc import Iterable
 from typing import Any
 
 from wearwire.wire.classes import as_number
 from wearwire.wire.infer import infer_schema
 from wearwire.wire.schema import Kind, Role, Schema
+from wearwire.wire.sender_values import SenderValues
 from wearwire.wire.spelling import is_gap, split_unit
 
 log = logging.getLogger(__name__)
@@ -18,14 +20,16 @@ class Columns:
     until the device is closed, so a key may change its kind between boots.
     """
 
-    def __init__(self, positive: str | None, schema: Schema | None) -> None:
+    def __init__(
+        self, positive: str | None, schema: Schema | None, measured: Iterable[str] = ()
+    ) -> None:
         self.schema, self._positive = schema, positive
-        self._measured: set[str] = set()
+        self.values = SenderValues(measured)
         self._warned: set[str] = set()
 
     def schema_for(self, readings: list[dict[str, Any]]) -> Schema:
         return infer_schema(
-            readings, self.schema, positive=self._positive, measured=self._measured, grow=True
+            readings, self.schema, positive=self._positive, measured=self.values, grow=True
         )
 
     def adopt(self, schema: Schema, readings: list[dict[str, Any]]) -> None:
@@ -33,20 +37,13 @@ class Columns:
         self.schema = schema
         for reading in readings:
             for key, value in reading.items():
-                if isinstance(value, str) or key not in self._measured:
+                if isinstance(value, str) and key not in self._warned:
                     self._look_at(schema, key, value)
 
-    def _look_at(self, schema: Schema, key: str, value: Any) -> None:
-        if value is None or key not in schema.positions or schema[key].kind is not Kind.NUMBER:
+    def _look_at(self, schema: Schema, key: str, text: str) -> None:
+        column = schema[key] if key in schema.positions else None
+        if column is None or column.kind is not Kind.NUMBER or column.role is not Role.FEATURE:
             return
-        number = value
-        if isinstance(value, str):
-            measure = split_unit(value) if schema[key].unit else None
-            number = measure[0] if measure else as_number(value)
-        if number is None:
-            if key not in self._warned and not is_gap(value) and schema[key].role is Role.FEATURE:
-                self._warned.add(key)
-                log.warning("%r holds numbers, so a word under it is sent as a missing cell", key)
-        # A digit may be one of a few levels, the rest of which are words.
-        elif number == number and number not in range(10):
-            self._measured.add(key)
+        if not (is_gap(text) or (column.unit and split_unit(text))) and as_number(text) is None:
+            self._warned.add(key)
+            log.warning("%r holds numbers, so a word under it is sent as a missing cell", key)

@@ -30,7 +30,15 @@ from wearwire.wire.errors import DataError, ModelMismatch
 from wearwire.wire.limits import MAX_ROWS
 from wearwire.wire.names import find_name
 from wearwire.wire.schema import Kind, Role, Schema
-from wearwire.wire.spelling import beyond_range, hides_a_value, is_gap, read_number, unit_key
+from wearwire.wire.spelling import (
+    beyond_range,
+    hides_a_value,
+    is_gap,
+    is_measurement,
+    read_measurement,
+    read_number,
+    unit_key,
+)
 
 __all__ = ["CHUNK_CELLS", "Examples", "Floats", "Indices", "Inputs"]
 
@@ -281,6 +289,11 @@ class Inputs:
         return cells
 
     @cached_property
+    def measured(self) -> frozenset[str]:
+        """The inputs that training showed to be measurements, so that `no` is not 0 there."""
+        return frozenset(name for name, *ends in self.extremes if any(map(is_measurement, ends)))
+
+    @cached_property
     def _missing_codes(self) -> dict[str, list[float]]:
         codes: dict[str, list[float]] = {}
         for name, code in self.missing:
@@ -294,7 +307,7 @@ class Inputs:
     def _number(self, name: str, word: str) -> float | None:
         if side := beyond_range(word):
             return next((ends[side > 0] for own, *ends in self.extremes if own == name), None)
-        return as_number(word)
+        return read_measurement(word.strip()) if name in self.measured else as_number(word)
 
     def _unread(self, batch: Batch) -> Iterator[tuple[str, str]]:
         """Each numeric input with a word in it that stands for no number and no gap."""

@@ -13,6 +13,7 @@ from wearwire.wire.limits import MAX_FRAME_BYTES, MAX_ROWS, MAX_UNPACKED_BYTES
 from wearwire.wire.nesting import unwrap
 from wearwire.wire.readings import flatten, to_batch
 from wearwire.wire.schema import Schema
+from wearwire.wire.sender_values import SenderValues
 
 MAX_JSON_VALUES = 1 << 18
 # A new key joins the sender's columns while they are fewer than this. After that it starts afresh.
@@ -38,10 +39,13 @@ class BadJson(BadFrame):
         self.epoch, self.seq = epoch, seq
 
 
-def parse_json(payload: bytes, before: Schema | None = None) -> JsonMessage:
+def parse_json(
+    payload: bytes, before: Schema | None = None, values: SenderValues | None = None
+) -> JsonMessage:
     """One reading, a list of them, or an object around one: `{"seq": 7, "readings": [...]}`.
 
-    `before` is the schema of the device's last message. Raises only `BadFrame`.
+    `before` is the schema of the device's last message, and `values` what its messages have shown.
+    Raises only `BadFrame`.
     """
     if len(payload) > MAX_FRAME_BYTES:
         raise BadFrame(f"a message of {len(payload)} bytes; the limit is {MAX_FRAME_BYTES}")
@@ -57,6 +61,7 @@ def parse_json(payload: bytes, before: Schema | None = None) -> JsonMessage:
         if isinstance(body, dict):
             epoch, seq = take_counters(body)
         readings = _readings(body)
+        (SenderValues() if values is None else values).settle(readings, before)
         grow = before is not None and len(before.columns) < MAX_KEPT_KEYS
         schema = infer_schema(readings, before, grow=grow)
         return JsonMessage(to_batch(readings, schema, strict=False), epoch, seq)

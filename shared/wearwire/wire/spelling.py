@@ -105,6 +105,11 @@ def stands_for_a_number(word: str) -> bool:
     return bool(_FAILURE.fullmatch(word)) or read_measurement(word) is not None
 
 
+def is_measurement(number: float) -> bool:
+    """A single digit may be yes, no, or one of a few levels, the rest of which are words."""
+    return not (0 <= number <= 9 and number == int(number))
+
+
 def shape_of(text: str) -> Shape:
     """The shape of trimmed text. Whole numbers are `POINT`, like other plain ones."""
     return _examine(text)[0] if len(text) <= MAX_VALUE_CHARACTERS else Shape.WORD
