@@ -19,8 +19,11 @@ from tests.recordings.made import (
 )
 from tests.support import invoke, invoke_json
 from wearwire.models.dataset import Dataset
+from wearwire.tables.recordings.condition import Condition
+from wearwire.wire.batch import Batch
 from wearwire.wire.classes import class_code
 from wearwire.wire.errors import DataError
+from wearwire.wire.schema import Column, Kind, Schema
 
 
 @pytest.fixture
@@ -90,6 +93,12 @@ def test_where_and_missing_apply_to_a_recording(folder):
         opened(folder, where="pulse > 1")
     with pytest.raises(DataError, match="--sheet is for tables"):
         opened(folder, sheet="one")
+
+
+def test_where_compares_categories_that_are_numbers_as_numbers():
+    schema = Schema((Column("score", Kind.CATEGORY, categories=("-2", "0.5", "10")),))
+    rows = Batch(schema, (np.array([0, 1, 2, -1], np.int32),))
+    assert Condition("score < 2", schema)(rows).tolist() == [True, True, False, False]
 
 
 def test_a_label_file_labels_a_recording_by_its_own_time(tmp_path):

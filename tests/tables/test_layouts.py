@@ -74,6 +74,11 @@ def test_rows_of_words_and_of_large_numbers_are_data(table):
     assert table("test,value\n" + "HDL,50\nLDL,90\nCholesterol total,170\n" * 3).rows == 9
 
 
+def test_a_row_of_spreadsheet_errors_is_no_row_of_units(table):
+    found = table(HEADER + "p0,#WERT!,#BEZUG!,#WERT!\n" + BODY)
+    assert (found.rows, found.read().missing("hr").sum()) == (13, 1)
+
+
 def test_a_header_of_two_rows(table):
     found = table("id,pressure,,sleep,,ill\n,high,low,high,low,\n" + "1,120,80,9,6,no\n" * 3)
     names = ("id", "pressure high", "pressure low", "sleep high", "sleep low", "ill")

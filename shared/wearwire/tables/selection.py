@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
 import duckdb
@@ -57,9 +58,7 @@ def _filtered(
     for n, typed in TypeInference(cells, grid, labels, options).decide(mentioned).items():
         sql = typed.sql
         if typed.kind is Kind.CATEGORY:
-            sql = f"([{literals(typed.categories)}]::VARCHAR[])[{sql} + 1]"
-            if all(re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", c) for c in typed.categories):
-                sql += "::DOUBLE"
+            sql = category_value(sql, typed.categories)
         values.append(f"{sql} AS {identifier(cells.names[n])}")
     judge(engine, f"SELECT {', '.join(values)} FROM {grid.relation}", where, grid.rows)
     [(kept,)] = engine.run(f"""CREATE TABLE kept AS SELECT every.*
@@ -68,6 +67,12 @@ def _filtered(
     if not kept:
         raise DataError(f"--where {where!r} leaves none of the {cells.rows:,} rows")
     return replace(grid, relation="kept", rows=kept)
+
+
+def category_value(index: str, categories: Sequence[str]) -> str:
+    """SQL for the category at an index. Categories that are all numbers compare as numbers."""
+    numbers = all(re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", c) for c in categories)
+    return f"([{literals(categories)}]::VARCHAR[])[{index} + 1]" + "::DOUBLE" * numbers
 
 
 def judge(engine: Engine, query: str, where: str, count: int) -> None:

@@ -9,7 +9,7 @@ from wearwire.tables.engine import literal
 from wearwire.tables.formats.part import tidy_names
 from wearwire.tables.formulas import unguard
 from wearwire.tables.options import DataOptions
-from wearwire.wire.spelling import GAPS
+from wearwire.wire.spelling import is_gap
 
 HEAD_ROWS = 200
 BODY_ROWS = 30
@@ -108,7 +108,7 @@ def is_names(row: Row) -> bool:
         len(cells) > 1
         and not any(map(VALUE.fullmatch, cells))
         and len(set(cells)) == len(cells)
-        and not any(map(_is_gap, cells))
+        and not any(map(is_gap, cells))
     )
 
 
@@ -172,7 +172,7 @@ def _is_header(first: list[str], body: list[list[str]]) -> bool:
     for position, cell in enumerate(first):
         if words > numbers:
             break
-        if _is_gap(cell) or VALUE.fullmatch(cell):
+        if is_gap(cell) or VALUE.fullmatch(cell):
             continue
         below = _column(body, position)
         if cell in below:
@@ -195,7 +195,7 @@ def _describes(row: list[str], body: list[list[str]], earlier: list[list[str]]) 
     if any(cell in _column(data, n) for n, cell in enumerate(row)):
         return False
     numeric = _numeric_columns(data[:BODY_ROWS])
-    given = [n for n, cell in enumerate(row) if not _is_gap(cell)]
+    given = [n for n, cell in enumerate(row) if not is_gap(cell)]
     answered = [n for n in given if n not in numeric and _has_few_answers(_column(data, n))]
     if len(answered) > 1 or (answered and set(given) & set(numeric)):
         return True
@@ -203,7 +203,7 @@ def _describes(row: list[str], body: list[list[str]], earlier: list[list[str]]) 
     if earlier and len(given) == 1 < len(row) - 1:
         return True
     above = [row[n] for n in numeric if n < len(row)]
-    units = [cell for cell in above if not _is_gap(cell)]
+    units = [cell for cell in above if not is_gap(cell)]
     marked = len(units) > 1 or any(unit[0] in "([" for unit in units)
     return marked and 3 * len(units) >= len(above) and not any(re.match(r"[<>]", u) for u in units)
 
@@ -238,15 +238,11 @@ def _numeric_columns(body: list[list[str]]) -> list[int]:
 
 
 def _column(body: list[list[str]], position: int) -> list[str]:
-    return [row[position] for row in body if position < len(row) and not _is_gap(row[position])]
+    return [row[position] for row in body if position < len(row) and not is_gap(row[position])]
 
 
 def _mostly_values(cells: list[str]) -> bool:
     return 2 * sum(bool(VALUE.fullmatch(cell)) for cell in cells) > len(cells)
-
-
-def _is_gap(cell: str) -> bool:
-    return cell.lower() in GAPS
 
 
 def _counts_up(row: list[str]) -> bool:

@@ -1,13 +1,12 @@
 """--where on a recording, whose rows are judged a span at a time."""
 
-import re
 from threading import Lock
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wearwire.tables.engine import Engine, identifier, literals
-from wearwire.tables.selection import POSITION, judge
+from wearwire.tables.engine import Engine, identifier
+from wearwire.tables.selection import POSITION, category_value, judge
 from wearwire.wire.batch import Batch
 from wearwire.wire.schema import Kind, Schema
 
@@ -20,10 +19,9 @@ class Condition:
         self._names = [name for name in schema.names if name.casefold() in spelled]
         values = [f"pos AS {identifier(POSITION)}"]
         for n, name in enumerate(self._names):
-            sql, categories = f"v{n}", schema[name].categories
+            sql = f"v{n}"
             if schema[name].kind is Kind.CATEGORY:
-                sql = f"([{literals(categories)}]::VARCHAR[])[v{n} + 1]"
-                sql += "::DOUBLE" * all(re.fullmatch(r"0|[1-9]\d*", c) for c in categories)
+                sql = category_value(sql, schema[name].categories)
             values.append(f"{sql} AS {identifier(name)}")
         self._query = f"SELECT {', '.join(values)} FROM span"
 
