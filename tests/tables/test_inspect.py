@@ -2,8 +2,10 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 
+import wearwire.api as ww
 from tests.support import invoke, invoke_json, real_data
 
 
@@ -108,3 +110,11 @@ sys.exit("pandas" in sys.modules)"""
 def test_public_files_have_their_published_counts(name, options, rows, positives):
     result = invoke_json("inspect", real_data(name), *options)
     assert (result["rows"], result["classes"].get(result["positive"])) == (rows, positives)
+
+
+def test_advice_in_python_names_an_argument_that_works():
+    frame = pd.DataFrame({"hr": [0, 0, *range(60, 90)], "ill": [0, 1] * 16})
+    found = ww.inspect(frame)
+    assert "add --missing 'hr=0'" in found.to_text()
+    assert "add missing='hr=0'" in repr(found)
+    assert "missing=" not in repr(ww.inspect(frame, missing="hr=0"))

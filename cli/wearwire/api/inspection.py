@@ -1,22 +1,26 @@
 """`inspect`: how data was read, and what looks wrong."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
-from wearwire.api.checks import public
+from wearwire.api.checks import parameter_of, public
 from wearwire.api.loading import Source, load
 from wearwire.api.results import Library, Part, Result, Section
 from wearwire.models.dataset import by_subject, subject_notes
+from wearwire.tables import DataOptions
 from wearwire.tables.findings import class_counts, findings
 from wearwire.tables.recordings.table import RecordingTable
 from wearwire.wire.batch import Batch
 from wearwire.wire.schema import Column, Kind, Role
 
 SHOWN_CATEGORIES = 5
+# An option in a piece of advice, and its value if one is given.
+_OPTION = re.compile(r"(?<![\w'-])(--[a-z][a-z-]*)(?: ('[^']*'|[.,](?= )))?")
 
 
 @dataclass(repr=False, eq=False)
@@ -30,6 +34,11 @@ class Inspection(Result):
     _name: str
     _found: dict[str, Any]
     library: Library = "pandas"
+    _for_python: bool = True
+
+    def to_text(self) -> str:
+        """What the command prints, whose advice names options where `print` names arguments."""
+        return Result.to_text(replace(self, _for_python=False))
 
     def _facts(self) -> dict[str, Any]:
         return self._found
@@ -54,11 +63,12 @@ class Inspection(Result):
         if found["period"]:
             title += f", usually {found['period']:g} s apart"
         classes = Section(("class", "rows"), list(found["classes"].items()))
+        advice = [*found["notes"], *(f"warning: {warning}" for warning in found["warnings"])]
         return [
             [title],
             Section(list(columns[0]), [list(column.values()) for column in columns]),
             classes if classes.rows else [],
-            [*found["notes"], *(f"warning: {warning}" for warning in found["warnings"])],
+            [_OPTION.sub(_as_argument, line) for line in advice] if self._for_python else advice,
         ]
 
 
@@ -142,6 +152,13 @@ class _Summary:
         for key, end in zip(("min", "max"), self._ends, strict=False):
             facts[key] = str(end) if column.kind is Kind.TIMESTAMP else end
         return facts
+
+
+def _as_argument(option: re.Match[str]) -> str:
+    name, value = parameter_of(option[1]), option[2] or ""
+    if name not in {field.name for field in fields(DataOptions)}:
+        return option[0]
+    return f"{name}={value!r}" if len(value) == 1 else f"{name}={value}"
 
 
 def _values(column: dict[str, Any]) -> str:

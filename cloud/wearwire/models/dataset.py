@@ -155,7 +155,7 @@ def by_subject(batch: Batch) -> Batch:
 def subject_notes(schema: Schema) -> list[str]:
     """What users should know if `by_subject` has chosen a subject for them."""
     name = schema.read_as.get(IMPLIED)
-    return [f"{name!r} repeats, so it is the subject; --keep it if it is an input."] if name else []
+    return [f"{name!r} repeats, so it is the subject; --keep makes it an input."] if name else []
 
 
 def target_classes(schema: Schema) -> tuple[tuple[str, ...], int | None]:

@@ -140,7 +140,7 @@ def _giveaways(batch: Batch, members: list[NDArray[np.bool_]]) -> Iterator[str]:
         if (area := max(scores)) >= TELLING_COLUMN_AUC:
             remedy = "no model sees it"
             if column.role is Role.FEATURE:
-                remedy = "--drop it if it is not known before the label is"
+                remedy = "name it in --drop if it is not known before the label is"
             yield f"{column.name!r} gives the label away (AUC {area:.3f} alone); {remedy}"
     area = max(_auc(gaps, member) for member in members)
     if area >= TELLING_GAPS_AUC or telling:
