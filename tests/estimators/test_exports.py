@@ -33,6 +33,6 @@ def test_only_the_network_loads_torch():
     script = (
         "import sys, wearwire.estimators as e, wearwire.models.online\n"
         "[getattr(e, name) for name in dir(e) if name != 'CNNGRUClassifier']\n"
-        "print(*{'torch', 'river', 'sqlalchemy', 'paho'} & sys.modules.keys())"
+        "print(*{'torch', 'sqlalchemy', 'paho'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == []

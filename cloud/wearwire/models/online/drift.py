@@ -33,11 +33,11 @@ ERROR = DriftRule(both_ways=False, least_spread=0.02, cap=4.0, tolerance=0.75, t
 
 
 class DriftMonitor:
-    """River's Page-Hinkley test, on the means of blocks of rows.
+    """The Page-Hinkley test (Page 1954), on the means of blocks of rows.
 
     The test presumes independent values, which a signal's rows are not. So blocks are doubled
     until neighbouring means are no longer alike (the method of batch means), and their spread is
-    then the yardstick. It also makes the test cheap: one call a block, whatever the width.
+    then the yardstick. It also makes the test cheap: one sum a block, whatever the width.
 
     `block` is the present block's size in rows, and `detected_at` that of the last detection.
     """
@@ -73,7 +73,7 @@ class DriftMonitor:
                 else len(values)
             )
             means, values = self._block_means(values[:wanted]), values[wanted:]
-            if self._test is not None and len(means) and self._moved(means):
+            if self._armed and len(means) and self._moved(means):
                 self.detected_at, soon = self.block, self._blocks < QUIET_BLOCKS
                 self._restart(self.block * 2 if soon else self.block // 2)
                 return True
@@ -84,15 +84,15 @@ class DriftMonitor:
     @property
     def _blocks_wanted(self) -> int:
         """How many more blocks the reference takes."""
-        if self._test is None:
+        if not self._armed:
             return REFERENCE_BLOCKS - len(self._reference)
         return 2 * REFERENCE_BLOCKS - len(self._reference) if self.block < USUAL_BLOCK else 0
 
     def _restart(self, block: int) -> None:
         self.block = min(max(block, SMALLEST_BLOCK), LARGEST_BLOCK)
         self._reference: list[Floats] = []
-        self._test: Any = None
-        self._sum = 0.0
+        self._armed = False
+        self._sum = self._usual = self._excess = 0.0
         self._held = self._blocks = 0
 
     def _block_means(self, values: Floats) -> Floats:
@@ -109,7 +109,7 @@ class DriftMonitor:
         self._reference.extend(means)
         if self._blocks_wanted:
             return
-        if self._test is not None:
+        if self._armed:
             self._double()
         means = np.array(self._reference)
         self._center = means.mean(axis=0)
@@ -120,30 +120,22 @@ class DriftMonitor:
         if autocorrelation > by_chance and self.block < LARGEST_BLOCK:
             self._double()
         else:
-            self._arm(means)
+            self._armed = True
+            self._moved(means)
 
     def _double(self) -> None:
         means = np.array(self._reference)
         self._restart(self.block * 2)
         self._reference = list((means[::2] + means[1::2]) / 2)
 
-    def _arm(self, reference: Floats) -> None:
-        from river.drift import PageHinkley
-
-        self._test = PageHinkley(
-            min_instances=REFERENCE_BLOCKS + 1,
-            delta=self._rule.tolerance,
-            threshold=self._rule.threshold,
-            alpha=1.0,
-            mode="up",
-        )
-        self._moved(reference)
-
     def _moved(self, means: Floats) -> bool:
-        scaled = ((means - self._center) / self._spread).clip(-self._rule.cap, self._rule.cap)
-        for furthest in (np.abs(scaled) if self._rule.both_ways else scaled).max(axis=1).tolist():
-            self._test.update(furthest)
+        """Whether blocks have lain further out than usual, by enough and for long enough."""
+        rule, scaled = self._rule, (means - self._center) / self._spread
+        for furthest in (np.abs(scaled) if rule.both_ways else scaled).max(axis=1).tolist():
+            capped = min(max(furthest, -rule.cap), rule.cap)
             self._blocks += 1
-            if self._test.drift_detected:
+            self._usual += (capped - self._usual) / self._blocks
+            self._excess = max(self._excess + capped - self._usual - rule.tolerance, 0.0)
+            if self._excess > rule.threshold and self._blocks > REFERENCE_BLOCKS:
                 return True
         return False
