@@ -46,6 +46,42 @@ def assert_the_golden_store_goes_on(rig):
     rig.assert_sums_match_the_store()
 
 
+def test_a_store_of_the_second_format_opens_whole_and_goes_on(tmp_path):
+    """It holds packed predictions, plain JSON, and pruned, late and relabelled frames. A killed
+    worker left a checkpoint, a journal, an open alert, a waiting frame and a label that is early.
+    """
+    rig = Rig(f"sqlite:///{unpacked('store-0002.db.xz', tmp_path / 'store.db')}", forget=False)
+    with rig.store:
+        assert_the_second_golden_store_goes_on(rig)
+
+
+def assert_the_second_golden_store_goes_on(rig):
+    rig.now = 1720
+    rig.upkeep(after=0)
+    risks = "SELECT count(label), sum(batch_risk), sum(online_risk), sum(risk) FROM predictions"
+    assert tuple(rig.sql(risks)[0]) == pytest.approx((53, 18.4062005, 20.1646466, 18.4062005))
+    sent = [vitals(40, seed=2), vitals(6, seed=3, start=40)]
+    sent += [vitals(2, seed=4, start=46), vitals(2, seed=5, start=48)]
+    sent += [vitals(2, seed=8, start=50, ill=True), vitals(4, seed=6, start=52, ill=True)]
+    assert rig.send([sent[2]], first=5).stored == [5]
+    assert rig.send([sent[2]], first=4).reused == [4]
+    assert rig.send([vitals(2, seed=1)], device="gone").stored == [0]
+    assert rig.send([sent[4]], first=7).stored == [7]
+    rig.send_json({"seq": 1, "time": 1, "pulse": 71, "spo2": 97})
+    rig.label({"subject": "bed-1", "start": 49, "end": 49, "label": "well"}, source="labeller-2")
+    readings, made = rig.table("readings"), rig.table("predictions")
+    assert readings["pulse"][readings["device"] == "watch"].tolist() == [70, 71, 72]
+    own = readings.take(readings["device"] == "bed-1")
+    own = own.take(np.argsort(own["t"]))
+    assert own["pulse"].tolist() == Batch.concat(sent)["pulse"].tolist()
+    assert own.texts("state")[48:52].tolist() == ["ill", "well", "well", "ill"]
+    assert made["label"].tolist() == readings.texts("state").tolist()
+    assert (len(made), rig.status()["pruned"], rig.status()["quarantined"]) == (63, 2, 1)
+    assert rig.table("alerts")["time"][:10].tolist() == [0, 3, 6, 11, 16, 19, 28, 41, 43, 0]
+    rig.upkeep()
+    assert sum(rig.sums()[0].values()) == (~readings.missing("state")).sum() == 60
+
+
 def test_a_spool_delivers_what_it_holds(tmp_path, mosquitto):
     unpacked("spool-1.db.xz", tmp_path / "spool.db")
     worker = Receipter()
