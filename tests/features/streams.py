@@ -85,4 +85,5 @@ STREAMS = {
     "duration": read_as(wristband(), window="3s", stride="500ms"),
     "duration on an unsteady clock": read_as(unsteady(wristband()), window="3s", stride="500ms"),
     "events": read_as(heartbeats(), window="0.7s"),
+    "events on an unsteady clock": read_as(unsteady(heartbeats()), window="0.7s"),
 }

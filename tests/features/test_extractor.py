@@ -51,9 +51,10 @@ def test_any_framing_and_any_restart_give_the_same_bits(case, largest):
         if inputs.tail_rows and stream.seen and rng.random() < 0.3:
             first = max(0, stream.seen - inputs.tail_rows)
             stored = inputs.readings(batch.take(slice(first, stream.seen)), first)
-            stream.tail = resume(inputs, stored, int(stream.tail.lengths[-1]))
+            stream.tail = resume(inputs, stored, int(stream.tail.readings.lengths[-1]))
         found.append(stream.push(piece))
-        assert stream.tail is None or len(stream.tail.rows) <= max(inputs.tail_rows, PACE_ROWS)
+        kept = len(stream.tail.readings.rows) if stream.tail else 0
+        assert kept <= max(inputs.tail_rows, PACE_ROWS)
     for own, expected in zip(zip(*found, strict=True), whole, strict=True):
         np.testing.assert_array_equal(np.concatenate(own), expected[whole.ready < len(batch)])
 

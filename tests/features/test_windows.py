@@ -4,6 +4,7 @@ import pytest
 from tests.features.streams import heartbeats, unsteady, without, wristband
 from tests.features.test_history import described
 from tests.models.samples import batch_of
+from wearwire.features.extractor import Extractor
 from wearwire.features.inputs import Inputs
 from wearwire.models.dataset import Dataset
 from wearwire.wire.errors import DataError, ModelMismatch
@@ -82,6 +83,15 @@ def test_an_event_is_in_the_middle_of_its_window_with_its_intervals():
         assert timing["interval after"] == pytest.approx(steps[at])
         assert timing["usual interval"] == pytest.approx(0.8, abs=0.051)
         assert (shape["likeness to the usual shape"] < 0) == batch["y"][rows[at]]
+
+
+def test_a_stream_of_events_keeps_their_windows_and_few_readings():
+    batch = heartbeats(subjects=1)
+    stream = Extractor(Inputs.of(batch, "0.7s"))
+    stream.push(batch)
+    readings, past = stream.tail
+    assert past.signals.shape == (32, 14)
+    assert np.ptp(readings.seconds) < 2
 
 
 def test_events_need_no_window_but_a_model_of_them_needs_marks():

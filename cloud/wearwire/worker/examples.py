@@ -124,7 +124,7 @@ def _of_streams(
             labels = np.append(labels, later[1].labels)
         if inputs.horizon:
             origins.labels[rows] = _targets(group, inputs.horizon, every, labels)[: len(rows)]
-        tails.append(tail and _unnumbered(tail))
+        tails.append(tail and tail._replace(readings=_unnumbered(tail.readings)))
         new.append(every if inputs.events else own)
         ends.append(end)
     made = extract(inputs, tails, new)

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection
 
-from wearwire.features.extractor import resume
+from wearwire.features.events import USUAL_EVENTS
+from wearwire.features.extractor import Tail, resume
 from wearwire.features.inputs import Floats, Indices, Inputs
 from wearwire.features.readings import Readings
 from wearwire.features.rows import RowWindows
@@ -87,7 +88,7 @@ def near(
 
 def tail_before(
     db: Connection, schemas: Schemas, inputs: Inputs, place: Place, position: int
-) -> Readings | None:
+) -> Tail | None:
     """The tail that a worker held when it came to this place, unless retention has taken it."""
     found = near(db, schemas, inputs, place, inputs.tail_rows, later=False)
     return found and resume(inputs, found[0], position if place.subject is None else None)
@@ -101,9 +102,9 @@ class Bookmarks:
 
     def __init__(self) -> None:
         self._inputs: Inputs | None = None
-        self._tails: dict[Place, tuple[int, Readings]] = {}
+        self._tails: dict[Place, tuple[int, Tail]] = {}
 
-    def keep(self, inputs: Inputs, tails: Iterable[tuple[Place, Readings]]) -> None:
+    def keep(self, inputs: Inputs, tails: Iterable[tuple[Place, Tail]]) -> None:
         if inputs is not self._inputs:
             self._inputs, self._tails = inputs, {}
         self._tails |= {end._replace(offset=0): (end.offset, tail) for end, tail in tails}
@@ -111,22 +112,24 @@ class Bookmarks:
 
     def tail_before(
         self, db: Connection, schemas: Schemas, inputs: Inputs, place: Place, position: int
-    ) -> Readings | None:
+    ) -> Tail | None:
         offset, tail = self._tails.pop(place._replace(offset=0), (0, None))
         if tail is not None and inputs is self._inputs and inputs.tail_rows:
             skipped = place.offset - offset
-            if not skipped and (not inputs.window or tail.lengths[-1] == position):
+            if not skipped and (not inputs.window or tail.readings.lengths[-1] == position):
                 return tail
             if 0 < skipped < inputs.tail_rows and place.subject is None:
                 found = near(db, schemas, inputs, place, skipped, later=False)
                 if found and np.array_equal(found[0].rows, np.arange(offset, place.offset)):
-                    return resume(inputs, Readings.concat([tail, found[0]]), position)
+                    return resume(inputs, Readings.concat([tail.readings, found[0]]), position)
         return tail_before(db, schemas, inputs, place, position)
 
 
 def trim(tails: dict[Any, Any], inputs: Inputs) -> None:
     """Drop the tails that were put in longest ago, until the rest fit in memory."""
-    cells = max(inputs.tail_rows, 1) * (len(inputs.names) + _OTHER_CELLS)
+    rows = inputs.events.kept_rows if inputs.events else max(inputs.tail_rows, 1)
+    cells = rows * (len(inputs.names) + _OTHER_CELLS)
+    cells += USUAL_EVENTS * sum(inputs.events.windows.counts) if inputs.events else 0
     for key in list(islice(tails, max(len(tails) - min(MAX_TAILS, MAX_CELLS // cells), 0))):
         del tails[key]
 

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sqlalchemy import Connection
 
-from wearwire.features.extractor import extract
+from wearwire.features.extractor import Tail, extract
 from wearwire.features.inputs import Floats, Indices, Inputs
-from wearwire.features.readings import Readings
 from wearwire.store.frames import Place
 from wearwire.store.schemas import Schemas
 from wearwire.wire.batch import Batch
@@ -39,7 +38,7 @@ class _Kept(NamedTuple):
     """
 
     state: tuple[Any, ...]
-    tails: dict[str | None, Readings]
+    tails: dict[str | None, Tail]
     last: dict[tuple[int, int], Batch]
 
 

@@ -9,7 +9,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from wearwire.features.extractor import Extractor
+from wearwire.features.event_examples import PastEvents
+from wearwire.features.extractor import Extractor, Tail
 from wearwire.features.readings import Floats, Indices, Readings, who_of
 from wearwire.inference import model_file, signal_quality
 from wearwire.inference.alerts import STATE, AlertPolicy, untuned_policy
@@ -108,7 +109,9 @@ class Scorer:
         counts = np.array([self.seen, self.state, self._waited, self._begun])
         saved: Arrays = {"memory": self._memory, "alert": self._alert, "counts": counts}
         if (tail := self._extractor.tail) is not None:
-            saved |= tail._replace(who=tail.who == tail.who[-1])._asdict()
+            readings, events = tail
+            saved |= readings._replace(who=readings.who == readings.who[-1])._asdict()
+            saved |= events._asdict() if events else {}
         return saved
 
     def restore(self, saved: Arrays, last: Batch) -> None:
@@ -120,7 +123,9 @@ class Scorer:
             # The hash of a subject's name differs from one process to the next.
             who = who_of(last)[-1]
             tail = Readings._make(saved[name] for name in Readings._fields)
-            self._extractor.tail = tail._replace(who=np.where(tail.who, who, ~who))
+            past = [saved[name] for name in PastEvents._fields if name in saved]
+            events = PastEvents._make(past) if past else None
+            self._extractor.tail = Tail(tail._replace(who=np.where(tail.who, who, ~who)), events)
 
     def _push(self, batch: Batch) -> Scores:
         model, inputs, first = self.model, self.model.inputs, self.seen
@@ -145,7 +150,7 @@ class Scorer:
             risks[signal_quality.withheld(*verdicts, risks >= policy.threshold)] = np.nan
         if seconds is not None:
             # An event may lie among the earlier readings.
-            before = np.zeros(0) if earlier is None else earlier.seconds
+            before = np.zeros(0) if earlier is None else earlier.readings.seconds
             seconds = np.concatenate([before, seconds], dtype=np.float64)[
                 rows - first + len(before)
             ]

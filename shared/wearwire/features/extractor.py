@@ -1,10 +1,13 @@
 """Readings in, examples out, whatever the size of the chunks that the readings come in."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from wearwire.features.event_examples import EventExamples, PastEvents
+from wearwire.features.events import Events
 from wearwire.features.readings import CHUNK_CELLS, Floats, Indices, Readings, Stretches, join
 from wearwire.wire.batch import Batch
 
@@ -25,28 +28,56 @@ class Examples(NamedTuple):
     ready: Indices
 
 
+class Tail(NamedTuple):
+    """What a stream's next examples begin in. Its `events` have no marks among its `readings`."""
+
+    readings: Readings
+    events: PastEvents | None = None
+
+
 class Extracted(NamedTuple):
     """`streams` says whose each example is, and `tails` is what each stream goes on from."""
 
     examples: Examples
     streams: Indices
     stretches: Stretches
-    tails: list[Readings]
+    tails: list[Tail]
 
 
-def extract(
-    inputs: "Inputs", tails: Sequence[Readings | None], new: Sequence[Readings]
-) -> Extracted:
+class _Found(NamedTuple):
+    """Where some streams' examples are. `cut` makes those at any of the `rows`."""
+
+    stretches: Stretches
+    rows: Indices
+    ready: Indices
+    cut: Callable[[Indices], Floats]
+    tails: Callable[[], list[Tail]]
+
+
+def _find(inputs: "Inputs", tails: Sequence[Tail | None], new: Sequence[Readings]) -> _Found:
+    stretches = join([tail and tail.readings for tail in tails], new, inputs.max_gap, inputs.slack)
+    if isinstance(cutter := inputs.cutter, Events):
+        own = EventExamples(cutter, stretches, [tail and tail.events for tail in tails])
+        return _Found(
+            stretches, own.rows, own.ready, own.cut, lambda: list(map(Tail, *own.tails()))
+        )
+    return _Found(
+        stretches,
+        *cutter.ends(stretches),
+        partial(cutter.cut, stretches),
+        lambda: list(map(Tail, stretches.tails(cutter.reach))),
+    )
+
+
+def extract(inputs: "Inputs", tails: Sequence[Tail | None], new: Sequence[Readings]) -> Extracted:
     """The examples that several streams' new readings complete, in one pass for all of them."""
-    stretches = join(tails, new, inputs.max_gap, inputs.slack)
-    rows, ready = inputs.cutter.ends(stretches)
-    X = inputs.cutter.cut(stretches, rows) if len(rows) else inputs.empty(0)
+    stretches, rows, ready, cut, new_tails = _find(inputs, tails, new)
+    X = cut(rows) if len(rows) else inputs.empty(0)
     examples = Examples(X, stretches.readings.rows[rows], stretches.readings.rows[ready])
-    streams = stretches.stops.searchsorted(rows, "right")
-    return Extracted(examples, streams, stretches, stretches.tails(inputs.cutter.reach))
+    return Extracted(examples, stretches.stops.searchsorted(rows, "right"), stretches, new_tails())
 
 
-def resume(inputs: "Inputs", earlier: Readings, position: int | None = None) -> Readings:
+def resume(inputs: "Inputs", earlier: Readings, position: int | None = None) -> Tail:
     """A stream's tail, made again from its last `inputs.tail_rows` readings or more.
 
     `position` counts the rows of the next reading's stretch that came before it, which they may not
@@ -54,11 +85,11 @@ def resume(inputs: "Inputs", earlier: Readings, position: int | None = None) -> 
     """
     (tail,) = join([None], [earlier], inputs.max_gap, inputs.slack).tails(inputs.cutter.reach)
     if position is None or not inputs.window:
-        return tail
+        return Tail(tail)
     if not position and inputs.slack is None:
         # What follows began a stretch, and its pace does not count, so it may as well be another's.
         tail.who[-1] = ~tail.who[-1]
-    return tail._replace(lengths=np.maximum(position - np.arange(len(tail.rows))[::-1], 1))
+    return Tail(tail._replace(lengths=np.maximum(position - np.arange(len(tail.rows))[::-1], 1)))
 
 
 class Extractor:
@@ -74,7 +105,7 @@ class Extractor:
 
     def __init__(self, inputs: "Inputs") -> None:
         self.inputs, self.seen = inputs, 0
-        self.tail: Readings | None = None
+        self.tail: Tail | None = None
 
     def push(self, batch: Batch, only: Indices | None = None) -> Examples:
         """The examples that these readings complete, or those of them whose rows are in `only`."""
@@ -86,9 +117,9 @@ class Extractor:
 
     def chunks(self, batch: Batch, only: Indices | None = None) -> Iterator[Examples]:
         """What `push` gives, a few megabytes at a time. `only` is in rising order."""
-        cutter, size = self.inputs.cutter, max(1, CHUNK_CELLS // int(np.prod(self.inputs.shape)))
-        for stretches in self._stretches(batch):
-            numbers, (rows, ready) = stretches.readings.rows, cutter.ends(stretches)
+        size = max(1, CHUNK_CELLS // int(np.prod(self.inputs.shape)))
+        for stretches, rows, ready, cut, _ in self._parts(batch):
+            numbers = stretches.readings.rows
             if only is not None:
                 wanted = only.searchsorted(numbers[rows]) < only.searchsorted(
                     numbers[rows], "right"
@@ -96,22 +127,19 @@ class Extractor:
                 rows, ready = rows[wanted], ready[wanted]
             for start in range(0, len(rows), size):
                 part = slice(start, start + size)
-                X = cutter.cut(stretches, rows[part])
-                yield Examples(X, numbers[rows[part]], numbers[ready[part]])
+                yield Examples(cut(rows[part]), numbers[rows[part]], numbers[ready[part]])
 
     def skip(self, batch: Batch) -> Indices:
         """The `rows` that `push` would give, without the work of making their examples."""
-        found = (s.readings.rows[self.inputs.cutter.ends(s)[0]] for s in self._stretches(batch))
+        found = (part.stretches.readings.rows[part.rows] for part in self._parts(batch))
         return np.concatenate([np.arange(0), *found])
 
-    def _stretches(self, batch: Batch) -> Iterator[Stretches]:
+    def _parts(self, batch: Batch) -> Iterator[_Found]:
         inputs, reach = self.inputs, self.inputs.cutter.reach
         # A history is worked out in wider numbers, and is quicker in parts that fit the cache.
         cells_a_row = 4 * inputs.shape[0] if inputs.history else max(len(inputs.names), 8)
         size = max(CHUNK_CELLS // cells_a_row, reach, 1)
         for start in range(0, len(batch), size):
             part = batch.take(slice(start, start + size))
-            new = inputs.readings(part, self.seen)
-            stretches = join([self.tail], [new], inputs.max_gap, inputs.slack)
-            (self.tail,), self.seen = stretches.tails(reach), self.seen + len(part)
-            yield stretches
+            yield (found := _find(inputs, [self.tail], [inputs.readings(part, self.seen)]))
+            (self.tail,), self.seen = found.tails(), self.seen + len(part)

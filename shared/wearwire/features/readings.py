@@ -1,7 +1,7 @@
 """Readings as a model sees them, and the unbroken stretches that they form.
 
 Features are computed from `Stretches`: each stream's tail, and then its new readings. A feature
-reads at most its maker's `reach` of rows, so a tail of that length is all the state there is.
+reads at most its maker's `reach` of rows, so all state can be made again from that many.
 """
 
 from collections.abc import Sequence
@@ -73,7 +73,7 @@ class Stretches(NamedTuple):
     starts: Indices
     stops: Indices
 
-    def tails(self, reach: int) -> list[Readings]:
+    def tails(self, reach: int | Indices) -> list[Readings]:
         """What each stream's next readings need. Copies, so that the rest can be freed."""
         needed = np.maximum(self.stops - reach, self.starts[self.stops - 1]) - PACE_ROWS
         firsts, stops = (
@@ -84,13 +84,6 @@ class Stretches(NamedTuple):
             Readings._make([array[own].copy() for array in self.readings])
             for own in map(slice, firsts, stops)
         ]
-
-    def around(self, rows: Indices) -> list[tuple[slice, slice]]:
-        """For rising `rows`: each stretch that holds some, and the part of `rows` that it holds."""
-        starts, firsts = np.unique(self.starts[rows], return_index=True)
-        stops = self.starts.searchsorted(starts, "right")
-        parts = map(slice, firsts.tolist(), [*firsts[1:].tolist(), len(rows)])
-        return list(zip(map(slice, starts.tolist(), stops.tolist()), parts, strict=False))
 
 
 def join(

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from wearwire.features.clock import Clock, pairs
 from wearwire.features.layout import LAST, SAMPLES, Block
 from wearwire.features.readings import GAP, Floats, Indices, Stretches
 
@@ -41,17 +42,8 @@ class TimedWindows:
             blocks.append(Block(source, SAMPLES if count > 1 else LAST, columns, rate or None))
         return blocks
 
-    def clock(self, stretches: Stretches) -> Floats:
-        """Each row's time, which stands still while a clock that stepped back catches up."""
-        seconds, lengths = stretches.readings.seconds, stretches.readings.lengths
-        clock = np.where(np.isnan(seconds), (lengths - 1) * self.period, seconds)
-        back = np.flatnonzero((clock[1:] < clock[:-1]) & (lengths[1:] > 1)) + 1
-        for stretch, _ in stretches.around(back) if len(back) else ():
-            np.maximum.accumulate(clock[stretch], out=clock[stretch])
-        return clock
-
     def ends(self, stretches: Stretches) -> tuple[Indices, Indices]:
-        clock, rows = self.clock(stretches), np.flatnonzero(stretches.new)
+        clock, rows = Clock(stretches, self.period).seconds, np.flatnonzero(stretches.new)
         starts = stretches.starts[rows]
         wanted = clock[rows] - clock[starts] >= self.seconds - 1.5 * self.period
         wanted |= rows - starts >= self.reach
@@ -62,35 +54,44 @@ class TimedWindows:
         return rows[wanted], rows[wanted]
 
     def cut(self, stretches: Stretches, rows: Indices) -> Floats:
-        X, clock = np.empty((len(rows), sum(self.counts)), np.float32), self.clock(stretches)
-        for stretch, part in stretches.around(rows):
-            cells = stretches.readings.cells[stretch]
-            X[part] = self.sample(cells, clock[stretch], rows[part] - stretch.start)
-        return X
+        return self.sample(stretches.readings.cells, Clock(stretches, self.period), rows)
 
-    def sample(self, cells: Floats, clock: Floats, ends: Indices) -> Floats:
-        """The windows that end at these rows of one stretch.
+    def first_rows(self, clock: Clock, ends: Indices, rate: float | None = None) -> Indices:
+        """The first row that each window may read, of a channel at this rate or of any."""
+        rate = min(self.rates) if rate is None else rate
+        step = 1 / rate if rate else np.inf
+        oldest = clock.seconds[ends] - self.seconds * (1 + TOLERANCE) - GAP * step
+        return np.maximum(ends - self.reach + 1, clock.reaching(ends, oldest))
+
+    def sample(self, cells: Floats, clock: Clock, ends: Indices) -> Floats:
+        """The windows that end at these rows, which are in rising order.
 
         A channel that came at its usual rate gives its samples as they are. Otherwise each place
         takes the nearest sample in the window. A channel with no sample there gives NaN.
         """
         X = np.full((len(ends), sum(self.counts)), np.nan, np.float32)
-        for block, count in zip(self.layout(0), self.counts, strict=True):
-            rows = np.flatnonzero(~np.isnan(cells[:, block.source]))
-            times, step = clock[rows], 1 / block.rate if block.rate else np.inf
-            oldest = clock[ends] - self.seconds * (1 + TOLERANCE) - GAP * step
-            low = np.maximum(rows.searchsorted(ends - self.reach + 1), times.searchsorted(oldest))
-            high = rows.searchsorted(ends, "right") - 1
+        if not len(ends):
+            return X
+        firsts = {rate: self.first_rows(clock, ends, rate) for rate in set(self.rates)}
+        for block, count, rate in zip(self.layout(0), self.counts, self.rates, strict=True):
+            start, column = firsts[rate].min(), cells[:, block.source]
+            rows = start + np.flatnonzero(~np.isnan(column[start : ends[-1] + 1]))
+            low, high = rows.searchsorted(firsts[rate]), rows.searchsorted(ends, "right") - 1
             some = np.flatnonzero(low <= high)
-            low, high, now = low[some], high[some], clock[ends[some]]
+            low, high, now = low[some], high[some], clock.seconds[ends[some]]
             picked = high[:, None] + np.arange(1 - count, 1)
             if count > 1:
-                end = np.where(now - times[high] < 1.5 * step, times[high], now)
-                error = end - times[np.maximum(picked[:, 0], low)] - (count - 1) * step
+                step, oldest, newest = 1 / rate, rows[np.maximum(picked[:, 0], low)], rows[high]
+                end = np.where(now - clock.seconds[newest] < 1.5 * step, clock.seconds[newest], now)
+                error = end - clock.seconds[oldest] - (count - 1) * step
                 uneven = np.abs(error) > max(step / 2, TOLERANCE * self.seconds)
                 if (uneven := uneven | (picked[:, 0] < low)).any():
                     wanted = end[uneven, None] + np.arange(1 - count, 1) * step
-                    nearest = ((times[1:] + times[:-1]) / 2).searchsorted(wanted)
+                    both = clock.starts[rows], clock.seconds[rows]
+                    halfway = pairs(*((own[1:] + own[:-1]) / 2 for own in both))
+                    nearest = halfway.searchsorted(
+                        pairs(clock.starts[newest[uneven, None]], wanted)
+                    )
                     picked[uneven] = nearest.clip(low[uneven, None], high[uneven, None])
-            X[some, block.columns] = cells[rows, block.source][picked]
+            X[some, block.columns] = column[rows][picked]
         return X
