@@ -18,8 +18,9 @@ def states_one_by_one(rows, seconds, ranges):
                 if value != own.value:
                     own.changes, own.moved = own.changes + (own.samples > 0), n
                 own.samples, own.last, own.value = own.samples + 1, n, value
-                beyond = max(low - value, value - high) / (high - low)
-                own.far = own.far + (beyond > 0.1) if beyond > 0 else 0
+                beyond, end = max((low - value, low), (value - high, high))
+                margin = min(max(abs(end) / 4, 0.1 * (high - low)), 0.3 * (high - low))
+                own.far = own.far + (beyond > margin) if beyond > 0 else 0
             gap, age, still = (
                 own.last / own.samples if own.samples else 1,
                 n - own.last,

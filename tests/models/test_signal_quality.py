@@ -24,7 +24,7 @@ def faulty(rng, rows):
         if fault < 2:
             cells[part] = np.nan if fault else cells[start]
         else:
-            cells[part, column] = np.nan if fault == 2 else rng.choice([-50, 25, 170, 400])
+            cells[part, column] = np.nan if fault == 2 else rng.choice([-50, 25, 76, 180, 400])
     return cells
 
 
@@ -44,6 +44,16 @@ def test_any_chunks_of_interleaved_subjects_give_the_manuals_verdicts(seed):
     assert np.concatenate([own.states for own in found]).tolist() == expected[:, 0].tolist()
     assert np.concatenate([own.stale for own in found]).tolist() == expected[:, 1].tolist()
     assert set(expected[:, 0]) == {"ok", "no signal", "out of range"}
+
+
+@pytest.mark.parametrize(
+    ("ends", "near", "far"), [((92, 100), 91, 85), ((66, 113), 58, 45), ((40, 180), 35, 20)]
+)
+def test_a_little_beyond_a_narrow_range_is_not_far_and_a_wide_one_hides_nothing(ends, near, far):
+    inputs = Inputs(("vital",), (None,), extremes=(("vital", *ends),))
+    cells, usual = np.repeat([[near], [far]], 20, 0), (training_range(inputs), np.zeros((3, 1)))
+    found = judge(cells * 1.0, None, np.zeros(40, int), new_memory(inputs), *usual)
+    assert found.states.tolist() == ["ok"] * 22 + ["out of range"] * 18
 
 
 @pytest.fixture(scope="module")

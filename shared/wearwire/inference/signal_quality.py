@@ -25,9 +25,12 @@ ABSENT_GAPS, ABSENT_SECONDS = 10, 10.0
 FROZEN_GAPS, FROZEN_SECONDS = 30, 60.0
 # There is no signal once the inputs that are lost had brought this share of the samples.
 LOST_SHARE = 0.6
-# Shares of training's range beyond its end: for an input that stays there, for a single reading,
-# and for an unrelated case, which changes the state with no next reading to confirm it.
-FAR, FAR_AT_ONCE, FAR_FOR_A_CASE = 0.1, 0.3, 1.0
+# Shares of training's range beyond its end: what is far, and what is far for an unrelated case,
+# which changes the state with no next reading to confirm it.
+FAR, FAR_FOR_A_CASE = 0.3, 1.0
+# A wide range would hide a pulse of 20 below its end of 40. So an input that stays beyond an end
+# by this share of the end's own size is far too, if that is at least this share of the range.
+FAR_OF_THE_END, LEAST_FAR = 0.25, 0.1
 SPIKE_SAMPLES, SPIKE_SECONDS = 2, 3.0
 # An input is due in every reading once it has come this often, with gaps of fewer readings.
 REGULAR_SAMPLES, REGULAR_GAP = 5, 1.25
@@ -156,13 +159,15 @@ def judge(
     changed = present & (samples > 1) & (cells != runs.previous(value, before[2]))
     changes = runs.count(changed, before[3])
     moved = runs.latest(changed | (present & (samples == 1)), row, before[4])
-    far = _beyond(cells, limits, FAR)
+    far = _beyond(cells, limits, LEAST_FAR)
     beyond = before[5]
     if far.any() or beyond.any():
         # An input that has been far out counts as back only inside the range itself.
-        total = runs.count(far, beyond)
+        with np.errstate(over="ignore"):
+            of_the_end = FAR_OF_THE_END * np.abs(limits) / (limits[1] - limits[0])
+        total = runs.count(_beyond(cells, limits, of_the_end.clip(LEAST_FAR, FAR)), beyond)
         beyond = total - runs.latest(present & ~_beyond(cells, limits, 0), total, 0 * beyond)
-        far = _beyond(cells, limits, FAR_AT_ONCE)
+        far = _beyond(cells, limits, FAR)
     after = np.stack([a[runs.lasts] for a in (samples, sampled, value, changes, moved, beyond)], 1)
     clock = row[runs.lasts], elapsed[runs.lasts], time[runs.lasts]
     memory[subjects[runs.lasts]] = np.column_stack([*clock, after.reshape(len(after), -1)])
@@ -277,9 +282,11 @@ def _clock(seconds: Floats | None, known: Floats, runs: _Runs) -> tuple[Floats, 
     return known[:, _LAST_TIME] if seconds is None else seconds, ticks / 1e6
 
 
-def _beyond(cells: Floats, limits: Floats, share: float) -> Mask:
+def _beyond(cells: Floats, limits: Floats, share: float | Floats) -> Mask:
+    """`share` of the range is one number, or one for each of the `limits`."""
     margin = share * limits[1] - share * limits[0]
-    return np.asarray((cells < limits[0] - margin) | (cells > limits[1] + margin))
+    below, above = margin if margin.ndim > 1 else (margin, margin)
+    return np.asarray((cells < limits[0] - below) | (cells > limits[1] + above))
 
 
 def _most(which: Mask, weight: Floats) -> Mask:
