@@ -29,7 +29,8 @@ def measure_episodes(
     by_subject = np.argsort(seen["subject_id"][:rows], kind="stable")
     subjects, order, label = (a[by_subject] for a in (seen["subject_id"], seen["order"], labels))
     timeline = Timeline(rows, seen["seconds"][by_subject], first_rows(subjects))
-    episodes = Episodes(timeline, np.where(label < 0, -1, label == group.positive), horizon)
+    timed = (group.alert_policy or {}).get("timed", True)
+    episodes = Episodes(timeline, np.where(label < 0, -1, label == group.positive), horizon, timed)
 
     spans = recent.alert_spans(db, group.id, int(order.min()), int(order.max()) + 1)
     found = [np.empty((0, 3), np.intp)]

@@ -5,6 +5,9 @@ These are the only definitions: the choice of a policy, `evaluate` and `status` 
 An episode is a run of positive labels, or several with only brief lulls between them. It is caught
 by an alert that is raised during it or shortly before: within the horizon, or else within the usual
 length of an episode. Every other alert is false, on labelled rows or not.
+
+Where the usual run is a single label, as with ventricular beats, the labels mark point events. They
+are one episode for as long as they keep coming.
 """
 
 from typing import Any, NamedTuple
@@ -18,6 +21,8 @@ from wearwire.inference.alerts import TICKS_A_SECOND, Mask, Timeline, first_rows
 GAP_STEPS = 10
 # An episode goes on through this many negative labels at most, and no more than the usual run has.
 LONGEST_LULL = 10
+# Point events are one episode while they come at most this many seconds apart.
+RECURRING_SECONDS = 60.0
 # Each share or rate, and the two sums that it divides.
 RATIOS = {
     "share_caught": ("caught", "episodes"),
@@ -56,17 +61,33 @@ class Outcome(NamedTuple):
 
 
 class Episodes:
-    """The episodes on a timeline. `labels` has 1 for positive, 0 for negative and -1 for none."""
+    """The episodes on a timeline. `labels` has 1 for positive, 0 for negative and -1 for none.
 
-    def __init__(self, timeline: Timeline, labels: Indices, horizon: float | None = None) -> None:
+    `timed` is False if the timeline's seconds are not the readings' own. `recurring` is the longest
+    pause between the point events of one episode, or 0 where the labels mark no such events.
+    """
+
+    def __init__(
+        self, timeline: Timeline, labels: Indices, horizon: float | None = None, timed: bool = True
+    ) -> None:
         self.timeline, self.horizon = timeline, horizon
         clock, subject, steps = timeline.clock / TICKS_A_SECOND, timeline.subject, timeline.steps
         self.clock, self.step = clock, _usual(steps)
         # The seconds that each row stands for, which end at it.
         self.watched = np.where(steps <= GAP_STEPS * self.step, steps, 0)
 
-        self.firsts, self.lasts = _bounds(labels, subject, clock)
+        self.firsts, self.lasts, usual_run = _bounds(labels, subject, clock)
         self.length = _usual(clock[self.lasts] - clock[self.firsts] + self.step)
+        points = usual_run == 1 and timed and timeline.timed and self.length < RECURRING_SECONDS
+        self.recurring = RECURRING_SECONDS * points
+        if points:
+            later, earlier = self.firsts[1:], self.lasts[:-1]
+            apart = subject[later] != subject[earlier]
+            apart |= clock[later] - clock[earlier] > self.recurring
+            self.firsts, self.lasts = (
+                self.firsts[np.r_[True, apart]],
+                self.lasts[np.r_[apart, True]],
+            )
         self.early = self.length if horizon is None else horizon
 
         # An alert at a subject's first row has warned of nothing that begins later.
@@ -157,20 +178,20 @@ def ratios(sums: dict[str, Floats]) -> dict[str, Floats]:
     }
 
 
-def _bounds(labels: Indices, subject: Indices, clock: Floats) -> tuple[Indices, Indices]:
-    """Each episode's first and last row."""
+def _bounds(labels: Indices, subject: Indices, clock: Floats) -> tuple[Indices, Indices, float]:
+    """Each episode's first and last row, and the positive labels in the median run."""
     known = np.flatnonzero(labels >= 0)
     ill: Indices = np.flatnonzero(labels[known] == 1)
     if not len(ill):
-        return ill, ill
+        return ill, ill, 0
     pauses, together = np.diff(clock[known]), np.diff(subject[known]) == 0
     breaks = ~together | (pauses > GAP_STEPS * _usual(pauses[together]))
     stretch: Indices = np.append(0, breaks.cumsum())
     # The negative labels from each positive one to the next.
     lulls = np.where(np.diff(stretch[ill]) == 0, np.diff(ill) - 1, np.inf)
-    usual_run = np.median(np.diff(np.flatnonzero(np.r_[True, lulls > 0, True])))
-    apart = lulls > min(float(usual_run), LONGEST_LULL)
-    return known[ill[np.append(True, apart)]], known[ill[np.append(apart, True)]]
+    usual_run = float(np.median(np.diff(np.flatnonzero(np.r_[True, lulls > 0, True]))))
+    apart = lulls > min(usual_run, LONGEST_LULL)
+    return known[ill[np.append(True, apart)]], known[ill[np.append(apart, True)]], usual_run
 
 
 def _usual(seconds: Floats) -> float:

@@ -74,6 +74,7 @@ class Timeline:
         self.states = np.zeros(len(starts), STATE) if states is None else states
         self.subject = np.repeat(np.arange(len(starts)), self.stops - starts)
         self.steps, self._last = np.ones(rows), self.states["seconds"]
+        self.timed = seconds is not None
         if seconds is not None:
             before = np.concatenate([seconds[:1], seconds[:-1]])
             before[starts], self._last = self._last, seconds[self.stops - 1]

@@ -5,7 +5,7 @@ takes at least the seconds that have been usual between two.
 """
 
 import math
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,7 @@ class ArrivalClock(NamedTuple):
     step: float
     weight: float = 1.0
 
-    def follow(self, arrivals: Floats) -> tuple[Floats, Self]:
+    def follow(self, arrivals: Floats) -> tuple[Floats, "ArrivalClock"]:
         """The times of readings that arrived then, and the clock to go on from."""
         arrived, seconds, step, weight = self
         firsts = np.flatnonzero(np.diff(arrivals, prepend=np.nan)).tolist()
@@ -41,4 +41,4 @@ class ArrivalClock(NamedTuple):
                 step *= math.pow(waited / count / step, own / weight)
             arrived, seconds = arrived + waited, seconds + max(waited, count * step)
             times[first:stop] = seconds - step * np.arange(count)[::-1]
-        return times, self._make((arrived, seconds, step, weight))
+        return times, ArrivalClock(arrived, seconds, step, weight)
