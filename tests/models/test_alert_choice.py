@@ -84,6 +84,44 @@ def test_a_model_too_weak_to_alert_says_so():
     ]
 
 
+def test_a_model_that_picks_the_right_patients_too_early_is_not_called_weak():
+    frame = ward(strength=0, beds=60, rows=200).with_columns(affected=pl.col("bed") % 2 == 0)
+    frame = frame.select(
+        "bed",
+        "t",
+        pulse=pl.col("pulse") + 6 * pl.col("affected"),
+        ill=pl.col("affected") & (pl.col("t") >= 180),
+    )
+    (note,) = (note for note in trained(frame).notes if note.startswith("Alerts"))
+    assert not note.startswith(WEAK)
+    assert "of the subjects with an episode" in note
+
+
+def test_point_events_are_one_alert_while_they_keep_coming():
+    t = np.arange(1000)
+    ill = np.tile((t % 500 >= 300) & (t % 500 < 400) & (t % 7 == 0), 6)
+    pulse = np.random.default_rng(0).normal(size=len(ill)) + 20 * ill
+    frame = ward(rows=1000).with_columns(ill=ill, pulse=pulse)
+    options = {"folds": 2, "budget": 1, "history": False, **ROLES}
+    found = ww.evaluate(frame, "logistic", **options).to_dict()["methods"]["logistic"]["episodes"]
+    assert [found[key] for key in ("episodes", "caught", "alerts")] == [12] * 3
+
+
+def test_a_requirement_on_alerts_steers_the_policy_and_is_tested_on_held_out_subjects():
+    frame, rule = ward(strength=0.6, beds=12), "false_alerts_per_subject_hour<=2"
+    with pytest.raises(ww.RequirementMissed, match=r"share_caught>=0\.99") as missed:
+        trained(frame, require=["share_caught>=0.99", "share_under_alert<=0.01"], tries=1)
+    assert missed.value.model.training["held_out_share_caught"] < 0.99
+    usual, calm = (
+        trained(frame, require=rules).training
+        for rules in ("false_alerts_per_subject_hour<=1000", rule)
+    )
+    rates = [own["held_out_false_alerts_per_subject_hour"] for own in (calm, usual)]
+    assert rates[0] <= 2 < rates[1]
+    with pytest.raises(DataError, match="readings over time"):
+        ww.train("breast-cancer", "logistic", require=rule)
+
+
 def test_unrelated_rows_are_cases_even_with_a_date():
     data = Dataset.of(ww.load(ward(), history=False, **ROLES).labelled())
     rng = np.random.default_rng(0)

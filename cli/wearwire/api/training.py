@@ -49,8 +49,8 @@ def train(
         false_alerts: The most false alerts for a subject, such as "1/h" or "2/d". Default: the
             best balance of episodes caught and false alerts.
         scheduler: The address of a Dask scheduler to spread the work over.
-        require: Rules such as "sensitivity>=0.9". A quarter of the data is then held out, and
-            `RequirementMissed` is raised unless it meets every rule.
+        require: Rules such as "sensitivity>=0.9", or on alerts, "share_caught>=0.9". A quarter
+            of the data is then held out, and `RequirementMissed` is raised unless it meets them.
         tries: The most models to train in order to meet the rules.
         seed: Fixes every random choice.
         out: Also save the model to this file, which is checked before the training.
@@ -76,7 +76,9 @@ def train(
         rest = {"progress": progress, "scheduler": scheduler, "settings": dict(settings or {})}
         return training.run(training.plan(rows, method, seed, budget, false_alerts=allowed, **rest))
 
-    verdict = accept(examples, requirements, attempt, tries, seed) if rules else None
+    verdict = None
+    if rules:
+        verdict = accept(examples, requirements, attempt, tries, seed, data.table.subject_batches)
     model = Model((verdict or attempt(examples, seed)).model)
     model.training = {"seconds": time.perf_counter() - started}
     if verdict:

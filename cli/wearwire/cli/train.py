@@ -52,8 +52,9 @@ settings_option = option(
 @option(
     "--require",
     "RULE",
-    help="Such as 'sensitivity>=0.9'. A quarter of the data is held out, and unless it meets "
-    "every rule nothing is saved and the exit code is 1. Repeatable.",
+    help="Such as 'sensitivity>=0.9', or on alerts 'share_caught>=0.9'. A quarter of the data is "
+    "held out, and unless it meets every rule nothing is saved and the exit code is 1. "
+    "Repeatable.",
 )
 @option("--tries", "N", int)
 @seed_option

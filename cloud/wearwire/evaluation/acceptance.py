@@ -1,29 +1,35 @@
 """`train --require`: train until a model looks good enough, and then test it once.
 
-Tries are compared, and the threshold is set, on out-of-fold training rows. The held-out rows see
-one model at one threshold, so their figures are a fair estimate whatever the number of tries.
+Tries are compared, and the threshold and the alert policy are set, on out-of-fold training rows.
+The held-out rows see one model, once, so their figures are fair whatever the number of tries.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from wearwire.evaluation.metrics import TITLES, Predictions, decision_measures, measure
+from wearwire.evaluation.replay import replay
+from wearwire.evaluation.results import Comparison, MethodResult
 from wearwire.features.inputs import Floats, Indices
 from wearwire.inference.calibration import operating_points
 from wearwire.inference.model import Model
+from wearwire.models.alert_choice import NOTE, OutOfFold, takes_a_budget
 from wearwire.models.dataset import Dataset
-from wearwire.models.splits import holdout
+from wearwire.models.episodes import RATIOS, ratios
+from wearwire.models.splits import Split, holdout
 from wearwire.models.training import TrainingResult
+from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError
 
 HELD_OUT_SHARE = 0.25
 # A threshold should meet the requirements in this share of resampled test sets.
 CONFIDENCE = 0.9
 THRESHOLDS, DRAWS = 400, 400
+UNBOUNDED = ("calibration_slope", "false_alerts_per_subject_hour")
 
 
 class Requirement(NamedTuple):
@@ -37,9 +43,9 @@ class Requirement(NamedTuple):
         if not found:
             raise DataError(f"--require looks like 'sensitivity>=0.9', in quotes; not {text!r}")
         name, bound = found[1].lower().replace("-", "_"), float(found[3])
-        if name not in TITLES:
-            raise DataError(f"--require knows no {found[1]!r}; it knows {', '.join(TITLES)}")
-        if bound > 1 and name != "calibration_slope":
+        if name not in (known := [*TITLES, *RATIOS]):
+            raise DataError(f"--require knows no {found[1]!r}; it knows {', '.join(known)}")
+        if bound > 1 and name not in UNBOUNDED:
             raise DataError(f"--require {text!r}: {name} is at most 1, and 90% is written 0.9")
         return cls(name, found[2] == ">", bound)
 
@@ -69,8 +75,18 @@ def accept(
     attempt: Callable[[Dataset, int], TrainingResult],
     tries: int = 3,
     seed: int = 0,
+    read: Callable[[], Iterable[Batch]] = tuple,
 ) -> Acceptance:
-    """`attempt(rows, seed)` trains one model; it is called with a new seed for each try."""
+    """`attempt(rows, seed)` trains one model; it is called with a new seed for each try.
+
+    A rule on alerts needs `read`, which gives the rows that the examples were made from.
+    """
+    on_alerts = [requirement for requirement in requirements if requirement.name in RATIOS]
+    if on_alerts and not takes_a_budget(data):
+        raise DataError(
+            f"--require {on_alerts[0].name} needs a positive class and readings over time: "
+            "see --positive, --subject and --time"
+        )
     split = holdout(data, HELD_OUT_SHARE, seed)
     training, held_out = (data.take(part) for part in split.folds[0])
     candidates: list[tuple[float, Model]] = []
@@ -81,13 +97,19 @@ def accept(
             model = replace(
                 model, threshold=_choose_threshold(trained, requirements, len(held_out))
             )
-        values = _measures(model, trained.proba, trained.y)
+        values = _measures(model, trained.proba, trained.y) | dict.fromkeys(RATIOS, np.nan)
+        if on_alerts and trained.alerts is not None:
+            scale = len(held_out) / (len(trained.y) + len(held_out))
+            model, expected = _choose_policy(model, trained.alerts, on_alerts, scale)
+            values |= expected
         worst = np.min([requirement.margin(values) for requirement in requirements])
         candidates.append((np.nan_to_num(worst, nan=-np.inf), model))
         if worst >= 0:
             break
     model = max(candidates, key=lambda candidate: candidate[0])[1]
-    values = _measures(model, model.predict_proba(held_out.X), held_out.y)
+    values = _measures(model, proba := model.predict_proba(held_out.X), held_out.y)
+    if on_alerts:
+        values |= _held_out_alerts(data, split, model, proba, read())
     missed = [requirement for requirement in requirements if not requirement.margin(values) >= 0]
     return Acceptance(model, len(candidates), split.kind, len(held_out), values, missed)
 
@@ -95,6 +117,62 @@ def accept(
 def _measures(model: Model, proba: Floats, y: Indices) -> dict[str, float]:
     truth, risks = y.astype(np.intp), proba.astype(np.float64)
     return measure(Predictions.at(truth, risks, model.positive, model.threshold))
+
+
+def _held_out_alerts(
+    data: Dataset, split: Split, model: Model, proba: Floats, source: Iterable[Batch]
+) -> dict[str, float]:
+    """The held-out subjects go through the model's policy, as in `evaluate`."""
+    if model.alerts is None or model.alerts.cases:
+        return dict.fromkeys(RATIOS, np.nan)
+    training, tested = split.folds[0]
+    rows, proba, fold = np.sort(tested), proba[np.argsort(tested)], np.zeros(len(tested), np.intp)
+    made = Predictions.at(data.y[rows].astype(np.intp), proba, model.positive, model.threshold)
+    results = {model.method: MethodResult(made, 0.0, models=[model])}
+    about = split.kind, split.reason, rows, fold, "", results, fold, [len(training)]
+    replayed = replay(Comparison(data, *about), source)
+    found = replayed.episodes.measure(replayed.alerts(model.method, [model.alerts]))
+    return {name: np.nan if found[name] is None else found[name] for name in RATIOS}
+
+
+def _choose_policy(
+    model: Model, tried: OutOfFold, requirements: Sequence[Requirement], scale: float
+) -> tuple[Model, dict[str, float]]:
+    """Of the model's policies that are likely to pass, the nearest to its own, and its measures.
+
+    Resamples have `scale` times the out-of-fold episodes, subjects and hours.
+    """
+    assert model.alerts is not None
+    most = np.inf if model.false_alerts is None else model.false_alerts
+    others = [
+        option.policy for option in model.alert_options if option.false_alerts_an_hour <= most
+    ]
+    policies, episodes, counted = [model.alerts, *others], tried.episodes, []
+    for policy in policies:
+        alerts, whole = tried.alerts(policy), np.zeros(len(tried.risks), np.intp)
+        counted.append(episodes.counts(alerts, episodes.judge(alerts), whole))
+    sums = {name: np.concatenate([own[name] for own in counted]) for name in counted[0]}
+    values, rng, drawn = ratios(sums), np.random.default_rng(0), {}
+    for name in dict.fromkeys(requirement.name for requirement in requirements):
+        size, value = scale * sums[RATIOS[name][1]][0], np.nan_to_num(values[name])
+        if name in UNBOUNDED:
+            drawn[name] = rng.poisson(value * size, (DRAWS, len(value))) / size
+        else:
+            drawn[name] = rng.binomial(n := max(round(size), 1), value, (DRAWS, len(value))) / n
+    distance = np.abs(sums["false_alerts"] - sums["false_alerts"][0])
+    best = _likely_to_pass([requirement.margin(drawn) for requirement in requirements], -distance)
+    notes = [note for note in model.notes if not note.startswith(NOTE)]
+    model = replace(model, alerts=policies[best], notes=[*notes, tried.note(policies[best])])
+    return model, {name: float(own[best]) for name, own in values.items()}
+
+
+def _likely_to_pass(margins: Sequence[Floats], gain: Floats) -> int:
+    """The candidate with most gain, of those that pass often enough or else most often.
+
+    `margins` has an array for each requirement, of resamples by candidates.
+    """
+    chance = (np.min(margins, axis=0) >= 0).mean(axis=0)
+    return int(np.where(chance >= min(CONFIDENCE, chance.max()), gain, -np.inf).argmax())
 
 
 def _choose_threshold(
@@ -119,6 +197,4 @@ def _choose_threshold(
     ]
     if not margins:
         return trained.model.threshold
-    chance = (np.min(margins, axis=0) >= 0).mean(axis=0)
-    gain = hits / hits[-1] - alarms / alarms[-1]
-    return float(thresholds[np.where(chance >= min(CONFIDENCE, chance.max()), gain, -2).argmax()])
+    return float(thresholds[_likely_to_pass(margins, hits / hits[-1] - alarms / alarms[-1])])

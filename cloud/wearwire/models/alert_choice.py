@@ -46,11 +46,49 @@ STILL_OPEN_WORTH = 0.5
 # the distance in log odds from the usual quiet risk to the usual one in an episode.
 SUBJECT_SPREAD = 1 / 3
 TIE_BREAK = 1e-6
-# A model is too weak if it catches less than this share, beyond what chance would.
+# A model is too weak unless it beats chance by this share, in episodes caught or subjects alerted.
 USEFUL = 0.25
 FEW_EPISODES = 10
 NOTE = "Alerts: "
 WEAK = f"{NOTE}this model is too weak to alert usefully."
+
+
+class OutOfFold(NamedTuple):
+    """Training's out-of-fold risks along their timeline, to try any policy on."""
+
+    episodes: Episodes
+    seconds: Floats | None
+    risks: Floats
+
+    def alerts(self, policy: AlertPolicy) -> Alerts:
+        timeline = self.episodes.timeline
+        return Alerts.of(timeline, *policy.run(self.seconds, self.risks, timeline.subject)[:2])
+
+    def note(self, policy: AlertPolicy) -> str:
+        """What the policy caught, and whether that is worth having."""
+        episodes, found = self.episodes, self.episodes.measure(self.alerts(policy))
+        false = f"{found['false_alerts']:,} false alerts"
+        if policy.timed:
+            rate = float(f"{found['false_alerts_per_subject_hour']:.2g}")
+            false = f"{rate:g} false alerts a subject-hour"
+        result = f"caught {found['share_caught']:.0%} of {len(episodes):,} episodes out of fold"
+        result += f", with {false}."
+        # What alerts at random moments would catch, were they as frequent as the false ones.
+        timely = episodes.watched[episodes.timely].sum()
+        rate = found["false_alerts"] / max(episodes.watched.sum() - timely, episodes.step)
+        gain = found["share_caught"] + np.expm1(-rate * timely / len(episodes))
+        if min(found["affected"], found["unaffected"]) >= FEW_EPISODES:
+            affected, others = found["affected_alerted"], found["unaffected_alerted"]
+            result += f" At some time it alerted {affected:.0%} of the subjects with an episode"
+            result += f", and {others:.0%} of the others."
+            # Those with an episode may be watched for longer, and so alerted more by chance.
+            watched = np.bincount(episodes.timeline.subject, episodes.watched)
+            usual = max(watched[~episodes.affected].mean(), episodes.step)
+            by_chance = 1 - (1 - others) ** (watched[episodes.affected] / usual)
+            gain = max(gain, affected - max(by_chance.mean(), others))
+        if gain < USEFUL:
+            return f"{WEAK} It {result}"
+        return f"{NOTE}{result}" + " So few are a rough guide." * (len(episodes) < FEW_EPISODES)
 
 
 class Choice(NamedTuple):
@@ -59,6 +97,7 @@ class Choice(NamedTuple):
     policy: AlertPolicy | None
     options: tuple[AlertOption, ...] = ()
     notes: tuple[str, ...] = ()
+    out_of_fold: OutOfFold | None = None
 
 
 class Trial(NamedTuple):
@@ -138,7 +177,8 @@ def choose(task: TrainingTask, scored: Mask, risks: Floats, threshold: float) ->
         best = min(catching, key=lambda trial: trial.loss(FALSE_ALERT_COST))
     else:
         best = options[within([*options], task.false_alerts)]
-    return Choice(best.policy, tuple(options) * timed, (_note(episodes, best, hours * timed),))
+    tried = OutOfFold(episodes, None if seconds is None else seconds[order], risks[order])
+    return Choice(best.policy, tuple(options) * timed, (tried.note(best.policy),), tried)
 
 
 def _trials(episodes: Episodes, risks: Floats, ill: Mask, timed: bool) -> Iterator[Trial]:
@@ -171,6 +211,8 @@ def _trials(episodes: Episodes, risks: Floats, ill: Mask, timed: bool) -> Iterat
             float(false.sum() + REPEAT_COST * repeated.sum()) / stretches,
         )
 
+    # Point events are one alert for as long as they are one episode.
+    holds = [episodes.recurring] if episodes.recurring else durations(HOLDS)
     smoothed = {seconds: timeline.smooth(risks, seconds)[0] for seconds in durations(SMOOTHINGS)}
     by_threshold: list[list[Trial]] = []
     for threshold in _thresholds(risks, ill):
@@ -186,7 +228,7 @@ def _trials(episodes: Episodes, risks: Floats, ill: Mask, timed: bool) -> Iterat
         by_threshold.append(trials := [])
         for smoothing, levels in smoothed.items():
             runs = Runs(timeline, divide_odds(levels, ratios), threshold)
-            for onset, hold in product(durations(ONSETS), durations(HOLDS)):
+            for onset, hold in product(durations(ONSETS), holds):
                 policy = replace(plain, smoothing=smoothing, onset=onset, hold=hold)
                 trials.append(judged(policy, runs))
     odds = log_odds(risks)
@@ -231,19 +273,6 @@ def _front(trials: list[Trial]) -> list[Trial]:
         if not front or trial.loss(COST_WITHIN_BUDGET) < front[-1].loss(COST_WITHIN_BUDGET):
             front.append(trial)
     return front
-
-
-def _note(episodes: Episodes, best: Trial, hours: float) -> str:
-    false = f"{best.false_alerts:,} false alerts"
-    if hours:
-        false = f"{float(f'{best.false_alerts / hours:.2g}'):g} false alerts a subject-hour"
-    result = f"caught {best.caught:.0%} of {len(episodes):,} episodes out of fold, with {false}"
-    # What alerts at random moments would catch, were they as frequent as the false ones.
-    timely = episodes.watched[episodes.timely].sum()
-    rate = best.false_alerts / max(episodes.watched.sum() - timely, episodes.step)
-    if best.caught + np.expm1(-rate * timely / len(episodes)) < USEFUL:
-        return f"{WEAK} It {result}."
-    return f"{NOTE}{result}." + " So few are a rough guide." * (len(episodes) < FEW_EPISODES)
 
 
 def _notes_on_cases(alerted: Mask, ill: Mask) -> Iterator[str]:

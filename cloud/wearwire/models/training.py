@@ -28,6 +28,7 @@ class TrainingResult(NamedTuple):
     model: Model
     proba: Floats
     y: Indices
+    alerts: alert_choice.OutOfFold | None = None
 
 
 def train(
@@ -129,7 +130,7 @@ def run(task: TrainingTask) -> TrainingResult:
         alert_options=alerts.options,
         false_alerts=task.false_alerts,
     )
-    return TrainingResult(model, proba, y)
+    return TrainingResult(model, proba, y, alerts.out_of_fold)
 
 
 def fit(task: TrainingTask) -> Fitted:
