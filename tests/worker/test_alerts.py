@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from tests.worker.rig import SCHEMA, cut, vitals
+from tests.worker.rig import SCHEMA, cut, save_model, vitals
 from wearwire.evaluation import live
 from wearwire.wire.batch import Batch
+from wearwire.wire.schema import Column, Role
 
 
 def pulses(values, start=0, ill=None):
@@ -60,6 +63,36 @@ def test_episodes_caught_delay_and_false_alerts(start, model_path):
         found[key] for key in ("episodes", "caught", "median_delay_seconds", "false_alerts")
     ] == [2, 1, 2, 1]
     assert found["false_alerts_per_subject_hour"] == pytest.approx(3600 / 166)
+
+
+def test_an_alert_that_is_open_from_admission_catches_nothing(start, model_path):
+    rig = start(model=model_path, alert_threshold=0.5, blend=False)
+    rig.send([pulses(120 + np.arange(60) % 5, ill=[0] * 50 + [1] * 10)])
+    found = rig.status()["episodes"]
+    assert [found[key] for key in ("episodes", "caught", "false_alerts")] == [1, 0, 1]
+
+
+def test_on_a_fast_signal_an_alert_holds_for_seconds_and_status_counts_each(start, model_path):
+    rig, ticks = start(model=model_path, alert_threshold=0.5, blend=False), np.arange(6000)
+    spikes = (ticks % 50 == 25) & (ticks // 1000 % 5 == 0)
+    sent = pulses(60 + ticks % 5 + 60 * spikes, ill=np.where(ticks % 100 == 99, 0, -1))
+    schema = replace(
+        SCHEMA, columns=(Column("t", role=Role.TIME), *SCHEMA.columns[1:]), period=0.01
+    )
+    rig.send(cut(Batch(schema, (ticks / 100, *sent.arrays[1:])), 1000))
+    assert rig.table("alerts")["time"].tolist() == [0.25, 50.25]
+    assert rig.status()["episodes"]["false_alerts"] == 2
+
+
+def test_point_events_are_one_alert_and_one_episode_while_they_keep_coming(start, tmp_path):
+    ticks = np.arange(2000)
+    events = (ticks % 500 >= 300) & (ticks % 500 < 400) & (ticks % 7 == 0)
+    sent = pulses(60 + ticks % 5 + 60 * events, ill=events)
+    save_model(tmp_path / "model", sent)
+    rig = start(model=tmp_path / "model", blend=False)
+    rig.send(cut(sent, 250))
+    found = rig.status()["episodes"]
+    assert [found[key] for key in ("episodes", "caught", "alerts")] == [4] * 3
 
 
 def test_a_silent_device_raises_one_alert_until_it_is_heard_again(start):
