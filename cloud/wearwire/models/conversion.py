@@ -41,7 +41,7 @@ def convert(learner: Any) -> Step:
             offsets = np.log(learner.class_prior_) - np.log(learner.var_).sum(axis=1) / 2
             return Chain([GaussianDensity(learner.theta_, learner.var_), Softmax(1.0, offsets)])
         case "DecisionTreeClassifier" | "RandomForestClassifier":
-            return _forest([tree.tree_ for tree in getattr(learner, "estimators_", [learner])])
+            return joined_trees(getattr(learner, "estimators_", [learner]))
     raise TypeError(f"{type(learner).__name__} has no conversion to steps")
 
 
@@ -59,7 +59,10 @@ def float32_thresholds(thresholds: Floats) -> Floats:
     return np.where(rounded > exact, np.nextafter(rounded, -np.inf), rounded)
 
 
-def _forest(trees: list[Any]) -> Trees:
+def joined_trees(learners: list[Any]) -> Trees:
+    """The mean of scikit-learn's decision trees."""
+    trees = [learner.tree_ for learner in learners]
+
     def joined(name: str) -> Any:
         return np.concatenate([getattr(tree, name) for tree in trees])
 

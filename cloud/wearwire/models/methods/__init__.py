@@ -32,7 +32,7 @@ METHODS = {
     "auto": "auto",
     "majority": "baselines",
     "logistic": "logistic",
-    "random-forest": "baselines",
+    "random-forest": "forest",
     "gradient-boosting": "boosting",
     "svm": "baselines",
     "linear-svm": "baselines",

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.ensemble import RandomForestClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import LinearSVC
@@ -19,7 +18,7 @@ from wearwire.models.methods.fitting import check_settings, configure, fit_untun
 from wearwire.models.methods.tuning import Tuning, fit_tuned
 from wearwire.wire.errors import DataError
 
-MAX_TREE_ROWS = 20_000
+MAX_LEAVES = 20_000
 
 
 def fit(task: TrainingTask) -> Fitted:
@@ -29,8 +28,8 @@ def fit(task: TrainingTask) -> Fitted:
         shares = Constant(np.bincount(data.y) / len(data))
         # Shares taken fold by fold would differ a little, and look like a signal.
         return Fitted(shares, shares(data.X))
-    # Trees need no scale, and learn for themselves where a missing value belongs.
-    trees = method in ("decision-tree", "random-forest")
+    # A tree needs no scale, and learns for itself where a missing value belongs.
+    trees = method == "decision-tree"
     prepare = (fit_encoding if trees else fit_scaling)(data.inputs, data.X)
     if method == "svm":
         svm, nothing = MRMRSVC("all", random_state=task.seed), Tuning({}, {}, 0, 0)
@@ -39,20 +38,18 @@ def fit(task: TrainingTask) -> Fitted:
     def learn(X: Floats, y: Indices) -> Step:
         if method == "naive-bayes" and not np.ptp(X, axis=0).any():
             raise DataError("naive-bayes needs a feature that is not the same in every row")
-        learner = configure(_learner(method, len(X), len(data.classes), task.seed), task.settings)
+        learner = configure(_learner(method, len(X), task.seed), task.settings)
         return fit_and_convert(learner, tree_cells(X) if trees else X, y)
 
     return fit_untuned(task, prepare, learn)
 
 
-def _learner(method: str, rows: int, classes: int, seed: int) -> Any:
-    # Each tree of a forest draws a bounded sample, which bounds the time and the size of the file.
-    most = min(MAX_TREE_ROWS, 10 * MAX_TREE_ROWS // classes)
-    sample, leaf_rows = most if rows > most else None, max(1, rows // MAX_TREE_ROWS)
+def _learner(method: str, rows: int, seed: int) -> Any:
+    # A long table's tree has larger leaves, which bounds the size of the file.
+    leaf_rows = max(1, rows // MAX_LEAVES)
     # A large table needs few passes: about as many updates as 200 passes over 10,000 rows.
     passes = int(np.clip(2_000_000 // rows, 2, 200))
     return {
-        "random-forest": RandomForestClassifier(max_samples=sample, random_state=seed),
         "decision-tree": DecisionTreeClassifier(min_samples_leaf=leaf_rows, random_state=seed),
         "linear-svm": LinearSVC(random_state=seed),
         "naive-bayes": GaussianNB(),
