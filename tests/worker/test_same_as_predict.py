@@ -1,5 +1,8 @@
 """A worker cuts the examples that `predict` does, whatever the framing, and across restarts."""
 
+from dataclasses import replace
+from itertools import zip_longest
+
 import numpy as np
 import pytest
 
@@ -11,6 +14,9 @@ from wearwire.models.online import FeatureMap, Sums
 from wearwire.models.online.online_elm import OnlineELM
 from wearwire.tables import to_frame
 from wearwire.wire.batch import Batch
+from wearwire.wire.frame import encode, encode_schema
+from wearwire.wire.schema import Column, Kind, Role
+from wearwire.wire.topics import up
 
 RISKS = """SELECT d.name, f.offset + p.row, p.batch_risk, p.label FROM predictions p
     JOIN frames f ON f.id = p.frame_id JOIN spools s ON s.id = f.spool_id
@@ -83,6 +89,26 @@ def test_across_framings_and_restarts(start, tmp_path, kind, late):
     blank = judge_table(data.inputs, batch, cases=False).unusable(data.inputs, data.X, data.rows)
     assert_learned(rig, data.take(~blank))
     assert [int(label) for *_, label in rig.sql(RISKS) if label] == data.y.tolist()
+
+
+def test_recordings_that_list_other_categories_share_a_step(start, tmp_path):
+    batch = STREAMS["events"]
+    model, rig = save_model(tmp_path / "m", batch), start(model=tmp_path / "m", forget=False)
+    sends = []
+    for turn, (name, own) in enumerate(by_subject(batch).items()):
+        labels = (("0", "1"), ("1", "0"), ("?", "1", "0"))[turn]
+        codes = np.array([labels.index(y) if y else -1 for y in own.texts("y")], np.int32)
+        columns = (*own.schema.columns[:-1], Column("y", Kind.CATEGORY, Role.LABEL, labels))
+        own = Batch(replace(own.schema, columns=columns), (*own.arrays[:-1], codes))
+        payloads = [encode(frame, 7, seq) for seq, frame in enumerate(cut(own, 50))]
+        sends.append([(up("default", name), p) for p in (encode_schema(own.schema), *payloads)])
+    for messages in zip_longest(*sends):
+        rig.deliver(*filter(None, messages))
+    assert_risks(rig, model, batch)
+    assert [int(label) for *_, label in rig.sql(RISKS)] == Dataset.of(batch).y.tolist()
+    assert len(rig.sql("SELECT * FROM journal")) < len(sends[0]) + 2
+    rig.crash()
+    assert_learned(rig, Dataset.of(batch))
 
 
 def test_a_target_is_learned_only_once_it_could_be_known(start, tmp_path):

@@ -1,7 +1,7 @@
 """Stored frames made into examples again, exactly as they were when first scored."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby, zip_longest
+from itertools import groupby, pairwise, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from wearwire.features.inputs import CHUNK_CELLS, Floats, Indices, Inputs
 from wearwire.features.readings import Readings
 from wearwire.features.rows import RowWindows
 from wearwire.features.targets import Horizon
-from wearwire.store import model_groups
+from wearwire.store import frames, model_groups
 from wearwire.store.frames import Place, StoredFrame
 from wearwire.store.model_groups import GroupRow
 from wearwire.store.schemas import Schemas
@@ -63,10 +63,13 @@ def load_examples(
     With the `bookmarks` of an earlier call, streams go on from where that call left them.
     """
     bookmarks = bookmarks or Bookmarks()
-    for runs in _parts(inputs, stored):
+    between = _between(db, inputs, stored) if inputs.events else []
+    unwanted = [frame.id for frame in between]
+    for runs in _parts(inputs, [*stored, *between]):
         readings, origins = read(db, schemas, inputs, [frame for run in runs for frame in run])
         if _in_streams(inputs):
-            yield _of_streams(db, schemas, inputs, runs, readings, origins, bookmarks)
+            part = _of_streams(db, schemas, inputs, runs, readings, origins, bookmarks)
+            yield part.take(~np.isin(part.frame_ids, unwanted)) if unwanted else part
         else:
             yield StoredExamples(readings.cells, *origins)
 
@@ -93,6 +96,21 @@ def place_of(frame: StoredFrame, subject: str | None = None) -> Place:
 
 def _in_streams(inputs: Inputs) -> bool:
     return bool(inputs.tail_rows or inputs.horizon)
+
+
+def _between(db: Connection, inputs: Inputs, stored: Sequence[StoredFrame]) -> list[StoredFrame]:
+    """The frames in short gaps between these, which cost less to read than a tail does.
+
+    A slow heart leaves every few frames without a beat, and so without a label.
+    """
+    found = []
+    ordered = sorted((f for f in stored if f.rows), key=lambda f: (f.spool_id, f.offset))
+    for before, after in pairwise(ordered):
+        skipped = after.offset - before.offset - before.rows
+        if before.spool_id == after.spool_id and 0 < skipped < inputs.tail_rows:
+            earlier = frames.near(db, place_of(after), skipped, later=False)
+            found += [frame for frame in earlier if frame.offset > before.offset]
+    return found
 
 
 def _of_streams(

@@ -1,5 +1,6 @@
 """Record: admitted frames go into the store, and their readings become a model's examples."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -7,11 +8,12 @@ from sqlalchemy import Connection
 
 from wearwire.features.inputs import Floats, Indices, Inputs
 from wearwire.store import frames, subjects
-from wearwire.store.frames import Place, Span
+from wearwire.store.frames import Place, Span, StoredFrame
 from wearwire.store.schemas import Schemas
 from wearwire.store.subjects import Subject
-from wearwire.wire.attribution import current_labels, reading_times, sent_labels, subject_names
+from wearwire.wire.attribution import reading_times, sent_labels, subject_names
 from wearwire.wire.batch import Batch
+from wearwire.wire.conform import concat_alike
 from wearwire.wire.reports import withholds
 from wearwire.wire.schema import Role
 from wearwire.worker.admission import AdmittedFrame
@@ -84,7 +86,7 @@ class Recorded(NamedTuple):
 def record(db: Connection, chunk: Chunk, tails: Tails) -> Recorded:
     """Store a chunk's frames, and move their spools' counters past them."""
     group, scored, fault, admitted = chunk
-    batch = Batch.concat([frame.batch for frame in admitted])
+    batch = concat_alike([frame.batch for frame in admitted])
     sizes = np.array([len(frame.batch) for frame in admitted])
     # For each frame its first row in `batch`, and for each row the index of its frame.
     starts, owner = np.cumsum(sizes) - sizes, np.repeat(np.arange(len(admitted)), sizes)
@@ -99,7 +101,7 @@ def record(db: Connection, chunk: Chunk, tails: Tails) -> Recorded:
         cut = tails.cut(db, inputs, group_id, admitted, batch, (names, who))
     for index, frame in enumerate(admitted):
         spool = frame.spool
-        spool.digest, spool.group_id = batch.schema.digest, group_id
+        spool.digest, spool.group_id = frame.batch.schema.digest, group_id
         row = frame.row(group_id, scored, index in last_labels, version)
         rows.append(row._replace(position=cut.positions[index]) if cut else row)
         spool.last_label = last_labels.get(index, spool.last_label)
@@ -107,6 +109,8 @@ def record(db: Connection, chunk: Chunk, tails: Tails) -> Recorded:
         spool.unscored += 0 if scored or on_device else len(frame.batch)
     by_id = dict(zip(frames.add(db, rows), admitted, strict=True))
     frame_ids = np.array(list(by_id))[owner]
+    if cut and inputs and inputs.events:
+        tails.keep_last_frames(by_id, inputs)
     seconds = reading_times(batch, np.array([frame.received_at for frame in admitted])[owner])
 
     named = subjects.load(db, group.row.stream, group_id, names)
@@ -143,22 +147,32 @@ def _trace_events(
     examples: NewExamples,
 ) -> dict[int, AdmittedFrame]:
     """Fill in the examples whose events lie in earlier frames, and return those frames by id."""
-    earlier = {}
-    for at in np.flatnonzero(cut.rows < 0).tolist():
+    places = np.flatnonzero(cut.rows < 0).tolist()
+    last = {cut.last[key].id for at in places if (key := completing[at].spool.id) in cut.last}
+    stored_last = {(frame.spool_id, frame.seq): frame for frame in frames.with_ids(db, last)}
+    earlier: dict[int, AdmittedFrame] = {}
+    events: dict[bytes, list[tuple[int, Batch, StoredFrame]]] = defaultdict(list)
+    for at in places:
         frame, offset = completing[at], int(cut.offsets[at])
-        place = Place(frame.spool.id, group_id, frame.spool.binding, offset + 1)
-        (stored,) = frames.near(db, place, 1, later=False)
-        batch = cut.decoded.get((stored.spool_id, stored.seq)) or frames.unpack(
-            db, schemas, [stored]
-        )
-        row = offset - stored.offset
-        examples.frame_ids[at], examples.rows[at] = stored.id, row
-        examples.seconds[at] = reading_times(batch, stored.received_at)[row]
-        labels = current_labels(sent_labels(batch), [(stored.rows, stored.late_labels)])
-        examples.labels[at] = labels[row]
+        spool, kept = frame.spool, cut.last.get(frame.spool.id)
+        if kept and (stored := stored_last.get((spool.id, kept.seq))) and stored.offset <= offset:
+            batch = kept.batch
+        else:
+            place = Place(spool.id, group_id, spool.binding, offset + 1)
+            (stored,) = frames.near(db, place, 1, later=False)
+            batch = frames.unpack(db, schemas, [stored])
+        examples.frame_ids[at], examples.rows[at] = stored.id, (row := offset - stored.offset)
+        events[batch.schema.outline].append((at, batch.take(slice(row, row + 1)), stored))
         earlier[stored.id] = frame._replace(
             seq=stored.seq, payload=stored.payload, received_at=stored.received_at, batch=batch
         )
+    for alike in events.values():
+        batch, own = concat_alike([reading for _, reading, _ in alike]), [at for at, *_ in alike]
+        examples.seconds[own] = reading_times(batch, np.array([f.received_at for *_, f in alike]))
+        examples.labels[own] = [
+            sent if stored.late_labels is None else stored.late_labels[examples.rows[at]]
+            for sent, (at, _, stored) in zip(sent_labels(batch), alike, strict=True)
+        ]
     return earlier
 
 

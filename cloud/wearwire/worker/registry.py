@@ -40,7 +40,7 @@ _MAX_JOINED = 10_000
 
 
 class Chunk(NamedTuple):
-    """Frames of one stream and schema, in the order of scoring, and their model group.
+    """Frames of one model group and outline of schema, in the order of scoring.
 
     Where they are not `scorable`, `fault` says why, unless they merely hold no input or
     have been scored by their device.
@@ -123,7 +123,8 @@ class Registry:
                 groups[group_id] = self.get(db, group_id)
             on_device = withholds(frame.batch.schema)
             fit = (False, None) if on_device else groups[group_id].check_inputs(frame.batch)
-            if open_chunk.get(kind := (*key, *fit), -1) < last_chunk.get(spool.id, 0):
+            kind = group_id, frame.batch.schema.outline, *fit
+            if open_chunk.get(kind, -1) < last_chunk.get(spool.id, 0):
                 open_chunk[kind] = len(chunks)
                 chunks.append(Chunk(groups[group_id], *fit, []))
             chunks[open_chunk[kind]].frames.append(frame)

@@ -1,6 +1,6 @@
 """Each stream's last readings, which its next examples begin in."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,12 +15,20 @@ from wearwire.worker.admission import AdmittedFrame
 from wearwire.worker.stored_readings import by_subject, tail_before, trim
 
 
+class LastFrame(NamedTuple):
+    """An event often lies in the frame before the one that completes it, so that one is kept."""
+
+    id: int
+    seq: int
+    batch: Batch
+
+
 class Cut(NamedTuple):
     """Examples in the order in which the chunk's rows, at `ready`, completed them.
 
     `rows` has the row that each is of, or -1 for an event in an earlier chunk, and `offsets` its
     offset in its spool. `positions` has the rows of its stretch that came before each frame.
-    `decoded` has some of those earlier frames' readings, by spool and seq.
+    `last` has, by the ids of some spools, the frame that came before this chunk.
     """
 
     X: Floats
@@ -28,18 +36,15 @@ class Cut(NamedTuple):
     rows: Indices
     offsets: Indices
     positions: list[int]
-    decoded: dict[tuple[int, int], Batch]
+    last: dict[int, LastFrame]
 
 
 class _Kept(NamedTuple):
-    """A spool's tails by subject. They hold only while it goes on just as `state` says.
-
-    An event often lies in the frame before the one that completes it, so that is kept as `last`.
-    """
+    """A spool's tails by subject. They hold only while it goes on just as `state` says."""
 
     state: tuple[Any, ...]
     tails: dict[str | None, Tail]
-    last: dict[tuple[int, int], Batch]
+    last: LastFrame | None = None
 
 
 class Tails:
@@ -80,17 +85,13 @@ class Tails:
             zip(spool_ids[order[begins]].tolist(), who[order[begins]].tolist(), strict=True)
         )
 
-        kept = {}
-        decoded: dict[tuple[int, int], Batch] = {}
+        kept, last_frames = {}, {}
         for key, spool in spools.items():
             found, context = self._kept.pop(key, None), (group_id, spool.binding, inputs)
-            usable = found is not None and found.state == (spool.offset, *context)
-            kept[key] = _Kept((ends[key], *context), found.tails if found and usable else {}, {})
-            decoded |= found.last if found else {}
-        for key, frame in {f.spool.id: f for f in admitted}.items() if inputs.events else ():
-            if (size := len(frame.batch)) <= inputs.tail_rows:
-                # A copy, so that the rest of the step's readings can be freed.
-                kept[key].last[key, frame.seq] = frame.batch.take(np.arange(size))
+            usable = found if found and found.state == (spool.offset, *context) else None
+            kept[key] = _Kept((ends[key], *context), usable.tails if usable else {})
+            if usable and usable.last:
+                last_frames[key] = usable.last
         tails = []
         for key, name in streams:
             spool, tail = spools[key], kept[key].tails.pop(names[name], None)
@@ -103,7 +104,9 @@ class Tails:
 
         for (key, name), tail in zip(streams, made.tails, strict=True):
             kept[key].tails[names[name]] = tail
-            trim(kept[key].tails, inputs)
+        for own in kept.values():
+            if len(own.tails) > 1:
+                trim(own.tails, inputs)
         self._kept |= kept
         trim(self._kept, inputs)
 
@@ -122,4 +125,12 @@ class Tails:
         rows = np.where(readings.rows[at] == own, order[at], -1)
         arrival = np.argsort(order[ready], kind="stable")
         examples = X[arrival], order[ready][arrival], rows[arrival], own[arrival]
-        return Cut(*examples, positions, decoded)
+        return Cut(*examples, positions, last_frames)
+
+    def keep_last_frames(self, stored: Mapping[int, AdmittedFrame], inputs: Inputs) -> None:
+        """The frames that were just cut have been stored under these ids."""
+        for key, (frame_id, frame) in {f.spool.id: (i, f) for i, f in stored.items()}.items():
+            if key in self._kept and len(frame.batch) <= inputs.tail_rows:
+                # A copy, so that the rest of the step's readings can be freed.
+                batch = Batch(frame.batch.schema, tuple([a.copy() for a in frame.batch.arrays]))
+                self._kept[key] = _Kept(*self._kept[key][:2], LastFrame(frame_id, frame.seq, batch))

@@ -6,7 +6,7 @@ Theory of operation
 
     ingest    ingest.py     messages      -> Ingested   decoded frames, and faults
     admit     admission.py  Ingested      -> Admitted   new frames in order, and receipts
-    route     registry.py   its frames    -> Chunk      one schema's frames, and their model group
+    route     registry.py   its frames    -> Chunk      frames alike, and their model group
     record    recording.py  Chunk         -> Recorded   stored frames, and their examples
     check     checking.py   Recorded      -> Checked    which readings can be believed
     score     scoring.py    Checked       -> Scored     risks; then the labels are learned

@@ -1,7 +1,8 @@
 """Readings of several schemas, brought under one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -41,3 +42,29 @@ def conform(batch: Batch, columns: Iterable[Column]) -> tuple[NDArray[Any], ...]
         return np.full(len(batch), MISSING[column.kind], DTYPES[column.kind])
 
     return tuple(map(cells, columns))
+
+
+def concat_alike(batches: Sequence[Batch]) -> Batch:
+    """Batches whose schemas have one `outline`, end to end, with all their categories and classes.
+
+    Each recording lists its own subject and labels, so a fleet may have a schema for each device.
+    """
+    schemas = {batch.schema.digest: batch.schema for batch in batches}
+    whole = Batch.concat(batches)
+    if len(schemas) == 1:
+        return whole
+    columns, arrays = list(whole.schema.columns), list(whole.arrays)
+    numbers = {digest: number for number, digest in enumerate(schemas)}
+    whose = [numbers[batch.schema.digest] for batch in batches]
+    for at, column in enumerate(columns):
+        lists = [schema.columns[at].categories for schema in schemas.values()]
+        if any(own != column.categories for own in lists):
+            codes = {name: code for code, name in enumerate(dict.fromkeys(chain(*lists)))}
+            # Each schema's new codes, after the one for a missing cell.
+            recoded = [[-1, *map(codes.__getitem__, own)] for own in lists]
+            starts = np.cumsum([1, *map(len, recoded)])[whose].repeat(list(map(len, batches)))
+            arrays[at] = np.array(list(chain(*recoded)), np.int32)[starts + arrays[at]]
+            columns[at] = replace(column, categories=tuple(codes))
+    classes = dict.fromkeys(chain(*(schema.classes for schema in schemas.values())))
+    schema = replace(whole.schema, columns=tuple(columns), classes=tuple(classes))
+    return Batch(schema, tuple(arrays))

@@ -139,6 +139,12 @@ class Schema:
         return hashlib.sha256(self.to_json().encode()).digest()[:DIGEST_BYTES]
 
     @cached_property
+    def outline(self) -> bytes:
+        """The same for schemas that differ only in which categories and classes they list."""
+        columns = tuple(replace(column, categories=()) for column in self.columns)
+        return replace(self, columns=columns, classes=("",) if self.classes else ()).digest
+
+    @cached_property
     def holds_signals(self) -> bool:
         """Whether a column states its rate, or a codebook has been learned."""
         return bool(self.codebook) or any(column.rate for column in self.columns)
@@ -160,7 +166,11 @@ class Schema:
 
     def named(self, role: Role) -> str | None:
         """The name of the column that has this role, if there is one."""
-        return next((column.name for column in self.columns if column.role is role), None)
+        return self._holders.get(role)
+
+    @cached_property
+    def _holders(self) -> dict[Role, str]:
+        return {column.role: column.name for column in reversed(self.columns)}
 
     def to_json(self) -> str:
         """The one spelling of this schema that is hashed, sent and stored."""
