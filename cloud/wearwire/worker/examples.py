@@ -1,11 +1,10 @@
 """Stored frames made into examples again, exactly as they were when first scored."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby, pairwise, zip_longest
-from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from wearwire.features.extractor import extract
@@ -23,32 +22,19 @@ from wearwire.worker.stored_readings import Bookmarks, Origins, Texts, by_subjec
 MAX_CELLS = 1 << 26
 
 
-class StoredExamples(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class StoredExamples(Origins):
     """Examples, each with the `Origins` of the reading that it is of.
 
     With a horizon `labels` are the targets that are known by now, and none was `sent`.
     """
 
     X: Floats
-    frame_ids: Indices
-    rows: Indices
-    spools: Indices
-    offsets: Indices
-    stated: Texts
-    subjects: Texts
-    seconds: Floats
-    received_at: Floats
-    sent: Texts
-    labels: Texts
-    left_out: NDArray[np.bool_]
 
     @property
     def keys(self) -> list[tuple[int, int]]:
         """The frame and row of each example."""
         return list(zip(self.frame_ids.tolist(), self.rows.tolist(), strict=True))
-
-    def take(self, rows: NDArray[Any]) -> "StoredExamples":
-        return StoredExamples._make(array[rows] for array in self)
 
 
 def load_examples(
@@ -60,26 +46,25 @@ def load_examples(
 ) -> Iterator[StoredExamples]:
     """The examples of these frames, a part at a time. An event that still waits has none yet.
 
-    With the `bookmarks` of an earlier call, streams go on from where that call left them.
+    With the `bookmarks` of an earlier call, each series goes on from where that call left it.
     """
     bookmarks = bookmarks or Bookmarks()
     between = _between(db, inputs, stored) if inputs.events else []
     unwanted = [frame.id for frame in between]
     for runs in _parts(inputs, [*stored, *between]):
         readings, origins = read(db, schemas, inputs, [frame for run in runs for frame in run])
-        if _in_streams(inputs):
-            part = _of_streams(db, schemas, inputs, runs, readings, origins, bookmarks)
+        if _in_series(inputs):
+            part = _of_series(db, schemas, inputs, runs, readings, origins, bookmarks)
             yield part.take(~np.isin(part.frame_ids, unwanted)) if unwanted else part
         else:
-            yield StoredExamples(readings.cells, *origins)
+            yield StoredExamples(**vars(origins), X=readings.cells)
 
 
 def load_all_examples(
     db: Connection, schemas: Schemas, inputs: Inputs, stored: Sequence[StoredFrame]
 ) -> StoredExamples:
     """The examples of one or more frames, in the order in which they were scored."""
-    parts = zip(*load_examples(db, schemas, inputs, stored), strict=True)
-    whole = StoredExamples._make(map(np.concatenate, parts))
+    whole = StoredExamples.concat(load_examples(db, schemas, inputs, stored))
     return whole.take(np.lexsort((whole.rows, whole.frame_ids)))
 
 
@@ -94,7 +79,7 @@ def place_of(frame: StoredFrame, subject: str | None = None) -> Place:
     return Place(frame.spool_id, frame.group_id or 0, frame.binding, frame.offset, subject)
 
 
-def _in_streams(inputs: Inputs) -> bool:
+def _in_series(inputs: Inputs) -> bool:
     return bool(inputs.tail_rows or inputs.horizon)
 
 
@@ -113,7 +98,7 @@ def _between(db: Connection, inputs: Inputs, stored: Sequence[StoredFrame]) -> l
     return found
 
 
-def _of_streams(
+def _of_series(
     db: Connection,
     schemas: Schemas,
     inputs: Inputs,
@@ -126,9 +111,9 @@ def _of_streams(
     ahead = max(each.lookahead if each else 0 for each in (inputs.events, inputs.horizon))
     if inputs.horizon:
         group = model_groups.get(db, runs[0][0].group_id or 0)
-        origins = origins._replace(sent=np.full(len(origins.sent), None))
+        origins = replace(origins, sent=np.full(len(origins.sent), None))
     tails, new, ends = [], [], []
-    for run, subject, rows in _streams(inputs, runs, origins):
+    for run, subject, rows in _series(inputs, runs, origins):
         # Rows are numbered by their place here, and those before and after the run by -1.
         own, place = readings.take(rows)._replace(rows=rows), place_of(run[0], subject)
         tail = bookmarks.tail_before(db, schemas, inputs, place, run[0].position)
@@ -149,10 +134,10 @@ def _of_streams(
     if not inputs.events:
         bookmarks.keep(inputs, zip(ends, made.tails, strict=True))
     X, rows, _ = made.examples
-    return StoredExamples(X[rows >= 0], *origins.take(rows[rows >= 0]))
+    return StoredExamples(**vars(origins.take(rows[rows >= 0])), X=X[rows >= 0])
 
 
-def _streams(
+def _series(
     inputs: Inputs, runs: list[list[StoredFrame]], origins: Origins
 ) -> Iterator[tuple[list[StoredFrame], str | None, Indices]]:
     """Each run with its rows, or for a gateway each of its subjects with theirs."""
@@ -216,7 +201,7 @@ def _runs(
         if run:
             last = run[-1]
             follows = place_of(frame) == place_of(last)._replace(offset=last.offset + last.rows)
-            joins = not _in_streams(inputs) or (follows and (frame.position or not inputs.window))
+            joins = not _in_series(inputs) or (follows and (frame.position or not inputs.window))
             if not joins or rows > most_rows:
                 yield run
                 run, rows = [], 0

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 
 import numpy as np
@@ -172,7 +172,7 @@ class Relabelling:
             old = np.array([learned.get(key) for key in part.keys], dtype=object)
             if (moved := old != part.labels).any():
                 self._learn(
-                    group, part._replace(labels=old).take(moved), part.labels[moved], spools
+                    group, replace(part, labels=old).take(moved), part.labels[moved], spools
                 )
 
     def _record(

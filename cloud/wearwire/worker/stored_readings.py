@@ -1,11 +1,12 @@
 """Stored frames read back, and the readings before and after them that examples depend on.
 
-A stream is a spool's readings of one model group and one subject. Its frames may differ in schema.
+A series is a spool's readings of one model group and one subject. Its frames may differ in schema.
 """
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import groupby, islice
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,7 +30,8 @@ MAX_TAILS, MAX_CELLS = 20_000, 1 << 27
 _OTHER_CELLS = 8
 
 
-class Origins(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Origins:
     """Where each reading is stored, and its labels.
 
     `offsets` count a spool's readings. `stated` is the subject that a reading names, and `subjects`
@@ -49,8 +51,12 @@ class Origins(NamedTuple):
     labels: Texts
     left_out: NDArray[np.bool_]
 
-    def take(self, rows: NDArray[Any] | slice) -> "Origins":
-        return Origins._make(array[rows] for array in self)
+    def take(self, rows: NDArray[Any] | slice) -> Self:
+        return type(self)(*(array[rows] for array in vars(self).values()))
+
+    @classmethod
+    def concat(cls, parts: Iterable[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
 def read(
@@ -60,13 +66,13 @@ def read(
     by_schema = groupby(sorted(stored, key=lambda f: (f.digest, f.id)), lambda f: f.digest)
     parts = [_read_alike(db, schemas, inputs, list(alike)) for _, alike in by_schema]
     readings = Readings.concat([readings for readings, _ in parts])
-    origins = Origins._make(map(np.concatenate, zip(*(own for _, own in parts), strict=True)))
+    origins = Origins.concat(own for _, own in parts)
     order = np.lexsort((origins.offsets, origins.spools))
     return readings._replace(rows=origins.offsets).take(order), origins.take(order)
 
 
 def by_subject(inputs: Inputs, binding: Binding) -> bool:
-    """Whether a spool holds a stream for each subject that its readings name, as a gateway's does.
+    """Whether a spool holds a series for each subject that its readings name, as a gateway's does.
 
     Windows of so many rows count from a position that is stored for the spool as a whole.
     """
@@ -76,7 +82,7 @@ def by_subject(inputs: Inputs, binding: Binding) -> bool:
 def near(
     db: Connection, schemas: Schemas, inputs: Inputs, place: Place, rows: int, *, later: bool
 ) -> tuple[Readings, Origins] | None:
-    """At least `rows` of a stream's readings before a place, or from it on, or else all."""
+    """At least `rows` readings of a series before a place, or from it on, or else all."""
     if not (stored := frames.near(db, place, rows, later=later) if rows else None):
         return None
     readings, origins = read(db, schemas, inputs, stored)
@@ -95,7 +101,7 @@ def tail_before(
 
 
 class Bookmarks:
-    """Each stream's tail where its stored examples were last read to.
+    """The tail of each series, where its stored examples were last read to.
 
     Late labels come in order as a rule, so this spares reading a whole tail back for each.
     """

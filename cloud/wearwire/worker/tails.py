@@ -1,4 +1,4 @@
-"""Each stream's last readings, which its next examples begin in."""
+"""The last readings of each series (see stored_readings.py), which its next examples begin in."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -81,7 +81,7 @@ class Tails:
         order = np.lexsort((who, spool_ids))
         begins = np.diff(spool_ids[order], prepend=-1) | np.diff(who[order], prepend=-2) != 0
         bounds = [*np.flatnonzero(begins).tolist(), len(batch)]
-        streams = list(
+        series = list(
             zip(spool_ids[order[begins]].tolist(), who[order[begins]].tolist(), strict=True)
         )
 
@@ -93,7 +93,7 @@ class Tails:
             if usable and usable.last:
                 last_frames[key] = usable.last
         tails = []
-        for key, name in streams:
+        for key, name in series:
             spool, tail = spools[key], kept[key].tails.pop(names[name], None)
             if tail is None and spool.offset:
                 place = Place(key, group_id, spool.binding, spool.offset, names[name])
@@ -102,7 +102,7 @@ class Tails:
         readings = inputs.readings(batch)._replace(rows=offsets).take(order)
         made = extract(inputs, tails, list(map(readings.take, map(slice, bounds, bounds[1:]))))
 
-        for (key, name), tail in zip(streams, made.tails, strict=True):
+        for (key, name), tail in zip(series, made.tails, strict=True):
             kept[key].tails[names[name]] = tail
         for own in kept.values():
             if len(own.tails) > 1:
@@ -117,7 +117,7 @@ class Tails:
             if len(frame.batch):
                 frame.spool.position = int(lengths[first + len(frame.batch) - 1])
 
-        # A stream and an offset as one rising number, to find each example's rows in the chunk.
+        # A series and an offset as one rising number, to find each example's rows in the chunk.
         span = int(offsets.max()) + 1
         places = (np.cumsum(begins) - 1) * span + readings.rows
         X, own, last = made.examples
