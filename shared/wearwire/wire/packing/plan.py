@@ -85,19 +85,22 @@ class PackingPlan:
 
         fields = self._fields.copy()
         fields[_SIGNED_FIELDS] = zigzag(fields[_SIGNED_FIELDS])
-        fields = fields.ravel()
-        field_lengths, field_found = np.full(_FIELDS * frames, columns), magnitudes(fields)
-        field_codes = cheapest(field_found, field_lengths)
+        # A field that is 0 in every column has code 0, which takes no bits.
+        fields = fields[used := fields.any(axis=1)].ravel()
+        field_lengths, field_found = np.full(len(fields) // columns, columns), magnitudes(fields)
+        used_codes = cheapest(field_found, field_lengths)
+        field_codes = np.zeros(_FIELDS * frames, np.int64)
+        field_codes[used.repeat(frames)] = used_codes
 
         values = np.concatenate([field_codes, fields, values])
         # Each code of a field is a list of one, so that all lists lie kind by kind, then by frame.
         lengths = np.concatenate([np.ones(len(field_codes), np.int64), field_lengths, lengths])
-        chosen = np.concatenate([np.full(len(field_codes), _CODE_OF_CODES), field_codes, chosen])
+        chosen = np.concatenate([np.full(len(field_codes), _CODE_OF_CODES), used_codes, chosen])
         keys = (chosen * MAGNITUDES).repeat(lengths)
         keys += np.concatenate([magnitudes(field_codes), field_found, found])
         if frames == 1:
             return bits.write(values, keys, np.array([len(values)]))
-        heads = 2 * _FIELDS * frames
+        heads = len(field_codes) + len(used_codes)
         spans = np.concatenate([lengths[:heads], lengths[heads:].reshape(-1, columns).sum(axis=1)])
         starts = (spans.cumsum() - spans).reshape(-1, frames).T.ravel()
         spans = spans.reshape(-1, frames).T
