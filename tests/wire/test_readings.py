@@ -7,10 +7,12 @@ from hypothesis import strategies as st
 
 from wearwire.wire.errors import BadFrame, DataError
 from wearwire.wire.frame import decode, encode
+from wearwire.wire.infer import infer_schema
 from wearwire.wire.json_message import BadJson, parse_json
 from wearwire.wire.limits import MAX_FRAME_BYTES, MAX_JSON_DEPTH
 from wearwire.wire.readings import to_batch
 from wearwire.wire.schema import Column, Kind, Role, Schema
+from wearwire.wire.usual_reading import usual_batch
 
 
 def parse(value):
@@ -99,6 +101,18 @@ def test_any_json_is_refused_or_becomes_a_batch_that_a_frame_holds(value):
     except BadFrame:
         return
     assert decode(encode(batch, 0, 0), Schema.from_json(batch.schema.to_json())) == batch
+
+
+CELLS = st.sampled_from([1, 72.5, None, True, 2**60, 1.7e12, "72", "well", "error", "3 kg"])
+READINGS = st.dictionaries(st.sampled_from(["hr", "HR", "time", "label", "id"]), CELLS, min_size=1)
+
+
+@given(READINGS, READINGS)
+def test_the_shortcut_for_a_usual_reading_gives_the_ordinary_batch(first, changes):
+    before, reading = infer_schema([first]), first | dict([changes.popitem()])
+    if usual := usual_batch(reading, before):
+        assert usual == to_batch([reading], infer_schema([reading], before), strict=False)
+    assert usual_batch({"hr": 70, "label": "ill"}, infer_schema([{"hr": 1, "label": "well"}]))
 
 
 @pytest.mark.parametrize("per_second", [1, 10**3, 10**6, 10**9])

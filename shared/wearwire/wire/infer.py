@@ -70,7 +70,7 @@ def infer_schema(
     unit = 1.0 if before is None else before.time_unit
     for key in keys:
         if columns[key].role is Role.TIME and columns[key].kind in _NUMERIC:
-            unit = _time_unit([reading.get(key) for reading in readings]) or unit
+            unit = time_unit_of([reading.get(key) for reading in readings]) or unit
     if positive is not None and not any(c.role is Role.LABEL for c in columns.values()):
         positive = None
     if (
@@ -107,7 +107,7 @@ def _schema(columns: dict[str, Column], positive: str | None, time_unit: float) 
     return Schema(tuple(settled), positive=positive, time_unit=time_unit)
 
 
-def _time_unit(cells: list[Any]) -> float | None:
+def time_unit_of(cells: list[Any]) -> float | None:
     """Many devices' clocks count milliseconds, which as seconds would lie 50,000 years ahead."""
     for cell in cells:
         time = read_seconds(cell) if isinstance(cell, str) else cell
@@ -117,7 +117,7 @@ def _time_unit(cells: list[Any]) -> float | None:
 
 
 def _infer_column(key: str, cells: list[Any], before: Column | None, measured: bool) -> Column:
-    if before is not None and before.kind is Kind.NUMBER and all(map(_is_plain_number, cells)):
+    if before is not None and before.kind is Kind.NUMBER and all(map(is_plain_number, cells)):
         return before
     if before is None and not is_text(key):
         raise DataError(f"the key {reprlib.repr(key)} is not valid text")
@@ -208,5 +208,5 @@ def _is_iso_time(text: str) -> bool:
         return False
 
 
-def _is_plain_number(cell: Any) -> bool:
+def is_plain_number(cell: Any) -> bool:
     return type(cell) is float or cell is None or (type(cell) is int and abs(cell) <= _EXACT)

@@ -2,8 +2,7 @@
 
 import json
 import reprlib
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import BadFrame, DataError
@@ -14,6 +13,7 @@ from wearwire.wire.nesting import unwrap
 from wearwire.wire.readings import flatten, to_batch
 from wearwire.wire.schema import Schema
 from wearwire.wire.sender_values import SenderValues
+from wearwire.wire.usual_reading import usual_batch
 
 MAX_JSON_VALUES = 1 << 18
 # A new key joins the sender's columns while they are fewer than this. After that it starts afresh.
@@ -22,8 +22,7 @@ MAX_KEPT_KEYS = 128
 FINISHED = b'{"wearwire":"finished"}'
 
 
-@dataclass(frozen=True)
-class JsonMessage:
+class JsonMessage(NamedTuple):
     """Readings from a plain JSON device. Without `seq` they cannot be told from a resend."""
 
     batch: Batch
@@ -62,6 +61,8 @@ def parse_json(
             epoch, seq = take_counters(body)
         readings = _readings(body)
         (SenderValues() if values is None else values).settle(readings, before)
+        if before and len(readings) == 1 and (usual := usual_batch(readings[0], before)):
+            return JsonMessage(usual, epoch, seq)
         grow = before is not None and len(before.columns) < MAX_KEPT_KEYS
         schema = infer_schema(readings, before, grow=grow)
         return JsonMessage(to_batch(readings, schema, strict=False), epoch, seq)
