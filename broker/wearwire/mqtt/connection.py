@@ -3,7 +3,7 @@
 import asyncio
 import socket
 import ssl
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterable, Set
 from contextlib import suppress
 from typing import Any, cast
 
@@ -112,6 +112,19 @@ class Connection:
         self._unwritten += len(payload)
         self._watch_writes()
         return info if self.ready else None
+
+    def publish_all(self, messages: Iterable[tuple[str, bytes]]) -> None:
+        """In as few packets as the system allows: each costs both ends more than a message does."""
+        self._cork(True)
+        try:
+            for topic, payload in messages:
+                self.publish(topic, payload, qos=0)
+        finally:
+            self._cork(False)
+
+    def _cork(self, held: bool) -> None:
+        if self.ready and hasattr(socket, "TCP_CORK"):
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, held)
 
     async def confirm(self, topic: str, payload: bytes) -> bool:
         if (info := self.publish(topic, payload, qos=1)) is None:

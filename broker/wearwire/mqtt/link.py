@@ -4,7 +4,7 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from wearwire.mqtt.connection import Connection
 from wearwire.mqtt.endpoint import Endpoint
@@ -76,6 +76,11 @@ class Link:
         """Send now or not at all: False when the broker is away or has stopped reading."""
         connection = self._connection
         return connection is not None and connection.publish(topic, payload, qos) is not None
+
+    def publish_all(self, messages: Iterable[tuple[str, bytes]]) -> None:
+        """Each topic and payload as by `publish`, and quicker."""
+        if self._connection is not None:
+            self._connection.publish_all(messages)
 
     async def confirm(self, topic: str, payload: bytes) -> bool:
         """Publish at QoS 1. True once the broker has acknowledged; False if the link fails."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, insert, select, update
@@ -72,6 +73,8 @@ _SELECT = select(
     devices.c.many_subjects,
 ).join(devices, devices.c.id == spools.c.device_id)
 _BY_KEY = where_among(_SELECT, spools.c.lookup, "lookups")
+# By position, which is several times quicker than by name.
+_KEY_OF = itemgetter(*map(_SELECT.selected_columns.keys().index, ("stream", "name", "epoch")))
 _DEVICE = select(devices.c.id).where(
     devices.c.stream == bindparam("stream"), devices.c.name == bindparam("name")
 )
@@ -125,7 +128,7 @@ class Spools:
     def _fetch(self, keys: set[SpoolKey]) -> None:
         for some in in_parts({key.lookup for key in keys}):
             rows = self._db.execute(_BY_KEY[self._db.dialect.name], {"lookups": some}).all()
-            self._keep(row for row in rows if (row.stream, row.name, row.epoch) in keys)
+            self._keep(row for row in rows if _KEY_OF(row) in keys)
 
     def _keep(self, rows: Iterable[Iterable[object]]) -> list[SpoolRow]:
         found = [SpoolRow(*row) for row in rows]  # type: ignore[arg-type]

@@ -86,10 +86,11 @@ class Admission:
             self._receipt(origin, epoch).unknown_schemas.append(digest)
         own = (a for a in ingested.arrivals if partition(a.origin.device) in partitions)
         arrivals = list(filter(self._screen, own))
-        self._spools.load({arrival.key for arrival in arrivals})
+        keys = [arrival.key for arrival in arrivals]
+        self._spools.load(set(keys))
         by_spool: dict[SpoolRow, list[Arrival]] = {}
-        for arrival in arrivals:
-            by_spool.setdefault(self._spools[arrival.key], []).append(arrival)
+        for key, arrival in zip(keys, arrivals, strict=True):
+            by_spool.setdefault(self._spools[key], []).append(arrival)
         for spool in self._spools.with_ids(backlog, partitions).values() if backlog else ():
             by_spool.setdefault(spool, [])
         ranked = []
@@ -114,6 +115,8 @@ class Admission:
         if spool.epoch == UNNUMBERED:
             return [a._replace(seq=seq) for seq, a in enumerate(arrivals, spool.next_seq)]
         doubtful = [a.seq for a in arrivals if a.seq < spool.next_seq or spool.waiting]
+        if not doubtful and len({arrival.seq for arrival in arrivals}) == len(arrivals):
+            return arrivals
         stored = frames.fingerprints(self._db, spool.id, doubtful) if doubtful else {}
         new: dict[int, Arrival] = {}
         for arrival in arrivals:
@@ -154,7 +157,7 @@ class Admission:
         """Take frames in order from the cursor. One that is ahead of a missing frame waits."""
         held = self._held(spool) if spool.waiting else {}
         queue = held | {seq: _as_waiting(spool, arrival) for seq, arrival in new.items()}
-        overdue = max((s for s, f in held.items() if f.received_at < self._gap_before), default=-1)
+        overdue = max([-1] + [s for s, f in held.items() if f.received_at < self._gap_before])
         taken, admitted = [], []
         for seq, row in sorted(queue.items()):
             # A plain JSON device makes no promise to fill a gap in its numbers.
@@ -173,6 +176,8 @@ class Admission:
                     batch = self._schemas.decode(self._db, row.digest, [row.payload])[0]
                 sent = row.channel, row.payload, row.fingerprint, row.received_at
                 admitted.append(AdmittedFrame(spool, seq, *sent, batch, late))
+        if not spool.waiting and len(taken) == len(queue):
+            return admitted
         if taken and len(held) < spool.waiting:
             self._admitted.backlog.add(spool.id)
         ahead = new.keys() - set(taken)

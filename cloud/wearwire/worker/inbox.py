@@ -1,7 +1,7 @@
 """Messages that wait for the next step, within a bound on memory."""
 
 import logging
-from collections import Counter, OrderedDict, deque
+from collections import OrderedDict, deque
 from collections.abc import Sequence
 
 from wearwire.worker.ingest import Message
@@ -24,7 +24,7 @@ class Inbox:
 
     def __init__(self) -> None:
         self._queues: OrderedDict[str, deque[Message]] = OrderedDict()
-        self._queue_bytes: Counter[str] = Counter()
+        self._queue_bytes: dict[str, int] = {}
         self._frames: set[tuple[str, bytes]] = set()
         self._count = self._bytes = self._frame_bytes = 0
         self._full = False
@@ -42,13 +42,13 @@ class Inbox:
         return self._bytes
 
     def add(self, message: Message) -> None:
-        if message[:2] in self._frames:
-            return
         room = MAX_BYTES - self._bytes
-        # Frames get half the room, since plain JSON may never be sent again.
-        if not _is_json(message):
+        if not _is_json(message.topic):
+            if message[:2] in self._frames:
+                return
+            # Frames get half the room, since plain JSON may never be sent again.
             room = min(room, MAX_BYTES // 2 - self._frame_bytes)
-        if self._queue_bytes[message.topic] < room:
+        if self._queue_bytes.get(message.topic, 0) < room:
             self._hold(message).append(message)
         elif not self._full:
             log.warning("the inbox is full; messages on %r are dropped", message.topic)
@@ -62,10 +62,10 @@ class Inbox:
         while self._queues and len(taken) < most and self._bytes > floor:
             topic, queue = next(iter(self._queues.items()))
             taken.append(message := queue.popleft())
-            self._frames.discard(message[:2])
             self._account(message, -1)
-            self._queues.move_to_end(topic)
-            if not queue:
+            if queue:
+                self._queues.move_to_end(topic)
+            else:
                 del self._queues[topic], self._queue_bytes[topic]
         self._full &= bool(self._queues)
         return taken
@@ -78,17 +78,17 @@ class Inbox:
     def _hold(self, message: Message) -> deque[Message]:
         """Count a message in, and return its queue."""
         self._account(message, 1)
-        if not _is_json(message):
-            self._frames.add(message[:2])
         return self._queues.setdefault(message.topic, deque())
 
     def _account(self, message: Message, sign: int) -> None:
         size = sign * (len(message.payload) + _OVERHEAD)
         self._count += sign
         self._bytes += size
-        self._queue_bytes[message.topic] += size
-        self._frame_bytes += 0 if _is_json(message) else size
+        self._queue_bytes[message.topic] = self._queue_bytes.get(message.topic, 0) + size
+        if not _is_json(message.topic):
+            self._frame_bytes += size
+            (self._frames.add if sign > 0 else self._frames.discard)(message[:2])
 
 
-def _is_json(message: Message) -> bool:
-    return message.topic.split("/", 3)[2] == "json"
+def _is_json(topic: str) -> bool:
+    return topic.split("/", 3)[2] == "json"

@@ -33,6 +33,7 @@ class AlertOutbox(ABC):
     def __init__(self, worker: Worker, clock: Callable[[], float] = time.time) -> None:
         self._worker, self._clock = worker, clock
         self.wake = asyncio.Event()
+        self.sending = False
 
     async def run(self) -> None:
         failures = 0
@@ -54,8 +55,12 @@ class AlertOutbox(ABC):
                 due = alerts.unsent(db, self.channel, *here, self._clock(), _AT_ONCE)
             if not due:
                 return True
-            if not await self._send(due):
-                return False
+            self.sending = True
+            try:
+                if not await self._send(due):
+                    return False
+            finally:
+                self.sending = False
 
     @abstractmethod
     async def _send(self, due: Alerts) -> bool:

@@ -1,8 +1,9 @@
 """Receipt: what a worker publishes to devices once a step has committed."""
 
-import json
 from collections.abc import Iterator
 from math import isnan
+
+import orjson
 
 from wearwire.wire import topics
 from wearwire.worker.admission import Admitted
@@ -50,4 +51,4 @@ def risk_messages(
             body |= {"state": subject.state, "reason": subject.reason}
         if recorded.group.row.positive is None:
             body |= {"risks": [None] * len(risks), "probabilities": risks}
-        yield topics.risk(spool.stream, spool.device), json.dumps(body).encode()
+        yield topics.risk(spool.stream, spool.device), orjson.dumps(body)

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 UPKEEP_SECONDS = 1.0
 READ_SECONDS = 0.25
-# While a step waits for more messages, they are read this often.
+# While a step waits for more messages, they are read after this long, and then ever more seldom.
 POLL_SECONDS = 0.02
 # After this long without its broker, a worker says in the store that it monitors nobody.
 CUT_OFF_SECONDS = 5
@@ -112,11 +112,13 @@ class Service:
             with suppress(TimeoutError):
                 async with asyncio.timeout(self._upkeep_at - time.monotonic()):
                     await self._arrived.wait()
+        pause = POLL_SECONDS
         while not (more_to_read := await self._read()) and self._inbox and not self._worker.backlog:
             if not (wait := self._grouping.seconds_to_wait(self._inbox, time.monotonic())):
                 break
             # Blocks the loop, as a step does: to be woken by each message costs more than its read.
-            time.sleep(min(wait, POLL_SECONDS))
+            time.sleep(min(wait, pause))
+            pause = POLL_SECONDS if any(box.sending for box in self._outboxes) else 3 * pause
         return more_to_read
 
     async def _read(self) -> bool:
@@ -163,7 +165,6 @@ class Service:
             self._inbox.put_back(messages)
             raise
         self._inbox.put_back(outcome.deferred)
-        for topic, payload in outcome.replies:
-            self._link.publish(topic, payload)
+        self._link.publish_all(outcome.replies)
         for box in self._outboxes if outcome.alerts else ():
             box.wake.set()
