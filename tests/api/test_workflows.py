@@ -34,7 +34,7 @@ def test_inspect_compress_and_evaluate_equal_their_commands(visits, saved):
     found = ww.inspect(file)
     assert found.to_dict() == invoke_json("inspect", file)
     assert found.to_dict()["subjects"] == 60
-    assert f"{found}\n" == invoke("inspect", file).stdout
+    assert f"{found.to_text()}\n" == invoke("inspect", file).stdout
     sizes = ww.compress(file, batch_rows=[16, "all"], codecs="wearwire").to_dict()
     options = ["--batch-rows", 16, "--batch-rows", "all", "--codec", "wearwire"]
     assert steady(sizes) == steady(invoke_json("compress", file, *options))
