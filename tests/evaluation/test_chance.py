@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from imblearn.over_sampling import SMOTE
 
 import wearwire.api as ww
 from tests.models.samples import QUICK, batch_of, patients
@@ -13,6 +14,7 @@ from wearwire.evaluation.metrics import Predictions
 from wearwire.evaluation.stream import run_stream
 from wearwire.evaluation.summary import Summary
 from wearwire.models.dataset import Dataset
+from wearwire.wire.errors import DataError
 
 ROWS = np.arange(600)
 
@@ -71,6 +73,16 @@ def noise(layout):
         return (frame + rng.normal(size=(75, 6))[ROWS // 8]).assign(
             ill=rng.random(75)[ROWS // 8] > 0.5
         )
+    if layout == "people in three columns":
+        who = rng.permutation(ROWS // 3)
+        fixed = {"age": (20, 85), "sex": (0, 2), "height": (150, 190), "ill": (0, 2)}
+        return frame.assign(**{name: rng.integers(*ends, 200)[who] for name, ends in fixed.items()})
+    if layout == "jittered":
+        copies = frame.assign(ill=ROWS % 2).iloc[rng.permutation(np.tile(ROWS[:300], 3))]
+        return copies + rng.normal(0, 0.05, copies.shape).round(3) * (copies.columns != "ill")
+    if layout == "oversampled":
+        X, ill = SMOTE(random_state=0).fit_resample(frame, (ROWS % 4 == 0).astype(int))
+        return X.round(3).assign(ill=ill).sample(frac=1, random_state=0)
     if layout == "numbered":
         return frame.assign(xk=rng.integers(1, 5, 600).cumsum(), ill=ROWS // 337)
     if layout == "copied":
@@ -79,7 +91,11 @@ def noise(layout):
 
 
 @pytest.mark.parametrize(
-    "layout", ["sorted", "numbered", "runs", "people", "people in no column", "copied"]
+    "layout",
+    [
+        *("sorted", "numbered", "runs", "copied", "jittered", "oversampled"),
+        *("people", "people in no column", "people in three columns"),
+    ],
 )
 def test_noise_scores_about_one_half(layout):
     forest = MethodSpec("random-forest", settings=QUICK["random-forest"])
@@ -90,10 +106,27 @@ def test_noise_scores_about_one_half(layout):
     assert model.training["held_out_auc"] == pytest.approx(0.5, abs=0.17)
 
 
-@pytest.mark.parametrize("layout", ["sorted", "runs", "copied"])
+@pytest.mark.parametrize("layout", ["sorted", "runs", "copied", "jittered", "oversampled"])
 def test_a_stream_of_noise_scores_about_one_half(layout):
     result = ww.evaluate(noise(layout), stream=True).to_dict()
     assert result["methods"]["os-elm"]["auc"] == pytest.approx(0.5, abs=0.12)
+
+
+@pytest.mark.parametrize("drift", ["walk", "trend"])
+def test_one_stretch_a_class_under_a_drift_has_no_figure(drift):
+    frame = noise("sorted")
+    inputs = frame.columns[:-1]
+    frame[inputs] = (
+        frame[inputs].cumsum() if drift == "walk" else frame[inputs].add(ROWS / 300, axis=0)
+    )
+    for refused in (
+        lambda: ww.evaluate(frame, "logistic"),
+        lambda: ww.evaluate(frame, stream=True),
+        lambda: ww.train(frame, "logistic", require="auc>=0.6"),
+    ):
+        with pytest.raises(DataError, match="slow drift"):
+            refused()
+    assert "unproven" in ww.train(frame, "naive-bayes").notes[-1]
 
 
 def test_the_curves_and_the_intervals_agree_with_figures_taken_within_folds():

@@ -2,12 +2,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from imblearn.over_sampling import SMOTE
 from scipy.signal import lfilter
+from sklearn.datasets import load_iris, make_blobs, make_moons
 
 from tests.models.samples import batch_of, patients, tremors
 from tests.support import real_data
 from wearwire.models.dataset import Dataset
-from wearwire.models.splits import choose_split, holdout
+from wearwire.models.splits import choose_split, holdout, why_unmeasurable
 from wearwire.tables import DataOptions, open_table
 from wearwire.wire.errors import DataError
 
@@ -98,6 +100,57 @@ def test_copies_stay_together_but_a_few_yes_no_columns_are_no_copies():
     assert all(not set(origin[train]) & set(origin[test]) for train, test in split.folds)
     symptoms = rng.random((3000, 1)) * rng.random((3000, 6)) > 0.4
     assert choose_split(dataset(symptoms, rng.random(3000) < 0.1), 5, 0).kind == "stratified"
+
+
+def ordinary(kind):
+    rng = np.random.default_rng(0)
+    age, height, weight = (rng.normal([50, 170, 75], [15, 9, 12], (1500, 3))).round().T
+    symptoms = rng.random((1500, 1)) * rng.random((1500, 6)) > 0.3
+    bmi, ill = (weight / height**2 * 1e4).round(1), rng.random(1500) < 0.5
+    return {
+        "iris": lambda: load_iris(return_X_y=True),
+        "moons": lambda: make_moons(600, noise=0.05, random_state=0),
+        "clusters": lambda: make_blobs(600, 5, centers=20, random_state=0),
+        "a rule on codes": lambda: (np.c_[age, symptoms], symptoms[:, :3].sum(axis=1) > 1),
+        "derived": lambda: (np.c_[age, 2020 - age, height, weight, bmi], (bmi > 27) & (age > 40)),
+        "a rare cluster": lambda: (noise(1500) * np.where(age > 78, 0.1, 1)[:, None], age > 78),
+        "a tight class": lambda: ((noise(1500) * np.where(ill, 2, 20)[:, None]).round(), ill),
+    }[kind]()
+
+
+@pytest.mark.parametrize(
+    "kind",
+    ["iris", "moons", "clusters", "a rule on codes", "derived", "a rare cluster", "a tight class"],
+)
+def test_an_ordinary_table_keeps_its_rows_and_none_are_twins(kind):
+    X, y = ordinary(kind)
+    for order in (np.random.default_rng(0).permutation(len(y)), np.lexsort((X[:, 0], y))):
+        data = dataset(X[order], y[order])
+        assert (len(data), data.twins, why_unmeasurable(data)) == (len(y), None, None)
+
+
+def test_twins_and_oversampled_rows_are_found_in_a_table_that_is_searched_in_parts():
+    rng, origin = np.random.default_rng(1), np.arange(6000) % 3000
+    data = dataset(noise(3000, 8)[origin] + rng.normal(0, 0.02, (6000, 8)), origin % 7 < 3)
+    assert np.mean(data.twins[:3000] == data.twins[3000:]) > 0.99
+    assert len(set(data.twins)) > 2900
+    X, y = SMOTE(random_state=0).fit_resample(noise(5000, 8), np.arange(5000) % 10 == 0)
+    rows = dataset(X, y).rows
+    assert np.count_nonzero(rows < 5000) > 4980
+    assert np.count_nonzero(rows >= 5000) < 20
+
+
+def test_an_effect_far_beyond_the_drift_is_measured():
+    X, y = lfilter([1], [1, -0.98], noise(1000), axis=0), np.arange(1000) >= 500
+    assert "'x" in why_unmeasurable(dataset(X, y))
+    assert why_unmeasurable(dataset(X + 50 * y[:, None], y)) is None
+
+
+def test_where_stretches_are_few_none_is_both_trained_on_and_tested():
+    stretch = np.arange(1200) // 200
+    split = choose_split(dataset(noise(1200).cumsum(axis=0), stretch % 2), 5, 0)
+    assert len(split.folds) == 5
+    assert all(not set(stretch[train]) & set(stretch[test]) for train, test in split.folds)
 
 
 def test_a_recording_that_was_pasted_twice_never_trains_on_a_test_row():

@@ -12,6 +12,7 @@ from wearwire.api.results import Progress, cell
 from wearwire.models import training
 from wearwire.models.dataset import Dataset
 from wearwire.models.methods import DEFAULT_METHOD
+from wearwire.models.splits import why_unmeasurable
 from wearwire.wire.errors import DataError, WearwireError
 
 
@@ -80,6 +81,8 @@ def train(
     if rules:
         verdict = accept(examples, requirements, attempt, tries, seed, data.table.subject_batches)
     model = Model((verdict or attempt(examples, seed)).model)
+    if reason := why_unmeasurable(examples):
+        model.fitted.notes.append(f"Its risks and alert figures are unproven, since {reason}.")
     model.training = {"seconds": time.perf_counter() - started}
     if verdict:
         shown = ["auc", "sensitivity", "specificity", *(rule.name for rule in requirements)]

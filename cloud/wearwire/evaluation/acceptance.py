@@ -20,7 +20,7 @@ from wearwire.inference.model import Model
 from wearwire.models.alert_choice import NOTE, OutOfFold, takes_a_budget
 from wearwire.models.dataset import Dataset
 from wearwire.models.episodes import RATIOS, ratios
-from wearwire.models.splits import Split, holdout
+from wearwire.models.splits import Split, holdout, require_measurable
 from wearwire.models.training import TrainingResult
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError
@@ -87,6 +87,7 @@ def accept(
             f"--require {on_alerts[0].name} needs a positive class and readings over time: "
             "see --positive, --subject and --time"
         )
+    require_measurable(data)
     split = holdout(data, HELD_OUT_SHARE, seed)
     training, held_out = (data.take(part) for part in split.folds[0])
     candidates: list[tuple[float, Model]] = []

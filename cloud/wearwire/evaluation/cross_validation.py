@@ -18,9 +18,8 @@ from wearwire.features.inputs import Inputs
 from wearwire.inference.model import Model, decide
 from wearwire.models.alert_choice import NOTE
 from wearwire.models.dataset import Dataset
-from wearwire.models.leaks import copy_groups
 from wearwire.models.methods import BASELINES
-from wearwire.models.splits import Fold, Split, choose_split, tests_two_classes
+from wearwire.models.splits import Fold, Split, choose_split, require_measurable, tests_two_classes
 from wearwire.models.training import train
 from wearwire.wire.errors import DataError
 
@@ -74,6 +73,7 @@ def outer_split(
     each other, and still leak.
     """
     require_two_classes(data)
+    require_measurable(data)
     split = choose_split(data, folds, seed)
     if split.kind != "subject" and data.subjects is not None and np.ptp(data.subjects) > 0:
         cause = "no subject can be held out: two classes must each occur in two subjects or more."
@@ -217,6 +217,6 @@ def _units(data: Dataset, split: Split, rows: Index) -> tuple[Index, str]:
         return data.subjects[rows].astype(np.intp) + 1, "subjects"
     if kind in ("time", "blocks"):
         return stretches(len(rows)), "stretches of rows"
-    if kind == "copies" and (groups := copy_groups(data.X)) is not None:
+    if kind == "copies" and (groups := data.copies()) is not None:
         return groups[rows], "groups of copies"
     return np.arange(len(rows)), "rows"

@@ -8,7 +8,6 @@ import numpy as np
 
 from wearwire.evaluation.results import require_two_classes
 from wearwire.models.dataset import Dataset
-from wearwire.models.leaks import copy_groups
 from wearwire.models.splits import Split
 from wearwire.wire.classes import Categories
 from wearwire.wire.errors import DataError
@@ -34,10 +33,10 @@ def external_split(
         test = replace(test, y=y).take(y >= 0)
     if len(np.unique(test.y)) < 2:
         raise DataError("--test needs examples of two or more of the classes that are trained on")
-    both = _joined(training, test, training_rows)
+    both = _joined(training, test, training_rows).with_twins()
     trained, tested = np.split(np.arange(len(both)), [len(training)])
     reason = f"Each method is trained once, and tested on {name}."
-    copies = copy_groups(both.X.reshape(len(both), -1))
+    copies = both.copies()
     if copies is not None and (copied := np.isin(copies[trained], copies[tested])).any():
         trained = trained[~copied]
         reason += f" {copied.sum():,} training rows copy a test row, and are left out."

@@ -12,8 +12,9 @@ from wearwire.evaluation.metrics import Floats, Index, Predictions
 from wearwire.evaluation.results import Comparison, MethodResult, require_two_classes
 from wearwire.inference.model import Model, decide
 from wearwire.models.dataset import Dataset
-from wearwire.models.leaks import copy_groups, neighbour_correlation
+from wearwire.models.leaks import neighbour_correlation
 from wearwire.models.online import KINDS, play
+from wearwire.models.splits import require_measurable
 from wearwire.wire.errors import DataError
 
 STREAM_BASELINES = ("no-change", "majority")
@@ -39,6 +40,7 @@ def run_stream(
     require_two_classes(data)
     if any(spec.settings for spec in specs if spec.method in KINDS):
         raise DataError("--set does not reach the online learner: it runs as a worker's does")
+    require_measurable(data)
     subjects = np.zeros(len(data), np.intp) if data.subjects is None else data.subjects + 1
     clock = elapsed(data, subjects.astype(np.intp), rate)
     order = np.argsort(clock, kind="stable")
@@ -98,8 +100,8 @@ def run_stream(
 
     scored = np.flatnonzero(np.all([r.predictions.decided >= 0 for r in results.values()], axis=0))
     waited = len(y) - len(scored)
-    if not data.inputs.overlap and (copies := copy_groups(X)) is not None:
-        scored = np.intersect1d(scored, np.unique(copies, return_index=True)[1])
+    if not data.inputs.overlap and (copies := data.copies()) is not None:
+        scored = np.intersect1d(scored, np.unique(copies[order], return_index=True)[1])
     if len(np.unique(y[scored])) < 2:
         raise DataError(
             "fewer than two classes are left to score once labels have come: the stream lasts "

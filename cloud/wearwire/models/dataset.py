@@ -13,7 +13,10 @@ from wearwire.features.cutting import SAMPLE_ROWS, Span, spread
 from wearwire.features.extractor import Extractor
 from wearwire.features.inputs import Floats, Indices, Inputs, extremes_of
 from wearwire.features.readings import who_of
+from wearwire.models.leaks import copy_groups, neighbour_correlation
+from wearwire.models.oversampling import interpolated
 from wearwire.models.subjects import implied_subject
+from wearwire.models.twins import find_twins
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError
 from wearwire.wire.positive import positive_classes
@@ -37,6 +40,7 @@ class Dataset:
     remembers of how they were read. With a horizon, `known` holds the row whose label settled each
     target, and `known_after` the seconds until then: for a positive one, until its episode began.
     `left_out` counts the examples that a worker would score too, but that are not among these.
+    `twins` is a code shared by rows that are one case, for the reason that `twins_cause` gives.
     """
 
     inputs: Inputs
@@ -53,6 +57,8 @@ class Dataset:
     known: Indices | None = None
     known_after: Floats | None = None
     left_out: int = 0
+    twins: Indices | None = None
+    twins_cause: str = ""
 
     @classmethod
     def of(
@@ -128,14 +134,45 @@ class Dataset:
         read_as |= {"detect": options["detect"]} if options.get("detect") else {}
         rest: dict[str, Any] = {"notes": tuple(notes), "read_as": read_as, **found}
         rest["left_out"] = counts["examples"] - len(X)
-        return cls(inputs, X, classes=classes, positive=positive, **rest)
+        data = cls(inputs, X, classes=classes, positive=positive, **rest)
+        return data if data.is_serial else data._without_interpolated().with_twins()
+
+    def _without_interpolated(self) -> Self:
+        numbers = [n for n, known in enumerate(self.inputs.categories) if known is None]
+        if (made := interpolated(self.X, self.y, numbers)) is None:
+            return self
+        count = int(made.sum())
+        note = (
+            f"{count:,} of {len(self):,} rows lie on a line between two others of their class, as "
+            "oversampling by SMOTE makes them, and are left out."
+        )
+        return replace(self.take(~made), notes=(*self.notes, note), left_out=self.left_out + count)
+
+    def with_twins(self) -> Self:
+        """With `twins` found afresh, unless subjects or the rows' order will decide the split."""
+        found = None
+        if self.subjects is None and not (self.is_serial or neighbour_correlation(self.X, self.y)):
+            found = find_twins(self.X, self.y, self.inputs)
+        groups, cause = found or (None, "")
+        return replace(self, twins=groups, twins_cause=cause)
+
+    @property
+    def is_serial(self) -> bool:
+        """Whether an example reads, or its target depends on, rows beside its own."""
+        return bool(self.inputs.overlap) or self.known is not None
+
+    def copies(self) -> NDArray[np.intp] | None:
+        """A group for each example, numbered from 0, shared by those that must stay together."""
+        if self.twins is None:
+            return copy_groups(self.X.reshape(len(self), -1))
+        return np.asarray(np.cumsum(np.bincount(self.twins) > 0) - 1)[self.twins]
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, index: slice | NDArray[Any]) -> Self:
         """The examples that a slice, a mask or an array of positions selects."""
-        names = ("X", "y", "rows", "subjects", "seconds", "runs", "known", "known_after")
+        names = ("X", "y", "rows", "subjects", "seconds", "runs", "known", "known_after", "twins")
         arrays = {name: getattr(self, name) for name in names}
         return replace(self, **{name: a[index] for name, a in arrays.items() if a is not None})
 

@@ -26,7 +26,7 @@ def neighbour_correlation(X: NDArray[np.floating], y: NDArray[np.integer]) -> fl
         return None
     first = same[:: -(-len(same) // PAIRS)]
     rows = np.concatenate([first, first + 1])
-    values = _without_spikes(X[rows][:, :: -(-X.shape[1] // COLUMNS)].astype(np.float64))
+    values = without_spikes(X[rows][:, :: -(-X.shape[1] // COLUMNS)].astype(np.float64))
     known = ~np.isnan(values)
     values[~known] = 0
     scale = np.abs(values).max(axis=0)
@@ -78,7 +78,7 @@ def copy_groups(X: NDArray[np.floating]) -> NDArray[np.intp] | None:
     return np.asarray((np.cumsum(leader == np.arange(len(X))) - 1)[leader])
 
 
-def _without_spikes(values: NDArray[np.float64]) -> NDArray[np.float64]:
+def without_spikes(values: NDArray[np.float64]) -> NDArray[np.float64]:
     """Each column held to its central 98%. NaN stays."""
     ordered = np.sort(values, axis=0)
     last = np.maximum((~np.isnan(values)).sum(axis=0) - 1, 0)

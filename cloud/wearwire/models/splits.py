@@ -12,13 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wearwire.estimators.folds import stratified_folds
+from wearwire.models.confounding import confounded_columns
 from wearwire.models.dataset import Dataset
-from wearwire.models.leaks import copy_groups, neighbour_correlation
+from wearwire.models.leaks import neighbour_correlation
 from wearwire.wire.errors import DataError
 
 Index = NDArray[np.intp]
 Fold = tuple[Index, Index]
 SplitKind = Literal["subject", "time", "blocks", "copies", "stratified", "test"]
+
+FEW_STRETCHES = 10
 
 
 @dataclass
@@ -54,6 +57,28 @@ def holdout(data: Dataset, share: float, seed: int) -> Split:
     return _choose(data, _Layout(1, 1 / share), seed)
 
 
+def why_unmeasurable(data: Dataset) -> str | None:
+    """The reason why no split of these examples gives an honest figure, if there is one."""
+    if data.subjects is not None and np.ptp(data.subjects) > 0:
+        return None
+    if not len(columns := confounded_columns(data.X.reshape(len(data), -1), data.y)):
+        return None
+    inputs = "the inputs drift"
+    if not data.inputs.overlap:
+        names = ", ".join(repr(data.inputs.names[column]) for column in columns[:5])
+        inputs = f"{names} drift{'s' * (len(columns) == 1)}"
+    return (
+        "the classes cannot be told from a slow drift: each comes in one stretch or two, and "
+        f"{inputs} nearly as far within a stretch as between them. It takes more stretches of each "
+        "class, more subjects, or another recording for evaluate --test"
+    )
+
+
+def require_measurable(data: Dataset) -> None:
+    if reason := why_unmeasurable(data):
+        raise DataError(f"no honest figure can be measured, since {reason}")
+
+
 def tests_two_classes(y: NDArray[np.integer], folds: list[Fold]) -> bool:
     """Whether any test part has rows to rank against each other."""
     return any(np.ptp(y[test]) for _, test in folds)
@@ -80,8 +105,8 @@ def _choose(data: Dataset, layout: _Layout, seed: int) -> Split:
 
 
 def _candidates(data: Dataset, layout: _Layout, rng: np.random.Generator) -> Iterator[Split]:
-    y, serial = np.asarray(data.y, dtype=np.intp), data.inputs.overlap or data.known is not None
-    preface, copies = "", None if serial else copy_groups(data.X)
+    y, serial = np.asarray(data.y, dtype=np.intp), data.is_serial
+    preface, copies = "", None if serial else data.copies()
     if data.subjects is not None:
         codes = data.subjects - data.subjects.min()
         subjects = (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
@@ -92,6 +117,9 @@ def _candidates(data: Dataset, layout: _Layout, rng: np.random.Generator) -> Ite
                 "subject", reason, folds if copies is None else _purged(data, folds, copies)
             )
             preface = "Too few subjects share a class for whole subjects to be held out. "
+    if data.twins is not None:
+        reason = f"{data.twins_cause}, so such rows stay in one part."
+        yield Split("copies", reason, _folds(_assign(y, copies, layout, rng)))
     timed = data.seconds is not None and not (data.seconds == data.seconds[0]).all()
     if timed and not preface:
         reason = "Rows have a time, so each test part is later than all its training rows."
@@ -108,7 +136,9 @@ def _candidates(data: Dataset, layout: _Layout, rng: np.random.Generator) -> Ite
         reason = f"{preface}{cause}, so shuffled folds would leak: each test part is"
         part = _blocks(len(y), layout)
         if np.count_nonzero(y[1:] != y[:-1]) >= layout.period and not _confined_classes(y, part):
-            yield Split("blocks", f"{reason} one stretch.", _purged(data, _folds(part), copies))
+            yield Split(
+                "blocks", f"{reason} one stretch.", _purged(data, _apart(y, _folds(part)), copies)
+            )
         for label in np.flatnonzero(np.bincount(y)):
             part[y == label] = _blocks(int((y == label).sum()), layout)
         folds = _purged(data, _folds(_keep_for_training(y, part, np.arange(len(y)))), copies)
@@ -158,6 +188,17 @@ def _blocks(rows: int, layout: _Layout) -> Index:
     """Each row's test part, as stretches that reach up to the last row."""
     from_end = (np.arange(rows)[::-1] * min(layout.period, rows) / rows).astype(np.intp)
     return np.maximum(layout.parts - 1 - from_end, -1)
+
+
+def _apart(y: Index, folds: list[Fold]) -> list[Fold]:
+    """Where the label changes seldom, no fold trains on the rest of a stretch that it tests.
+
+    Under a slow drift, that rest would give away the class of most of a test part.
+    """
+    stretch = np.cumsum(np.r_[False, y[1:] != y[:-1]])
+    if stretch[-1] >= FEW_STRETCHES:
+        return folds
+    return [(train[~np.isin(stretch[train], stretch[test])], test) for train, test in folds]
 
 
 def _confined_classes(y: Index, part: Index) -> list[int]:

@@ -58,4 +58,4 @@ class Protocol:
 def oversampled(data: Dataset, seed: int) -> Dataset:
     """SMOTE on the whole table: test rows become blends of training rows, and the other way."""
     X, y = SMOTE(random_state=seed).fit_resample(data.X, data.y)
-    return replace(data, X=X, y=y, rows=np.arange(len(y)))
+    return replace(data, X=X, y=y, rows=np.arange(len(y)), twins=None)
