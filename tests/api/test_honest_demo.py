@@ -7,6 +7,7 @@ import pytest
 import wearwire.api as ww
 from tests.support import invoke_json, real_data
 from tests.worker.rig import exported
+from wearwire.evaluation.cross_validation import MethodSpec, cross_validate, outer_split
 from wearwire.models.dataset import Dataset
 from wearwire.models.splits import holdout
 from wearwire.store.database import Store
@@ -46,6 +47,24 @@ def test_a_sorted_table_scores_as_in_evaluate(saved, tmp_path):
     done = invoke_json("demo", file, "--once", "--method", "logistic", "--dir", tmp_path)
     assert done["auc"] == pytest.approx(0.83, abs=0.04)
     assert invoke_json("status", "--db", tmp_path / "wearwire.db")["auc"] == done["auc"]
+
+
+def test_a_recording_ends_with_the_figure_of_evaluate():
+    frame = noise().cumsum().assign(label=ROWS // 100 % 2)
+    done = ww.simulate(frame, method="naive-bayes")
+    examples, split = outer_split(ww.load(frame).examples(), 5, 0)
+    [result] = cross_validate(examples, split, [MethodSpec("naive-bayes")]).results.values()
+    found = done.to_dict()
+    assert found["auc"] == pytest.approx(result.predictions.auc()) != found["served_auc"]
+    assert f"{found['auc']:.3f}" in done.to_text().splitlines()[-1]
+
+
+def test_one_stretch_a_class_under_a_drift_is_replayed_with_no_figure():
+    notes = []
+    frame = noise().cumsum().assign(label=SORTED)
+    done = ww.simulate(frame, method="naive-bayes", on_note=notes.append).to_dict()
+    assert (done["predictions"], done["auc"]) == (720, None)
+    assert any("slow drift" in note for note in notes)
 
 
 def test_held_labels_do_not_block_a_full_spool():

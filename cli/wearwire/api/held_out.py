@@ -8,33 +8,44 @@ repeat what a subject, a neighbour or a copy was a moment ago.
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wearwire.api.loading import Data
+from wearwire.api.results import Progress
 from wearwire.api.scoring import open_for
 from wearwire.features.inputs import Indices
 from wearwire.inference.model import Model
 from wearwire.models.dataset import IMPLIED, Dataset
-from wearwire.models.splits import holdout
+from wearwire.models.leaks import neighbour_correlation
+from wearwire.models.splits import Split, holdout, why_unmeasurable
 from wearwire.tables import Table
 from wearwire.tables.recordings.table import RecordingTable
 from wearwire.wire.batch import Batch
+from wearwire.wire.errors import DataError
 from wearwire.wire.schema import Role
 
-HELD_OUT = 0.3
+HELD_OUT, FOLDS = 0.3, 5
 # Subjects are few, and a page with only one shows little.
 SUBJECTS_HELD_OUT = 0.4
+# With fewer held-out subjects, the AUC depends much on which they are.
+ENOUGH_SUBJECTS = 5
 
 
 class HeldOut(NamedTuple):
-    """`dependent` says that a label would give away the labels of the rows after it."""
+    """`dependent` says that a label would give away the labels of the rows after it.
+
+    Where the replayed part is too narrow to stand for the data, `whole` has all the examples.
+    Where no part would give an honest figure, `measurable` is false.
+    """
 
     training: Dataset | None
     replayed: Table | Batch
     dependent: bool = False
     notes: tuple[str, ...] = ()
+    whole: Dataset | None = None
+    measurable: bool = True
 
 
 def hold_out(data: Data, seed: int) -> HeldOut:
@@ -55,7 +66,37 @@ def hold_out(data: Data, seed: int) -> HeldOut:
         replayed = replayed.take(np.random.default_rng(seed).permutation(len(replayed)))
     readings = _for_devices(replayed, examples.inputs.overlap)
     notes = (*examples.notes, split.reason)
-    return HeldOut(examples.take(training), readings, not independent, notes)
+    part = HeldOut(examples.take(training), readings, not independent, notes)
+    if reason := why_unmeasurable(examples):
+        note = f"No labels are sent and no AUC is measured, since {reason}."
+        return part._replace(notes=(*notes, note), measurable=False)
+    return part._replace(whole=examples) if _is_narrow(examples, split) else part
+
+
+def _is_narrow(examples: Dataset, split: Split) -> bool:
+    """Whether the test part is one stretch of a recording, or a few subjects."""
+    if split.kind == "subject" and examples.subjects is not None:
+        return len(np.unique(examples.subjects[split.folds[0][1]])) < ENOUGH_SUBJECTS
+    if split.kind == "time":
+        return examples.is_serial or bool(neighbour_correlation(examples.X, examples.y))
+    return split.kind == "blocks"
+
+
+def cross_validated(
+    examples: Dataset, method: str, budget: int | None, seed: int, progress: Progress | None
+) -> dict[str, Any]:
+    """The AUC that `evaluate` gives the method, and its interval. Empty where it gives none."""
+    from wearwire.evaluation import cross_validation as cv
+    from wearwire.evaluation.summary import Summary
+
+    try:
+        examples, split = cv.outer_split(examples, FOLDS, seed)
+        specs = [cv.MethodSpec(method, budget)]
+        compared = cv.cross_validate(examples, split, specs, seed, progress=progress)
+    except DataError:
+        return {}
+    auc, low, high = Summary.of(compared, seed).scores[method]["auc"]
+    return {"auc": auc, "auc_interval": [low, high]}
 
 
 def all_of(data: Data, model: Model) -> HeldOut:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from wearwire.api.checks import check_one_aim, false_alerts_an_hour, listed, public
-from wearwire.api.held_out import all_of, hold_out
+from wearwire.api.held_out import all_of, cross_validated, hold_out
 from wearwire.api.loading import Source, load
 from wearwire.api.model import Model, load_model
 from wearwire.api.results import Library, Part, Progress, Result, Section, cell
@@ -50,6 +50,9 @@ FINISHING_SECONDS = 2
 class Simulation(Result):
     """What was sent, stored and scored. `to_dict()` has the keys of `replay` and of `status`.
 
+    Where the replay was one stretch or a few subjects, `auc` is `evaluate`'s over all of them, with
+    `auc_interval`. `served_auc` is always the replay's own.
+
     `to_frame()` is one row of those that are single values. See `simulate` for an example.
     """
 
@@ -77,7 +80,12 @@ class Simulation(Result):
             ("latency, median", median and f"{median * 1000:.1f} ms"),
             ("latency, 99th percentile", slow and f"{slow * 1000:.1f} ms"),
         ]
-        return [Section((), rows), *(s for g in found["cohorts"] for s in describe(g))]
+        parts: list[Part] = [Section((), rows), *(s for g in found["cohorts"] for s in describe(g))]
+        if found["auc_interval"]:
+            auc, low, high = map(cell, (found["auc"], *found["auc_interval"]))
+            title = "Those figures are of one held-out part. With each part held out in turn:"
+            parts.append(Section((), [("AUC, as in evaluate", f"{auc} ({low} to {high})")], title))
+        return parts
 
 
 @public
@@ -188,7 +196,9 @@ def simulate(
             on_note(f"The dashboard is at {page['url']}")
             plan = plan if paced else _watchable(plan, rest)
         repeated = plan.repeat > 1 and rest.schema.named(Role.LABEL) is not None
-        if (part.dependent or repeated) and "label_delay" not in chosen:
+        if not part.measurable:
+            plan = replace(plan, unlabelled=1.0)
+        elif (part.dependent or repeated) and "label_delay" not in chosen:
             plan = _with_late_labels(plan, rest, on_note)
         children[0].ready()
         on_note(f"Replaying through {broker.engine}. Ctrl-C ends the demo.")
@@ -200,6 +210,14 @@ def simulate(
             _wait_until_finished(store)
         with store.read() as view:
             found = monitor.tally.summary() | status(view, None, MEASURED)
+        found |= {"served_auc": found["auc"], "auc_interval": None}
+        # With labels sent sooner, the replay measures the online learner, as folds do not.
+        if finished and part.whole and found["auc"] is not None and "label_delay" not in chosen:
+            on_note("One part says little of the whole, so each is now held out in turn.")
+            with suppress(KeyboardInterrupt):
+                finished = False
+                found |= cross_validated(part.whole, method, budget, plan.seed, progress)
+                finished = True
         result = Simulation(found | {"finished": finished, "broker": broker.engine}, data.library)
         on_result(result)
         if not (finished or live):
