@@ -127,15 +127,18 @@ def _quoted(text: str) -> str:
 def _lines(
     batch: Batch, delimiter: str, spell: Callable[[str], str], missing: str
 ) -> Iterator[str]:
+    """Each distinct value of a column is spelled once, since readings repeat theirs often."""
     columns = []
     for column, array in zip(batch.schema.columns, batch.arrays, strict=True):
         if column.kind in (Kind.CATEGORY, Kind.TEXT):
             values, codes = batch.levels(column.name)
-            cells = np.array([*map(spell, values), missing], dtype=object)[codes].tolist()
+            texts = list(map(spell, values))
         else:
+            # By their bits, which keeps -0.0 apart from 0.0.
+            bits, codes = np.unique(array.view(np.int64), return_inverse=True)
+            distinct = bits.view(array.dtype)
             stamped = column.kind is Kind.TIMESTAMP
-            cells = array.astype(str).tolist() if stamped else list(map(repr, array.tolist()))
-            for row in np.flatnonzero(batch.missing(column.name)).tolist():
-                cells[row] = missing
-        columns.append(cells)
+            texts = distinct.astype(str).tolist() if stamped else list(map(repr, distinct.tolist()))
+            codes[batch.missing(column.name)] = -1
+        columns.append(np.array([*texts, missing], dtype=object)[codes].tolist())
     return map(delimiter.join, zip(*columns, strict=True))

@@ -106,6 +106,12 @@ class Batch:
         array, column = self[name], self.schema[name]
         if column.kind is Kind.CATEGORY:
             return column.categories, array
+        if column.kind is Kind.TEXT:
+            # Hashing the cells is several times quicker than numpy's sort of Python objects.
+            cells = array.tolist()
+            texts = sorted(set(cells) - {None})
+            index = {None: -1} | {text: code for code, text in enumerate(texts)}
+            return texts, np.fromiter(map(index.__getitem__, cells), np.int32, len(cells))
         present = ~self.missing(name)
         codes = np.full(len(array), -1, dtype=np.int32)
         values, codes[present] = np.unique(array[present], return_inverse=True)
