@@ -144,18 +144,18 @@ def judge(
         needed: Each input is `dropped` once it is absent, if it has come more than once.
     """
     order = np.argsort(subjects, kind="stable")
-    cells, subjects = cells[order], subjects[order]
+    cells, subjects = _take(cells, order), subjects[order]
     runs = _Runs(subjects)
-    known = memory[subjects]
+    known = _take(memory, subjects)
     before = known[:, _CLOCK:].reshape(len(cells), _FIELDS, -1).swapaxes(0, 1)
     row = (known[:, _READINGS] + 1 + np.arange(len(cells)) - runs.starts)[:, None]
     time, elapsed = _clock(None if seconds is None else seconds[order], known, runs)
     pace = elapsed[:, None] / np.maximum(row - 1, 1)
 
-    present = ~np.isnan(cells)
+    complete = (present := ~np.isnan(cells)).all()
     samples = runs.count(present, before[0])
     sampled = runs.latest(present, row, before[1])
-    value = runs.value_at(sampled, row, cells, before[2])
+    value = cells if complete else runs.value_at(sampled, row, cells, before[2])
     changed = present & (samples > 1) & (cells != runs.previous(value, before[2]))
     changes = runs.count(changed, before[3])
     moved = runs.latest(changed | (present & (samples == 1)), row, before[4])
@@ -172,8 +172,14 @@ def judge(
     clock = row[runs.lasts], elapsed[runs.lasts], time[runs.lasts]
     memory[subjects[runs.lasts]] = np.column_stack([*clock, after.reshape(len(after), -1)])
 
+    back, still = np.argsort(order, kind="stable"), row - moved
+    # No usual gap is shorter than one reading, so none of the tests below could find a fault.
+    if complete and still.max() <= FROZEN_GAPS and beyond.max() < SPIKE_SAMPLES:
+        rows, inputs = np.zeros((3, len(cells)), bool), np.zeros((3, *cells.shape), bool)
+        sound = np.zeros(len(cells), np.int8), *rows, np.asarray(far.any(axis=1))[back], *inputs
+        return Quality._make(sound)
     shares, stills, counters = habits
-    seen, age, still = samples > 0, row - sampled, row - moved
+    seen, age = samples > 0, row - sampled
     gap = np.where(seen, sampled / np.maximum(samples, 1), 1 / np.where(shares > 0, shares, 1))
     # Neither a counter nor an input that never changes, such as age, is a sign of life. One that
     # this subject has never sent counts half, since a device need not have every sensor.
@@ -196,8 +202,7 @@ def judge(
         dropped |= lively & (part > longest_still) & (part * pace >= FROZEN_SECONDS)
     dropped &= counters == 0
     found = codes, ~present.any(axis=1), overdue, stale, far.any(axis=1), lost, outside, dropped
-    back = np.argsort(order)
-    return Quality._make(np.asarray(array)[back] for array in found)
+    return Quality._make(_take(np.asarray(array), back) for array in found)
 
 
 def judge_table(inputs: Inputs, batch: Batch, cases: bool) -> Quality:
@@ -250,7 +255,9 @@ class _Runs:
 
     def count(self, steps: NDArray[Any], before: Floats) -> Floats:
         total = steps.cumsum(axis=0)
-        return np.asarray(total - (total - steps)[self.starts] + before)
+        return np.asarray(
+            total - _take(total[self.firsts] - steps[self.firsts], self._run) + before
+        )
 
     def latest(self, where: Mask, rising: Floats, before: Floats) -> Floats:
         """What `rising` was at the last row `where`, or else `before`, which is no more than it."""
@@ -260,13 +267,19 @@ class _Runs:
     def value_at(self, wanted: Floats, row: Floats, cells: Floats, before: Floats) -> Floats:
         """The cells of the readings with these numbers, or `before` for those of earlier calls."""
         at = np.arange(len(cells))[:, None] - (row - wanted).astype(np.intp)
-        found = cells[np.maximum(at, 0), np.arange(cells.shape[1])]
+        found = np.take_along_axis(cells.T, np.maximum(at, 0).T, axis=1).T
         return np.where(at >= self.starts[:, None], found, before)
 
     def previous(self, values: Floats, before: Floats) -> Floats:
-        shifted = np.concatenate([values[:1], values[:-1]])
+        shifted = np.empty_like(values, np.float64)
+        shifted[1:] = values[:-1]
         shifted[self.firsts] = before[self.firsts]
         return shifted
+
+
+def _take(array: NDArray[Any], rows: Indices) -> NDArray[Any]:
+    """Laid out a column at a time, since numpy is slow on rows that hold only a few inputs."""
+    return array.T.take(rows, axis=-1).T
 
 
 def _clock(seconds: Floats | None, known: Floats, runs: _Runs) -> tuple[Floats, Floats]:
@@ -293,5 +306,7 @@ def _most(which: Mask, weight: Floats) -> Mask:
     """Whether these inputs are most of the signal, or all the inputs that there are."""
     if not which.any():
         return np.zeros(len(which), bool)
+    # By rows, so that a row's sum rounds alike however many rows come with it.
+    weight, which = np.ascontiguousarray(weight), np.ascontiguousarray(which)
     share: Mask = (weight * which).sum(axis=1) > LOST_SHARE * weight.sum(axis=1)
     return share | which.all(axis=1)
