@@ -23,7 +23,8 @@ def usual_batch(reading: Reading, schema: Schema) -> Batch | None:
     """What `to_batch` gives, if `infer_schema` would keep the schema. None says nothing."""
     if not (known := _number_columns(schema)):
         return None
-    places, numbers, rest = [], [], []
+    places, numbers = [], []
+    rest: list[tuple[str, str | None]] = []
     for key, value in reading.items():
         if key in known and is_plain_number(value):
             places.append(known[key])
