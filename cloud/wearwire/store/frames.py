@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection, Select, bindparam, select, true, union_all, update
 
 from wearwire.store.rows import add as add_rows
-from wearwire.store.rows import in_parts
+from wearwire.store.rows import in_parts, where_among
 from wearwire.store.schemas import Schemas
 from wearwire.store.tables import frames, pruned_frames, spans, subjects, waiting
 from wearwire.wire.attribution import Binding
@@ -111,6 +111,7 @@ _NEAR_BY_SUBJECT = (
     _OF_SUBJECT.where(_BEFORE).order_by(spans.c.frame_id.desc()),
     _OF_SUBJECT.where(_FROM).order_by(spans.c.frame_id),
 )
+_LATE_LABELS = where_among(select(*frames.c["spool_id", "seq", "late_labels"]), frames.c.id, "ids")
 _RELABEL = update(frames).where(frames.c.id == bindparam("frame"))
 
 
@@ -166,6 +167,14 @@ def left_out(stored: Sequence[StoredFrame]) -> NDArray[np.bool_]:
 def with_ids(db: Connection, ids: Collection[int]) -> list[StoredFrame]:
     queries = (SELECT.where(frames.c.id.in_(some)) for some in in_parts(ids))
     return sorted(frame for query in queries for frame in _fetch(db, query))
+
+
+def late_labels(
+    db: Connection, ids: Collection[int]
+) -> dict[tuple[int, int], list[str | None] | None]:
+    """Of those of these frames that are here, by their spool and seq."""
+    found = (db.execute(_LATE_LABELS[db.dialect.name], {"ids": some}) for some in in_parts(ids))
+    return {(spool, seq): labels for rows in found for spool, seq, labels in rows.all()}
 
 
 def ids_of(db: Connection, spool_id: int, seqs: Collection[int]) -> dict[int, int]:

@@ -1,6 +1,5 @@
 """Record: admitted frames go into the store, and their readings become a model's examples."""
 
-from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +7,7 @@ from sqlalchemy import Connection
 
 from wearwire.features.inputs import Floats, Indices, Inputs
 from wearwire.store import frames, subjects
-from wearwire.store.frames import Place, Span, StoredFrame
-from wearwire.store.schemas import Schemas
+from wearwire.store.frames import Place, Span
 from wearwire.store.subjects import Subject
 from wearwire.wire.attribution import reading_times, sent_labels, subject_names
 from wearwire.wire.batch import Batch
@@ -20,7 +18,7 @@ from wearwire.worker.admission import AdmittedFrame
 from wearwire.worker.model_group import ModelGroup
 from wearwire.worker.registry import Chunk
 from wearwire.worker.stored_readings import Texts
-from wearwire.worker.tails import Cut, Tails
+from wearwire.worker.tails import Cut, Tails, WaitingEvent
 
 
 class NewReadings(NamedTuple):
@@ -109,8 +107,6 @@ def record(db: Connection, chunk: Chunk, tails: Tails) -> Recorded:
         spool.unscored += 0 if scored or on_device else len(frame.batch)
     by_id = dict(zip(frames.add(db, rows), admitted, strict=True))
     frame_ids = np.array(list(by_id))[owner]
-    if cut and inputs and inputs.events:
-        tails.keep_last_frames(by_id, inputs)
     seconds = reading_times(batch, np.array([frame.received_at for frame in admitted])[owner])
 
     named = subjects.load(db, group.row.stream, group_id, names)
@@ -130,9 +126,13 @@ def record(db: Connection, chunk: Chunk, tails: Tails) -> Recorded:
         examples = NewExamples(inputs, X, labels[own], *where, timed, ready) if len(X) else None
         if examples and cut and (own < 0).any():
             completing = [admitted[index] for index in owner[ready]]
-            by_id |= _trace_events(db, tails.schemas, group_id, cut, completing, examples)
+            by_id |= _trace_events(db, tails, group_id, cut, completing, examples)
         if examples and inputs.horizon:
             examples.labels[:] = None
+        # Only the last in each frame, since each is kept with a copy of that frame.
+        for index, (at, offset) in {owner[e[0]]: e for e in cut.waiting}.items() if cut else ():
+            own_row = int(frame_ids[at]), at - int(starts[index]), float(seconds[at]), labels[at]
+            tails.keep_event(offset, WaitingEvent(*own_row, admitted[index]), inputs)
     places = frame_ids, np.arange(len(batch)) - starts[owner]
     readings = NewReadings(batch, *places, subject_ids, seconds)
     return Recorded(group, version, by_id, found, list(spans), examples, readings, inputs, fault)
@@ -140,7 +140,7 @@ def record(db: Connection, chunk: Chunk, tails: Tails) -> Recorded:
 
 def _trace_events(
     db: Connection,
-    schemas: Schemas,
+    tails: Tails,
     group_id: int,
     cut: Cut,
     completing: list[AdmittedFrame],
@@ -148,31 +148,28 @@ def _trace_events(
 ) -> dict[int, AdmittedFrame]:
     """Fill in the examples whose events lie in earlier frames, and return those frames by id."""
     places = np.flatnonzero(cut.rows < 0).tolist()
-    last = {cut.last[key].id for at in places if (key := completing[at].spool.id) in cut.last}
-    stored_last = {(frame.spool_id, frame.seq): frame for frame in frames.with_ids(db, last)}
-    earlier: dict[int, AdmittedFrame] = {}
-    events: dict[bytes, list[tuple[int, Batch, StoredFrame]]] = defaultdict(list)
-    for at in places:
-        frame, offset = completing[at], int(cut.offsets[at])
-        spool, kept = frame.spool, cut.last.get(frame.spool.id)
-        if kept and (stored := stored_last.get((spool.id, kept.seq))) and stored.offset <= offset:
-            batch = kept.batch
-        else:
-            place = Place(spool.id, group_id, spool.binding, offset + 1)
+    kept = {at: tails.take_event(completing[at].spool.id, int(cut.offsets[at])) for at in places}
+    late = frames.late_labels(db, {event.frame_id for event in kept.values() if event})
+    earlier = {}
+    for at, event in kept.items():
+        spool = completing[at].spool
+        if event is None or (spool.id, event.frame.seq) not in late:
+            place = Place(spool.id, group_id, spool.binding, int(cut.offsets[at]) + 1)
             (stored,) = frames.near(db, place, 1, later=False)
-            batch = frames.unpack(db, schemas, [stored])
-        examples.frame_ids[at], examples.rows[at] = stored.id, (row := offset - stored.offset)
-        events[batch.schema.outline].append((at, batch.take(slice(row, row + 1)), stored))
-        earlier[stored.id] = frame._replace(
-            seq=stored.seq, payload=stored.payload, received_at=stored.received_at, batch=batch
-        )
-    for alike in events.values():
-        batch, own = concat_alike([reading for _, reading, _ in alike]), [at for at, *_ in alike]
-        examples.seconds[own] = reading_times(batch, np.array([f.received_at for *_, f in alike]))
-        examples.labels[own] = [
-            sent if stored.late_labels is None else stored.late_labels[examples.rows[at]]
-            for sent, (at, _, stored) in zip(sent_labels(batch), alike, strict=True)
-        ]
+            batch, row = (
+                frames.unpack(db, tails.schemas, [stored]),
+                place.offset - 1 - stored.offset,
+            )
+            frame = completing[at]._replace(
+                seq=stored.seq, payload=stored.payload, received_at=stored.received_at, batch=batch
+            )
+            own = reading_times(batch, stored.received_at)[row], sent_labels(batch)[row]
+            event = WaitingEvent(stored.id, row, *own, frame)
+            late[spool.id, stored.seq] = stored.late_labels
+        examples.frame_ids[at], examples.rows[at], examples.seconds[at] = event[:3]
+        labels = late[spool.id, event.frame.seq]
+        examples.labels[at] = event.label if labels is None else labels[event.row]
+        earlier[event.frame_id] = event.frame._replace(spool=spool)
     return earlier
 
 

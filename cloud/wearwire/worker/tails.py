@@ -1,6 +1,6 @@
 """The last readings of each series (see stored_readings.py), which its next examples begin in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,12 +15,14 @@ from wearwire.worker.admission import AdmittedFrame
 from wearwire.worker.stored_readings import by_subject, tail_before, trim
 
 
-class LastFrame(NamedTuple):
-    """An event often lies in the frame before the one that completes it, so that one is kept."""
+class WaitingEvent(NamedTuple):
+    """An event often lies in a frame before the one that completes it. `label` came with it."""
 
-    id: int
-    seq: int
-    batch: Batch
+    frame_id: int
+    row: int
+    seconds: float
+    label: str | None
+    frame: AdmittedFrame
 
 
 class Cut(NamedTuple):
@@ -28,7 +30,7 @@ class Cut(NamedTuple):
 
     `rows` has the row that each is of, or -1 for an event in an earlier chunk, and `offsets` its
     offset in its spool. `positions` has the rows of its stretch that came before each frame.
-    `last` has, by the ids of some spools, the frame that came before this chunk.
+    `waiting` has the rows of the events that a later chunk may complete, and their offsets.
     """
 
     X: Floats
@@ -36,15 +38,15 @@ class Cut(NamedTuple):
     rows: Indices
     offsets: Indices
     positions: list[int]
-    last: dict[int, LastFrame]
+    waiting: list[tuple[int, int]]
 
 
 class _Kept(NamedTuple):
-    """A spool's tails by subject. They hold only while it goes on just as `state` says."""
+    """A spool's tails by subject, and events by offset, while it goes on just as `state` says."""
 
     state: tuple[Any, ...]
     tails: dict[str | None, Tail]
-    last: LastFrame | None = None
+    events: dict[int, WaitingEvent]
 
 
 class Tails:
@@ -85,13 +87,11 @@ class Tails:
             zip(spool_ids[order[begins]].tolist(), who[order[begins]].tolist(), strict=True)
         )
 
-        kept, last_frames = {}, {}
+        kept = {}
         for key, spool in spools.items():
             found, context = self._kept.pop(key, None), (group_id, spool.binding, inputs)
-            usable = found if found and found.state == (spool.offset, *context) else None
-            kept[key] = _Kept((ends[key], *context), usable.tails if usable else {})
-            if usable and usable.last:
-                last_frames[key] = usable.last
+            usable = found and found.state == (spool.offset, *context)
+            kept[key] = _Kept((ends[key], *context), *(found[1:] if found and usable else ({}, {})))
         tails = []
         for key, name in series:
             spool, tail = spools[key], kept[key].tails.pop(names[name], None)
@@ -104,9 +104,9 @@ class Tails:
 
         for (key, name), tail in zip(series, made.tails, strict=True):
             kept[key].tails[names[name]] = tail
-        for own in kept.values():
-            if len(own.tails) > 1:
-                trim(own.tails, inputs)
+        for of_spool in kept.values():
+            if len(of_spool.tails) > 1:
+                trim(of_spool.tails, inputs)
         self._kept |= kept
         trim(self._kept, inputs)
 
@@ -125,12 +125,23 @@ class Tails:
         rows = np.where(readings.rows[at] == own, order[at], -1)
         arrival = np.argsort(order[ready], kind="stable")
         examples = X[arrival], order[ready][arrival], rows[arrival], own[arrival]
-        return Cut(*examples, positions, last_frames)
+        waiting = readings.marks.copy() if inputs.events else np.zeros(len(batch), bool)
+        waiting[at[rows >= 0]] = False
+        pairs = zip(order[waiting].tolist(), readings.rows[waiting].tolist(), strict=True)
+        return Cut(*examples, positions, list(pairs))
 
-    def keep_last_frames(self, stored: Mapping[int, AdmittedFrame], inputs: Inputs) -> None:
-        """The frames that were just cut have been stored under these ids."""
-        for key, (frame_id, frame) in {f.spool.id: (i, f) for i, f in stored.items()}.items():
-            if key in self._kept and len(frame.batch) <= inputs.tail_rows:
-                # A copy, so that the rest of the step's readings can be freed.
-                batch = Batch(frame.batch.schema, tuple([a.copy() for a in frame.batch.arrays]))
-                self._kept[key] = _Kept(*self._kept[key][:2], LastFrame(frame_id, frame.seq, batch))
+    def keep_event(self, offset: int, event: WaitingEvent, inputs: Inputs) -> None:
+        """Unless its frame is large. Any that has waited too long is forgotten."""
+        batch, kept = event.frame.batch, self._kept.get(event.frame.spool.id)
+        if kept and inputs.events and len(batch) <= inputs.events.kept_rows:
+            while (
+                kept.events
+                and (oldest := next(iter(kept.events))) < offset - inputs.events.lookahead
+            ):
+                del kept.events[oldest]
+            # A copy, so that the rest of the step's readings can be freed.
+            copy = Batch(batch.schema, tuple([array.copy() for array in batch.arrays]))
+            kept.events[offset] = event._replace(frame=event.frame._replace(batch=copy))
+
+    def take_event(self, spool_id: int, offset: int) -> WaitingEvent | None:
+        return self._kept[spool_id].events.pop(offset, None) if spool_id in self._kept else None

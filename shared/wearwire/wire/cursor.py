@@ -5,6 +5,8 @@ from wearwire.wire.errors import BadFrame
 
 def varint(value: int) -> bytes:
     """Seven bits a byte, lowest first; a set top bit says that more follow."""
+    if value <= 0x7F:
+        return value.to_bytes()
     spelled = bytearray()
     while value > 0x7F:
         spelled.append(value & 0x7F | 0x80)
