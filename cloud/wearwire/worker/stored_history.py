@@ -26,6 +26,8 @@ class StoredHistory:
     schemas: Schemas
     row: GroupRow
     columns: int
+    # What `latest` has loaded, which a refit goes on to learn: the inputs, frames and examples.
+    _latest: tuple[Inputs, set[int], StoredExamples] | None = None
 
     def first_frame(self, examples: int, since: int) -> int:
         row = self.row
@@ -42,16 +44,25 @@ class StoredHistory:
             return inputs, np.empty(0)
         if new_categories:
             inputs = stored_inputs(self.db, self.schemas, stored, inputs)
-        return inputs, load_all_examples(self.db, self.schemas, inputs, stored).X
+        loaded = load_all_examples(self.db, self.schemas, inputs, stored)
+        self._latest = inputs, {frame.id for frame in stored}, loaded
+        return inputs, loaded.X
 
     def labelled(self, inputs: Inputs, since: int) -> Iterator[tuple[Floats, Codes]]:
         return ((part.X, y) for part, y in self.with_labels(inputs, since))
 
     def with_labels(self, inputs: Inputs, since: int) -> Iterator[tuple[StoredExamples, Codes]]:
-        bookmarks = Bookmarks()
+        for part in self._labelled_parts(inputs, since):
+            yield part, np.where(part.left_out, -1, codes_of(self.row, part.labels))
+
+    def _labelled_parts(self, inputs: Inputs, since: int) -> Iterator[StoredExamples]:
+        bookmarks, latest = Bookmarks(), self._latest
+        ids, loaded = latest[1:] if latest and latest[0] is inputs else (set(), None)
         for page in frames.labelled_since(self.db, self.row.id, since):
-            for part in load_examples(self.db, self.schemas, inputs, page, bookmarks):
-                yield part, np.where(part.left_out, -1, codes_of(self.row, part.labels))
+            unread = [frame for frame in page if frame.id not in ids]
+            yield from load_examples(self.db, self.schemas, inputs, unread, bookmarks)
+            if loaded and len(unread) < len(page):
+                yield loaded.take(np.isin(loaded.frame_ids, [frame.id for frame in page]))
 
     def learned_by_spool(self, inputs: Inputs, since: int) -> Counter[int]:
         parts = self.with_labels(inputs, since)
