@@ -32,15 +32,15 @@ class Fits:
     def __init__(self, stream: str) -> None:
         self._stream = stream
         self._inputs: Inputs | None = None
-        self._columns: dict[Schema, _Columns] = {}
+        self._columns: dict[bytes, _Columns] = {}
         self._logged: set[str] = set()
 
     def of(self, inputs: Inputs, batch: Batch, *, trained: bool, growing: bool) -> Fit:
         """`trained` if a batch model reads the inputs, and `growing` if more may come."""
         if inputs is not self._inputs or len(self._columns) > _MAX_SCHEMAS:
             self._inputs, self._columns = inputs, {}
-        if (columns := self._columns.get(batch.schema)) is None:
-            columns = self._columns[batch.schema] = _columns_of(inputs, batch.schema)
+        if (columns := self._columns.get(batch.schema.digest)) is None:
+            columns = self._columns[batch.schema.digest] = _columns_of(inputs, batch.schema)
         fault = columns.fault
         if trained and columns.worded and fault is None:
             try:
