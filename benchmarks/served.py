@@ -70,8 +70,8 @@ def side_by_side(subjects: Indices) -> Indices:
     return np.argsort((np.arange(len(subjects)) - firsts[whose]) / counts[whose], kind="stable")
 
 
-def measure(data: Dataset) -> Iterator[str]:
-    split, rng = holdout(data, PLAYED_SHARE, seed=0), np.random.default_rng(0)
+def measure(data: Dataset, seed: int) -> Iterator[str]:
+    split, rng = holdout(data, PLAYED_SHARE, seed=seed), np.random.default_rng(seed)
     trained, rest = split.folds[0]
     model = train(data.take(np.sort(rng.permutation(trained)[:MOST_TRAINED])), "logistic", 2)
     if data.subjects is not None:
@@ -94,18 +94,20 @@ def measure(data: Dataset) -> Iterator[str]:
     for proba in (batch, *played(y)[:2], *played(y, len(y) // 10)[:2]):
         yield area(y, proba)
     swapped = np.where(rows < len(y) // 2, y, 1 - y)
+    start = len(y) * 3 // 4 if np.ptp(y[len(y) * 3 // 4 :]) else len(y) // 2
     for proba in (batch, played(swapped).served):
-        yield area(swapped, proba, len(y) * 3 // 4)
+        yield area(swapped, proba, start)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data_dir", type=Path, help="the folder of public data sets")
     parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(STREAMS)}")
+    parser.add_argument("--seed", type=int, default=0, help="chooses what is held out")
     arguments = parser.parse_args()
     print(HEADER)
     for name in arguments.names or STREAMS:
-        cells = measure(examples_of(arguments.data_dir, name))
+        cells = measure(examples_of(arguments.data_dir, name), arguments.seed)
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 

@@ -33,6 +33,7 @@ STREAMS = {
 def run(data_dir: Path) -> Iterator[Comparison]:
     eeg = Dataset.of(open_table(data_file(data_dir, "eeg_eye_state.arff")).read())
     yield against_pyoselm(eeg, size=1, calls=400, goal=50)
+    yield against_pyoselm(eeg, size=1, calls=2000, goal=1, peer_waits=64)
     yield against_pyoselm(eeg, size=256, calls=50, goal=10)
     for name, (file, options) in STREAMS.items():
         data = Dataset.of(open_table(data_file(data_dir, file), options).read())
@@ -47,37 +48,47 @@ def started(data: Dataset) -> StreamLearner:
     return learner
 
 
-def against_pyoselm(data: Dataset, size: int, calls: int, goal: float) -> Comparison:
+def against_pyoselm(
+    data: Dataset, size: int, calls: int, goal: float, peer_waits: int = 1
+) -> Comparison:
+    """Our read-out lags by some labels. pyoselm's lags likewise if it waits for several calls."""
     X, y, rounds = fit_scaling(data.inputs, data.X[:FIRST_ROWS])(data.X), data.y, 5
     learners = [started(data) for _ in range(rounds)]
+    starts = range(FIRST_ROWS, FIRST_ROWS + calls * size, size)
+    risks = np.empty((2, len(y)))
 
     def ours() -> None:
         learner = learners.pop()
-        for start in range(FIRST_ROWS, FIRST_ROWS + calls * size, size):
-            learner.step(data.X[start : start + size], y[start : start + size])
+        for start in starts:
+            rows = slice(start, start + size)
+            risks[0, rows] = learner.step(data.X[rows], y[rows]).served[:, 1]
 
-    def player(model: Any, calls: int) -> Callable[[], None]:
+    def peer(woodbury: bool, calls: int) -> Callable[[], None]:
+        model = pyoselm.OSELMClassifier(HIDDEN, "tanh", use_woodbury=woodbury)
         model.fit(X[:FIRST_ROWS], y[:FIRST_ROWS])
 
         def play() -> None:
             fresh = copy.deepcopy(model)
-            for start in range(FIRST_ROWS, FIRST_ROWS + calls * size, size):
-                fresh.decision_function(X[start : start + size])
-                fresh.partial_fit(X[start : start + size], y[start : start + size])
+            for call, start in enumerate(starts[:calls], 1):
+                rows = slice(start, stop := start + size)
+                risks[1, rows] = np.ravel(fresh.decision_function(X[rows]))
+                if not call % peer_waits:
+                    rows = slice(stop - peer_waits * size, stop)
+                    fresh.partial_fit(X[rows], y[rows])
 
         return play
 
-    def peer(woodbury: bool, calls: int) -> Callable[[], None]:
-        model = pyoselm.OSELMClassifier(HIDDEN, "tanh", use_woodbury=woodbury)
-        return player(model, calls)
-
-    plain, woodbury = take_turns(peer(False, 5), peer(True, 5), 3, time.process_time)
+    trials = (peer(woodbury, 5 * peer_waits) for woodbury in (False, True))
+    plain, woodbury = take_turns(*trials, 3, time.process_time)
     best = min(woodbury) < min(plain)
+    seconds = take_turns(ours, peer(best, calls), rounds, time.process_time)
+    played = slice(starts.start, starts.stop)
     return Comparison(
         f"OS-ELM, {HIDDEN} hidden: predict and learn {calls} calls of {size} EEG row(s)",
-        f"pyoselm, use_woodbury={best} (the faster)",
+        f"pyoselm, use_woodbury={best} (the faster), learning every {peer_waits} call(s)",
         goal,
-        *take_turns(ours, peer(best, calls), rounds, time.process_time),
+        *seconds,
+        remark=_aucs(y[played], risks[:, played]),
     )
 
 
@@ -105,11 +116,15 @@ def against_river(name: str, data: Dataset) -> Comparison:
                 forest.learn_one(row, label)
 
     seconds = take_turns(ours, theirs, 3, time.process_time)
-    aucs = [roc_auc_score(y[FIRST_ROWS:], risk[FIRST_ROWS:]) for risk in risks]
     return Comparison(
         f"learn all {len(y):,} {name} rows as a stream, {STREAM_BATCH} a batch",
         "River's adaptive random forest, 10 trees",
         5,
         *seconds,
-        remark=f"AUC {aucs[0]:.3f} against {aucs[1]:.3f}",
+        remark=_aucs(y[FIRST_ROWS:], risks[:, FIRST_ROWS:]),
     )
+
+
+def _aucs(y: Any, risks: Any) -> str:
+    ours, theirs = (roc_auc_score(y, own) for own in risks)
+    return f"AUC {ours:.3f} against {theirs:.3f}"

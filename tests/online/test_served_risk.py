@@ -95,6 +95,27 @@ def test_episodes_recover_from_a_reversed_concept_too():
     assert auc(y, result.served, 12_000) > 0.88
 
 
+def test_a_reversal_is_seen_in_patients_whose_state_never_changes():
+    rng, subjects = np.random.default_rng(0), np.arange(800) % 8
+    y = (subjects < 5).astype(np.intp)
+    X = rng.normal(size=(800, 3)) + 3 * y[:, None] * [1, 0, 0]
+    y[400:] ^= 1
+    result = played(X, y, batch_proba=proba(3 * X[:, 0] - 4.5), subjects=subjects)
+    assert auc(y, result.served, 600) > 0.9
+
+
+@pytest.mark.parametrize(("beds", "frame"), [(3, 1), (12, 64)])
+@pytest.mark.parametrize("fault", ["swapped labels", "junk"])
+def test_one_bad_device_does_not_give_os_elm_the_served_risk(fault, beds, frame):
+    (X, y), subjects = stream(4000), np.arange(4000) // frame % beds
+    bad = (subjects == 0) & (np.arange(4000) > 2000)
+    y[bad] ^= 1
+    if fault == "junk":
+        X[bad, :3] = -1 - y[bad, None]
+    result = played(X, y, batch_proba=(batch := proba(concept(X))), subjects=subjects)
+    assert (result.served == batch).all()
+
+
 @pytest.mark.parametrize(
     ("rows", "log_odds", "beds"),
     [(280, lambda X: 9 * X[:, 0], 1), (3000, lambda X: X[:, 0] / 2 - 4, 100)],

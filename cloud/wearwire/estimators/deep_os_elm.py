@@ -14,7 +14,7 @@ from wearwire.estimators.hidden_layers import THREE_LAYERS
 from wearwire.estimators.os_elm import OSELMClassifier
 from wearwire.features.imputation import ConstantFill
 from wearwire.features.inputs import Floats
-from wearwire.inference.elm import BLOCK_ROWS, layer_outputs
+from wearwire.inference.elm import BLOCK_ROWS, activations
 from wearwire.inference.steps import Chain, Step
 
 BATCH_ROWS = 64
@@ -103,7 +103,8 @@ def gradients(
     X: Floats, targets: Floats, weights: Floats, layers: Sequence[Floats], coef: Floats
 ) -> list[Floats]:
     """For each layer, the gradient of the paper's error: half the weighted sum of squares."""
-    outputs = layer_outputs(X, layers)
+    starts = np.cumsum([1, *(layer.shape[1] for layer in layers[:-1])])
+    outputs = np.split(activations(X, layers), starts, axis=1)[1:]
     readouts = np.split(coef[1:], np.cumsum([layer.shape[1] for layer in layers[:-1]], dtype=int))
     scores = coef[0] + sum(out @ readout for out, readout in zip(outputs, readouts, strict=True))
     error = (scores - targets) * weights[:, None]

@@ -27,23 +27,18 @@ class ELM:
         return probabilities(np.concatenate(scores), self.rows)
 
 
-def layer_outputs(X: Floats, layers: Sequence[Floats]) -> list[Floats]:
-    outputs = []
-    for layer in layers:
-        X = X @ layer[1:]
-        X += layer[0]
-        outputs.append(np.tanh(X, out=X))
-    return outputs
-
-
 def activations(X: Floats, layers: Sequence[Floats]) -> Floats:
     """H: a column of ones, then every layer's outputs. All are bounded, so no spike can dominate.
 
     The read-out sees every layer, since random layers lose information on the way down.
     """
     H = np.empty((len(X), width(layers)))
-    H[:, 0] = 1.0
-    np.concatenate(layer_outputs(X, layers), axis=1, out=H[:, 1:])
+    H[:, 0], stop = 1.0, 1
+    for layer in layers:
+        start, stop = stop, stop + layer.shape[1]
+        X = np.matmul(X, layer[1:], out=H[:, start:stop])
+        X += layer[0]
+        np.tanh(X, out=X)
     return H
 
 

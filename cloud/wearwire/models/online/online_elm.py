@@ -5,26 +5,32 @@ from collections.abc import Sequence
 import numpy as np
 
 from wearwire.estimators import ridge_sums
-from wearwire.estimators.ridge_sums import ALPHA, FEW_ROWS, MOST_UPDATES, Codes
+from wearwire.estimators.ridge_sums import ALPHA, Codes
 from wearwire.features.inputs import Floats
 from wearwire.inference.elm import BLOCK_ROWS, activations, probabilities, width
 from wearwire.inference.threads import one_thread
 from wearwire.models.online.feature_map import FeatureMap
 from wearwire.models.online.sums import Sums
 
+# To solve takes as long as to learn 150 rows, so the read-out lags behind the sums: by this share
+# of their labels at most. The lag doubles while solving hardly moves the latest rows' scores.
+LAG_SHARE, SHORT_LAG, LONG_LAG, SMALL_MOVE = 1 / 32, 64, 512, 0.01
+
 
 class OnlineELM:
     """Labels are codes into `classes`, and -1 is none."""
 
-    _sums: Floats
-    _shared: Floats
-    _coef: Floats | None
-    _inverse: Floats | None
-    _few_in_a_row: int
-
     def __init__(self, feature_map: FeatureMap, classes: Sequence[str], sums: Sums) -> None:
         self.feature_map, self.classes = feature_map, tuple(classes)
-        self.rebase(sums)
+        self._sums, self._shared = self._matrices(sums), self._matrices(sums)
+        self._coef: Floats | None = None
+        self._solved = self._unsolved = 0
+        self._longest_lag = SHORT_LAG
+
+    @property
+    def lag(self) -> float:
+        """The read-out is solved again once this many labels have been added."""
+        return min(self._solved * LAG_SHARE, self._longest_lag)
 
     @property
     def counts(self) -> Floats:
@@ -44,32 +50,28 @@ class OnlineELM:
 
     def proba(self, H: Floats) -> Floats:
         """From activations. NaN before the first label."""
-        if (learned := round(ridge_sums.count(self._sums))) <= 0:
+        if (coef := self._solve() if self._coef is None else self._coef) is None:
             return np.full((len(H), len(self.classes)), np.nan)
-        if self._coef is None:
-            self._coef, factor = ridge_sums.solve(self._sums, ALPHA)
-            # The inverse takes longer than the solution, and pays only while few rows keep coming.
-            self._inverse = ridge_sums.invert(factor) if self._few_in_a_row > 1 else None
-        return probabilities(H @ self._coef, learned)
+        return probabilities(H @ coef, self._solved)
 
-    def add(self, H: Floats, y: Codes, sign: int = 1) -> None:
-        """Learn from activations, or with sign=-1 take back what was learned."""
-        ridge_sums.add_rows(self._sums, H, y, sign=sign)
-        self._few_in_a_row = self._few_in_a_row + 1 if sign > 0 and len(H) <= FEW_ROWS else 0
-        if self._coef is None or self._inverse is None or not self._few_in_a_row % MOST_UPDATES:
-            self._coef = None
-            return
-        for row, code in enumerate(y.tolist()):
-            if code >= 0:
-                ridge_sums.update(self._coef, self._inverse, H[row], code, 1.0)
+    def add(self, H: Floats, y: Codes) -> None:
+        """Learn from activations."""
+        ridge_sums.add_rows(self._sums, H, y)
+        self._unsolved += len(y) - y.tolist().count(-1)
+        if self._unsolved >= self.lag:
+            old, new = self._coef, self._solve()
+            move = np.inf if old is None or new is None else np.abs(H @ (new - old)).mean()
+            longer = min(2 * self._longest_lag, LONG_LAG)
+            self._longest_lag = longer if move < SMALL_MOVE else SHORT_LAG
 
     @one_thread
     def learn(self, X: Floats, y: Codes, sign: int = 1) -> None:
-        """As `add`, from examples."""
+        """Learn from examples, or with sign=-1 take them back. The next score shows it."""
         labelled = np.flatnonzero(y >= 0)
         for start in range(0, len(labelled), BLOCK_ROWS):
             rows = labelled[start : start + BLOCK_ROWS]
-            self.add(self.hidden(X[rows])[1], y[rows], sign)
+            ridge_sums.add_rows(self._sums, self.hidden(X[rows])[1], y[rows], sign=sign)
+            self._coef = None
 
     def unshared(self) -> Sums:
         """What has been learned since `rebase`."""
@@ -77,8 +79,20 @@ class OnlineELM:
 
     def rebase(self, total: Sums) -> None:
         """Go on from all workers' sums."""
+        own, self._shared = self._sums, self._matrices(total)
+        self._sums = self._shared.copy()
+        # With nothing new from others, a checkpoint leaves the risks as they would have been.
+        if not np.allclose(own[:, 0], self._sums[:, 0], rtol=1e-9):
+            self._coef = None
+
+    def _matrices(self, sums: Sums) -> Floats:
         size = width(self.feature_map.layers)
-        self._sums = np.zeros((len(self.classes), size, size))
-        for name in total.triangles:
-            self._sums[self.classes.index(name)] = total.matrix(name)
-        self._shared, self._coef, self._few_in_a_row = self._sums.copy(), None, 0
+        matrices = np.zeros((len(self.classes), size, size))
+        for name in sums.triangles:
+            matrices[self.classes.index(name)] = sums.matrix(name)
+        return matrices
+
+    def _solve(self) -> Floats | None:
+        self._solved, self._unsolved = round(ridge_sums.count(self._sums)), 0
+        self._coef = ridge_sums.solve(self._sums, ALPHA)[0] if self._solved > 0 else None
+        return self._coef

@@ -10,6 +10,7 @@ from scipy.special import expit, logit
 from wearwire.estimators.calibration import fit_logistic
 from wearwire.estimators.ridge_sums import Codes
 from wearwire.features.inputs import Floats, Indices
+from wearwire.models.online.waiting import Waiting
 
 # Each bin's lowest and middle risk. Bins are 0.1 wide in log-odds at even odds, and wider outwards.
 EDGES, MIDDLES = expit(2 * np.sinh(np.linspace(-3.2, 3.2, 257)))[:-1].reshape(-1, 2).T.copy()
@@ -39,7 +40,7 @@ class OutcomeCounts:
     ) -> None:
         self._counts = np.array(counts, dtype=float) if counts else np.zeros((2, len(EDGES)))
         self._changes, self._by_chance = changes, by_chance
-        self._waiting: list[tuple[Codes, Floats]] = []
+        self._waiting = Waiting()
         self._refresh()
 
     def record(self) -> dict[str, Any]:
@@ -49,11 +50,9 @@ class OutcomeCounts:
     def observe(self, y: Codes, proba: Floats) -> None:
         """Rows of NaN are left out."""
         scored = ~np.isnan(proba[:, 0])
-        if scored.any():
-            self._waiting.append((y[scored], proba[scored]))
-            self._room -= len(self._waiting[-1][0])
-        if self._room <= 0:
-            self._count_waiting()
+        self._waiting.add(y[scored], proba[scored])
+        if waiting := self._waiting.take(self._room):
+            self._count(*waiting)
             self._refresh()
 
     @property
@@ -63,21 +62,17 @@ class OutcomeCounts:
     def _refresh(self) -> None:
         self._room = _room(self._counts)
 
-    def _count_waiting(self) -> None:
-        counts = np.zeros(self._counts.size)
-        for y, proba in self._waiting:
-            # Two classes mirror each other. More share one curve, each against the rest.
-            first = int(proba.shape[1] == 2)
-            bins = np.searchsorted(EDGES[1:], proba[:, first:], side="right")
-            outcomes = y[:, None] == np.arange(first, proba.shape[1])
-            counts += np.bincount((outcomes * len(EDGES) + bins).ravel(), minlength=len(counts))
-        y = np.concatenate([y for y, _ in self._waiting])
+    def _count(self, y: Codes, proba: Floats) -> None:
+        # Two classes mirror each other. More share one curve, each against the rest.
+        first = int(proba.shape[1] == 2)
+        bins = np.searchsorted(EDGES[1:], proba[:, first:], side="right")
+        outcomes = y[:, None] == np.arange(first, proba.shape[1])
+        counts = np.bincount((outcomes * len(EDGES) + bins).ravel(), minlength=self._counts.size)
         fading = exp(-len(y) * max(self.independence, 0.01) / MEMORY_ROWS)
         self._counts = fading * self._counts + counts.reshape(2, -1)
         share = float(self._counts[1].sum() / self._counts.sum())
         self._changes = fading * self._changes + int(np.count_nonzero(np.diff(y)))
         self._by_chance = fading * self._by_chance + 2 * len(y) * share * (1 - share)
-        self._waiting = []
 
 
 class ServedOutcomes:
@@ -88,8 +83,7 @@ class ServedOutcomes:
         if counts:
             saved = np.array(counts, dtype=float)
             self._counts += saved if saved.ndim == 3 else saved / BUCKETS
-        self._waiting: list[tuple[Codes, Floats, Indices]] = []
-        self._room = FEWEST_WAITING
+        self._waiting, self._room = Waiting(), FEWEST_WAITING
 
     def record(self) -> dict[str, Any]:
         return {"counts": self._counts.round(3).tolist()}
@@ -98,16 +92,15 @@ class ServedOutcomes:
         """Only for two classes. Rows fade more slowly the less `independence` they have."""
         if proba.shape[1] != 2:
             return
-        self._waiting.append((y, proba[:, 1], subjects))
-        self._room -= len(y)
-        if self._room <= 0:
-            y, risks, subjects = map(np.concatenate, zip(*self._waiting, strict=True))
+        self._waiting.add(y, proba[:, 1], subjects)
+        if waiting := self._waiting.take(self._room):
+            y, risks, subjects = waiting
             bins = EDGES[1:].searchsorted(risks, "right")
             cells = (subjects % BUCKETS * 2 + y) * len(EDGES) + bins
             counts = np.bincount(cells[~np.isnan(risks)], minlength=self._counts.size)
             self._counts *= exp(-len(y) * max(independence, 0.01) / MEMORY_ROWS)
             self._counts += counts.reshape(self._counts.shape)
-            self._waiting, self._room = [], _room(self._counts)
+            self._room = _room(self._counts)
 
     def threshold_for(self, sensitivity: float, positive: int) -> float | None:
         """The highest risk that this share of the positives reached.
@@ -138,7 +131,7 @@ class Recalibration(OutcomeCounts):
 
     def calibrate(self, proba: Floats) -> Floats:
         slope, straight, shift = self._weights.tolist()
-        proba = proba.clip(1e-12, 1 - 1e-12)
+        proba = np.minimum(np.maximum(proba, 1e-12), 1 - 1e-12)
         scaled: Floats = expit(slope * logit(proba) + 4 * straight * proba + (shift - 2 * straight))
         if proba.shape[1] == 2:
             scaled[:, 0] = 1 - scaled[:, 1]

@@ -30,14 +30,22 @@ class ServedRisk:
             "served": self.outcomes.record(),
         }
 
+    def restart(self) -> None:
+        """Drop the record of OS-ELM's risks and of the served ones."""
+        self.trial.restart(self.curve.calibrate)
+        self.curve, self.outcomes = Recalibration(), ServedOutcomes()
+
     def forget_batch(self) -> None:
         self.trial, self.outcomes = Trial(), ServedOutcomes()
 
     def serve(self, batch: Floats, online: Floats) -> Floats:
         """The served probabilities. Where one part is NaN, the other stands alone."""
-        if not self.trial.weight and not np.isnan(batch).any():
+        unscored = np.count_nonzero(np.isnan(batch))
+        if not self.trial.weight and not unscored:
             return batch
         online = self.curve.calibrate(online)
+        if unscored == batch.size:
+            return online
         mixed = batch + self.trial.weight * (online - batch)
         return np.where(np.isnan(mixed), np.fmax(batch, online), mixed)
 

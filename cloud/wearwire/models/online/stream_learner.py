@@ -11,7 +11,7 @@ Past examples are read through a `History`. Several workers each run a learner o
 stream, and add up what they have learned through `merge`.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -24,20 +24,21 @@ from wearwire.inference.model import Model, decide
 from wearwire.inference.threads import one_thread
 from wearwire.models.online.drift import ERROR, INPUTS, DriftMonitor
 from wearwire.models.online.feature_map import FeatureMap, stale
-from wearwire.models.online.online_elm import OnlineELM
+from wearwire.models.online.online_elm import SHORT_LAG, OnlineELM
 from wearwire.models.online.reliability import FEWEST_OF_A_CLASS
 from wearwire.models.online.served_risk import ServedRisk, errors
 from wearwire.models.online.sums import Sums
+from wearwire.models.online.waiting import Waiting
 
 Mask = NDArray[np.bool_]
 
-# OS-ELM is solved again whenever it has learned this share more labels, within a step too.
+# A step is cut into parts, so that its later rows gain from this share more labels.
 GROWTH = 1 / 8
 # A feature map is fitted on this many of the latest examples.
 MAP_EXAMPLES = 20_000
-# After the error has moved, old labels mislead: keep about those since the move. After the inputs
-# have moved, old labels still hold, and it is the scaler that is out of date.
-KEPT_BLOCKS = 8
+# After the error has moved, old labels mislead: keep the fewest blocks that can show a move. After
+# the inputs have moved, old labels still hold, and it is the scaler that is out of date.
+KEPT_BLOCKS = {"error": 5, "inputs": 8}
 KEPT_AFTER_INPUTS = 20_000
 MOST_KEPT = 200_000
 
@@ -121,20 +122,21 @@ class StreamLearner:
         grown = tuple(classes[: len(self.classes)]) == self.classes
         if self.started and grown and (added := classes[len(self.classes) :]):
             self.elm.add_classes(added)
-            self._served = ServedRisk()
+            self._served, self._waiting = ServedRisk(), Waiting()
         self.classes, self.positive = tuple(classes), positive
 
     def set_model(self, model: Model) -> None:
         """Serve another batch model, of which the record so far says nothing."""
-        self.model = model
+        self.model, self._waiting = model, Waiting()
         self._served.forget_batch()
 
     def start(self, inputs: Inputs, X: Floats) -> None:
         """Fit a feature map on these examples, with nothing learned under it."""
         self._use(FeatureMap.fit(inputs, X, self._kind, self._seed), Sums())
-        # Go on exactly as another worker will when it restores this state.
+        (trial := self._served.trial).restart(self._served.curve.calibrate)
+        # Go on as another worker will when it restores this state, but for the trial's evidence.
         self._load_record(self.record())
-        self.unsaved = True
+        self._served.trial, self.unsaved = trial, True
 
     @one_thread
     def step(
@@ -151,29 +153,18 @@ class StreamLearner:
         `trusted` is learned, but has no say in the mix, the calibration or the alert threshold.
         """
         subjects = np.zeros(len(X), np.intp) if subjects is None else subjects
-        judged = y if trusted is None else np.where(trusted, y, -1)
+        judged = y.copy() if trusted is None else np.where(trusted, y, -1)
         batch, threshold = self._widened(batch_proba, len(X)), self._threshold()
         online, served = np.empty_like(batch), np.empty_like(batch)
-        start = 0
-        while start < len(X):
-            labelled = np.flatnonzero(y[start : start + BLOCK_ROWS] >= 0)
-            allowed = max(1, int(self.elm.counts.sum() * GROWTH))
-            size = int(labelled[allowed - 1]) + 1 if len(labelled) >= allowed else BLOCK_ROWS
-            part, start = slice(start, start + size), start + size
+        for part in self._parts(y):
             scaled, H = self.elm.hidden(X[part])
-            online[part] = self.elm.proba(H)
-            served[part] = self._served.serve(batch[part], online[part])
-            if len(rows := np.flatnonzero(judged[part] >= 0)):
-                at = start - size + rows
-                tried = H if len(rows) == len(H) else H[rows]
-                self._try(tried, y[at], subjects[at], batch[at], online[at])
-                self._judge(y[at], subjects[at], online[at], served[at])
-            if self._inputs.update(np.concatenate([scaled, np.abs(scaled)], axis=1)):
-                self._drift = self._drift or "inputs"
-            if len(labelled):
-                self.elm.add(H, y[part])
+            online[part] = own = self.elm.proba(H)
+            served[part] = mixed = self._served.serve(batch[part], own)
+            self._waiting.add(scaled, H, judged[part], subjects[part], batch[part], own, mixed)
+            if waiting := self._waiting.take(min(self.elm.lag, SHORT_LAG)):
+                self._watch(*waiting)
+            self.elm.add(H, y[part])
         self._examples += len(X)
-        self._scored += len(X)
         self.unsaved = True
         return Scores(online, served, decide(served, self.positive, threshold))
 
@@ -313,6 +304,7 @@ class StreamLearner:
         self._inputs = DriftMonitor(INPUTS, **record.get("inputs", {}))
         self._error = DriftMonitor(ERROR, **record.get("error", {}))
         self._scored = self._judged = 0
+        self._waiting = Waiting()
 
     def _threshold(self) -> float | None:
         """Between two classes: the batch model's threshold, or without one the base rate."""
@@ -325,7 +317,7 @@ class StreamLearner:
 
     def _examples_to_keep(self, cause: str | None) -> int:
         if cause == "inputs":
-            return min(max(KEPT_AFTER_INPUTS, KEPT_BLOCKS * self._inputs.block), MOST_KEPT)
+            return min(max(KEPT_AFTER_INPUTS, KEPT_BLOCKS[cause] * self._inputs.block), MOST_KEPT)
         if cause == "error":
             examples_a_label = max(self._scored / max(self._judged, 1), 1.0)
             return min(int(self._labels_to_keep * examples_a_label), MOST_KEPT)
@@ -337,6 +329,28 @@ class StreamLearner:
             wide[:, : proba.shape[1]] = proba
             wide[:, proba.shape[1] :] = 0.0 * proba[:, :1]
         return wide
+
+    def _parts(self, y: Codes) -> Iterator[slice]:
+        """A step's rows, cut by what OS-ELM has learned when each part is asked for."""
+        start = 0
+        while len(y) - start > 1:
+            labelled = np.flatnonzero(y[start : start + BLOCK_ROWS] >= 0)
+            allowed = max(1, int(self.elm.counts.sum() * GROWTH))
+            size = int(labelled[allowed - 1]) + 1 if len(labelled) >= allowed else BLOCK_ROWS
+            yield slice(start, start := start + size)
+        if start < len(y):
+            yield slice(start, None)
+
+    def _watch(self, scaled: Floats, H: Floats, y: Codes, *scored: NDArray[Any]) -> None:
+        """Take scored examples, with their subjects and their batch, online and served scores."""
+        self._scored += len(y)
+        if (known := y >= 0).any():
+            rows = slice(None) if known.all() else known
+            subjects, batch, online, served = (column[rows] for column in scored)
+            self._try(H[rows], y[rows], subjects, batch, online)
+            self._judge(y[rows], subjects, online, served)
+        if self._inputs.update(np.concatenate([scaled, np.abs(scaled)], axis=1)):
+            self._drift = self._drift or "inputs"
 
     def _try(self, H: Floats, y: Codes, subjects: Indices, batch: Floats, online: Floats) -> None:
         """Put OS-ELM on trial against the batch model, on examples whose labels have just come."""
@@ -357,11 +371,12 @@ class StreamLearner:
         brier = brier[~np.isnan(brier)]
         self._judged += len(brier)
         if self._error.update(brier[:, None]):
-            self._drift_in_the_error(KEPT_BLOCKS * self._error.detected_at)
+            self._drift_in_the_error(KEPT_BLOCKS["error"] * self._error.detected_at)
 
     def _drift_in_the_error(self, labels_ago: int) -> None:
         self._drift, self._labels_to_keep, self._recovering = "error", labels_ago, True
-        self._served = ServedRisk({"weight": self.online_weight})
+        self._served.restart()
+        self._served.trial.note_drift(labels_ago)
 
 
 def two_classes(risks: Floats, positive: int) -> Floats:

@@ -8,8 +8,9 @@ gains weight when those scores, and its own, both improve on the batch model's r
 takes over from a batch model that ranks worse than chance.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from itertools import chain
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,70 +18,106 @@ from numpy.typing import NDArray
 from wearwire.estimators import ridge_sums
 from wearwire.estimators.ridge_sums import ALPHA, Codes
 from wearwire.features.inputs import Floats, Indices
-from wearwire.inference.auc import auc
 from wearwire.inference.elm import probabilities
+from wearwire.models.online.evidence import (
+    LIKELY,
+    SURE,
+    Evidence,
+    auc_gains,
+    has_failed,
+    has_turned,
+    is_good,
+)
+from wearwire.models.online.waiting import Waiting
 
 Calibrate = Callable[[Floats], Floats]
 
-WEIGHTS = (0.25, 0.5, 0.75, 1.0)
+WEIGHTS = np.array([0.25, 0.5, 0.75, 1.0])
 # The standard errors by which a mix must beat the batch model's AUC, to gain weight and to keep it.
-TO_GAIN, TO_KEEP = 3.0, 1.0
+TO_GAIN, TO_KEEP = SURE, 1.0
 FEWEST_RUNS = 10
+# The batch model is compared with its own past until this many runs of each outcome follow a drift.
+RUNS_AFTER_DRIFT = 30
 # The evidence is the latest labels, thinned to about this many from a run of the usual length.
 EVIDENCE_ROWS, ROWS_A_RUN = 4096, 8
+# The folds learn this many labels, one in two of the next as many, and so on to one in eight.
+UNTHINNED_LABELS, MOST_THINNING = 8192, 8
 # The batch model is checked for failure on this many of the latest.
 RECENT_ROWS = (32, 64, 256, 1024)
-# No subject counts for more than this many times the median one.
-MOST_SHARE = 2
-FEWEST_WAITING, MOST_WAITING, MOST_SUBJECTS = 16, 512, 100_000
-
-
-class Evidence(NamedTuple):
-    """Labels, with each model's probabilities. `runs` names each one's run of equal labels."""
-
-    y: Codes
-    batch: Floats
-    online: Floats
-    cross_fitted: Floats
-    subjects: Indices
-    runs: Indices
-
-    def last(self, rows: int) -> "Evidence":
-        return Evidence._make(array[-rows:] for array in self)
-
-    def run_counts(self) -> tuple[int, int]:
-        """The runs of the commonest class, and of the others."""
-        counts = np.bincount(self.y[np.unique(self.runs, return_index=True)[1]], minlength=1)
-        return int(counts.max()), int(counts.sum() - counts.max())
+FEWEST_WAITING, MOST_WAITING, MOST_SUBJECTS = 16, 256, 100_000
 
 
 class Trial:
-    """`weight` is OS-ELM's share of the served risk. Only that outlives a feature map.
+    """`weight` is OS-ELM's share of the served risk.
 
     Once a batch model that did well has failed, `failed_for` is about how many labels ago.
     """
 
     def __init__(self, weight: float = 0.0) -> None:
-        self.weight, self.failed_for = weight, 0
+        self.weight, self.failed_for, self._was_good = weight, 0, False
         self._evidence: Evidence | None = None
+        self._before_drift: Evidence | None = None
         self._runs: dict[int, tuple[int, int, int]] = {}
-        self._rows = self._run_count = self._unreviewed = 0
+        self._labels = self._run_count = self._unreviewed = self._began = 0
+        self._random, self._waiting = np.random.default_rng(0), Waiting()
         self._folds: Floats | None = None
-        self._waiting: list[list[NDArray[Any]]] = []
-        self._room = FEWEST_WAITING
 
     def observe(self, *examples: NDArray[Any], calibrate: Calibrate) -> None:
         """Take the activations, labels, subjects, and batch and online scores of some examples."""
-        while len(examples[0]):
-            self._waiting.append(part := [array[: self._room] for array in examples])
-            examples = tuple(array[self._room :] for array in examples)
-            self._room -= len(part[0])
-            if not self._room:
-                waiting, self._waiting = zip(*self._waiting, strict=True), []
-                H, y, subjects, batch, online = map(np.concatenate, waiting)
-                runs, folds = self._assign(y, subjects)
-                scores = calibrate(online), calibrate(self._cross_fit(H, y, folds, batch.shape[1]))
-                self._weigh(Evidence(y, batch, *scores, subjects, runs))
+        H, y, subjects, batch, online = examples
+        tried = self._labels - self._began
+        places = np.arange(self._labels, self._labels + len(y))
+        runs, folds = self._assign(y, subjects)
+        thinning = min(1 + tried // UNTHINNED_LABELS, MOST_THINNING)
+        # At random, since subjects that take turns would fall in step with every nth row.
+        lots = self._random.random(len(y))
+        rows = np.flatnonzero(lots * thinning < 1)
+        columns = H, folds, lots, y, subjects, runs, places, batch, online
+        self._waiting.add(*(column[rows] for column in columns))
+        self._review(calibrate, min(max(tried // 8, FEWEST_WAITING), MOST_WAITING))
+
+    def restart(self, calibrate: Calibrate) -> None:
+        """Try an OS-ELM that starts afresh. What is known of the batch model still holds."""
+        self._review(calibrate, 1)
+        self._folds, self._began, self._unreviewed = None, self._labels, 0
+        if self._evidence is not None:
+            self._evidence.cross_fitted[:] = np.nan
+
+    def note_drift(self, labels_ago: int) -> None:
+        """The error began to rise about then, so judge the batch model on what has come since."""
+        self.failed_for, self._was_good = 0, False
+        if self._evidence is not None:
+            since = self._evidence.places >= self._labels - labels_ago
+            self._before_drift = self._evidence.take(~since)
+            self._evidence = self._evidence.take(since)
+
+    def _assign(self, y: Codes, subjects: Indices) -> tuple[Indices, Indices]:
+        """Each label's run and fold. An episode shares its fold with the calm before it."""
+        if len(self._runs) > MOST_SUBJECTS:
+            self._runs.clear()
+        runs, turns = [], []
+        for label, subject in zip(y.tolist(), subjects.tolist(), strict=True):
+            last, run, turn = self._runs.get(subject) or (-1, 0, 2 * (len(self._runs) % 2) - 1)
+            if label != last:
+                self._run_count += 1
+                self._runs[subject] = _, run, turn = label, self._run_count, turn + 1
+            runs.append(run)
+            turns.append(turn)
+        self._labels += len(y)
+        return np.array(runs), np.array(turns) // 2 % 2
+
+    def _review(self, calibrate: Calibrate, fewest: int) -> None:
+        if not (waiting := self._waiting.take(fewest)):
+            return
+        H, folds, lots, y, subjects, runs, places, batch, online = waiting
+        scores = calibrate(online), calibrate(self._cross_fit(H, y, folds, batch.shape[1]))
+        new = Evidence(y, subjects, runs, places, batch, *scores)
+        new = new.take(lots * (self._labels // (self._run_count * ROWS_A_RUN)) < 1)
+        self._unreviewed += len(new.y)
+        if self._evidence is not None:
+            new = Evidence._make(map(np.concatenate, zip(self._evidence, new, strict=True)))
+        self._evidence = new.take(slice(-EVIDENCE_ROWS, None))
+        self._weigh(self._evidence)
 
     def _cross_fit(self, H: Floats, y: Codes, folds: Indices, classes: int) -> Floats:
         """Score each example by the other fold, and learn it in its own. NaN for too few labels."""
@@ -92,101 +129,49 @@ class Trial:
                 scores = H @ ridge_sums.solve(sums, ALPHA)[0]
                 proba[rows] = probabilities(scores[rows], round(ridge_sums.count(sums)))
             ridge_sums.add_rows(sums, H, np.where(rows, -1, y))
-        self._room = min(max(self._rows // 8, FEWEST_WAITING), MOST_WAITING)
         return proba
 
-    def _assign(self, y: Codes, subjects: Indices) -> tuple[Indices, Indices]:
-        """Each label's run and fold. An episode shares its fold with the calm before it."""
-        if len(self._runs) > MOST_SUBJECTS:
-            self._runs.clear()
-        found = []
-        for label, subject in zip(y.tolist(), subjects.tolist(), strict=True):
-            last, run, turn = self._runs.get(subject) or (-1, 0, 2 * (len(self._runs) % 2) - 1)
-            if label != last:
-                self._run_count += 1
-                self._runs[subject] = _, run, turn = label, self._run_count, turn + 1
-            found.append((run, turn // 2 % 2))
-        self._rows += len(y)
-        runs, folds = np.array(found).T
-        return runs, folds
+    def _weigh(self, evidence: Evidence) -> None:
+        for rows in RECENT_ROWS:
+            before, recent = evidence.take(slice(-rows)), evidence.take(slice(-rows, None))
+            if has_failed(recent) and all(
+                has_failed(rest) or has_turned(before, rest, SURE)
+                for rest in self._without_a_suspect(recent)
+            ):
+                self.weight = 1.0
+                if self._was_good or is_good(before):
+                    self.failed_for = self._labels - int(recent.places[0])
+                return
+        self._was_good = self._was_good or is_good(evidence)
+        if (earlier := self._before_drift) is not None and len(evidence.y):
+            # Luck would often clear so low a bar, were it tried at every point and for ever.
+            parts = chain([evidence], self._without_a_suspect(evidence))
+            if all(has_turned(earlier, part, LIKELY) for part in parts):
+                self.weight = 1.0
+            if min(evidence.run_counts()) >= RUNS_AFTER_DRIFT:
+                self._before_drift = None
+        scored = ~np.isnan(evidence.online[:, 0] + evidence.cross_fitted[:, 0])
+        if self._unreviewed < np.count_nonzero(scored) // 4:
+            return
+        # A batch model that was dropped gets no weight back while it ranks worse than chance.
+        dropped = self.weight == 1 and evidence.above_chance() < 0
+        if not dropped and min((tried := evidence.take(scored)).run_counts()) >= FEWEST_RUNS:
+            self.weight, self._unreviewed = self._proven(tried), 0
 
-    def _weigh(self, new: Evidence) -> None:
-        step = max(1, self._rows // (self._run_count * ROWS_A_RUN))
-        # At random, since subjects that take turns would fall in step with every nth row.
-        kept = np.random.default_rng(self._rows).random(len(new.y)) * step < 1
-        kept &= ~np.isnan(new.online[:, 0] + new.cross_fitted[:, 0])
-        new = Evidence._make(array[kept] for array in new)
-        self._unreviewed += len(new.y)
-        if self._evidence is not None:
-            new = Evidence._make(map(np.concatenate, zip(self._evidence, new, strict=True)))
-        self._evidence = evidence = new.last(EVIDENCE_ROWS)
-        if failed := next((n for n in RECENT_ROWS if _has_failed(evidence.last(n))), 0):
-            before = Evidence._make(array[:-failed] for array in evidence)
-            self.weight, self.failed_for = 1.0, failed * step * (_off_chance(before) > TO_GAIN)
-        elif self._unreviewed >= len(evidence.y) // 4 and min(evidence.run_counts()) >= FEWEST_RUNS:
-            self.weight, self._unreviewed = self._proven(evidence), 0
+    def _without_a_suspect(self, evidence: Evidence) -> Iterable[Evidence]:
+        """What must agree with the whole, so that no one subject of several decides."""
+        return evidence.without_a_suspect() if len(self._runs) > 1 else ()
 
     def _proven(self, evidence: Evidence) -> float:
-        needed = np.where(np.array(WEIGHTS) > self.weight, TO_GAIN, TO_KEEP)
-        gains, errors = auc_gains(evidence, evidence.cross_fitted)
+        needed = np.where(more := self.weight < WEIGHTS, TO_GAIN, TO_KEEP)
+        gains, errors = auc_gains(evidence, evidence.cross_fitted, WEIGHTS)
         if (proven := gains > needed * errors).any():
             # Late labels leave OS-ELM further behind than the folds, which score when labels come.
-            own, errors = auc_gains(evidence, evidence.online)
+            own, errors = auc_gains(evidence, evidence.online, WEIGHTS)
             proven &= own > needed * errors
-        return WEIGHTS[np.where(proven, gains, 0).argmax()] if proven.any() else 0.0
-
-
-def _has_failed(evidence: Evidence) -> bool:
-    """Whether the batch model ranks worse than chance, and that or its error is beyond doubt.
-
-    Where one outcome is rare, a ranking takes long to judge. The Brier score shows far sooner that
-    the model does worse than even odds for every class would.
-    """
-    if (ranking := _off_chance(evidence)) >= 0:
-        return False
-    batch, classes = evidence.batch, evidence.batch.shape[1]
-    excess = np.square(batch).sum(axis=1) - 2 * batch[np.arange(len(batch)), evidence.y]
-    by_run = np.bincount(np.unique(evidence.runs, return_inverse=True)[1], excess + 1 / classes)
-    return bool(ranking < -TO_GAIN or by_run.sum() > TO_GAIN * np.linalg.norm(by_run))
-
-
-def _off_chance(evidence: Evidence) -> float:
-    """How far the batch model's AUC is above 0.5, in the standard errors of so many runs."""
-    common, others = evidence.run_counts()
-    if not others:
-        return 0.0
-    classes = np.unique(evidence.y)[-1:] if evidence.batch.shape[1] == 2 else np.unique(evidence.y)
-    area = np.mean([auc(evidence.y == c, evidence.batch[:, c]) for c in classes])
-    return float((area - 0.5) / np.sqrt((1 / common + 1 / others) / 12))
-
-
-def auc_gains(evidence: Evidence, online: Floats) -> tuple[Floats, Floats]:
-    """What `online` at each of `WEIGHTS` adds to the batch model's AUC, and its standard error.
-
-    The error is DeLong's, with each run of labels as one observation. With more than two classes,
-    each one's probability is ranked against all the others'.
-    """
-    _, whose, counts = np.unique(evidence.subjects, return_inverse=True, return_counts=True)
-    shares = np.minimum(1, MOST_SHARE * np.median(counts) / counts)[whose]
-    classes = np.arange(int(evidence.batch.shape[1] == 2), evidence.batch.shape[1])
-    happened = (evidence.y[:, None] == classes).ravel()
-    shares = shares.repeat(len(classes))
-    shares /= np.where(happened, shares @ happened, shares @ ~happened)
-    runs = np.unique(evidence.runs, return_inverse=True)[1].repeat(len(classes))
-    batch, online = evidence.batch[:, classes].ravel(), online[:, classes].ravel()
-    alone = _placements(batch, happened, shares)
-    found = []
-    for weight in WEIGHTS:
-        better = _placements(batch + weight * (online - batch), happened, shares) - alone
-        gain = shares @ better / 2
-        found.append((gain, np.linalg.norm(np.bincount(runs, shares * (better - gain)))))
-    gains, errors = np.array(found).T
-    return gains, errors
-
-
-def _placements(scores: Floats, happened: Floats, shares: Floats) -> Floats:
-    """For each score, the share of the other outcome's scores that it is on the right side of."""
-    ranks = np.unique(scores, return_inverse=True)[1]
-    negatives, positives = (np.bincount(ranks, shares * own) for own in (1 - happened, happened))
-    below, above = negatives.cumsum() - negatives / 2, 1 - positives.cumsum() + positives / 2
-    return np.asarray(np.where(happened, below[ranks], above[ranks]))
+        for rest in self._without_a_suspect(evidence) if (proven & more).any() else ():
+            if min(rest.run_counts()) < FEWEST_RUNS:
+                return self.weight
+            others, errors = auc_gains(rest, rest.cross_fitted, WEIGHTS)
+            proven &= ~more | (others > LIKELY * errors)
+        return float(WEIGHTS[np.where(proven, gains, 0).argmax()]) if proven.any() else 0.0
