@@ -79,7 +79,8 @@ class Watch:
         ready = np.zeros(len(whose), bool)
         if scored is not None:
             ready[scored.examples.ready] = True
-        plain = checked is not None and not (checked.quality.codes | checked.quality.empty).any()
+        faults = whose[(checked.quality.codes > 0) | checked.quality.empty] if checked else whose
+        faulty = set(faults.tolist())
         batch = recorded.readings.batch
         reported = reported_states(batch) if withholds(batch.schema) else None
         for key, rows in own.items():
@@ -95,7 +96,9 @@ class Watch:
             elif checked is None:
                 self._without_a_sign(subject)
             else:
-                self._follow(recorded, checked, scored, subject, rows, ready[rows], plain)
+                self._follow(
+                    recorded, checked, scored, subject, rows, ready[rows], key not in faulty
+                )
             if subject.limits:
                 self._unchecked(recorded, subject, last)
         return {a.subject_id or 0 for a in self._raised[before:] if a.kind != "limit"}
