@@ -230,10 +230,12 @@ def fingerprint(payload: bytes) -> bytes:
 def _json_devices(messages: Sequence[Message], partitions: Collection[int]) -> set[Device]:
     devices = set()
     for topic in {message.topic for message in messages}:
-        with suppress(BadFrame):
+        try:
             stream, channel, device = topics.origin(topic)
-            if channel == "json" and topics.partition(device) in partitions:
-                devices.add((stream, device))
+        except BadFrame:
+            continue
+        if channel == "json" and topics.partition(device) in partitions:
+            devices.add((stream, device))
     return devices
 
 

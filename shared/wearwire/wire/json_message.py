@@ -9,7 +9,7 @@ from wearwire.wire.errors import BadFrame, DataError
 from wearwire.wire.frame import EPOCH_BITS, SEQ_BITS
 from wearwire.wire.infer import infer_schema
 from wearwire.wire.limits import MAX_FRAME_BYTES, MAX_ROWS, MAX_UNPACKED_BYTES
-from wearwire.wire.nesting import unwrap
+from wearwire.wire.nesting import are_plain, unwrap
 from wearwire.wire.readings import flatten, to_batch
 from wearwire.wire.schema import Schema
 from wearwire.wire.sender_values import SenderValues
@@ -88,6 +88,8 @@ def take_counters(body: dict[str, Any]) -> tuple[int, int | None]:
 
 
 def _readings(body: Any) -> list[dict[str, Any]]:
+    if type(body) is dict and are_plain(body.values()):
+        return [flatten(body)]
     readings: list[dict[str, Any]] = []
     room = MAX_UNPACKED_BYTES
     for some, beside in unwrap(body) if isinstance(body, dict | list) else ():

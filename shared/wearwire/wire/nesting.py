@@ -71,7 +71,7 @@ def unwrap(body: Any, depth: int = 1) -> Iterator[Wrapped]:
         found = None
         if type(item) is list and all(type(inner) is dict for inner in item):
             found = Wrapped(item, {})
-        elif type(item) is dict and not _are_plain(item.values()):
+        elif type(item) is dict and not are_plain(item.values()):
             found = _columns(item) or _listed(item)
         if found is None:
             plain.append(item)
@@ -100,7 +100,7 @@ def unwrap_table(document: Any) -> Any:
     inner = list(document.values())
     if all(map(_is_row, inner)) and len(set(map(len, inner))) == 1:
         return _rows(document, zip(*inner, strict=True))
-    if not all(type(part) is dict and _are_plain(part.values()) for part in inner):
+    if not all(type(part) is dict and are_plain(part.values()) for part in inner):
         return document
     outer, within = list(document), list(dict.fromkeys(key for part in inner for key in part))
     # Rows are numbered or dated where columns are named. Failing that, there are more of them.
@@ -176,10 +176,10 @@ def _indexed(rows: list[dict[str, Any]], index: Any) -> list[dict[str, Any]]:
 
 
 def _is_row(value: Any) -> TypeGuard[list[Any]]:
-    return type(value) is list and bool(value) and _are_plain(value)
+    return type(value) is list and bool(value) and are_plain(value)
 
 
-def _are_plain(values: Iterable[Any]) -> bool:
+def are_plain(values: Iterable[Any]) -> bool:
     return _PLAIN.issuperset(map(type, values))
 
 
