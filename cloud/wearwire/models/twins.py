@@ -60,7 +60,8 @@ def _are_small(groups: Indices, y: Indices) -> bool:
     _, own, size = np.unique(groups * (y.max() + 1) + y, return_inverse=True, return_counts=True)
     rows = np.bincount(y)
     small = np.bincount(y, size[own]) <= SMALL * np.square(rows)
-    return bool(small[rows >= min(FEWEST_ROWS / 2, rows.max())].all())
+    # A class of a few stray rows has no say.
+    return bool(small[rows >= min(FEWEST_ROWS / 2, rows.max() / 4)].all())
 
 
 def _codes(values: Floats | Indices) -> Indices:
