@@ -92,6 +92,17 @@ def test_of_unrelated_rows_only_the_suspicious_are_sent():
     assert round(569 * row["share_sent"]) == row["caught"] + row["false_alerts"] < 300
 
 
+def test_a_long_table_is_sampled_from_start_to_end(tmp_path):
+    rng, table = np.random.default_rng(0), tmp_path / "sorted.csv"
+    ill = np.arange(20_000) >= 15_000
+    lines = (f"{rng.normal(70 + 30 * sick, 5):.3f},{int(sick)}" for sick in ill)
+    table.write_text("\n".join(["pulse,label", *lines]))
+    model = ww.train(table, "naive-bayes")
+    found = ww.tradeoff(table, model, send="risks", batch_seconds=1).to_dict()
+    assert found["rows"] == 6_000
+    assert found["events"] == pytest.approx(1_500, abs=2)
+
+
 def test_one_lte_m_wake_up_costs_as_much_as_some_kilobytes():
     assert 6_000 < RADIOS["LTE-M"].wakeup_mj * 1e3 / RADIOS["LTE-M"].byte_uj < 14_000
 

@@ -38,6 +38,8 @@ if TYPE_CHECKING:
 BATCH_STEPS = (1, 10, 60)
 # By default, subjects are added until the shortest batch has made this many frames.
 FRAMES = 3_000
+# A subject who alone has more than this many times enough is measured in part.
+LONGEST = 2
 COLUMNS = {
     "send": "send",
     "max error": "max_error",
@@ -154,7 +156,7 @@ def tradeoff(
             and microwatts when idle.
         battery_mah: The battery's charge, at 3.7 V.
         max_rows: The most rows to use. Default: whole subjects, until the shortest batch has made
-            3,000 frames.
+            3,000 frames, and of any one subject at most twice that.
         rate: One device's readings a second. Default: from the time, or else 1.
         plot: Also draw the results in this file, which is checked before the measuring.
         progress: Called with the steps done and the steps in all.
@@ -192,11 +194,15 @@ def tradeoff(
         for way, error, size in product(dict.fromkeys(ways), errors, sizes)
         if not (way == Send.RISKS and error)
     ]
-    subjects = _subjects(table, max_rows, FRAMES * sizes[0])
+    # Unrelated rows may be sorted, so that the first are unlike the rest.
+    unrelated = not fitted.inputs.tail_rows and not table.schema.named(Role.TIME)
+    stretch = min(sizes[-1], FRAMES * sizes[0]) if unrelated and not max_rows else None
+    subjects = _subjects(table, max_rows, FRAMES * sizes[0], stretch)
     if not (rows := sum(map(len, subjects.values()))):
         raise DataError(f"{table.name} has no rows to measure")
     if rows != table.rows:
-        notes.append(f"The first {rows:,} rows were measured; --max-rows changes that.")
+        which = f"{rows:,} of the {table.rows:,}" if stretch else f"The first {rows:,}"
+        notes.append(f"{which} rows were measured; --max-rows changes that.")
 
     totals, events, labelled = {choice: _Totals() for choice in tried}, 0, False
     for done, (name, readings) in enumerate(subjects.items()):
@@ -241,18 +247,28 @@ def tradeoff(
     return measured
 
 
-def _subjects(table: Table, max_rows: int | None, enough: int) -> dict[str, Batch]:
+def _subjects(
+    table: Table, max_rows: int | None, enough: int, stretch: int | None
+) -> dict[str, Batch]:
     """The first subjects' readings by their devices' names, as `replay` would send them."""
     schema, found, rows = ChunkSource(table, Plan()).schema, {}, 0
     subject = schema.named(Role.SUBJECT)
     for readings in table.subject_batches():
-        own = readings.take(slice(max_rows - rows if max_rows else None))
+        own = _part(readings, max_rows - rows if max_rows else LONGEST * enough, stretch)
         if len(own):
             name = str(own.take(slice(1)).texts(subject)[0]) if subject else "device-1"
             found[name], rows = replace(own, schema=schema), rows + len(own)
         if rows >= (max_rows or enough):
             break
     return found
+
+
+def _part(readings: Batch, most: int, stretch: int | None) -> Batch:
+    """The first `most` readings, or about as many in stretches from start to end."""
+    if stretch is None or len(readings) <= most:
+        return readings.take(slice(most))
+    starts = np.linspace(0, len(readings) - stretch, most // stretch, dtype=np.intp)
+    return readings.take(np.add.outer(starts, np.arange(stretch)).ravel())
 
 
 def _result(
