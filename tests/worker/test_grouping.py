@@ -3,6 +3,7 @@ import json
 import numpy as np
 
 from tests.worker.rig import Rig
+from wearwire.store import export
 from wearwire.wire import envelope, topics
 from wearwire.worker.grouping import CROWD, GROUP_MESSAGES, GROUP_SECONDS, Grouping
 from wearwire.worker.inbox import Inbox
@@ -82,7 +83,8 @@ def test_json_in_one_step_is_stored_as_in_many_even_across_a_restart(tmp_path):
                 rig.deliver(*some)
                 if name == "restarting":
                     rig.crash()
-            stored.append(rig.sql("SELECT digest, payload FROM frames ORDER BY spool_id, seq"))
+            with rig.store.read() as db:
+                stored.append(sorted(export.all_frames(db, None)))
     assert len(stored[0]) == len(messages)
     assert stored[0] == stored[1] == stored[2]
 

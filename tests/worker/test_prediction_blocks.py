@@ -15,7 +15,7 @@ ROWS = 600
 _rng = np.random.default_rng(0)
 CLOCKS = [
     None,
-    np.arange(ROWS),
+    np.arange(ROWS) * 5,
     np.arange(-300, 300) / 360,
     1.7e9 + _rng.random(ROWS).cumsum(),
     _rng.choice([0, 5e-324, 1e-300, -1.5, 1e308, np.finfo(float).max], ROWS),
@@ -26,10 +26,13 @@ CLOCKS = [
 def made_up(frame_id, times, classes):
     risks = _rng.random((3, ROWS)) ** _rng.integers(1, 6, ROWS)
     risks[:, :4] = 0, 1, np.nan, 1 - 1e-12
+    # Blocks leave out a served risk that repeats another, and rows that follow one another.
+    risks[2, :150], risks[2, 150:300] = risks[0, :150], risks[1, 150:300]
+    rows = np.cumsum(1 + (_rng.random(ROWS) < 0.03))
     names = np.array(["well", "ill", None], object)
     return PredictionColumns(
         np.full(ROWS, frame_id),
-        np.sort(_rng.choice(ROWS + 50, ROWS, replace=False)) + frame_id % 2 * 64_000,
+        rows + frame_id % 2 * 64_000,
         _rng.integers(1, 2 + frame_id % 2, ROWS),
         times,
         None if times is None else risks[0],

@@ -10,7 +10,11 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import JSON, MetaData, create_engine
 
 from tests.support import invoke, invoke_json
-from tests.system.test_golden import assert_the_golden_store_goes_on, unpacked
+from tests.system.test_golden import (
+    assert_the_golden_store_goes_on,
+    assert_the_second_golden_store_goes_on,
+    unpacked,
+)
 from tests.worker.rig import Rig, cut, vitals
 from wearwire.store.database import REVISIONS, VERSION_TABLE, Store
 from wearwire.store.tables import metadata
@@ -20,7 +24,10 @@ from wearwire.tables import DataOptions, open_table
 def test_the_migrations_give_the_tables_that_the_code_uses(db_url):
     with Store(db_url, create=True) as store, store.read() as db:
         context = MigrationContext.configure(db, opts={"version_table": VERSION_TABLE})
-        assert compare_metadata(context, metadata) == []
+        changes = [(kind, what.name) for kind, what in compare_metadata(context, metadata)]
+    # Each database has its own form of this index.
+    other = "frames_by_group" if "postgresql" in db_url else "frames_by_group_and_id"
+    assert changes == [("add_index", other)]
     config = Config()
     config.set_main_option("script_location", "wearwire.store:migrations")
     scripts = ScriptDirectory.from_config(config).walk_revisions()
@@ -102,16 +109,28 @@ def test_export_through_the_command_line(rig, tmp_path, suffix):
     assert "AUC, served risk" in invoke("status", "--db", rig.url).stdout
 
 
-def test_a_store_of_the_first_format_keeps_its_rows_on_either_database(db_url, tmp_path):
-    """The golden store's rows are copied into the first format's tables, and then migrated."""
-    golden = create_engine(f"sqlite:///{unpacked('store-0001.db.xz', tmp_path / 'golden.db')}")
+@pytest.mark.parametrize(
+    ("revision", "goes_on", "risks", "spools"),
+    [
+        ("0001", assert_the_golden_store_goes_on, 8, 1),
+        ("0002", assert_the_second_golden_store_goes_on, 63, 4),
+    ],
+)
+def test_a_store_of_an_earlier_format_keeps_its_rows_on_either_database(
+    db_url, tmp_path, revision, goes_on, risks, spools
+):
+    """The golden store's rows are copied into its format's tables, and then migrated."""
+    path = unpacked(f"store-{revision}.db.xz", tmp_path / "golden.db")
+    golden = create_engine(f"sqlite:///{path}")
     engine, old = create_engine(db_url.replace("postgresql:", "postgresql+psycopg:")), MetaData()
     with golden.connect() as source, engine.begin() as db:
         config = Config(attributes={"connection": db})
         config.set_main_option("script_location", "wearwire.store:migrations")
-        command.upgrade(config, "0001")
+        command.upgrade(config, revision)
         old.reflect(source)
-        for table in (t for t in old.tables.values() if t.name != VERSION_TABLE):
+        for table in (
+            t for t in old.tables.values() if t.name not in (VERSION_TABLE, "block_places")
+        ):
             for column in table.c:
                 column.type = (
                     JSON(none_as_null=True) if isinstance(column.type, JSON) else column.type
@@ -119,7 +138,9 @@ def test_a_store_of_the_first_format_keeps_its_rows_on_either_database(db_url, t
             if rows := source.execute(table.select()).mappings().all():
                 db.execute(table.insert(), rows)
             if db.dialect.name == "postgresql" and "id" in table.c:
-                db.exec_driver_sql(f"SELECT setval('{table.name}_id_seq', 100)")
+                db.exec_driver_sql(
+                    f"SELECT setval(pg_get_serial_sequence('{table.name}', 'id'), 100)"
+                )
         db.exec_driver_sql("CREATE VIEW mine AS SELECT * FROM predictions")
         if db.dialect.name == "postgresql":
             db.exec_driver_sql("GRANT SELECT ON predictions TO PUBLIC")
@@ -128,10 +149,10 @@ def test_a_store_of_the_first_format_keeps_its_rows_on_either_database(db_url, t
     engine.dispose()
     rig = Rig(db_url, forget=False)
     with rig.store:
-        assert [row[:9] for row in rig.sql(mine)] == before != []
-        assert_the_golden_store_goes_on(rig)
+        assert [row[: len(before[0])] for row in rig.sql(mine)] == before != []
+        goes_on(rig)
         # A user's own view and grants go on to cover new predictions.
-        assert rig.sql("SELECT count(risk) FROM mine") == [(8,)]
+        assert rig.sql("SELECT count(risk) FROM mine") == [(risks,)]
         if "postgresql" in db_url:
             assert rig.sql("SELECT has_table_privilege('public', 'predictions', 'SELECT')")[0][0]
-        assert rig.sql("SELECT count(*) FROM spools WHERE readings > 0") == [(1,)]
+        assert rig.sql("SELECT count(*) FROM spools WHERE readings > 0") == [(spools,)]

@@ -46,8 +46,7 @@ def readings_of(db: Connection, stream: str | None) -> Iterator[Batch]:
     stated = [Column(_unused(f"{name}_max_error", taken), role=Role.OTHER) for name in bounded]
     schema = Schema((*ids, *data, *stated))
     yield _empty(schema)
-    ordered = export.all_frames(stream).execution_options(yield_per=256)
-    for digest, part in _parts(db.execute(ordered), len(data)):
+    for digest, part in _parts(export.all_frames(db, stream), len(data)):
         batch, sizes = schemas.decode(db, digest, [row.payload for row in part])
         cells = dict(zip((column.name for column in data), conform(batch, data), strict=True))
         if digest in labels:
@@ -56,7 +55,7 @@ def readings_of(db: Connection, stream: str | None) -> Iterator[Batch]:
             standing = current_labels(sent, late)
             cells[labels[digest]] = np.where(standing == sent, cells[labels[digest]], standing)
         names = [
-            np.repeat(np.array([row._mapping[name] for row in part], DTYPES[kind]), sizes)
+            np.repeat(np.array([getattr(row, name) for row in part], DTYPES[kind]), sizes)
             for name, kind in list(_ID.items())[:-1]
         ]
         rows = np.arange(len(batch)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
@@ -73,8 +72,7 @@ def readings_by_subject(db: Connection, stream: str | None) -> Iterator[tuple[st
     schemas, found = Schemas(), export.digests(db, stream)
     width = max((len(schemas.of(db, digest).columns) for digest, _ in found), default=1)
     late = {digest for digest, has_late in found if has_late}
-    ordered = export.all_frames(stream).execution_options(yield_per=256)
-    for digest, part in _parts(db.execute(ordered), width):
+    for digest, part in _parts(export.all_frames(db, stream), width):
         batch, sizes = schemas.decode(db, digest, [row.payload for row in part])
         if digest in late:
             frames = [(size, row.late_labels) for size, row in zip(sizes, part, strict=True)]

@@ -14,12 +14,13 @@ from sqlalchemy.exc import (
     OperationalError,
 )
 
+from wearwire.store import interning
 from wearwire.store.tables import metadata, predictions
 from wearwire.wire.errors import DataError, WearwireError
 
 VERSION_TABLE = "wearwire_version"
 # Each has a script in migrations/versions. The last is the current format.
-REVISIONS = ("0001", "0002")
+REVISIONS = ("0001", "0002", "0003")
 _LOCK = 0x7765617277697265
 _SQLITE = "sqlite:///"
 # PostgreSQL's insufficient_privilege, and invalid_schema_name for an empty search path.
@@ -79,16 +80,24 @@ class Store:
     @contextmanager
     def write(self, *, exclusive: bool = True) -> Iterator[Connection]:
         """One transaction. Those not `exclusive` may run together, each on its own partitions."""
-        with self._transaction() as db:
-            if self._sqlite:
-                db.exec_driver_sql("BEGIN IMMEDIATE")
-            else:
-                db.exec_driver_sql(
-                    "SELECT set_config('idle_in_transaction_session_timeout',"
-                    f" '{int(self._patience * 1000)}', true),"
-                    f" pg_advisory_xact_lock{'' if exclusive else '_shared'}({_LOCK})"
-                )
-            yield db
+        try:
+            with self._transaction() as db:
+                self._lock(db, exclusive)
+                yield db
+        except BaseException:
+            # The store may come back from a backup, with other ids.
+            interning.forget(self.engine)
+            raise
+
+    def _lock(self, db: Connection, exclusive: bool) -> None:
+        if self._sqlite:
+            db.exec_driver_sql("BEGIN IMMEDIATE")
+        else:
+            db.exec_driver_sql(
+                "SELECT set_config('idle_in_transaction_session_timeout',"
+                f" '{int(self._patience * 1000)}', true),"
+                f" pg_advisory_xact_lock{'' if exclusive else '_shared'}({_LOCK})"
+            )
 
     @contextmanager
     def _transaction(self) -> Iterator[Connection]:

@@ -1,16 +1,39 @@
 """The queries that read out a whole store, or one stream of it."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, Select, Subquery, Table, null, select, union_all
+from sqlalchemy import Connection, Row, Select, Subquery, Table, literal, null, select, union_all
 
+from wearwire.store import heads
 from wearwire.store.recent import PROBABILITY, as_risk
-from wearwire.store.tables import alerts, devices, frames, predictions, spools, subjects, waiting
+from wearwire.store.tables import (
+    alerts,
+    devices,
+    frame_heads,
+    frames,
+    predictions,
+    spools,
+    subjects,
+    waiting,
+)
 
 Query = Select[*tuple[Any, ...]]
 
 _SENDER = (devices.c.stream, devices.c.name.label("device"), spools.c.epoch)
+
+
+class SentFrame(NamedTuple):
+    """`rows` is None while the frame waits for an earlier one."""
+
+    seq: int
+    digest: bytes
+    rows: int | None
+    late_labels: list[str | None] | None
+    stream: str
+    device: str
+    epoch: int
+    payload: bytes
 
 
 def all_predictions(stream: str | None) -> Query:
@@ -38,10 +61,12 @@ def all_alerts(stream: str | None) -> Query:
     return query if stream is None else query.where(alerts.c.stream == stream)
 
 
-def all_frames(stream: str | None) -> Query:
+def all_frames(db: Connection, stream: str | None) -> Iterator[SentFrame]:
     """Frames of readings in the order of scoring, then those that wait for an earlier frame."""
     found = _frames(stream)
-    return select(found).order_by(found.c.id.is_(None), found.c.id, found.c.seq)
+    ordered = select(found).order_by(found.c.id.is_(None), found.c.id, found.c.seq)
+    for row in db.execute(ordered.execution_options(yield_per=256)):
+        yield SentFrame._make((*row[1:-3], heads.join(row.seq, row.rows, *row[-3:])))
 
 
 def digests(db: Connection, stream: str | None) -> Sequence[Row[bytes, bool]]:
@@ -51,9 +76,11 @@ def digests(db: Connection, stream: str | None) -> Sequence[Row[bytes, bool]]:
 
 
 def _frames(stream: str | None) -> Subquery:
-    scored = select(*frames.c["id", "seq", "digest", "rows", "late_labels", "payload"], *_SENDER)
-    scored = scored.select_from(frames).where(frames.c.group_id.is_not(None))
-    held = select(null(), *waiting.c["seq", "digest"], null(), null(), waiting.c.payload, *_SENDER)
+    scored = select(*frames.c["id", "seq"], frame_heads.c.digest, *frames.c["rows", "late_labels"])
+    scored = scored.add_columns(*_SENDER, *heads.PARTS).select_from(heads.WITH_HEADS)
+    scored = scored.where(frames.c.group_id.is_not(None))
+    whole = literal(b""), null(), waiting.c.payload
+    held = select(null(), *waiting.c["seq", "digest"], null(), null(), *_SENDER, *whole)
     held = held.select_from(waiting).where(
         waiting.c.channel != "labels", waiting.c.digest.is_not(None)
     )

@@ -1,16 +1,41 @@
 """The record: every frame as it was received."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import hashlib
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
+from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection, Select, bindparam, select, true, union_all, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    Select,
+    bindparam,
+    case,
+    false,
+    func,
+    null,
+    select,
+    true,
+    union_all,
+    update,
+)
 
+from wearwire.store import heads, interning
 from wearwire.store.rows import add as add_rows
 from wearwire.store.rows import in_parts, where_among
 from wearwire.store.schemas import Schemas
-from wearwire.store.tables import frames, pruned_frames, spans, subjects, waiting
+from wearwire.store.tables import (
+    frame_heads,
+    frames,
+    last_labels,
+    pruned_frames,
+    spans,
+    subjects,
+    waiting,
+)
 from wearwire.wire.attribution import Binding
 from wearwire.wire.batch import Batch
 
@@ -31,8 +56,14 @@ class StoredFrame(NamedTuple):
     group_id: int | None
     scored: bool
     late_labels: list[str | None] | None
-    payload: bytes
     left_out: bytes | None
+    payload: bytes
+
+    @classmethod
+    def of(cls, row: Row[*tuple[Any, ...]]) -> "StoredFrame":
+        """From a row of `SELECT`."""
+        *fields, before, after, body = row
+        return cls._make((*fields, heads.join(fields[_SEQ], fields[_ROWS], before, after, body)))
 
     @property
     def binding(self) -> Binding:
@@ -40,7 +71,7 @@ class StoredFrame(NamedTuple):
 
 
 class NewFrame(NamedTuple):
-    """A frame to store. A frame of labels has no model group."""
+    """A frame to store. A frame of labels has no model group, and a `late` one fills a gap."""
 
     spool_id: int
     seq: int
@@ -58,6 +89,7 @@ class NewFrame(NamedTuple):
     scored: bool
     labelled: bool
     model_version: int | None
+    late: bool
 
 
 class Place(NamedTuple):
@@ -79,47 +111,115 @@ class Span(NamedTuple):
     end: float
 
 
-SELECT = select(*(frames.c[name] for name in StoredFrame._fields))
+_SEQ, _ROWS = map(StoredFrame._fields.index, ("seq", "rows"))
+_COLUMNS = {**frame_heads.c, **frames.c}
+SELECT = select(*(_COLUMNS[name] for name in StoredFrame._fields[:-1]), *heads.PARTS).select_from(
+    heads.WITH_HEADS
+)
+# A body is read only if it is needed, and is then a small one.
+FINGERPRINT = select(
+    *frames.c["fingerprint", "seq", "rows"],
+    *heads.PARTS[:-1],
+    case((frames.c.fingerprint == b"", frames.c.body)),
+).select_from(heads.WITH_HEADS)
 _SEQS = bindparam("seqs", type_=frames.c.seq.type, expanding=True)
 _FINGERPRINTS = union_all(
+    FINGERPRINT.where(frames.c.spool_id == bindparam("spool"), frames.c.seq.in_(_SEQS)),
     *(
-        select(table.c.seq, table.c.fingerprint).where(
+        select(table.c.fingerprint, table.c.seq, *(null() for _ in range(4))).where(
             table.c.spool_id == bindparam("spool"),
             table.c.seq.in_(_SEQS),
             waiting.c.digest.is_not(None) if table is waiting else true(),
         )
-        for table in (frames, waiting, pruned_frames)
-    )
+        for table in (waiting, pruned_frames)
+    ),
 )
-_PAGE = 4096
+_WRITTEN = (
+    *("spool_id", "seq", "received_at", "rows", "offset", "position"),
+    *("group_id", "scored", "labelled", "model_version"),
+    *("head_id", "body", "last_label_id", "fingerprint", "late"),
+)
+# Of the frames that come in turn, about one in so many is indexed by its offset.
+_INDEXED_EVERY = 32
+_PAGE, _FETCHED_AT_ONCE = 4096, 128
 MAX_SKIPPED_ROWS = 1024
-_OF_SPOOL = SELECT.where(frames.c.spool_id == bindparam("spool_id")).execution_options(
-    yield_per=128
-)
+_OF_SPOOL = SELECT.where(frames.c.spool_id == bindparam("spool_id"), frames.c.group_id.is_not(None))
 _OF_SUBJECT = (
     _OF_SPOOL.join(spans, spans.c.frame_id == frames.c.id)
     .join(subjects, subjects.c.id == spans.c.subject_id)
     .where(subjects.c.group_id == bindparam("group_id"), subjects.c.name == bindparam("subject"))
 )
-_BEFORE, _FROM = frames.c.offset < bindparam("offset"), frames.c.offset >= bindparam("offset")
-# For earlier frames, and for later ones.
-_NEAR = (
-    _OF_SPOOL.where(_BEFORE).order_by(frames.c.offset.desc()),
-    _OF_SPOOL.where(_FROM).order_by(frames.c.offset),
+_NO_END = 2**63 - 1
+
+
+def _past_place(column: str, later: bool) -> ColumnElement[bool]:
+    """Frames before a place, or from it on. `column` must rise with their offsets.
+
+    The nearest indexed frame on the other side tells the search where in that column to begin.
+    """
+    other, offset = frames.alias(), bindparam("offset", type_=frames.c.offset.type)
+    nearest = (
+        select(other.c[column])
+        .where(other.c.spool_id == bindparam("spool_id"), other.c.late == false())
+        .where(other.c.offset < offset if later else other.c.offset >= offset)
+        .order_by(other.c.offset.desc() if later else other.c.offset)
+    )
+    bound = func.coalesce(nearest.limit(1).scalar_subquery(), -1 if later else _NO_END)
+    own = spans.c.frame_id if column == "id" else frames.c[column]
+    if later:
+        return (own > bound) & (frames.c.offset >= offset)
+    return (own < bound) & (frames.c.offset < offset)
+
+
+_IN_TURN = _OF_SPOOL.where(frames.c.late.is_not(True))
+_LATE = _OF_SPOOL.where(
+    frames.c.late == true(),
+    frames.c.offset >= bindparam("start"),
+    frames.c.offset < bindparam("stop"),
 )
+# For earlier frames, and for later ones.
+_NEAR_IN_TURN = (
+    _IN_TURN.where(_past_place("seq", later=False)).order_by(frames.c.seq.desc()),
+    _IN_TURN.where(_past_place("seq", later=True)).order_by(frames.c.seq),
+)
+_NEAR_LATE = _LATE.order_by(frames.c.offset.desc()), _LATE.order_by(frames.c.offset)
 _NEAR_BY_SUBJECT = (
-    _OF_SUBJECT.where(_BEFORE).order_by(spans.c.frame_id.desc()),
-    _OF_SUBJECT.where(_FROM).order_by(spans.c.frame_id),
+    _OF_SUBJECT.where(_past_place("id", later=False)).order_by(spans.c.frame_id.desc()),
+    _OF_SUBJECT.where(_past_place("id", later=True)).order_by(spans.c.frame_id),
 )
 _LATE_LABELS = where_among(select(*frames.c["spool_id", "seq", "late_labels"]), frames.c.id, "ids")
 _RELABEL = update(frames).where(frames.c.id == bindparam("frame"))
 
 
-def add(db: Connection, rows: Sequence[NewFrame]) -> list[int]:
+def add(db: Connection, new: Sequence[NewFrame]) -> list[int]:
     """Insert frames, and return their ids in the same order."""
-    inserted = add_rows(db, frames, NewFrame._fields, rows, ("spool_id", "seq", "id"))
+    parts = [heads.split(frame.payload, frame.seq, frame.rows) for frame in new]
+    shared = [
+        (f.digest, f.subject, f.many_subjects, before, after)
+        for f, (before, after, _) in zip(new, parts, strict=True)
+    ]
+    labels = list({frame.last_label for frame in new} - {None})
+    label_ids = dict(zip(labels, interning.ids(db, last_labels, list(zip(labels))), strict=True))
+    rows = [
+        (
+            *(f.spool_id, f.seq, f.received_at, f.rows, f.offset, f.position),
+            *(f.group_id, f.scored, f.labelled, f.model_version),
+            *(head_id, own.body, label_ids.get(f.last_label), _fingerprint_to_store(f), _late(f)),
+        )
+        for f, own, head_id in zip(new, parts, interning.ids(db, frame_heads, shared), strict=True)
+    ]
+    inserted = add_rows(db, frames, _WRITTEN, rows, ("spool_id", "seq", "id"))
     ids = {(spool, seq): frame for spool, seq, frame in inserted}
-    return [ids[row.spool_id, row.seq] for row in rows]
+    return [ids[frame.spool_id, frame.seq] for frame in new]
+
+
+def fingerprint(payload: bytes) -> bytes:
+    return hashlib.sha256(payload).digest()[:8]
+
+
+def fingerprint_of(row: Sequence[Any]) -> bytes:
+    """From a row of `FINGERPRINT`."""
+    return row[0] or fingerprint(heads.join(*row[1:]))
 
 
 def add_spans(db: Connection, rows: Collection[Span]) -> None:
@@ -129,7 +229,7 @@ def add_spans(db: Connection, rows: Collection[Span]) -> None:
 def fingerprints(db: Connection, spool_id: int, seqs: list[int]) -> dict[int, bytes]:
     """Those of the given frames that are stored, waiting, or pruned but not yet forgotten."""
     wanted = {"spool": spool_id, "seqs": seqs}
-    return {row.seq: row.fingerprint for row in db.execute(_FINGERPRINTS, wanted)}
+    return {row.seq: fingerprint_of(row) for row in db.execute(_FINGERPRINTS, wanted)}
 
 
 def set_late_labels(db: Connection, labels: Mapping[int, list[str | None]]) -> None:
@@ -189,10 +289,13 @@ def near(db: Connection, place: Place, rows: int, *, later: bool) -> list[Stored
 
     They end where the device had another binding, or after a long run of other readings.
     """
-    query = (_NEAR if place.subject is None else _NEAR_BY_SUBJECT)[later]
     found, total, edge = [], 0, place.offset
-    with db.execute(query, place._asdict()) as result:
-        for frame in map(StoredFrame._make, result):
+    if place.subject is None:
+        nearest = _by_offset(db, place, rows, later)
+    else:
+        nearest = _stream(db, _NEAR_BY_SUBJECT[later], place._asdict(), rows)
+    with closing(nearest):
+        for frame in nearest:
             skipped = frame.offset - edge if later else edge - frame.offset - frame.rows
             if place.subject is None and skipped > MAX_SKIPPED_ROWS:
                 break
@@ -231,12 +334,56 @@ def newest_first(
 ) -> list[StoredFrame]:
     """The first frames of an ordered query, fetched only until they hold `rows` readings."""
     with db.execute(query.execution_options(yield_per=64)) as found:
-        return list(_enough((StoredFrame(*row) for row in found), rows))
+        return list(_enough(map(StoredFrame.of, found), rows))
 
 
 def unpack(db: Connection, schemas: Schemas, stored: Sequence[StoredFrame]) -> Batch:
     """One or more frames of the same `digest`, end to end."""
     return schemas.decode(db, stored[0].digest, [frame.payload for frame in stored])[0]
+
+
+def _fingerprint_to_store(frame: NewFrame) -> bytes:
+    """Plain JSON's is that of its text, which is not kept."""
+    small = len(frame.payload) <= heads.SMALL_BYTES
+    return b"" if small and fingerprint(frame.payload) == frame.fingerprint else frame.fingerprint
+
+
+def _late(frame: NewFrame) -> bool | None:
+    """None leaves the frame out of the index by offset."""
+    if frame.group_id is None or not frame.rows:
+        return frame.late or None
+    indexed = frame.late or frame.offset // frame.rows % _INDEXED_EVERY == 0
+    return frame.late if indexed else None
+
+
+def _by_offset(db: Connection, place: Place, rows: int, later: bool) -> Generator[StoredFrame]:
+    """A spool's frames of readings before a place, or from it on, nearest first.
+
+    Late frames are looked for only where the others' offsets leave room for them.
+    """
+
+    def late(near_end: int, far_end: int) -> Iterator[StoredFrame]:
+        start, stop = (near_end, far_end) if later else (far_end, near_end)
+        if start < stop:
+            wanted = {"spool_id": place.spool_id, "start": start, "stop": stop}
+            yield from _stream(db, _NEAR_LATE[later], wanted, rows)
+
+    edge = place.offset
+    with closing(_stream(db, _NEAR_IN_TURN[later], place._asdict(), rows)) as in_turn:
+        for frame in in_turn:
+            yield from late(edge, frame.offset + frame.rows * (not later))
+            yield frame
+            edge = frame.offset + frame.rows * later
+    yield from late(edge, _NO_END if later else 0)
+
+
+def _stream(
+    db: Connection, query: Select[*tuple[Any, ...]], values: dict[str, Any], rows: int
+) -> Generator[StoredFrame]:
+    """Fetches no more frames at once than `rows` readings could need."""
+    options = {"yield_per": min(max(rows, 1), _FETCHED_AT_ONCE)}
+    with db.execute(query, values, execution_options=options) as result:
+        yield from map(StoredFrame.of, result)
 
 
 def _enough(newest_first: Iterator[StoredFrame], rows: int | None) -> Iterator[StoredFrame]:
@@ -258,4 +405,4 @@ def _scored(group_id: int, labelled: bool, since: int) -> Select[*tuple[Any, ...
 
 
 def _fetch(db: Connection, query: Select[*tuple[Any, ...]]) -> list[StoredFrame]:
-    return [StoredFrame(*row) for row in db.execute(query)]
+    return list(map(StoredFrame.of, db.execute(query)))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
+from wearwire.store import zones
 from wearwire.store.tables import frames, label_rules, model_groups, spans, spools, subjects
 
 
@@ -114,8 +115,7 @@ def previous_frame(
 def frames_in_range(db: Connection, rule: RangeLabel) -> list[int]:
     """The stored frames that hold readings of the rule's subject in its range."""
     ids = _subject_ids(db, rule.stream, rule.subject)
-    query = select(spans.c.frame_id).where(spans.c.subject_id.in_(ids))
-    return list(db.scalars(query.where(spans.c.end >= rule.start, spans.c.start <= rule.end)))
+    return [found for key in ids for found in zones.frames_within(db, key, rule.start, rule.end)]
 
 
 def _subject_ids(db: Connection, stream: str, name: str) -> list[int]:

@@ -128,7 +128,7 @@ def frames_within(
 ) -> list[StoredFrame]:
     """A subject's frames with ids from `first` to `last` that reach into these seconds."""
     values = {"subject": subject_id, "first": first, "last": last, "start": start, "end": end}
-    return list(map(StoredFrame._make, db.execute(_FRAMES_WITHIN, values).all()))
+    return list(map(StoredFrame.of, db.execute(_FRAMES_WITHIN, values).all()))
 
 
 def predictions_of(

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, Label, case, func, select
 from wearwire.store.frames import latest
 from wearwire.store.model_groups import GroupRow
 from wearwire.store.rows import in_parts
-from wearwire.store.tables import alerts, frames, predictions, subjects
+from wearwire.store.tables import alerts, frames, last_labels, predictions, subjects
 from wearwire.wire.limits import MAX_ROWS
 
 _NO_POSITIVE = predictions.c.probabilities.is_not(None)
@@ -34,9 +34,11 @@ def columns(db: Connection, group: GroupRow, limit: int | None) -> dict[str, tup
         func.coalesce(predictions.c.time, frames.c.received_at).label("seconds"),
         *predictions.c["subject_id", "batch_risk", "online_risk", "risk", "predicted", "label"],
         predictions.c.probabilities,
-        *frames.c["spool_id", "last_label"],
+        frames.c.spool_id,
+        last_labels.c.label.label("last_label"),
         frames.c.late_labels.is_not(None).label("labelled_late"),
     ).join(frames, frames.c.id == predictions.c.frame_id)
+    query = query.outerjoin(last_labels, last_labels.c.id == frames.c.last_label_id)
     query = query.order_by(predictions.c.frame_id, predictions.c.row)
     rows = [row for some in in_parts(ids) for row in db.execute(query.where(frames.c.id.in_(some)))]
     names = query.selected_columns.keys()

@@ -17,7 +17,9 @@ from sqlalchemy import (
 )
 
 from wearwire.store import summaries, thresholds
+from wearwire.store.frames import FINGERPRINT, fingerprint_of
 from wearwire.store.label_rules import ON_A_CLOCK
+from wearwire.store.rows import add as add_rows
 from wearwire.store.tables import (
     alerts,
     frames,
@@ -31,6 +33,7 @@ from wearwire.store.tables import (
     spools,
     subjects,
     throughput,
+    zones,
 )
 
 _FRAMES_AT_ONCE = 4000
@@ -76,16 +79,18 @@ def prune(db: Connection, before: float) -> None:
         readings[frame.spool_id] += frame.rows * (frame.group_id is not None)
         below[frame.spool_id] = max(below[frame.spool_id], frame.seq + 1)
     last = old[-1].id
-    remains = select(*frames.c["spool_id", "seq", "fingerprint"]).where(frames.c.id <= last)
-    db.execute(insert(pruned_frames).from_select(list(pruned_frames.c), remains))
+    remains = FINGERPRINT.add_columns(frames.c.spool_id).where(frames.c.id <= last)
+    kept = [(row.spool_id, row.seq, fingerprint_of(row[:-1])) for row in db.execute(remains)]
+    add_rows(db, pruned_frames, tuple(pruned_frames.c.keys()), kept)
     marks = [{"spool": s, "below": seq, "rows": readings[s]} for s, seq in below.items()]
     db.execute(_COUNT_PRUNED, marks)
     db.execute(_FORGET, marks)
     db.execute(delete(frames).where(frames.c.id <= last))
     db.execute(delete(prediction_blocks).where(prediction_blocks.c.frame_id <= last))
     # Naming the subjects lets the primary key find the rows.
-    everyone = spans.c.subject_id.in_(select(subjects.c.id))
-    db.execute(delete(spans).where(everyone, spans.c.frame_id <= last))
+    for table, newest in ((spans, spans.c.frame_id), (zones, zones.c.last_frame)):
+        everyone = table.c.subject_id.in_(select(subjects.c.id))
+        db.execute(delete(table).where(everyone, newest <= last))
     summaries.prune(db, last)
     thresholds.prune(db, last)
     db.execute(delete(gaps).where(gaps.c.noticed_at < before))

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Select, bindparam, delete, insert, select, update
 
-from wearwire.store.tables import frames, spans, spools, subjects, summaries
+from wearwire.store.rows import in_parts
+from wearwire.store.tables import frame_heads, frames, spans, spools, subjects, summaries
 
 
 class Summary(NamedTuple):
@@ -98,15 +99,15 @@ def any_relabelled(db: Connection) -> bool:
 
 def mark_relabelled(db: Connection, most: int) -> int:
     """Mark as stale the summaries of frames whose labels have changed. Returns how many frames."""
-    flagged = select(frames.c.id).where(frames.c.relabelled.is_not(None)).limit(most)
-    cleared = update(frames).where(frames.c.id.in_(flagged)).values(relabelled=None)
     changed: dict[tuple[int, str | None], list[int]] = {}
-    for row in db.execute(
-        cleared.returning(*frames.c["id", "group_id", "subject", "many_subjects"])
-    ):
-        changed.setdefault((row.group_id, None if row.many_subjects else row.subject), []).append(
-            row.id
-        )
+    own_head = frame_heads.c.id == frames.c.head_id
+    subject = select(frame_heads.c.subject).where(own_head, ~frame_heads.c.many_subjects)
+    whose_frames = select(*frames.c["id", "group_id"], subject.label("subject"))
+    found = db.execute(whose_frames.where(frames.c.relabelled.is_not(None)).limit(most)).all()
+    for frame in found:
+        changed.setdefault((frame.group_id, frame.subject), []).append(frame.id)
+    for some in in_parts(frame.id for frame in found):
+        db.execute(update(frames).where(frames.c.id.in_(some)).values(relabelled=None))
     for (group_id, name), ids in changed.items():
         whose = select(subjects.c.id).where(subjects.c.group_id == group_id)
         whose = whose if name is None else whose.where(subjects.c.name == name)

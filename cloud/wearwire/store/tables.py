@@ -45,6 +45,12 @@ def _flag_index(name: str, flag: str, *columns: str) -> Index:
     return Index(name, *columns, sqlite_where=flagged, postgresql_where=flagged)
 
 
+def _interned(name: str, *columns: Column[Any]) -> Table:
+    """Values that other rows refer to, as interning.py describes."""
+    index = Index(f"{name}_by_checksum", "checksum")
+    return _table(name, _required("checksum", BigInteger), *columns, index)
+
+
 schemas = Table(
     "schemas",
     metadata,
@@ -120,34 +126,53 @@ waiting = Table(
     _required("received_at", Double),
 )
 
-# The record. Ids follow the order of scoring, and `subject` and `many_subjects` are the device's
-# binding at that time. Frames of labels have no model group.
+# `subject` and `many_subjects` are the device's binding when a frame came. heads.py has the rest.
+frame_heads = _interned(
+    "frame_heads",
+    _required("digest", LargeBinary),
+    _required("subject", Text),
+    _required("many_subjects", Boolean),
+    _required("before_seq", LargeBinary),
+    Column("after_seq", LargeBinary),
+)
+
+last_labels = _interned("last_labels", _required("label", Text))
+
+# The record. Ids follow the order of scoring. Frames of labels have no model group.
 frames = _table(
     "frames",
     _required("spool_id", BigInteger),
     _required("seq", BigInteger),
-    _required("digest", LargeBinary),
+    _required("head_id", BigInteger),
+    # Empty if it can be worked out from the frame's own bytes.
     _required("fingerprint", LargeBinary),
     _required("received_at", Double),
     _required("rows", Integer),
     _required("offset", BigInteger),
     _required("position", BigInteger),
-    _required("subject", Text),
-    _required("many_subjects", Boolean),
+    # True if it filled a gap. The others' offsets rise with their seq, so the index by offset needs
+    # only a few of them, which have false.
+    Column("late", Boolean),
     Column("group_id", BigInteger),
     _required("scored", Boolean),
     _required("labelled", Boolean),
     Column("model_version", BigInteger),
-    Column("last_label", Text),
+    Column("last_label_id", BigInteger),
     Column("late_labels", Json),
     # A bit for each reading, the first one lowest: set if its example is not to be learned from.
     Column("left_out", LargeBinary),
     # Set by a late label, and null again once the frame's summaries are marked `stale`.
     Column("relabelled", Boolean),
-    _required("payload", LargeBinary),
+    _required("body", LargeBinary),
     UniqueConstraint("spool_id", "seq"),
-    Index("frames_by_offset", "spool_id", "offset"),
-    Index("frames_by_group", "group_id", "scored", "labelled", "id"),
+    _flag_index("frames_by_offset", "late", "spool_id", "offset"),
+    # Each of SQLite's indexes ends in the id unasked.
+    Index("frames_by_group", "group_id", "labelled", sqlite_where=text("scored = 1")).ddl_if(
+        "sqlite"
+    ),
+    Index(
+        "frames_by_group_and_id", "group_id", "labelled", "id", postgresql_where=text("scored")
+    ).ddl_if("postgresql"),
     _flag_index("frames_relabelled", "relabelled", "id"),
 )
 
@@ -169,7 +194,19 @@ spans = Table(
     Column("frame_id", BigInteger, primary_key=True),
     _required("start", Double),
     _required("end", Double),
-    Index("spans_by_time", "subject_id", "end", "start"),
+    sqlite_with_rowid=False,
+)
+
+# The seconds that some neighbouring spans of a subject cover.
+zones = Table(
+    "zones",
+    metadata,
+    Column("subject_id", BigInteger, primary_key=True),
+    Column("last_frame", BigInteger, primary_key=True),
+    _required("first_frame", BigInteger),
+    _required("start", Double),
+    _required("end", Double),
+    Index("zones_by_time", "subject_id", "end", "start"),
     sqlite_with_rowid=False,
 )
 
@@ -194,7 +231,7 @@ summaries = _table(
 )
 
 
-def _prediction_columns() -> list[Column[Any]]:
+def _prediction_columns(*classes: Column[Any]) -> list[Column[Any]]:
     return [
         Column("frame_id", BigInteger, primary_key=True),
         Column("row", Integer, primary_key=True),
@@ -203,20 +240,30 @@ def _prediction_columns() -> list[Column[Any]]:
         Column("batch_risk", Double),
         Column("online_risk", Double),
         Column("risk", Double),
-        Column("predicted", Text),
-        Column("label", Text),
+        *classes,
         # Null unless there was no positive class. The three risks are then each the likeliest
         # class's probability, and this has every class's, as `predictions.pack` writes them.
         Column("probabilities", LargeBinary),
     ]
 
 
-# `size` predictions in one row; predictions.py has the layout.
+# A block's two classes, and the number and layout of its records.
+block_kinds = _interned(
+    "block_kinds",
+    Column("predicted", Text),
+    Column("label", Text),
+    _required("size", Integer),
+    _required("risks_at", Integer),
+    _required("served_at", Integer),
+    _required("time_at", Integer),
+)
+
+# Several predictions in one row; predictions.py has the layout.
 prediction_blocks = Table(
     "prediction_blocks",
     metadata,
     *_prediction_columns(),
-    _required("size", Integer),
+    _required("kind_id", BigInteger),
     Column("tick", Double),
     Column("packed", LargeBinary),
     sqlite_with_rowid=False,
@@ -227,8 +274,12 @@ block_places = Table(
     "block_places", metadata, Column("place", Integer, primary_key=True, autoincrement=False)
 )
 
-# A view, which migration 0002 defines: a row for each prediction in the blocks.
-predictions = Table("predictions", MetaData(), *_prediction_columns())
+# A view, which migration 0003 defines: a row for each prediction in the blocks.
+predictions = Table(
+    "predictions",
+    MetaData(),
+    *_prediction_columns(Column("predicted", Text), Column("label", Text)),
+)
 
 # `state` is a `State`, which began at `state_at` and raised the alert with the key `state_alert`.
 # `seen_at` is when a reading last came, and `heard_at` when one last held an input of the model.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from wearwire.store import frames, gaps, quarantine, waiting
-from wearwire.store.frames import NewFrame
+from wearwire.store.frames import NewFrame, fingerprint
 from wearwire.store.gaps import Gap
 from wearwire.store.schemas import Schemas
 from wearwire.store.spools import SpoolRow, Spools
@@ -19,7 +19,7 @@ from wearwire.wire.batch import Batch
 from wearwire.wire.limits import MAX_NAME_BYTES, MAX_UNPACKED_BYTES
 from wearwire.wire.receipts import Receipt
 from wearwire.wire.topics import Origin, partition
-from wearwire.worker.ingest import UNNUMBERED, Arrival, Fault, Ingested, Message, fingerprint
+from wearwire.worker.ingest import UNNUMBERED, Arrival, Fault, Ingested, Message
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,9 @@ class AdmittedFrame(NamedTuple):
         spool, digest = self.spool, self.batch.schema.digest
         sent = self.seq, digest, self.fingerprint, self.received_at, len(self.batch), self.payload
         state = spool.offset, spool.position, *spool.binding, spool.last_label
-        return NewFrame(spool.id, *sent, *state, group_id, scored, labelled, model_version)
+        return NewFrame(
+            spool.id, *sent, *state, group_id, scored, labelled, model_version, self.late
+        )
 
 
 @dataclass

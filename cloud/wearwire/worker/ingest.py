@@ -1,6 +1,5 @@
 """Ingest: the broker's messages, decoded into frames or into the reasons why they are unusable."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -8,6 +7,7 @@ from typing import NamedTuple
 
 from wearwire.store import schemas
 from wearwire.store.database import Store
+from wearwire.store.frames import fingerprint
 from wearwire.store.spools import SpoolKey
 from wearwire.wire import frame, topics
 from wearwire.wire.batch import Batch
@@ -221,10 +221,6 @@ class Ingest:
         self._room -= unpacked_bytes
         if not self._in_memory(origin.stream, digest := schema.without_codebook.digest):
             self._unloaded.add((origin.stream, digest))
-
-
-def fingerprint(payload: bytes) -> bytes:
-    return hashlib.sha256(payload).digest()[:8]
 
 
 def _json_devices(messages: Sequence[Message], partitions: Collection[int]) -> set[Device]:

@@ -42,7 +42,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 from sqlalchemy.exc import IntegrityError
 
-from wearwire.store import model_groups, retention, spools, subjects, waiting
+from wearwire.store import model_groups, retention, spools, subjects, waiting, zones
 from wearwire.store.database import Store, StoreUnavailable
 from wearwire.store.gaps import Gap
 from wearwire.store.leases import Lease, LeaseLost
@@ -158,6 +158,8 @@ class Worker:
                 # A cold stream's first model waits on the counts in a checkpoint.
                 elif due or (group.learner.model is None and group.row.trained_at is None):
                     group.checkpoint(db)
+            if due:
+                zones.extend(db, now - 3 * CHECKPOINT_SECONDS)
             here = (settings.stream, self.partitions)
             self.backlog = waiting.due(db, *here, now - settings.gap_wait)
             # The caller subscribes to partitions that are new only after this.
