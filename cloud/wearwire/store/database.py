@@ -93,8 +93,10 @@ class Store:
         if self._sqlite:
             db.exec_driver_sql("BEGIN IMMEDIATE")
         else:
+            # On a large store the planner overrates small statements, and would compile them.
             db.exec_driver_sql(
-                "SELECT set_config('idle_in_transaction_session_timeout',"
+                "SELECT set_config('jit', 'off', true),"
+                " set_config('idle_in_transaction_session_timeout',"
                 f" '{int(self._patience * 1000)}', true),"
                 f" pg_advisory_xact_lock{'' if exclusive else '_shared'}({_LOCK})"
             )
