@@ -13,14 +13,15 @@ def states_one_by_one(rows, seconds, ranges):
     for n, (row, time) in enumerate(zip(rows, seconds, strict=True), 1):
         elapsed += max(time - seconds[max(n - 2, 0)], 0)
         pace, verdicts = elapsed / max(n - 1, 1), []
-        for own, value, (low, high) in zip(inputs, row, ranges, strict=True):
+        for own, value, (low, high, floor) in zip(inputs, row, ranges, strict=True):
             if not math.isnan(value):
                 if value != own.value:
                     own.changes, own.moved = own.changes + (own.samples > 0), n
                 own.samples, own.last, own.value = own.samples + 1, n, value
                 beyond, end = max((low - value, low), (value - high, high))
                 margin = min(max(abs(end) / 4, 0.1 * (high - low)), 0.3 * (high - low))
-                own.far = own.far + (beyond > margin) if beyond > 0 else 0
+                far = beyond > margin or floor - value > min(floor / 5, 0.75 * (high - floor))
+                own.far = own.far + far if beyond > 0 or value < floor else 0
             gap, age, still = (
                 own.last / own.samples if own.samples else 1,
                 n - own.last,

@@ -5,13 +5,15 @@ import pytest
 import wearwire.api as ww
 from tests.states import states_one_by_one
 from wearwire.features.inputs import Inputs
-from wearwire.inference.signal_quality import judge, new_memory, training_habits, training_range
+from wearwire.inference.signal_quality import judge, new_memory, training_range
 
-RANGES = [(40, 160), (80, 100), (0, 9)]
+RANGES = [(10, 160, 60), (80, 100, np.nan), (0, 9, np.nan)]
 INPUTS = Inputs(
     ("pulse", "spo2", "lab"),
     (None,) * 3,
-    extremes=tuple((n, *ends) for n, ends in zip(("pulse", "spo2", "lab"), RANGES, strict=True)),
+    extremes=(("pulse", 10, 160), ("spo2", 80, 100), ("lab", 0, 9)),
+    habits=(("pulse", 1, 0),),
+    floors=(("pulse", 60),),
 )
 
 
@@ -38,7 +40,7 @@ def test_any_chunks_of_interleaved_subjects_give_the_manuals_verdicts(seed):
         cells[own] = faulty(rng, own.sum())
         seconds[own] = step * rng.choice([1, 2, -1], own.sum(), p=[0.9, 0.08, 0.02]).cumsum()
         expected[own] = states_one_by_one(cells[own], seconds[own], RANGES)
-    memory, usual = new_memory(INPUTS, 3), (training_range(INPUTS), training_habits(INPUTS))
+    memory, usual = new_memory(INPUTS, 3), (training_range(INPUTS), np.zeros((3, 3)))
     parts = np.split(np.arange(2400), np.unique(rng.integers(1, 2400, 10**seed % 999)))
     found = [judge(cells[p], seconds[p], subjects[p], memory, *usual) for p in parts]
     assert np.concatenate([own.states for own in found]).tolist() == expected[:, 0].tolist()
@@ -54,6 +56,20 @@ def test_a_little_beyond_a_narrow_range_is_not_far_and_a_wide_one_hides_nothing(
     cells, usual = np.repeat([[near], [far]], 20, 0), (training_range(inputs), np.zeros((3, 1)))
     found = judge(cells * 1.0, None, np.zeros(40, int), new_memory(inputs), *usual)
     assert found.states.tolist() == ["ok"] * 22 + ["out of range"] * 18
+
+
+def test_artefacts_in_training_do_not_make_a_collapse_look_usual():
+    rng, hours = np.random.default_rng(0), np.tile(np.arange(40), 30)
+    names, well = ["breathing", "spo2", "systolic"], [17, 96, 120]
+    table = pd.DataFrame(rng.normal(well, [3, 1.5, 15], (1200, 3)), columns=names)
+    table.loc[[100, 500, 900], names] = [0, 30, 25]
+    table = table.assign(patient=np.arange(1200) // 40, t=hours, ill=table["systolic"] > 135)
+    table["age"] = np.where(table["patient"], 60 + table["patient"], 20)
+    options = {"subject": "patient", "time": "t", "time_unit": "h", "label": "ill"}
+    model, stay = ww.train(table, "logistic", budget=1, **options), table[:40]
+    assert "signal" not in model.predict(stay)
+    for name, value in zip(names, (0, 70, 60), strict=True):
+        assert set(model.predict(stay.assign(**{name: value}))["signal"][1:]) == {"out of range"}
 
 
 @pytest.fixture(scope="module")

@@ -34,6 +34,7 @@ from tests.system.faults import (
 )
 from tests.worker.rig import Rig, assert_sums_match, exported, vitals
 from wearwire.inference.alerts import AlertPolicy, untuned_policy
+from wearwire.inference.signal_quality import training_range
 from wearwire.models import model_file
 from wearwire.mqtt.broker import find_mosquitto, local_broker
 from wearwire.store.database import Store, StoreUnavailable
@@ -211,11 +212,11 @@ def test_nothing_is_lost_doubled_or_learned_twice(engine, database, tmp_path, re
     # Blank and frozen sensors. Only a given model has a range that is known beforehand.
     faults = [(np.nan, np.nan), (72, 97), *[(0, 97)] * bool(model)]
     sent, beds = write_ward(data := tmp_path / "ward.csv", rows, faults=faults)
-    ranges = [(-1e9, 1e9)] * 2
+    ranges = [(-1e9, 1e9, np.nan)] * 2
     if model:
         write_ward(past := tmp_path / "past.csv", 4000, SEED + 1)
         trained = ww.train(past, "logistic", subject="bed", time="t", budget=1).fitted
-        ranges = [ends for _, *ends in trained.inputs.extremes]
+        ranges = training_range(trained.inputs).T.tolist()
         # These episodes are too plain to need smoothing or an onset, whose state must survive too.
         policy = AlertPolicy(0.5, 15, 20, 40, usual_risk=0.02, settling=30)
         model_file.save(replace(trained, alerts=policy), model)

@@ -9,7 +9,6 @@ import numpy as np
 from sqlalchemy import Connection
 
 from wearwire.features.cutting import SLACK, Span, spread
-from wearwire.features.habits import habits_of
 from wearwire.features.inputs import MAX_CATEGORIES, Floats, Inputs
 from wearwire.features.readings import Readings, longest_step, steps_of
 from wearwire.features.rows import RowWindows
@@ -75,7 +74,7 @@ def stored_inputs(
     readings = readings._replace(who=readings.who ^ origins.spools)
     sample = readings.take(np.argsort(readings.who, kind="stable")[spread(len(readings.who))])
     cut = _cut_like(inputs, like, sample, schema, given)
-    return replace(cut, habits=like.habits) if given and like.habits else cut
+    return replace(cut, habits=like.habits, floors=like.floors) if given and like.habits else cut
 
 
 def _cut_like(
@@ -84,7 +83,7 @@ def _cut_like(
     if isinstance(like.cutter, RowWindows):
         # A first frame of one reading showed no usual step in time.
         max_gap = like.max_gap if like.max_gap or given else longest_step(steps_of(sample))
-        inputs = replace(inputs, max_gap=max_gap, habits=habits_of(inputs.names, sample))
+        inputs = replace(inputs, max_gap=max_gap).with_habits(sample)
         return replace(inputs, window=like.window, stride=like.stride, slack=like.slack)
     if windows := like.timed_windows:
         spans = f"{windows.seconds:.9f}s", None if like.events else f"{windows.stride:.9f}s"

@@ -42,7 +42,7 @@ MOVED = "its readings now go to another model group"
 _SCORED, _AWAY = (State.OK, State.ALERT), (State.OFFLINE, State.FINISHED)
 _CAUSES = {
     State.NO_SIGNAL: "absent or frozen: ",
-    State.OUT_OF_RANGE: "far outside all that the model was trained on: ",
+    State.OUT_OF_RANGE: "far outside what the model was trained on: ",
 }
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from wearwire.features.cutting import Span, choose_cutting, choose_horizon, spread
 from wearwire.features.events import Events
 from wearwire.features.extractor import Examples, Extractor
-from wearwire.features.habits import Habit, habits_of
+from wearwire.features.habits import Habit, floors_of, habits_of
 from wearwire.features.history import LONGER, History
 from wearwire.features.layout import LAST, SAMPLES, Block
 from wearwire.features.readings import (
@@ -60,6 +60,7 @@ class Inputs:
     `missing` holds each (column, number) that stands for a missing cell. `extremes` holds each
     numeric column's lowest and highest value in training, which `Low` and `High` are read as.
     `units` holds each (column, unit) that training knew, and `habits` how inputs changed over time.
+    `floors` holds each (column, value) that training's readings over time seldom fell below.
     """
 
     names: tuple[str, ...]
@@ -76,6 +77,7 @@ class Inputs:
     events: Events | None = None
     horizon: Horizon | None = None
     habits: tuple[Habit, ...] = field(default=(), compare=False)
+    floors: tuple[tuple[str, float], ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         if not self.names:
@@ -130,7 +132,11 @@ class Inputs:
     ) -> Self:
         """These plain rows, cut as the options say at the pace that their `sample` shows."""
         cutting = choose_cutting(sample, schema, self.numeric, window, stride, history)
-        return replace(self, **cutting, habits=habits_of(self.names, sample))
+        return replace(self, **cutting).with_habits(sample)
+
+    def with_habits(self, sample: Readings) -> Self:
+        names = self.names
+        return replace(self, habits=habits_of(names, sample), floors=floors_of(names, sample))
 
     @cached_property
     def cutter(self) -> Rows | RowWindows | History | TimedWindows | Events:

@@ -1,4 +1,4 @@
-"""Whether a model's inputs are absent, frozen, or far outside all that it was trained on.
+"""Whether a model's inputs are absent, frozen, or far outside what it was trained on.
 
 `predict`, a worker and a device all judge readings here. Ages are counted in a subject's own
 readings, against what has been usual for that subject and input, so a slow device, a daily lab and
@@ -31,6 +31,11 @@ FAR, FAR_FOR_A_CASE = 0.3, 1.0
 # A wide range would hide a pulse of 20 below its end of 40. So an input that stays beyond an end
 # by this share of the end's own size is far too, if that is at least this share of the range.
 FAR_OF_THE_END, LEAST_FAR = 0.25, 0.1
+# Artefacts in training widen a range until it takes in a breathing rate of 0. So an input is also
+# far once it is below its floor by this share of the floor, or of the way up to its highest.
+FAR_OF_THE_FLOOR, FAR_OF_THE_REST = 0.2, 0.75
+# Only an input that changes, and was in this share of training's readings, is held to its floor.
+FLOORED_SHARE = 0.25
 SPIKE_SAMPLES, SPIKE_SECONDS = 2, 3.0
 # An input is due in every reading once it has come this often, with gaps of fewer readings.
 REGULAR_SAMPLES, REGULAR_GAP = 5, 1.25
@@ -159,15 +164,18 @@ def judge(
     changed = present & (samples > 1) & (cells != runs.previous(value, before[2]))
     changes = runs.count(changed, before[3])
     moved = runs.latest(changed | (present & (samples == 1)), row, before[4])
-    far = _beyond(cells, limits, LEAST_FAR)
+    low, high, floors = limits
+    sunk = cells < floors - np.minimum(FAR_OF_THE_FLOOR * floors, FAR_OF_THE_REST * (high - floors))
+    far = _beyond(cells, limits, LEAST_FAR) | sunk
     beyond = before[5]
     if far.any() or beyond.any():
-        # An input that has been far out counts as back only inside the range itself.
+        # An input that has been far out counts as back only inside the range, and over its floor.
         with np.errstate(over="ignore"):
-            of_the_end = FAR_OF_THE_END * np.abs(limits) / (limits[1] - limits[0])
-        total = runs.count(_beyond(cells, limits, of_the_end.clip(LEAST_FAR, FAR)), beyond)
-        beyond = total - runs.latest(present & ~_beyond(cells, limits, 0), total, 0 * beyond)
-        far = _beyond(cells, limits, FAR)
+            of_the_end = FAR_OF_THE_END * np.abs([low, high]) / (high - low)
+        total = runs.count(_beyond(cells, limits, of_the_end.clip(LEAST_FAR, FAR)) | sunk, beyond)
+        inside = present & ~_beyond(cells, limits, 0) & ~(cells < floors)
+        beyond = total - runs.latest(inside, total, 0 * beyond)
+        far = _beyond(cells, limits, FAR) | sunk
     after = np.stack([a[runs.lasts] for a in (samples, sampled, value, changes, moved, beyond)], 1)
     clock = row[runs.lasts], elapsed[runs.lasts], time[runs.lasts]
     memory[subjects[runs.lasts]] = np.column_stack([*clock, after.reshape(len(after), -1)])
@@ -233,9 +241,11 @@ def patience(inputs: Inputs, pace: float) -> float:
 
 
 def training_range(inputs: Inputs) -> Floats:
-    """Each input's lowest and highest value in training, as two rows. NaN where it has no range."""
-    ends = {name: (low, high) for name, low, high in inputs.extremes if low < high}
-    return np.array([ends.get(name, (np.nan, np.nan)) for name in inputs.names]).T
+    """Three rows: each input's lowest and highest value in training, and its floor, or else NaN."""
+    changing = {name for name, share, _ in inputs.habits if share >= FLOORED_SHARE}
+    floors = {name: floor for name, floor in inputs.floors if name in changing}
+    ends = {n: (low, high, floors.get(n, np.nan)) for n, low, high in inputs.extremes if low < high}
+    return np.array([ends.get(name, (np.nan,) * 3) for name in inputs.names]).T
 
 
 def training_habits(inputs: Inputs) -> Floats:
@@ -296,7 +306,7 @@ def _clock(seconds: Floats | None, known: Floats, runs: _Runs) -> tuple[Floats, 
 
 
 def _beyond(cells: Floats, limits: Floats, share: float | Floats) -> Mask:
-    """`share` of the range is one number, or one for each of the `limits`."""
+    """`share` of the range is one number, or one for each of its ends."""
     margin = share * limits[1] - share * limits[0]
     below, above = margin if margin.ndim > 1 else (margin, margin)
     return np.asarray((cells < limits[0] - below) | (cells > limits[1] + above))
