@@ -15,6 +15,7 @@ from tests.worker.rig import Rig, cut, save_model, unlabelled, vitals
 from wearwire.device import DataError, Device
 from wearwire.device.scorer import Scorer, Scores
 from wearwire.device.selector import Selector
+from wearwire.inference.limits import Limit
 from wearwire.inference.model_file import load
 from wearwire.tables import write_table
 from wearwire.wire import reports
@@ -131,6 +132,16 @@ def test_the_worker_follows_the_device_and_learns_nothing(rig, model, send):
     assert not (rig.status()["episodes"] or {}).get("false_alerts")
     rig.upkeep(after=100, listening_since=0)
     assert rig.sql("SELECT state, risk FROM subjects") == [("offline", None)]
+
+
+def test_a_limit_on_what_a_device_withholds_raises_one_alert(tmp_path, model):
+    rig = Rig(f"sqlite:///{tmp_path}/store.db", limits=(Limit.parse("spo2 < 85"),))
+    for seq, sent in enumerate(chosen(model, vitals(200, ill=False), Send.EVENTS, 50)):
+        rig.send([sent], first=seq)
+    ((kind, reasons, ended),) = rig.sql("SELECT kind, reasons, ended_at FROM alerts")
+    assert (kind, ended) == ("no signal", None)
+    assert "withholds readings of: spo2" in reasons
+    rig.store.engine.dispose()
 
 
 def test_an_export_trains_neither_on_a_devices_risks_nor_on_what_it_chose(rig, model, tmp_path):

@@ -438,6 +438,23 @@ def test_a_limit_whose_key_stops_raises_one_alert(start, model_path, given, lost
     assert alerts_of(rig) == [("no signal", False)] * 2
 
 
+def test_a_limit_is_not_blind_in_silence(start, ward_model):
+    rig = start(model=ward_model, limits=(Limit.parse("SpO2 < 85"), Limit.parse("lactate > 4")))
+    never = [{k: v for k, v in own.items() if k != "spo2"} for own in readings(WELL, 0, 30)]
+    assert rig.send_json(never, "never")["risk"]["reason"].endswith("stopped: SpO2")
+    assert alerts_of(rig) == [("no signal", True)]
+    rig.send_json(readings(WELL, 0, 30) + readings(WELL, 30, 30, heart_rate=0, spo2=None))
+    assert alerts_of(rig)[1:] == [("out of range", True), ("no signal", True)]
+
+
+def test_a_full_spo2_and_a_rare_test_are_no_lost_sensors(start, ward_model):
+    rig = start(model=ward_model, limits=(Limit.parse("spo2 < 85"), Limit.parse("lactate > 4")))
+    rig.send_json(readings(WELL, 0, 3, lactate=1) + readings(WELL, 3, 60))
+    told = rig.send_json(readings(WELL, 63, 400, spo2=100))["risk"]
+    assert (told["state"], alerts_of(rig)) == ("ok", [])
+    assert told["reason"].endswith("no recent value of: lactate")
+
+
 def test_a_lost_sensor_that_a_limit_and_the_model_both_read_raises_one_alert(start, ward_model):
     rig = start(model=ward_model, limits=(Limit.parse("SpO2 < 85"),))
     told = rig.send_json(readings(WELL, 0, 40) + readings(WELL, 40, 20, spo2=None))["risk"]

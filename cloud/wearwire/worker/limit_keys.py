@@ -6,7 +6,7 @@ the same shape, whose first half holds what is remembered here.
 
 from collections.abc import Mapping
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,9 +14,17 @@ from wearwire.features.inputs import Floats, Indices, Inputs
 from wearwire.inference.arrival_clock import ArrivalClock
 from wearwire.inference.signal_quality import judge, new_memory, training_habits, training_range
 from wearwire.store.subjects import Subject
+from wearwire.wire.names import find_name
 from wearwire.worker.recording import Recorded
 
 MEMORY = ""
+
+
+class Lacking(NamedTuple):
+    """Keys that were due and are absent or frozen, and absent ones that may only be rare."""
+
+    stopped: list[str]
+    seldom: list[str]
 
 
 def memory_of(subject: Subject) -> dict[str, Any]:
@@ -39,20 +47,30 @@ def sample_times(recorded: Recorded, rows_of: Mapping[int, Indices]) -> Floats:
     return times
 
 
-def stopped_keys(
+def lacking_keys(
     recorded: Recorded, rows_of: Mapping[int, Indices], values: Mapping[str, Floats]
-) -> dict[int, list[str]]:
-    """By subject, the keys that used to come, and are absent or frozen at its last reading."""
+) -> dict[int, Lacking]:
+    """By subject, as of its last reading. A model that reads a key knows how often it is due."""
     names, places = sorted(values), np.empty(len(recorded.readings.seconds), np.intp)
     saved = [memory_of(recorded.subjects[key]) for key in rows_of]
-    memory = new_memory(keys := Inputs(tuple(names), (None,) * len(names)), len(saved))
+    model = recorded.group.learner.model
+    keys = model.inputs if model else Inputs(tuple(names), (None,) * len(names))
+    spelled = tuple(find_name(name, keys.names) or name for name in names)
+    keys = Inputs(spelled, (None,) * len(names), extremes=keys.extremes, habits=keys.habits)
+    memory = new_memory(keys, len(saved))
     for place, (rows, own) in enumerate(zip(rows_of.values(), saved, strict=True)):
         places[rows] = place
         if own.get("keys") == names:
             memory[place] = np.frombuffer(bytes.fromhex(own["signal"]), "<f8")
     cells, seconds = np.column_stack([values[n] for n in names]), recorded.readings.batch.seconds()
-    unknown = training_range(keys), training_habits(keys)
-    dropped = judge(cells, seconds, places, memory, *unknown, needed=True).dropped
+    usual = training_range(keys), training_habits(keys)
+    quality = judge(cells, seconds, places, memory, *usual, needed=True)
+    lasts = [rows[-1] for rows in rows_of.values()]
+    stopped = quality.dropped[lasts]
+    seldom = quality.lost[lasts] & np.isnan(cells[lasts]) & ~stopped
     for own, signal in zip(saved, memory.astype("<f8"), strict=True):
         own |= {"keys": names, "signal": signal.tobytes().hex()}
-    return {key: [*compress(names, dropped[rows[-1]])] for key, rows in rows_of.items()}
+    return {
+        key: Lacking([*compress(names, gone)], [*compress(names, rare)])
+        for key, gone, rare in zip(rows_of, stopped.tolist(), seldom.tolist(), strict=True)
+    }

@@ -20,7 +20,7 @@ from wearwire.store.subjects import Quiet, Subject
 from wearwire.wire.names import find_name
 from wearwire.wire.reports import withholds
 from wearwire.worker.checking import Checked
-from wearwire.worker.limit_keys import MEMORY, memory_of, sample_times, stopped_keys
+from wearwire.worker.limit_keys import MEMORY, Lacking, lacking_keys, memory_of, sample_times
 from wearwire.worker.recording import Recorded
 from wearwire.worker.reported import ON_DEVICE, reported_states
 from wearwire.worker.scoring import Scored
@@ -31,6 +31,8 @@ NO_MODEL = "there is no model yet, and the online learner has had too few labels
 CLOCK_STOPPED = "its clock has stopped: every reading states the same time"
 DROPPED = "scored, but a sensor is frozen or has stopped: "
 UNCHECKED = "a limit cannot be checked, since its key is frozen or has stopped: "
+WITHHELD = "a limit cannot be checked, since its device withholds readings of: "
+SELDOM = "scored, but a limit has no recent value of: "
 FILLING = "its first window is not complete yet"
 NO_WINDOW = "no window forms: its clock keeps jumping, or its readings have too many gaps"
 NO_EVENT = "no event is marked in its readings"
@@ -53,8 +55,9 @@ class Watch:
         self._db, self._settings, self._now = db, settings, now
         self._raised: list[NewAlert] = []
         self._ended: list[Ending] = []
-        # By subject, the keys of limits that have stopped coming, as of the chunk at hand.
-        self._stopped: dict[int, list[str]] = {}
+        # As of the chunk at hand: the limits' keys that each subject lacks, or that are withheld.
+        self._lacking: dict[int, Lacking] = {}
+        self._withheld: list[str] = []
 
     def save(self) -> int:
         """Returns how many alerts were raised."""
@@ -99,7 +102,7 @@ class Watch:
                 self._follow(
                     recorded, checked, scored, subject, rows, ready[rows], key not in faulty
                 )
-            if subject.limits:
+            if subject.limits or self._withheld:
                 self._unchecked(recorded, subject, last)
         return {a.subject_id or 0 for a in self._raised[before:] if a.kind != "limit"}
 
@@ -166,23 +169,32 @@ class Watch:
         assert recorded.inputs is not None
         (dropped,) = checked.quality.dropped[last := int(rows[-1])].nonzero()
         names = [recorded.inputs.names[at] for at in dropped[:NAMED].tolist()]
-        if stopped := self._stopped.get(subject.id):
-            names += [key for key in stopped if find_name(key, names) is None]
+        stopped, seldom = self._lacking.get(subject.id, ([], []))
+        names += [key for key in stopped if find_name(key, names) is None]
         subject.reason = DROPPED + ", ".join(names) if names else None
         if subject.reason and subject.state_alert is None:
             self._alert(subject, self._at(recorded, last, State.NO_SIGNAL.value, subject.reason))
         elif not names and subject.state_alert:
             self._ended.append(Ending(subject.state_alert, self._now, *recorded.place_of(last)))
             subject.state_alert = None
+        if seldom and not names:
+            subject.reason = SELDOM + ", ".join(seldom)
 
     def _unchecked(self, recorded: Recorded, subject: Subject, row: int) -> None:
-        """An unscored subject has only its limits, so a lost key is an alert beside its state's."""
-        stopped, memory = self._stopped.get(subject.id), memory_of(subject)
-        if stopped and subject.state == State.UNSCORED and "alert" not in memory:
-            new = self._at(recorded, row, State.NO_SIGNAL.value, UNCHECKED + ", ".join(stopped))
+        """An alert beside the state's own, where that does not say that a limit is blind."""
+        stopped, memory = self._lacking.get(subject.id, ([], []))[0], memory_of(subject)
+        reason = None
+        if self._withheld:
+            reason = WITHHELD + ", ".join(self._withheld)
+            subject.reason = reason if subject.state in _SCORED else subject.reason
+        elif stopped and subject.state not in _SCORED:
+            reason = UNCHECKED + ", ".join(stopped)
+        said = subject.state in (State.NO_SIGNAL, State.OFFLINE)
+        if reason and not said and "alert" not in memory:
+            new = self._at(recorded, row, State.NO_SIGNAL.value, reason)
             memory["alert"] = f"limit/{new.key}"
             self._raised.append(new._replace(key=memory["alert"]))
-        elif "alert" in memory and (not stopped or subject.state in _SCORED):
+        elif "alert" in memory and not reason:
             self._ended.append(Ending(memory.pop("alert"), self._now, *recorded.place_of(row)))
 
     def _signal(
@@ -274,7 +286,7 @@ class Watch:
             # The alert of a rule that the operator has dropped would never end.
             dropped = [own.pop(rule)[1] for rule in own.keys() - {*kept, MEMORY}]
             self._ended += [Ending(key, self._now) for key in dropped if key]
-        self._stopped = {}
+        self._lacking, self._withheld = {}, []
         if not kept:
             return
         seconds, values = sample_times(recorded, rows_of), {}
@@ -282,9 +294,13 @@ class Watch:
             found = limit.values(batch)
             values[limit.channel] = np.full(len(batch), np.nan) if found is None else found
             self._limit(recorded, limit, seconds, limit.broken(values[limit.channel]))
-        # Unrelated rows owe no key, and nor does a device that withholds readings on purpose.
-        if not (recorded.cases or withholds(batch.schema)):
-            self._stopped = stopped_keys(recorded, rows_of, values)
+        # Unrelated rows owe no key.
+        if recorded.cases:
+            return
+        if withholds(batch.schema):
+            self._withheld = [key for key in values if find_name(key, batch.schema.positions)]
+        else:
+            self._lacking = lacking_keys(recorded, rows_of, values)
 
     def _limit(self, recorded: Recorded, limit: Limit, seconds: Floats, broken: Floats) -> None:
         """A subject's `limits` has the policy's state and the open alert's key, while in breach."""

@@ -45,6 +45,10 @@ MISSED_WINDOWS, MISSED_SECONDS = 3, 10
 SENSOR_SAMPLES = 30
 # One sensor is frozen after this many times as long, if it used to change within so many samples.
 ALONE_FACTOR, LIVELY_SAMPLES = 2, 3
+# A percentage may well rest at its top, as SpO2 does under oxygen.
+FULL = 100
+# A needed input that was in this share of training's readings is due from every subject.
+USUAL_SHARE = 0.5
 NAMED = 5
 STATES = (State.OK, State.NO_SIGNAL, State.OUT_OF_RANGE)
 NO_SIGNAL_CODE, OUT_OF_RANGE_CODE = STATES.index(State.NO_SIGNAL), STATES.index(State.OUT_OF_RANGE)
@@ -146,7 +150,7 @@ def judge(
         memory: From `new_memory` or the last call.
         limits: From `training_range`.
         habits: From `training_habits`.
-        needed: Each input is `dropped` once it is absent, if it has come more than once.
+        needed: An absent input is `dropped` after few samples, or none if training mostly had it.
     """
     order = np.argsort(subjects, kind="stable")
     cells, subjects = _take(cells, order), subjects[order]
@@ -203,9 +207,14 @@ def judge(
     codes[outside.any(axis=1)] = OUT_OF_RANGE_CODE
     overdue = _most(~present & (gap < REGULAR_GAP) & (samples >= REGULAR_SAMPLES), weight * seen)
     stale = _most(absent | frozen, weight)
-    dropped = long_absent & (samples > 1 if needed else (samples >= SENSOR_SAMPLES) & (changes > 0))
+    dropped = long_absent & (samples >= SENSOR_SAMPLES) & (changes > 0)
+    if needed:
+        # A test that was repeated a few times in a row is due no sooner than it was in training.
+        due = (shares == 0) | (age * shares > ABSENT_GAPS)
+        dropped = long_absent & due & ((samples >= REGULAR_SAMPLES) | (shares >= USUAL_SHARE))
     if frozen.any():
         lively = (changes >= SENSOR_SAMPLES) & (usual_still <= LIVELY_SAMPLES * gap)
+        lively &= (value != FULL) | (high > FULL)
         part = still / ALONE_FACTOR
         dropped |= lively & (part > longest_still) & (part * pace >= FROZEN_SECONDS)
     dropped &= counters == 0
