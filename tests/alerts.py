@@ -31,8 +31,14 @@ def changes_one_by_one(policies, seconds, risks, subjects):
             raised = threshold * min(max(ratio, 1 / 4), 4)
             threshold = raised / (raised + 1 - threshold)
         above = total / weight >= threshold
-        lasted = lasted + round(step * 1e6) if above == side else 0
+        before, lasted = (lasted, lasted + round(step * 1e6)) if above == side else (0, 0)
         if above != is_open and lasted >= round((policy.onset if above else policy.hold) * 1e6):
             changes.append((row, is_open := bool(above)))
+        elif (
+            above
+            and is_open
+            and before < round(max(policy.sustained, policy.onset) * 1e6) <= lasted
+        ):
+            changes += [(row, False), (row, True)] * bool(policy.sustained)
         known[subject] = time, total, weight, above, lasted, is_open, offset, count
     return changes

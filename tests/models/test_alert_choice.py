@@ -6,6 +6,7 @@ import pytest
 from scipy.special import logit
 
 import wearwire.api as ww
+from tests.worker.rig import Rig, cut, save_model, vitals
 from wearwire.models import model_file, training
 from wearwire.models.alert_choice import WEAK, has_timeline
 from wearwire.models.dataset import Dataset
@@ -105,6 +106,18 @@ def test_point_events_are_one_alert_while_they_keep_coming():
     options = {"folds": 2, "budget": 1, "history": False, **ROLES}
     found = ww.evaluate(frame, "logistic", **options).to_dict()["methods"]["logistic"]["episodes"]
     assert [found[key] for key in ("episodes", "caught", "alerts")] == [12] * 3
+
+
+def test_point_events_that_run_together_alert_again(tmp_path):
+    t = np.arange(3000)
+    lone = (t % 500 >= 300) & (t % 500 < 400) & (t % 7 == 0)
+    save_model(tmp_path / "model", vitals(3000, ill=lone, seed=1))
+    rig = Rig(f"sqlite:///{tmp_path}/store.db", tmp_path / "model")
+    for seq, batch in enumerate(cut(vitals(60, ill=(t[:60] % 7 == 0) | (t[:60] >= 50)), 3)):
+        rig.send([batch], first=seq)
+    found = rig.sql("SELECT time >= 50, ended_at IS NULL FROM alerts ORDER BY id")
+    assert (found, rig.status()["states"]["alert"]) == ([(0, 0), (1, 1)], 1)
+    rig.store.engine.dispose()
 
 
 def test_a_requirement_on_alerts_steers_the_policy_and_is_tested_on_held_out_subjects():

@@ -17,7 +17,8 @@ DURATIONS = st.sampled_from([0, 0.3, 2, 7])
 @given(st.integers(0, 10**6), DURATIONS, DURATIONS, DURATIONS, st.integers(1, 200), st.booleans())
 def test_any_chunks_give_the_alerts_of_a_plain_loop(seed, smoothing, onset, hold, chunk, timed):
     rng, rows = np.random.default_rng(seed), 200
-    policy = AlertPolicy(0.5, smoothing, onset, hold, timed, usual_risk=0.02, settling=seed % 3)
+    rest = {"usual_risk": 0.02, "settling": seed % 3, "sustained": seed % 4}
+    policy = AlertPolicy(0.5, smoothing, onset, hold, timed, **rest)
     subjects = rng.integers(3, size=rows)
     seconds = 1.8e9 + rng.choice([0, 0.1, 1 / 3, 1, -2, 50], rows).cumsum()
     risks = rng.choice([0, 0.1, 0.3, 0.5, 0.7, 1], rows // 10).repeat(10)

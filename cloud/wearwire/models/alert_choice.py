@@ -46,6 +46,8 @@ STILL_OPEN_WORTH = 0.5
 # the distance in log odds from the usual quiet risk to the usual one in an episode.
 SUBJECT_SPREAD = 1 / 3
 TIE_BREAK = 1e-6
+# Point events that come without a break for this many usual steps are worse, and alert again.
+SUSTAINED_STEPS = 2
 # A model is too weak unless it beats chance by this share, in episodes caught or subjects alerted.
 USEFUL = 0.25
 FEW_EPISODES = 10
@@ -196,8 +198,11 @@ def _trials(episodes: Episodes, risks: Floats, ill: Mask, timed: bool) -> Iterat
     weights /= weights.sum()
 
     def judged(policy: AlertPolicy, runs: Runs) -> Trial:
-        alerts = Alerts.of(timeline, *runs.changes(policy.onset, policy.hold))
+        alerts = Alerts.of(timeline, *runs.changes(policy.onset, policy.hold, policy.sustained))
         delays, false, repeated = episodes.judge(alerts)
+        if policy.sustained:
+            # An alert that replaces the open one is news, and a policy gains nothing by missing it.
+            repeated[1:] &= alerts.raised[1:] != alerts.ended[:-1]
         last_false = alerts.raised[false].searchsorted(episodes.firsts)
         still_open = np.append(0, alerts.ended[false])[last_false] > episodes.firsts
         in_time = 1 - DELAY_COST * (delays / length).clip(0, 1)
@@ -223,6 +228,9 @@ def _trials(episodes: Episodes, risks: Floats, ill: Mask, timed: bool) -> Iterat
             step=episodes.step,
             usual_risk=float(expit(log_odds(low).mean())) if len(low) else threshold,
             settling=float(f"{length:.2g}"),
+            sustained=float(f"{SUSTAINED_STEPS * episodes.step:.2g}")
+            if episodes.recurring
+            else 0.0,
         )
         ratios = timeline.odds_ratios(risks, plain)[0]
         by_threshold.append(trials := [])

@@ -130,12 +130,12 @@ class Runs:
         self.stops, self.above = np.append(self.starts[1:], len(above)), above[self.starts]
         self.began = timeline.clock[self.starts]
         self._firsts = firsts = self.starts.searchsorted(timeline.starts)
-        goes_on = (before["weight"] > 0) & (before["above"] == self.above[firsts])
+        self._goes_on = (before["weight"] > 0) & (before["above"] == self.above[firsts])
         earlier = before["ticks"] + np.rint(timeline.steps[timeline.starts] * TICKS_A_SECOND)
-        self.began[firsts] -= goes_on * earlier
+        self.began[firsts] -= self._goes_on * earlier
         self._lasted = timeline.clock[self.stops - 1] - self.began
 
-    def changes(self, onset: float, hold: float) -> tuple[Indices, Mask]:
+    def changes(self, onset: float, hold: float, sustained: float = 0) -> tuple[Indices, Mask]:
         """The rows at which an alert is raised or ends, and which of the two."""
         timeline = self.timeline
         needed = np.where(self.above, round(onset * TICKS_A_SECOND), round(hold * TICKS_A_SECOND))
@@ -145,7 +145,20 @@ class Runs:
         np.copyto(was_open[1:], side[:-1], where=subject[1:] == subject[:-1])
         runs = runs[side != was_open]
         due = timeline.clock.searchsorted(self.began[runs] + needed[runs])
-        return np.maximum(due, self.starts[runs]), self.above[runs]
+        rows, raised = np.maximum(due, self.starts[runs]), self.above[runs]
+        if not sustained:
+            return rows, raised
+        again = np.setdiff1d(self._reaching(max(sustained, onset)), rows).repeat(2)
+        order = np.argsort(rows := np.append(rows, again), kind="stable")
+        return rows[order], np.append(raised, np.arange(len(again)) % 2 == 1)[order]
+
+    def _reaching(self, seconds: float) -> Indices:
+        """The rows at which the level has first been above the threshold for so long."""
+        ticks, timeline = round(seconds * TICKS_A_SECOND), self.timeline
+        reached = self.above & (self._lasted >= ticks)
+        reached[self._firsts] &= ~(self._goes_on & (timeline.states["ticks"] >= ticks))
+        due = timeline.clock.searchsorted(self.began[reached] + ticks)
+        return np.asarray(np.maximum(due, self.starts[reached]))
 
     def at_the_end(self) -> tuple[Mask, Floats]:
         """Each subject's last side, and the ticks that it has been there."""
@@ -160,7 +173,8 @@ class AlertPolicy:
     `timed` is False for a policy chosen on readings with no time: its durations count risks.
     With `cases`, rows are unrelated, and each one that reaches the threshold is an alert.
     `step` is the usual seconds from one risk to the next in training. `threshold` is for a subject
-    whose baseline is `usual_risk`, and for everybody if `settling` is 0.
+    whose baseline is `usual_risk`, and for everybody if `settling` is 0. Once the level has
+    stayed up for `sustained` seconds, unless that is 0, a new alert replaces the open one.
 
     >>> policy = AlertPolicy(0.5, onset=1, hold=2)
     >>> changes = policy.run(np.arange(9.0), np.array([1, 0, 1, 1, 0, 1, 0, 0, 0]))
@@ -177,9 +191,10 @@ class AlertPolicy:
     step: float = 0.0
     usual_risk: float = 0.0
     settling: float = 0.0
+    sustained: float = 0.0
 
     def __post_init__(self) -> None:
-        numbers = self.threshold, self.smoothing, self.onset, self.hold, self.step
+        numbers = self.threshold, self.smoothing, self.onset, self.hold, self.step, self.sustained
         if not all(0 <= number < np.inf for number in (*numbers, self.usual_risk, self.settling)):
             raise ValueError("an alert policy's threshold and durations are finite, and at least 0")
 
@@ -220,7 +235,7 @@ class AlertPolicy:
             )
             levels = divide_odds(levels, ratios)
         runs = Runs(timeline, levels, self.threshold)
-        rows, raised = runs.changes(self.onset, self.hold)
+        rows, raised = runs.changes(self.onset, self.hold, self.sustained)
         after["above"], after["ticks"] = runs.at_the_end()
         after["open"] ^= np.bincount(timeline.subject[rows], minlength=len(starts)) % 2 == 1
         states[subjects[starts]] = after
