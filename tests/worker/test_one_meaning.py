@@ -17,7 +17,7 @@ from wearwire.replay.label_file import LabelFile
 from wearwire.tables import DataOptions, open_table
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError, ModelMismatch
-from wearwire.wire.json_message import BadJson, parse_json
+from wearwire.wire.json_message import parse_json
 from wearwire.wire.schema import Role
 from wearwire.wire.sender_values import SenderValues
 
@@ -171,19 +171,29 @@ def test_false_is_a_failed_sensor_from_the_first_message_on(start, trained, tmp_
         ({"other": "36,6"}, "1,100", 1.1),
         ({"other": 36.6}, "1,100 steps", 1100),
         ({"x": 900}, "1.100", 1.1),
-        ({"x": 900}, "1,100", None),
-        ({"other": "36,6"}, "1.100", None),
+        ({"other": "36,6"}, "1.100", 1100),
+        ({"x": 900}, "1,100", "1,100"),
     ],
 )
 def test_a_senders_other_values_show_its_decimal_mark(before, text, number):
     values = SenderValues()
     parse_json(json.dumps(before).encode(), None, values)
     message = json.dumps({"x": text}).encode()
-    if number is None:
-        with pytest.raises(BadJson, match="fraction or thousands"):
-            parse_json(message, None, values)
-    else:
-        assert parse_json(message, None, values).batch["x"].tolist() == [number]
+    assert parse_json(message, None, values).batch["x"].tolist() == [number]
+
+
+def test_a_number_that_nothing_settles_is_stored_and_gets_no_risk(start, trained):
+    rig = start(model=trained())
+    answer = rig.send_json({"hr": "1,100", "smoker": "no", "sex": "male", "temp": 37})
+    assert answer["risk"]["risks"] == [None]
+    assert rig.table("readings")["hr"].tolist() == ["1,100"]
+
+
+def test_false_is_a_failed_sensor_once_the_stream_has_learned_from_that_key(rig):
+    rig.send_json([{"hr": n, "label": "ill" if n > 100 else "well"} for n in range(60, 140)])
+    rig.upkeep()
+    rig.send_json({"hr": False}, "other")
+    assert rig.table("readings").missing("hr").sum() == 1
 
 
 def test_low_stays_with_its_numbers_after_another_word(rig):

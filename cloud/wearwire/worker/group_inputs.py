@@ -12,7 +12,8 @@ from wearwire.features.cutting import SLACK, Span, spread
 from wearwire.features.inputs import MAX_CATEGORIES, Floats, Inputs
 from wearwire.features.readings import Readings, longest_step, steps_of
 from wearwire.features.rows import RowWindows
-from wearwire.store import frames
+from wearwire.models.online import FeatureMap
+from wearwire.store import frames, model_groups
 from wearwire.store.frames import StoredFrame
 from wearwire.store.model_groups import GroupRow
 from wearwire.store.schemas import Schemas
@@ -28,6 +29,8 @@ RARE = 0.01
 # Whether labels are sparse is judged on this many readings, once they hold so many runs of labels.
 SPARSE_SAMPLE, FEWEST_RUNS = 2048, 4
 FEWEST_SUBJECTS = 4
+# A stream usually has one model group. No more than these are asked for their keys.
+MOST_GROUPS = 8
 
 
 def first_inputs(batch: Batch, window: Span | None, stride: Span | None) -> Inputs:
@@ -44,6 +47,18 @@ def group_inputs(group: GroupRow, batch: Batch, window: Span | None, stride: Spa
         return first_inputs(batch, window if group.window else None, group.window and stride)
     counted = {"window": group.window, "stride": group.stride, "max_gap": group.max_gap}
     return replace(Inputs.rows_of(batch), **counted, slack=SLACK)  # type: ignore[arg-type]
+
+
+def measured_keys(db: Connection, stream: str) -> frozenset[str]:
+    """The keys in which the stream's online learners have met measurements."""
+    saved = (saved_inputs(db, row) for row in model_groups.of_stream(db, stream)[:MOST_GROUPS])
+    return frozenset(key for inputs in saved if inputs for key in inputs.measured)
+
+
+def saved_inputs(db: Connection, row: GroupRow) -> Inputs | None:
+    return (
+        FeatureMap.loads(model_groups.feature_map(db, row.id)).inputs if row.map_version else None
+    )
 
 
 def stored_inputs(

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from wearwire.store import spools
 from wearwire.store.database import Store
 from wearwire.wire.sender_values import SenderValues
+from wearwire.worker.group_inputs import measured_keys
 
 # A stream, and a device's name.
 Device = tuple[str, str]
@@ -23,6 +24,7 @@ class LastDigests:
     def __init__(self, store: Store, measured: Collection[str] = ()) -> None:
         self._store, self._measured = store, measured
         self._values: dict[Device, SenderValues] = {}
+        self._learned: dict[str, frozenset[str]] = {}
         self._uses = 0
         self._kept: dict[Device, bytes] = {}
 
@@ -33,6 +35,7 @@ class LastDigests:
         self._uses += 1
         if not self._uses % 64 and sum(map(len, self._values.values())) > _MOST_KEYS:
             self._values.clear()
+            self._learned.clear()
         missing = defaultdict(set)
         for stream, name in set(devices).difference(self._kept):
             missing[stream].add(name)
@@ -44,10 +47,16 @@ class LastDigests:
         return {device: self._kept[device] for device in devices if device in self._kept}
 
     def values_of(self, device: Device) -> SenderValues:
-        """What the device's values have shown to this worker."""
+        """What the device's values have shown to this worker, and its stream's to any."""
         if (values := self._values.get(device)) is None:
-            values = self._values[device] = SenderValues(self._measured)
+            values = self._values[device] = SenderValues(self._measured or self._keys(device[0]))
         return values
+
+    def _keys(self, stream: str) -> frozenset[str]:
+        if not self._learned.get(stream):
+            with self._store.read() as db:
+                self._learned[stream] = measured_keys(db, stream)
+        return self._learned[stream]
 
     def storing(self, device: Device, digest: bytes) -> None:
         """Readings of this schema are about to be stored. If it is another, the store decides."""

@@ -17,7 +17,6 @@ from wearwire.features.inputs import WORDS, Inputs
 from wearwire.inference.model import Model
 from wearwire.models import model_file
 from wearwire.models.dataset import target_classes
-from wearwire.models.online import FeatureMap
 from wearwire.store import model_groups, versions
 from wearwire.store.model_groups import GroupRow
 from wearwire.store.schemas import Schemas
@@ -29,7 +28,7 @@ from wearwire.wire.limits import MAX_CLASSES
 from wearwire.wire.reports import withholds
 from wearwire.wire.schema import Role, Schema
 from wearwire.worker.admission import AdmittedFrame
-from wearwire.worker.group_inputs import first_inputs
+from wearwire.worker.group_inputs import first_inputs, saved_inputs
 from wearwire.worker.model_group import ModelGroup
 from wearwire.worker.settings import Settings
 
@@ -153,7 +152,7 @@ class Registry:
         )
 
         def suits(row: GroupRow) -> bool:
-            if isinstance(window, str) and inputs and (own := _saved_inputs(db, row)):
+            if isinstance(window, str) and inputs and (own := saved_inputs(db, row)):
                 return _seconds(own) == _seconds(inputs) and shares_target(row)
             same_windows = (row.window, row.stride, row.max_gap)[:chosen] == windows[:chosen]
             return same_windows and shares_target(row)
@@ -204,7 +203,7 @@ class Registry:
             if given and row.given_model == given.digest:
                 return row
             own = _folded(_feature_names(self._schemas.of(db, row.digest)))
-            if not wanted <= own and (saved := _saved_inputs(db, row)):
+            if not wanted <= own and (saved := saved_inputs(db, row)):
                 own |= _folded(saved.names)
             shared = len(own & wanted)
             if given or schema.classes or schema.table:
@@ -223,12 +222,6 @@ class Registry:
         positive = schema.positive if self._settings.positive is None else self._settings.positive
         classes = tuple(dict.fromkeys(map(as_name, schema.classes)))[:MAX_CLASSES]
         return replace(schema, classes=classes, positive=positive and as_name(positive))
-
-
-def _saved_inputs(db: Connection, row: GroupRow) -> Inputs | None:
-    return (
-        FeatureMap.loads(model_groups.feature_map(db, row.id)).inputs if row.map_version else None
-    )
 
 
 def _seconds(inputs: Inputs) -> float | None:

@@ -10,7 +10,6 @@ from functools import lru_cache
 from typing import Any
 
 from wearwire.wire.classes import as_number
-from wearwire.wire.errors import DataError
 from wearwire.wire.limits import MAX_COLUMNS
 from wearwire.wire.names import find_name, key_role
 from wearwire.wire.schema import Kind, Role, Schema
@@ -46,9 +45,10 @@ class SenderValues:
         return 10 + len(self._measured) + len(self._marks) + sum(map(len, self._seen.values()))
 
     def settle(self, readings: Sequence[dict[str, Any]], schema: Schema | None) -> None:
-        """Rewrite such values in these flat readings. Raises DataError if nothing settles one.
+        """Rewrite such values in these flat readings.
 
-        A key that holds categories in `schema` is left as it is.
+        One that nothing settles stays text, which is stored but is no number to a model. So does
+        one under a key that holds categories in `schema`.
         """
         doubtful, seen = [], self._seen
         for reading in readings:
@@ -88,14 +88,8 @@ class SenderValues:
         whole, sign, digits, unit = parts.groups()
         own = self._marks.get(key.casefold())
         marks = {own} if own else set(self._marks.values())
-        # Three decimals are common, so it takes a decimal comma to doubt them.
-        if sign == "." and not own and marks != {","}:
+        if len(marks) != 1:
             return value
-        if len(marks) != 1 or (sign == "." and not own):
-            raise DataError(
-                f"{value!r} in {key!r} could be a fraction or thousands, and the sender's other "
-                "values do not show which; send it as a number, without quotes"
-            )
         # The fourth decimal leaves no doubt.
         return f"{whole}.{digits}0{unit}" if sign in marks else f"{whole}{digits}{unit}"
 
