@@ -1,4 +1,5 @@
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,6 +7,7 @@ from imblearn.over_sampling import SMOTE
 from scipy.signal import lfilter
 from sklearn.datasets import load_iris, make_blobs, make_moons
 
+import wearwire.api as ww
 from tests.models.samples import batch_of, patients, tremors
 from tests.support import real_data
 from wearwire.models.dataset import Dataset
@@ -107,6 +109,7 @@ def ordinary(kind):
     age, height, weight = (rng.normal([50, 170, 75], [15, 9, 12], (1500, 3))).round().T
     symptoms = rng.random((1500, 1)) * rng.random((1500, 6)) > 0.3
     bmi, ill = (weight / height**2 * 1e4).round(1), rng.random(1500) < 0.5
+    heat, body = rng.normal(37 + ill, 0.3 + 0.6 * ill), rng.normal(100, 15, (1500, 3)).round()
     return {
         "iris": lambda: load_iris(return_X_y=True),
         "moons": lambda: make_moons(600, noise=0.05, random_state=0),
@@ -115,12 +118,17 @@ def ordinary(kind):
         "derived": lambda: (np.c_[age, 2020 - age, height, weight, bmi], (bmi > 27) & (age > 40)),
         "a rare cluster": lambda: (noise(1500) * np.where(age > 78, 0.1, 1)[:, None], age > 78),
         "a tight class": lambda: ((noise(1500) * np.where(ill, 2, 20)[:, None]).round(), ill),
+        "two units": lambda: (np.c_[heat, heat * 1.8 + 32, heat + 273.15][:300], ill[:300]),
+        "two roundings": lambda: (np.where(ill[:, None], body.round(-1), body)[:300], ill[:300]),
     }[kind]()
 
 
 @pytest.mark.parametrize(
     "kind",
-    ["iris", "moons", "clusters", "a rule on codes", "derived", "a rare cluster", "a tight class"],
+    [
+        *("iris", "moons", "clusters", "a rule on codes", "derived", "a rare cluster"),
+        *("a tight class", "two units", "two roundings"),
+    ],
 )
 def test_an_ordinary_table_keeps_its_rows_and_none_are_twins(kind):
     X, y = ordinary(kind)
@@ -144,6 +152,23 @@ def test_an_effect_far_beyond_the_drift_is_measured():
     X, y = lfilter([1], [1, -0.98], noise(1000), axis=0), np.arange(1000) >= 500
     assert "'x" in why_unmeasurable(dataset(X, y))
     assert why_unmeasurable(dataset(X + 50 * y[:, None], y)) is None
+
+
+def test_two_files_of_which_one_is_sorted_are_measured():
+    X, y = noise(400), np.arange(400) >= 200
+    X[:200, 0].sort()
+    assert why_unmeasurable(dataset(X + 0.5 * y[:, None], y)) is None
+
+
+def test_independent_settles_a_table_that_is_sorted_by_what_it_does_not_hold():
+    hidden = np.tile(np.linspace(0, 3, 200), 2)
+    y = np.arange(400) >= 200
+    frame = pl.DataFrame(noise(400) + (hidden + y)[:, None]).with_columns(label=y)
+    assert "--independent" in why_unmeasurable(ww.load(frame).examples())
+    data = ww.load(frame, independent=True).examples()
+    assert (why_unmeasurable(data), choose_split(data, 5, 0).kind) == (None, "stratified")
+    with pytest.raises(DataError, match="single rows"):
+        ww.load(frame, independent=True, window=8).examples()
 
 
 def test_where_stretches_are_few_none_is_both_trained_on_and_tested():

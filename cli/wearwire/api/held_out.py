@@ -18,7 +18,6 @@ from wearwire.api.scoring import open_for
 from wearwire.features.inputs import Indices
 from wearwire.inference.model import Model
 from wearwire.models.dataset import IMPLIED, Dataset
-from wearwire.models.leaks import neighbour_correlation
 from wearwire.models.splits import Split, holdout, why_unmeasurable
 from wearwire.tables import Table
 from wearwire.tables.recordings.table import RecordingTable
@@ -78,7 +77,7 @@ def _is_narrow(examples: Dataset, split: Split) -> bool:
     if split.kind == "subject" and examples.subjects is not None:
         return len(np.unique(examples.subjects[split.folds[0][1]])) < ENOUGH_SUBJECTS
     if split.kind == "time":
-        return examples.is_serial or bool(neighbour_correlation(examples.X, examples.y))
+        return examples.is_serial or bool(examples.likeness())
     return split.kind == "blocks"
 
 

@@ -45,6 +45,11 @@ OPTIONS: dict[str, tuple[str | None, str, dict[str, Any]]] = {
         "Whether models read a subject's earlier rows. Default: if there are subjects over time.",
         {"default": None},
     ),
+    "--independent": (
+        None,
+        "Each row is a real, separate case, whatever their order or likeness suggests.",
+        {"is_flag": True, "default": None},
+    ),
     "--skip": ("N", "Lines above the header. Default: found from the file.", {"type": int}),
     "--header/--no-header": (None, "Whether the first row holds names.", {"default": None}),
     "--delimiter": ("CHAR", "The separator, or the word tab, if it is not found.", {}),

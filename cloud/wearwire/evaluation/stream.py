@@ -12,7 +12,6 @@ from wearwire.evaluation.metrics import Floats, Index, Predictions
 from wearwire.evaluation.results import Comparison, MethodResult, require_two_classes
 from wearwire.inference.model import Model, decide
 from wearwire.models.dataset import Dataset
-from wearwire.models.leaks import neighbour_correlation
 from wearwire.models.online import KINDS, play
 from wearwire.models.splits import require_measurable
 from wearwire.wire.errors import DataError
@@ -141,7 +140,7 @@ def _sorted_by_label(data: Dataset) -> bool:
         return False
     changes = np.count_nonzero(np.diff(data.y))
     few = changes <= max(stretches(len(data))[-1], len(data.classes))
-    return bool(few and not neighbour_correlation(data.X, data.y))
+    return bool(few and not data.likeness())
 
 
 def _warm_up(data: Dataset, rows: Index, spec: MethodSpec, seed: int) -> Model:

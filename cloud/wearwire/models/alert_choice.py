@@ -26,7 +26,7 @@ from wearwire.inference.alerts import (
 )
 from wearwire.models.dataset import Dataset
 from wearwire.models.episodes import Alerts, Episodes, timeline_of
-from wearwire.models.leaks import in_runs, neighbour_correlation
+from wearwire.models.leaks import in_runs
 from wearwire.models.methods import TrainingTask
 from wearwire.wire.errors import DataError
 
@@ -122,12 +122,12 @@ class Trial(NamedTuple):
 
 def has_timeline(data: Dataset) -> bool:
     """Whether examples follow each other in time, or else each is a case of its own."""
-    if data.positive is None:
+    if data.positive is None or data.independent:
         return False
     if data.inputs.window or data.inputs.horizon:
         return True
     if data.seconds is None:
-        return bool(neighbour_correlation(data.X, data.y))
+        return bool(data.likeness())
     steps = np.diff(data.seconds)
     if data.subjects is not None:
         return bool(np.mean((steps > 0) & (np.diff(data.subjects) == 0)) > 0.25)

@@ -70,7 +70,10 @@ def _sorted_by_an_input(parts: list[Floats]) -> bool:
         for sign in (1, -1)
     )
     one_way = (rises == 0).all(axis=0) | (falls == 0).all(axis=0)
-    return bool((one_way & (rises + falls > 0).all(axis=0)).any())
+    in_every_class = one_way & (rises + falls > 0).all(axis=0)
+    # Files that were joined need not all be sorted, but then a few steps are not enough.
+    in_one_class = (np.minimum(rises, falls) == 0) & (rises + falls >= BLOCKS)
+    return bool(in_every_class.any() or in_one_class.any())
 
 
 def _centred(values: Floats) -> Floats:

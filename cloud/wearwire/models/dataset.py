@@ -41,6 +41,7 @@ class Dataset:
     target, and `known_after` the seconds until then: for a positive one, until its episode began.
     `left_out` counts the examples that a worker would score too, but that are not among these.
     `twins` is a code shared by rows that are one case, for the reason that `twins_cause` gives.
+    `independent` is the user's word that each row is a real case, unrelated to the others.
     """
 
     inputs: Inputs
@@ -59,6 +60,7 @@ class Dataset:
     left_out: int = 0
     twins: Indices | None = None
     twins_cause: str = ""
+    independent: bool = False
 
     @classmethod
     def of(
@@ -134,8 +136,13 @@ class Dataset:
         read_as |= {"detect": options["detect"]} if options.get("detect") else {}
         rest: dict[str, Any] = {"notes": tuple(notes), "read_as": read_as, **found}
         rest["left_out"] = counts["examples"] - len(X)
+        rest["independent"] = bool(options.get("independent"))
         data = cls(inputs, X, classes=classes, positive=positive, **rest)
-        return data if data.is_serial else data._without_interpolated().with_twins()
+        if data.is_serial and data.independent:
+            raise DataError("--independent is for single rows, not windows, history or --horizon")
+        if data.is_serial or data.independent:
+            return data
+        return data._without_interpolated().with_twins()
 
     def _without_interpolated(self) -> Self:
         numbers = [n for n, known in enumerate(self.inputs.categories) if known is None]
@@ -144,17 +151,21 @@ class Dataset:
         count = int(made.sum())
         note = (
             f"{count:,} of {len(self):,} rows lie on a line between two others of their class, as "
-            "oversampling by SMOTE makes them, and are left out."
+            "oversampling by SMOTE makes them, and are left out; --independent keeps them."
         )
         return replace(self.take(~made), notes=(*self.notes, note), left_out=self.left_out + count)
 
     def with_twins(self) -> Self:
         """With `twins` found afresh, unless subjects or the rows' order will decide the split."""
         found = None
-        if self.subjects is None and not (self.is_serial or neighbour_correlation(self.X, self.y)):
+        if self.subjects is None and not (self.is_serial or self.independent or self.likeness()):
             found = find_twins(self.X, self.y, self.inputs)
         groups, cause = found or (None, "")
         return replace(self, twins=groups, twins_cause=cause)
+
+    def likeness(self) -> float | None:
+        """How alike neighbouring rows of one class are, or None where their order means nothing."""
+        return None if self.independent else neighbour_correlation(self.X, self.y)
 
     @property
     def is_serial(self) -> bool:
@@ -223,6 +234,7 @@ def _inputs(batch: Batch, window: Span | None, stride: Span | None) -> Inputs:
     if history is None and options.get(IMPLIED) and not schema.named(Role.TIME):
         # Nothing says that these visits are in order, and a replay does not keep them together.
         history = False
+    history = bool(history) if options.get("independent") else history
     missing = _missing_codes([c.name for c in schema.features], options.get("missing", ()))[1]
     return Inputs.of(batch, window, stride, history, options.get("horizon"), missing)
 

@@ -29,7 +29,7 @@ def interpolated(X: Floats, y: Indices, numbers: Sequence[int]) -> NDArray[np.bo
     """Which rows were made from two others, in the columns `numbers`; None in an ordinary table."""
     rng, sizes = np.random.default_rng(0), np.bincount(y)
     labels = np.flatnonzero(sizes >= FEWEST_ROWS)
-    if not 2 <= len(labels) <= MOST_CLASSES or (found := _steps(X, numbers, rng)) is None:
+    if not 2 <= len(labels) <= MOST_CLASSES or (found := _steps(X, y, numbers, rng)) is None:
         return None
     columns, middle, step = found
 
@@ -43,10 +43,12 @@ def interpolated(X: Floats, y: Indices, numbers: Sequence[int]) -> NDArray[np.bo
         rows = probes(len(points), rng, count)
         return _evidence(points[rows], rows, points, step)
 
-    def by_chance(points: Floats) -> Floats:
+    def beyond_rounding(points: Floats) -> bool:
+        # A class may come from a file of its own, and be rounded more coarsely than the rest.
+        own = np.maximum(step, [_least_step(column) for column in points[:SAMPLE].T])
         rows = probes(len(points), rng)
-        moves = step * rng.choice([-3, -2, 2, 3], (len(rows), len(step)))
-        return _evidence(points[rows] + moves, rows, points, step)
+        moves = own * rng.choice([-3, -2, 2, 3], (len(rows), len(own)))
+        return _exceeds(*(_evidence(points[rows] + by, rows, points, own) for by in (0, moves)))
 
     members = {label: np.flatnonzero(y == label) for label in labels}
     if len(y) > LARGE:
@@ -60,8 +62,7 @@ def interpolated(X: Floats, y: Indices, numbers: Sequence[int]) -> NDArray[np.bo
     mark = float(np.quantile(evidence[real], 0.95))
     made = np.zeros(len(y), dtype=bool)
     for label, rows in members.items():
-        own = evidence[label]
-        if not _exceeds(own, evidence[real]) or not _exceeds(own, by_chance(points_of(rows))):
+        if not (_exceeds(evidence[label], evidence[real]) and beyond_rounding(points_of(rows))):
             continue
         for _ in range(PASSES):
             points = points_of(rows)
@@ -77,7 +78,8 @@ def interpolated(X: Floats, y: Indices, numbers: Sequence[int]) -> NDArray[np.bo
         if len(rows) > CELL_ROWS and _exceeds(probed(points), evidence[real]):
             raise DataError(
                 "the table has been oversampled, as by SMOTE, and the added rows cannot all be "
-                "found, so every figure would be too high; give the table as it was before"
+                "found, so every figure would be too high; give the table as it was before, or "
+                "--independent if every row is a real case"
             )
     return made if made.any() else None
 
@@ -89,20 +91,47 @@ def _exceeds(evidence: Floats, control: Floats) -> bool:
 
 
 def _steps(
-    X: Floats, numbers: Sequence[int], rng: np.random.Generator
+    X: Floats, y: Indices, numbers: Sequence[int], rng: np.random.Generator
 ) -> tuple[Indices, Floats, Floats] | None:
     """The columns that can show a line, their medians, and what they are rounded to."""
-    sample, found = X[rng.choice(len(X), min(len(X), SAMPLE), replace=False)], []
+    rows = rng.choice(len(X), min(len(X), SAMPLE), replace=False)
+    sample, found = X[rows], []
     for column in numbers[:: max(1, len(numbers) // MOST_COLUMNS)]:
         known = sample[~np.isnan(sample[:, column]), column]
         if len(values := np.unique(known)) >= FEWEST_VALUES and len(known) > 0.9 * len(sample):
             # A file may keep no more than six significant digits.
-            step = max(np.diff(values).min(), 1e-5 * np.abs(values[[1, -2]]).max())
+            step = max(_least_step(values), 1e-5 * np.abs(values[[1, -2]]).max())
             found.append((column, np.median(known), step))
     if len(found) < FEWEST_COLUMNS:
         return None
     columns, middle, step = np.array(found).T
-    return columns.astype(np.intp), middle, step
+    columns = columns.astype(np.intp)
+    free = _not_derived((sample[:, columns] - middle) / step, y[rows])
+    return (columns[free], middle[free], step[free]) if len(free) >= FEWEST_COLUMNS else None
+
+
+def _least_step(values: Floats) -> float:
+    return float(min(np.diff(np.unique(values)), default=0.0))
+
+
+def _not_derived(steps: Floats, y: Indices) -> Indices:
+    """The columns that are not, to within rounding, a weighted sum of earlier ones.
+
+    Degrees Celsius and Fahrenheit put every row on one line, and that shows nothing.
+    """
+    whole = ~np.isnan(steps).any(axis=1)
+    if whole.sum() < FEWEST_ROWS + steps.shape[1]:
+        return np.arange(steps.shape[1])
+    rest, y, free = steps[whole], y[whole], []
+    for label in np.unique(y):
+        rest[y == label] -= rest[y == label].mean(axis=0)
+    spread = rest.std(axis=0)
+    for column in range(rest.shape[1]):
+        own = rest[:, column].copy()
+        if own.std() > min(1.0, 0.1 * spread[column]):
+            free.append(column)
+            rest -= np.outer(own, own @ rest / (own @ own))
+    return np.array(free, dtype=np.intp)
 
 
 def _evidence(queries: Floats, rows: Indices, points: Floats, step: Floats) -> Floats:

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from wearwire.estimators.folds import stratified_folds
 from wearwire.models.confounding import confounded_columns
 from wearwire.models.dataset import Dataset
-from wearwire.models.leaks import neighbour_correlation
 from wearwire.wire.errors import DataError
 
 Index = NDArray[np.intp]
@@ -59,18 +58,20 @@ def holdout(data: Dataset, share: float, seed: int) -> Split:
 
 def why_unmeasurable(data: Dataset) -> str | None:
     """The reason why no split of these examples gives an honest figure, if there is one."""
-    if data.subjects is not None and np.ptp(data.subjects) > 0:
+    if data.independent or (data.subjects is not None and np.ptp(data.subjects) > 0):
         return None
     if not len(columns := confounded_columns(data.X.reshape(len(data), -1), data.y)):
         return None
-    inputs = "the inputs drift"
+    inputs, option = "the inputs drift", ""
     if not data.inputs.overlap:
         names = ", ".join(repr(data.inputs.names[column]) for column in columns[:5])
         inputs = f"{names} drift{'s' * (len(columns) == 1)}"
+    if not data.is_serial:
+        option = "; or if the rows are separate cases that were only sorted, give --independent"
     return (
         "the classes cannot be told from a slow drift: each comes in one stretch or two, and "
         f"{inputs} nearly as far within a stretch as between them. It takes more stretches of each "
-        "class, more subjects, or another recording for evaluate --test"
+        f"class, more subjects, or another recording for evaluate --test{option}"
     )
 
 
@@ -128,7 +129,7 @@ def _candidates(data: Dataset, layout: _Layout, rng: np.random.Generator) -> Ite
     if serial or timed:
         cause = "Rows have a time" if timed else "Rows follow each other in time"
         cause = "Windows come from a recording" if data.inputs.window else cause
-    elif correlation := neighbour_correlation(data.X, y):
+    elif correlation := data.likeness():
         cause = f"Neighbouring rows of one class are alike (correlation {correlation:.2f})"
     else:
         cause = ""

@@ -146,6 +146,8 @@ def _key_evidence(key: list[Indices], y: Indices) -> float:
     # One column that settles the others, as a hospital does its region, is no key of several.
     if _joint_codes(key).max() == max(column.max() for column in key):
         return 0.0
+    if not _repeats_within_classes(key, y):
+        return 0.0
     for last in (n for n, column in enumerate(key) if column.max() + 1 >= MANY_VALUES):
         others = _joint_codes(key[:last] + key[last + 1 :])
         cell = _joint_codes([others, key[last]])
@@ -166,6 +168,20 @@ def _key_evidence(key: list[Indices], y: Indices) -> float:
             return 0.0
         evidence.append((outer - inner) * np.sqrt(weights.sum() / outer))
     return float(min(evidence, default=0.0))
+
+
+def _repeats_within_classes(key: list[Indices], y: Indices) -> bool:
+    """Whether a class's rows share the key more often than its own values make them by chance.
+
+    Healthy people's values are few and alike, which makes none of them one person.
+    """
+    found = expected = 0.0
+    for label in np.flatnonzero(np.bincount(y) > 1):
+        own = [column[y == label] for column in key]
+        pairs = len(own[0]) * (len(own[0]) - 1) / 2
+        found += _equal_pairs(_joint_codes(own))
+        expected += pairs * float(np.prod([_equal_pairs(column) / pairs for column in own]))
+    return expected < DIFFER * found
 
 
 def _near_copies(X: Floats, y: Indices, rng: np.random.Generator) -> Twins | None:

@@ -37,6 +37,7 @@ class DataOptions:
     stride: int | str | None = None
     horizon: int | str | None = None
     history: bool | None = None
+    independent: bool = False
     header: bool | None = None
     delimiter: str | None = None
     decimal: str | None = None
@@ -98,7 +99,7 @@ def option_fields(given: Mapping[str, Any], origin: str = "") -> dict[str, Any]:
             found[name] = any_of(map(_word, _listed(value))) or None
         elif defaults[name] == ():
             found[name] = tuple(map(_word, _listed(value)))
-        elif name in ("skip", "header", "history", "no_label"):
+        elif name in ("skip", "header", "history", "no_label", "independent"):
             kind, example = (int, "2") if name == "skip" else (bool, "true")
             value = value.item() if hasattr(value, "item") else value  # numpy's own numbers
             if type(value) is not kind:
