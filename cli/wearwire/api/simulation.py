@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from wearwire.api.checks import check_one_aim, false_alerts_an_hour, listed, public
-from wearwire.api.held_out import all_of, cross_validated, hold_out
+from wearwire.api.held_out import FOLDS, all_of, cross_validated, hold_out
 from wearwire.api.loading import Source, load
 from wearwire.api.model import Model, load_model
 from wearwire.api.results import Library, Part, Progress, Result, Section, cell
@@ -213,7 +213,10 @@ def simulate(
         found |= {"served_auc": found["auc"], "auc_interval": None}
         # With labels sent sooner, the replay measures the online learner, as folds do not.
         if finished and part.whole and found["auc"] is not None and "label_delay" not in chosen:
-            on_note("One part says little of the whole, so each is now held out in turn.")
+            on_note(
+                "One part says little of the whole, so each is now held out in turn. "
+                f"That takes up to {FOLDS} more trainings."
+            )
             with suppress(KeyboardInterrupt):
                 finished = False
                 found |= cross_validated(part.whole, method, budget, plan.seed, progress)
