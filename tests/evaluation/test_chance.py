@@ -129,6 +129,13 @@ def test_one_stretch_a_class_under_a_drift_has_no_figure(drift):
     assert "unproven" in ww.train(frame, "naive-bayes").notes[-1]
 
 
+def test_a_drift_that_ranks_the_last_stretches_rightly_meets_no_requirement():
+    walk = np.random.default_rng(2).normal(size=(600, 4)).cumsum(axis=0)
+    frame = pd.DataFrame(walk).add_prefix("x").assign(ill=ROWS // 100 % 2)
+    with pytest.raises(ww.RequirementMissed):
+        ww.train(frame, "logistic", budget=1, require="auc>=0.7", tries=1)
+
+
 def test_the_curves_and_the_intervals_agree_with_figures_taken_within_folds():
     rng = np.random.default_rng(0)
     folds = np.arange(3000) // 1000

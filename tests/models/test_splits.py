@@ -171,9 +171,10 @@ def test_independent_settles_a_table_that_is_sorted_by_what_it_does_not_hold():
         ww.load(frame, independent=True, window=8).examples()
 
 
-def test_where_stretches_are_few_none_is_both_trained_on_and_tested():
+@pytest.mark.parametrize("folds", [5, 10])
+def test_where_stretches_are_few_none_is_both_trained_on_and_tested(folds):
     stretch = np.arange(1200) // 200
-    split = choose_split(dataset(noise(1200).cumsum(axis=0), stretch % 2), 5, 0)
+    split = choose_split(dataset(noise(1200).cumsum(axis=0), stretch % 2), folds, 0)
     assert len(split.folds) == 5
     assert all(not set(stretch[train]) & set(stretch[test]) for train, test in split.folds)
 

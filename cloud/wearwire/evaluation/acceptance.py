@@ -20,12 +20,18 @@ from wearwire.inference.model import Model
 from wearwire.models.alert_choice import NOTE, OutOfFold, takes_a_budget
 from wearwire.models.dataset import Dataset
 from wearwire.models.episodes import RATIOS, ratios
-from wearwire.models.splits import Split, holdout, require_measurable
+from wearwire.models.splits import (
+    Split,
+    choose_split,
+    holdout,
+    require_measurable,
+    tests_few_stretches,
+)
 from wearwire.models.training import TrainingResult
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError
 
-HELD_OUT_SHARE = 0.25
+HELD_OUT_SHARE, FOLDS = 0.25, 5
 # A threshold should meet the requirements in this share of resampled test sets.
 CONFIDENCE = 0.9
 THRESHOLDS, DRAWS = 400, 400
@@ -93,11 +99,7 @@ def accept(
     candidates: list[tuple[float, Model]] = []
     for number in range(tries):
         trained = attempt(training, (seed + number) % 2**32)
-        model = trained.model
-        if model.positive is not None:
-            model = replace(
-                model, threshold=_choose_threshold(trained, requirements, len(held_out))
-            )
+        model = _with_threshold(trained, requirements, len(held_out))
         values = _measures(model, trained.proba, trained.y) | dict.fromkeys(RATIOS, np.nan)
         if on_alerts and trained.alerts is not None:
             scale = len(held_out) / (len(trained.y) + len(held_out))
@@ -111,8 +113,42 @@ def accept(
     values = _measures(model, proba := model.predict_proba(held_out.X), held_out.y)
     if on_alerts:
         values |= _held_out_alerts(data, split, model, proba, read())
+    if tests_few_stretches(data, split):
+        in_turn = _measures_in_turn(data, requirements, attempt, seed)
+        for rule in (*requirements, Requirement("auc", True, 0)):
+            if rule.name in in_turn and rule.margin(in_turn) < rule.margin(values):
+                values[rule.name] = in_turn[rule.name]
+        note = (
+            "The held-out rows are a few stretches, which a drift could rank rightly, so the AUC "
+            "and each rule take the worse of their figure and that of each part held out in turn."
+        )
+        model = replace(model, notes=[*model.notes, note])
     missed = [requirement for requirement in requirements if not requirement.margin(values) >= 0]
     return Acceptance(model, len(candidates), split.kind, len(held_out), values, missed)
+
+
+def _with_threshold(
+    trained: TrainingResult, requirements: Sequence[Requirement], held_out: int
+) -> Model:
+    if trained.model.positive is None:
+        return trained.model
+    return replace(trained.model, threshold=_choose_threshold(trained, requirements, held_out))
+
+
+def _measures_in_turn(
+    data: Dataset,
+    requirements: Sequence[Requirement],
+    attempt: Callable[[Dataset, int], TrainingResult],
+    seed: int,
+) -> dict[str, float]:
+    """Over the folds of `evaluate`, each with a model and a threshold of its own."""
+    parts = []
+    for number, (training, test) in enumerate(choose_split(data, FOLDS, seed).folds):
+        model = _with_threshold(attempt(data.take(training), seed), requirements, len(test))
+        proba = model.predict_proba(data.X[test])
+        parts.append((data.y[test], proba, model.decide(proba), np.full(len(test), number)))
+    y, proba, decided, folds = map(np.concatenate, zip(*parts, strict=True))
+    return measure(Predictions(y, proba, decided, data.positive, folds))
 
 
 def _measures(model: Model, proba: Floats, y: Indices) -> dict[str, float]:

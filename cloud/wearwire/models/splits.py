@@ -20,7 +20,8 @@ Index = NDArray[np.intp]
 Fold = tuple[Index, Index]
 SplitKind = Literal["subject", "time", "blocks", "copies", "stratified", "test"]
 
-FEW_STRETCHES = 10
+# Counts of the label's changes from one row to the next.
+ENOUGH_CHANGES, FEW_STRETCHES = 5, 10
 
 
 @dataclass
@@ -85,6 +86,13 @@ def tests_two_classes(y: NDArray[np.integer], folds: list[Fold]) -> bool:
     return any(np.ptp(y[test]) for _, test in folds)
 
 
+def tests_few_stretches(data: Dataset, split: Split) -> bool:
+    """Whether a holdout is the end of one recording, in which the label changes seldom."""
+    recorded = split.kind == "time" and (data.is_serial or bool(data.likeness()))
+    changes = np.count_nonzero(np.diff(data.y[split.folds[0][1]]))
+    return (split.kind == "blocks" or recorded) and bool(changes < FEW_STRETCHES)
+
+
 def _choose(data: Dataset, layout: _Layout, seed: int) -> Split:
     if len(data.y) == 0:
         raise DataError("there are no labelled rows to split")
@@ -135,8 +143,12 @@ def _candidates(data: Dataset, layout: _Layout, rng: np.random.Generator) -> Ite
         cause = ""
     if cause:
         reason = f"{preface}{cause}, so shuffled folds would leak: each test part is"
-        part = _blocks(len(y), layout)
-        if np.count_nonzero(y[1:] != y[:-1]) >= layout.period and not _confined_classes(y, part):
+        changes, whole = int(np.count_nonzero(y[1:] != y[:-1])), layout
+        if ENOUGH_CHANGES <= changes < layout.parts:
+            # Fewer folds, since a cut within each class would train on both sides of a test part.
+            whole = _Layout(changes, changes)
+        part = _blocks(len(y), whole)
+        if changes >= whole.period and not _confined_classes(y, part):
             yield Split(
                 "blocks", f"{reason} one stretch.", _purged(data, _apart(y, _folds(part)), copies)
             )
