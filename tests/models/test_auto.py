@@ -48,7 +48,7 @@ def test_weights_follow_much_evidence_and_not_little():
 def test_a_large_table_is_sampled_and_its_rows_stay_aligned(monkeypatch):
     monkeypatch.setattr(auto, "FIT_LIMIT", (2_500, 10**9))
     monkeypatch.setattr(auto, "FOLD_LIMIT", (2_000, 10**9))
-    model, proba, y = run(plan(patients(120_000), "auto", budget=2))
+    model, proba, y, _ = run(plan(patients(120_000), "auto", budget=2))
     assert "a sample of" in model.notes[-1]
     assert len(y) < 10_000
     assert roc_auc_score(y, proba[:, 1]) > 0.9

@@ -118,7 +118,7 @@ def test_a_sampled_table_keeps_its_odds_and_every_test_row_is_scored(monkeypatch
     data = patients(3_000)
     data = data.take((data.y == 0) | (np.arange(3_000) % 10 == 0))
     settings = {"max_rows": 400, "epochs": 3, "C": None}
-    model, _, y = run(plan(data, "bfo-cnn-gru", budget=2, settings=settings))
+    model, _, y, _ = run(plan(data, "bfo-cnn-gru", budget=2, settings=settings))
     assert len(y) == len(data)
     assert model.predict_proba(data.X)[:, 1].mean() == pytest.approx(y.mean(), abs=0.03)
 
