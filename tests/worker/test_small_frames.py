@@ -78,3 +78,20 @@ def test_an_id_from_a_transaction_that_was_rolled_back_is_never_used(rig):
         with rig.store.write() as db:
             ids = interning.ids(db, last_labels, [("well",), ("ill",)])
         assert rig.sql("SELECT id FROM last_labels ORDER BY label DESC") == list(zip(ids))
+
+
+def test_shared_rows_go_with_their_frames_and_never_before_whichever_worker_prunes(start):
+    writer, pruner = start(stream="default", lease=999), start(stream="other", retention=25)
+    for turn in range(12):
+        for label in ("well", "ill", f"note {turn}"):
+            writer.send_json({"pulse": 60 + turn, "label": label})
+        writer.upkeep()
+        pruner.upkeep()
+        readings = writer.table("readings")
+        assert readings.texts("label")[-3:].tolist() == ["well", "ill", f"note {turn}"]
+        assert writer.table("predictions")["label"].tolist() == readings.texts("label").tolist()
+    for table in ("last_labels", "block_kinds"):
+        assert not writer.sql(f"SELECT * FROM {table} WHERE label = 'note 5'")
+    pruner.upkeep(after=100)
+    for table in ("frame_heads", "last_labels", "block_kinds"):
+        assert not writer.sql(f"SELECT * FROM {table}")

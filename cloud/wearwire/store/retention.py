@@ -16,7 +16,7 @@ from sqlalchemy import (
     update,
 )
 
-from wearwire.store import summaries, thresholds
+from wearwire.store import interning, summaries, thresholds
 from wearwire.store.frames import FINGERPRINT, fingerprint_of
 from wearwire.store.label_rules import ON_A_CLOCK
 from wearwire.store.rows import add as add_rows
@@ -91,6 +91,7 @@ def prune(db: Connection, before: float) -> None:
     for table, newest in ((spans, spans.c.frame_id), (zones, zones.c.last_frame)):
         everyone = table.c.subject_id.in_(select(subjects.c.id))
         db.execute(delete(table).where(everyone, newest <= last))
+    interning.prune(db, last)
     summaries.prune(db, last)
     thresholds.prune(db, last)
     db.execute(delete(gaps).where(gaps.c.noticed_at < before))

@@ -1,6 +1,6 @@
 """The third format of the store, which spends fewer bytes on each frame.
 
-Rows that are interned here get a checksum of -1, so later frames bring their own.
+Rows that are interned here are retired at once (see interning.py), so later frames bring their own.
 """
 
 from typing import Any
@@ -12,6 +12,7 @@ revision = "0003"
 down_revision = "0002"
 
 KEY = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+RETIRED = "-(SELECT coalesce(max(id), 1) FROM frames)"
 MOVED = {
     "frames": ("digest", "subject", "many_subjects", "last_label"),
     "prediction_blocks": ("predicted", "label", "size"),
@@ -52,18 +53,19 @@ def _intern_what_frames_repeat() -> None:
     _interned("last_labels", sa.Column("label", sa.Text(), nullable=False))
     op.execute(
         "INSERT INTO frame_heads (checksum, digest, subject, many_subjects, before_seq)"
-        " SELECT DISTINCT -1, digest, subject, many_subjects, substr(digest, 1, 0) FROM frames"
+        f" SELECT DISTINCT {RETIRED}, digest, subject, many_subjects, substr(digest, 1, 0)"
+        " FROM frames"
     )
     op.execute(
         "INSERT INTO last_labels (checksum, label)"
-        " SELECT DISTINCT -1, last_label FROM frames WHERE last_label IS NOT NULL"
+        f" SELECT DISTINCT {RETIRED}, last_label FROM frames WHERE last_label IS NOT NULL"
     )
     _add_id("frames", "head_id")
     op.add_column("frames", sa.Column("last_label_id", sa.BigInteger()))
     op.add_column("frames", sa.Column("late", sa.Boolean()))
     op.execute(
         "UPDATE frames SET head_id = new.head_id, last_label_id = new.label_id, late = CASE"
-        "  WHEN group_id IS NULL OR rows = 0 THEN NULL WHEN seq < new.highest THEN true"
+        "  WHEN group_id IS NULL THEN NULL WHEN seq < new.highest THEN true WHEN rows = 0 THEN NULL"
         '  WHEN "offset" / rows % 32 = 0 THEN false END'
         " FROM (SELECT f.id, h.id AS head_id, l.id AS label_id,"
         "  max(CASE WHEN f.group_id IS NOT NULL THEN f.seq END)"
@@ -87,7 +89,7 @@ def _intern_what_blocks_repeat() -> None:
     )
     op.execute(
         "INSERT INTO block_kinds (checksum, predicted, label, size, risks_at, served_at, time_at)"
-        " SELECT DISTINCT -1, predicted, label, size, 1, 9, 13 FROM prediction_blocks"
+        f" SELECT DISTINCT {RETIRED}, predicted, label, size, 1, 9, 13 FROM prediction_blocks"
     )
     _add_id("prediction_blocks", "kind_id")
     same = " AND ".join(
