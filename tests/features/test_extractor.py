@@ -1,5 +1,7 @@
 """What every kind of example promises: any framing, any restart, and no look at the future."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -57,6 +59,16 @@ def test_any_framing_and_any_restart_give_the_same_bits(case, largest):
         assert kept <= max(inputs.tail_rows, PACE_ROWS)
     for own, expected in zip(zip(*found, strict=True), whole, strict=True):
         np.testing.assert_array_equal(np.concatenate(own), expected[whole.ready < len(batch)])
+
+
+def test_a_clock_that_stays_behind_gives_the_same_bits_in_any_framing():
+    batch, inputs = STREAMS["duration"].take(slice(480)), Dataset.of(STREAMS["duration"]).inputs
+    inputs, time = replace(inputs, timed=replace(inputs.timed, stride=0.0)), batch["time"].copy()
+    time[100:] = time[99] - 0.45 + np.arange(380) / 800
+    arrays = (time if name == "time" else batch[name] for name in batch.schema.names)
+    batch, stream = Batch(batch.schema, tuple(arrays)), Extractor(inputs)
+    found = [stream.push(piece).X for piece in pieces(batch, np.random.default_rng(0), 30)]
+    np.testing.assert_array_equal(np.concatenate(found), inputs.examples(batch).X)
 
 
 def test_streams_in_one_pass_do_not_touch_each_other(case):

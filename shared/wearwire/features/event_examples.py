@@ -95,14 +95,10 @@ class EventExamples:
         starts, waiting = stretches.starts[lasts], np.append(marks[~self._complete], lasts[-1])
         oldest = np.minimum(waiting[waiting.searchsorted(starts)], lasts)
         firsts = events.windows.first_rows(self._clock, oldest)
-        # While a clock that stepped back catches up, it shows the time of an earlier row.
-        shown = self._clock.seconds[firsts]
-        behind = stretches.readings.seconds[firsts] < shown
-        firsts = np.where(behind, self._clock.reaching(firsts, shown), firsts)
         unmarked = stretches.readings.marks.copy()
         unmarked[marks[self._complete]] = False
         kept = stretches._replace(readings=stretches.readings._replace(marks=unmarked))
-        tails = kept.tails(np.minimum(stretches.stops - firsts, events.reach))
+        tails = kept.tails(np.minimum(stretches.stops - firsts, events.reach), self._clock.seconds)
 
         stops = self._keys.searchsorted(pairs(starts, stretches.readings.lengths[oldest]))
         begins = np.maximum(self._keys.real.searchsorted(starts), stops - USUAL_EVENTS)

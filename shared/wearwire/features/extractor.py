@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from wearwire.features.clock import Clock
 from wearwire.features.event_examples import EventExamples, PastEvents
 from wearwire.features.events import Events
 from wearwire.features.readings import CHUNK_CELLS, Floats, Indices, Readings, Stretches, join
@@ -65,8 +66,14 @@ def _find(inputs: "Inputs", tails: Sequence[Tail | None], new: Sequence[Readings
         stretches,
         *cutter.ends(stretches),
         partial(cutter.cut, stretches),
-        lambda: list(map(Tail, stretches.tails(cutter.reach))),
+        lambda: list(map(Tail, _tails(inputs, stretches))),
     )
+
+
+def _tails(inputs: "Inputs", stretches: Stretches) -> list[Readings]:
+    windows = inputs.timed_windows
+    clock = Clock(stretches, windows.period).seconds if windows else None
+    return stretches.tails(inputs.cutter.reach, clock)
 
 
 def extract(inputs: "Inputs", tails: Sequence[Tail | None], new: Sequence[Readings]) -> Extracted:
@@ -83,7 +90,7 @@ def resume(inputs: "Inputs", earlier: Readings, position: int | None = None) -> 
     `position` counts the rows of the next reading's stretch that came before it, which they may not
     reach back over. Only windows that are counted in rows, or that have no clock, depend on it.
     """
-    (tail,) = join([None], [earlier], inputs.max_gap, inputs.slack).tails(inputs.cutter.reach)
+    (tail,) = _tails(inputs, join([None], [earlier], inputs.max_gap, inputs.slack))
     if position is None or not inputs.window:
         return Tail(tail)
     if not position and inputs.slack is None:

@@ -73,17 +73,24 @@ class Stretches(NamedTuple):
     starts: Indices
     stops: Indices
 
-    def tails(self, reach: int | Indices) -> list[Readings]:
-        """What each stream's next readings need. Copies, so that the rest can be freed."""
+    def tails(self, reach: int | Indices, clock: Floats | None = None) -> list[Readings]:
+        """What each stream's next readings need. Copies, so that the rest can be freed.
+
+        A tail begins at the time that `clock` shows, which may be that of a row that it drops.
+        """
         needed = np.maximum(self.stops - reach, self.starts[self.stops - 1]) - PACE_ROWS
         firsts, stops = (
             np.maximum(needed, np.append(0, self.stops[:-1])).tolist(),
             self.stops.tolist(),
         )
-        return [
+        tails = [
             Readings._make([array[own].copy() for array in self.readings])
             for own in map(slice, firsts, stops)
         ]
+        if clock is not None:
+            for at in np.flatnonzero(clock[firsts] > self.readings.seconds[firsts]).tolist():
+                tails[at].seconds[0] = clock[firsts[at]]
+        return tails
 
 
 def join(
