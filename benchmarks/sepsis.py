@@ -50,7 +50,7 @@ def best_threshold(risks: np.ndarray, gain: np.ndarray) -> float:
 
 
 def ours(method: str, known: Dataset) -> Trained:
-    model, held_out, y = run(plan(known, method))
+    model, held_out, y, _ = run(plan(known, method))
     assert len(y) == len(known), "every training row has an out-of-fold risk"
     return lambda X: model.predict_proba(X)[:, 1], held_out[:, 1]
 
