@@ -43,6 +43,7 @@ def test_every_codec_is_charged_the_same_header():
     assert found["wearwire"].ratio == len(text) / len(frame)
     assert found["csv"].bytes_per_row == (16 + len(text)) / 64
     assert found["xz-csv"].bytes_per_row == (16 + len(lzma.compress(text))) / 64
+    assert found["lzma-csv"].bytes_per_row < found["xz-csv"].bytes_per_row - 50 / 64
     assert found["wearwire"].wait_seconds == 31.5
 
 

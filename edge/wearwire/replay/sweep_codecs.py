@@ -33,6 +33,7 @@ else:
 OURS, BINARY = "wearwire", "binary"
 # The package that each optional peer needs.
 OPTIONAL = {"flac": "soundfile", "pcodec": "pcodec", "sz3": "pysz"}
+_SMALLEST_DICTIONARY, _XZ_DICTIONARY = 1 << 12, 1 << 23
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,7 @@ def codecs(data: Batch, exact: Batch | None = None) -> dict[str, CodecChain]:
     packer = zstd.ZstdCompressor(level=19)
     compressors = {
         "xz": Compressor(lzma.compress, lzma.decompress),
+        "lzma": Compressor(raw_lzma, partial(lzma.decompress, **_raw_lzma(_XZ_DICTIONARY))),
         "zlib": Compressor(partial(zlib.compress, level=9), zlib.decompress),
         "zstd": Compressor(partial(packer.compress, mode=packer.FLUSH_FRAME), zstd.decompress),
     }
@@ -90,6 +92,18 @@ def codecs(data: Batch, exact: Batch | None = None) -> dict[str, CodecChain]:
         found |= {f"{name}-{text.name}": CodecChain(text, it) for name, it in compressors.items()}
     peers = (peer for peer in _numeric_peers(data, exact) if find_spec(OPTIONAL[peer.name]))
     return found | {peer.name: CodecChain(peer) for peer in peers}
+
+
+def raw_lzma(text: bytes) -> bytes:
+    """LZMA without xz's container of some 60 bytes, and with no more dictionary than it needs."""
+    size = min(max(len(text), _SMALLEST_DICTIONARY), _XZ_DICTIONARY)
+    return lzma.compress(text, **_raw_lzma(size))
+
+
+def _raw_lzma(dictionary: int) -> dict[str, Any]:
+    # By default LZMA expects fields of four bytes; pb=0 suits text.
+    settings = {"id": lzma.FILTER_LZMA1, "dict_size": dictionary, "pb": 0}
+    return {"format": lzma.FORMAT_RAW, "filters": [settings]}
 
 
 def _numeric_peers(data: Batch, exact: Batch | None) -> Iterator[SweepCodec]:

@@ -13,8 +13,8 @@ _PANELS = {
     "encode_rows_per_second": "rows encoded a CPU second",
 }
 # A colour for each compressor; JSON's lines are dashed.
-_COLOURS = {OURS: "black", "xz": "C0", "zlib": "C1", "zstd": "C2", "pcodec": "C4", "binary": "C3"}
-_COLOURS |= {"lzma": "C5", "plain": "C6", "flac": "C8", "sz3": "C9"}
+_COLOURS = {OURS: "black", "lzma": "C5", "plain": "C6", "binary": "C3", "pcodec": "C4"}
+_COLOURS |= {"xz-": "C0", "lzma-": "navy", "zlib-": "C1", "zstd-": "C2", "flac": "C8", "sz3": "C9"}
 
 
 def draw(results: Sequence[Measurement], title: str) -> Figure:
@@ -27,7 +27,7 @@ def draw(results: Sequence[Measurement], title: str) -> Figure:
             axes.loglog(
                 *zip(*points, strict=True),
                 label=codec,
-                color=_COLOURS.get(codec.split("-")[0], "grey"),
+                color=_COLOURS.get(codec.removesuffix("csv").removesuffix("json"), "grey"),
                 linestyle="--" if codec.endswith("json") else "-",
                 linewidth=2.5 if codec == OURS else 1.2,
                 marker=".",
