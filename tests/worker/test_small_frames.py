@@ -3,9 +3,9 @@
 import numpy as np
 
 from tests.worker.rig import cut, receipt_in, unlabelled, vitals
-from wearwire.store import export, frames, interning, label_rules, zones
-from wearwire.store.frames import Place
+from wearwire.store import export, frames, interning, label_rules, neighbours, zones
 from wearwire.store.label_rules import RangeLabel
+from wearwire.store.neighbours import Place
 from wearwire.store.tables import last_labels
 from wearwire.wire import frame, topics
 
@@ -49,8 +49,8 @@ def test_frames_near_an_offset_are_found_in_order_whichever_came_late(rig):
         spool = stored[0].spool_id, stored[0].group_id, stored[0].binding
         for offset in range(len(stored) + 1):
             place = Place(*spool, offset, None if offset % 4 else "bed-1")
-            assert frames.near(db, place, 40, later=True) == stored[offset:][:40]
-            assert frames.near(db, place, 40, later=False) == stored[:offset][::-1][:40]
+            assert neighbours.near(db, place, 40, later=True) == stored[offset:][:40]
+            assert neighbours.near(db, place, 40, later=False) == stored[:offset][::-1][:40]
 
 
 def test_a_range_finds_its_frames_in_and_after_zones_on_a_clock_that_went_back(start):

@@ -12,9 +12,10 @@ from wearwire.features.inputs import CHUNK_CELLS, Floats, Indices, Inputs
 from wearwire.features.readings import Readings
 from wearwire.features.rows import RowWindows
 from wearwire.features.targets import Horizon
-from wearwire.store import frames, model_groups
-from wearwire.store.frames import Place, StoredFrame
+from wearwire.store import model_groups, neighbours
+from wearwire.store.frames import StoredFrame
 from wearwire.store.model_groups import GroupRow
+from wearwire.store.neighbours import Place
 from wearwire.store.schemas import Schemas
 from wearwire.worker.stored_readings import Bookmarks, Origins, Texts, by_subject, near, read
 
@@ -93,7 +94,7 @@ def _between(db: Connection, inputs: Inputs, stored: Sequence[StoredFrame]) -> l
     for before, after in pairwise(ordered):
         skipped = after.offset - before.offset - before.rows
         if before.spool_id == after.spool_id and 0 < skipped < inputs.tail_rows:
-            earlier = frames.near(db, place_of(after), skipped, later=False)
+            earlier = neighbours.near(db, place_of(after), skipped, later=False)
             found += [frame for frame in earlier if frame.offset > before.offset]
     return found
 

@@ -6,8 +6,9 @@ import numpy as np
 from sqlalchemy import Connection
 
 from wearwire.features.inputs import Floats, Indices, Inputs
-from wearwire.store import frames, subjects
-from wearwire.store.frames import Place, Span
+from wearwire.store import frames, neighbours, subjects
+from wearwire.store.frames import Span
+from wearwire.store.neighbours import Place
 from wearwire.store.subjects import Subject
 from wearwire.wire.attribution import reading_times, sent_labels, subject_names
 from wearwire.wire.batch import Batch
@@ -155,7 +156,7 @@ def _trace_events(
         spool = completing[at].spool
         if event is None or (spool.id, event.frame.seq) not in late:
             place = Place(spool.id, group_id, spool.binding, int(cut.offsets[at]) + 1)
-            (stored,) = frames.near(db, place, 1, later=False)
+            (stored,) = neighbours.near(db, place, 1, later=False)
             batch, row = (
                 frames.unpack(db, tails.schemas, [stored]),
                 place.offset - 1 - stored.offset,

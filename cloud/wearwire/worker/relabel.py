@@ -9,7 +9,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from wearwire.models.online.stream_learner import LabelChanges, two_classes
-from wearwire.store import frames, label_rules, predictions
+from wearwire.store import frames, label_rules, neighbours, predictions
 from wearwire.store.frames import StoredFrame
 from wearwire.store.label_rules import RangeLabel, ReadingLabel, Rule
 from wearwire.store.rows import in_parts
@@ -162,7 +162,7 @@ class Relabelling:
             else:
                 names = set() if (frame.spool_id, frame.offset) in ends else {None}
             for place in (place_of(frame, name) for name in names):
-                earlier = frames.near(self.db, place, inputs.horizon.lookahead, later=False)
+                earlier = neighbours.near(self.db, place, inputs.horizon.lookahead, later=False)
                 stored |= {own.id: own for own in earlier}
         spools = self.spools.with_ids({frame.spool_id for frame in stored.values()})
         for part in load_examples(self.db, self.schemas, inputs, list(stored.values())):

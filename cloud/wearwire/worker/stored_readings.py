@@ -17,8 +17,9 @@ from wearwire.features.extractor import Tail, resume
 from wearwire.features.inputs import Floats, Indices, Inputs
 from wearwire.features.readings import Readings
 from wearwire.features.rows import RowWindows
-from wearwire.store import frames
-from wearwire.store.frames import Place, StoredFrame
+from wearwire.store import frames, neighbours
+from wearwire.store.frames import StoredFrame
+from wearwire.store.neighbours import Place
 from wearwire.store.schemas import Schemas
 from wearwire.wire.attribution import Binding, current_labels, sent_labels, subject_names
 from wearwire.wire.schema import Role
@@ -83,7 +84,7 @@ def near(
     db: Connection, schemas: Schemas, inputs: Inputs, place: Place, rows: int, *, later: bool
 ) -> tuple[Readings, Origins] | None:
     """At least `rows` readings of a series before a place, or from it on, or else all."""
-    if not (stored := frames.near(db, place, rows, later=later) if rows else None):
+    if not (stored := neighbours.near(db, place, rows, later=later) if rows else None):
         return None
     readings, origins = read(db, schemas, inputs, stored)
     if place.subject is None:

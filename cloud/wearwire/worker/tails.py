@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from wearwire.features.extractor import Tail, extract
 from wearwire.features.inputs import Floats, Indices, Inputs
-from wearwire.store.frames import Place
+from wearwire.store.neighbours import Place
 from wearwire.store.schemas import Schemas
 from wearwire.wire.batch import Batch
 from wearwire.worker.admission import AdmittedFrame
