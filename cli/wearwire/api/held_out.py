@@ -18,7 +18,7 @@ from wearwire.api.scoring import open_for
 from wearwire.features.inputs import Indices
 from wearwire.inference.model import Model
 from wearwire.models.dataset import IMPLIED, Dataset
-from wearwire.models.splits import Split, holdout, why_unmeasurable
+from wearwire.models.splits import Split, holdout, tests_a_recording, why_unmeasurable
 from wearwire.tables import Table
 from wearwire.tables.recordings.table import RecordingTable
 from wearwire.wire.batch import Batch
@@ -76,9 +76,7 @@ def _is_narrow(examples: Dataset, split: Split) -> bool:
     """Whether the test part is one stretch of a recording, or a few subjects."""
     if split.kind == "subject" and examples.subjects is not None:
         return len(np.unique(examples.subjects[split.folds[0][1]])) < ENOUGH_SUBJECTS
-    if split.kind == "time":
-        return examples.is_serial or bool(examples.likeness())
-    return split.kind == "blocks"
+    return tests_a_recording(examples, split)
 
 
 def cross_validated(

@@ -105,7 +105,7 @@ def gradients(
     """For each layer, the gradient of the paper's error: half the weighted sum of squares."""
     starts = np.cumsum([1, *(layer.shape[1] for layer in layers[:-1])])
     outputs = np.split(activations(X, layers), starts, axis=1)[1:]
-    readouts = np.split(coef[1:], np.cumsum([layer.shape[1] for layer in layers[:-1]], dtype=int))
+    readouts = np.split(coef, starts)[1:]
     scores = coef[0] + sum(out @ readout for out, readout in zip(outputs, readouts, strict=True))
     error = (scores - targets) * weights[:, None]
     slopes: list[Floats] = []

@@ -86,11 +86,16 @@ def tests_two_classes(y: NDArray[np.integer], folds: list[Fold]) -> bool:
     return any(np.ptp(y[test]) for _, test in folds)
 
 
+def tests_a_recording(data: Dataset, split: Split) -> bool:
+    """Whether the test rows are stretches of one recording, and not separate cases."""
+    recorded = split.kind == "time" and (data.is_serial or bool(data.likeness()))
+    return split.kind == "blocks" or recorded
+
+
 def tests_few_stretches(data: Dataset, split: Split) -> bool:
     """Whether a holdout is the end of one recording, in which the label changes seldom."""
-    recorded = split.kind == "time" and (data.is_serial or bool(data.likeness()))
     changes = np.count_nonzero(np.diff(data.y[split.folds[0][1]]))
-    return (split.kind == "blocks" or recorded) and bool(changes < FEW_STRETCHES)
+    return tests_a_recording(data, split) and bool(changes < FEW_STRETCHES)
 
 
 def _choose(data: Dataset, layout: _Layout, seed: int) -> Split:

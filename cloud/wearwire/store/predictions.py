@@ -111,7 +111,9 @@ def add(db: Connection, made: PredictionColumns) -> None:
     kept[not_batch & not_online, _SERVED_AT:_TIME_AT] = True
     kept[has_times, _TIME_AT : _TIME_AT + (int(counts.max()).bit_length() + 7) // 8] = True
     served = np.where(not_batch, np.where(not_online, _SERVED_AT, _ONLINE_AT), _BATCH_AT)
-    layout = sizes, has_rows.astype(int), served - ~has_rows, kept[:, :_TIME_AT].sum(axis=1)
+    # Without the byte for its row, everything in a record begins one byte earlier.
+    served = np.where(has_rows, served, served - 1)
+    layout = sizes, has_rows.astype(int), served, kept[:, :_TIME_AT].sum(axis=1)
     leading = order[firsts]
     kinds = (column.tolist() for column in (made.predicted[leading], made.label[leading], *layout))
     probabilities = made.probabilities

@@ -53,7 +53,7 @@ class SenderValues:
         doubtful, seen = [], self._seen
         for reading in readings:
             for key, value in reading.items():
-                if key not in seen.get(type(value), ()) and self._is_doubtful(key, value):
+                if key not in seen.get(type(value), ()) and self._learn_from(key, value):
                     doubtful.append((reading, key))
         for reading, key in doubtful:
             name = schema and find_name(key, schema.positions)
@@ -61,8 +61,8 @@ class SenderValues:
             if kind is not Kind.CATEGORY and (kind is not Kind.TEXT or key in self):
                 reading[key] = self._settled(key, reading[key])
 
-    def _is_doubtful(self, key: str, value: Any) -> bool:
-        """Learns from a value that is not."""
+    def _learn_from(self, key: str, value: Any) -> bool:
+        """Note what the value shows of its key, and return whether it needs settling."""
         if value is None or key_role(key) is not Role.FEATURE:
             return False
         if isinstance(value, str):

@@ -9,6 +9,7 @@ TIME_UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 36
 
 def unit_since_1970(time: float) -> str | None:
     """The fraction of a second in which this is a date between 2001 and 2096, if there is one."""
+    # A shortcut for times in seconds: 2001 in milliseconds is already 1e12.
     if time < 1e11:
         return None
     return next((unit for unit in ("ms", "us", "ns") if 1e9 < time * TIME_UNITS[unit] < 4e9), None)
