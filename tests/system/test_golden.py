@@ -46,11 +46,12 @@ def assert_the_golden_store_goes_on(rig):
     rig.assert_sums_match_the_store()
 
 
-def test_a_store_of_the_second_format_opens_whole_and_goes_on(tmp_path):
+@pytest.mark.parametrize("name", ["store-0002.db.xz", "store-0003.db.xz"])
+def test_a_store_of_a_later_format_opens_whole_and_goes_on(tmp_path, name):
     """It holds packed predictions, plain JSON, and pruned, late and relabelled frames. A killed
     worker left a checkpoint, a journal, an open alert, a waiting frame and a label that is early.
     """
-    rig = Rig(f"sqlite:///{unpacked('store-0002.db.xz', tmp_path / 'store.db')}", forget=False)
+    rig = Rig(f"sqlite:///{unpacked(name, tmp_path / 'store.db')}", forget=False)
     with rig.store:
         assert_the_second_golden_store_goes_on(rig)
 
