@@ -18,6 +18,8 @@ from wearwire.wire.batch import Batch
 from wearwire.wire.frame import decode
 
 MODEL = FOLDER / "version2" / "logistic.timed.safetensors"
+# These two stores hold the same readings, under different alert policies.
+ALERT_TIMES = {"0002": [0, 3, 6, 11, 16, 19, 28, 41, 43, 0], "0003": [0, 30, 0, 2]}
 
 
 def unpacked(name, path):
@@ -46,17 +48,18 @@ def assert_the_golden_store_goes_on(rig):
     rig.assert_sums_match_the_store()
 
 
-@pytest.mark.parametrize("name", ["store-0002.db.xz", "store-0003.db.xz"])
-def test_a_store_of_a_later_format_opens_whole_and_goes_on(tmp_path, name):
+@pytest.mark.parametrize("revision", ALERT_TIMES)
+def test_a_store_of_a_later_format_opens_whole_and_goes_on(tmp_path, revision):
     """It holds packed predictions, plain JSON, and pruned, late and relabelled frames. A killed
     worker left a checkpoint, a journal, an open alert, a waiting frame and a label that is early.
     """
-    rig = Rig(f"sqlite:///{unpacked(name, tmp_path / 'store.db')}", forget=False)
+    path = unpacked(f"store-{revision}.db.xz", tmp_path / "store.db")
+    rig = Rig(f"sqlite:///{path}", forget=False)
     with rig.store:
-        assert_the_second_golden_store_goes_on(rig)
+        assert_the_second_golden_store_goes_on(rig, revision)
 
 
-def assert_the_second_golden_store_goes_on(rig):
+def assert_the_second_golden_store_goes_on(rig, revision="0002"):
     rig.now = 1720
     rig.upkeep(after=0)
     risks = "SELECT count(label), sum(batch_risk), sum(online_risk), sum(risk) FROM predictions"
@@ -78,7 +81,8 @@ def assert_the_second_golden_store_goes_on(rig):
     assert own.texts("state")[48:52].tolist() == ["ill", "well", "well", "ill"]
     assert made["label"].tolist() == readings.texts("state").tolist()
     assert (len(made), rig.status()["pruned"], rig.status()["quarantined"]) == (63, 2, 1)
-    assert rig.table("alerts")["time"][:10].tolist() == [0, 3, 6, 11, 16, 19, 28, 41, 43, 0]
+    stored = ALERT_TIMES[revision]
+    assert rig.table("alerts")["time"][: len(stored)].tolist() == stored
     rig.upkeep()
     assert sum(rig.sums()[0].values()) == (~readings.missing("state")).sum() == 60
 
