@@ -14,7 +14,7 @@ from sqlalchemy.exc import (
     OperationalError,
 )
 
-from wearwire.store import interning
+from wearwire.store import driver, interning
 from wearwire.store.tables import metadata, predictions
 from wearwire.wire.errors import DataError, WearwireError
 
@@ -74,7 +74,7 @@ class Store:
         """One consistent view, which holds up no writer."""
         with self._transaction() as db:
             isolate = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
-            db.exec_driver_sql("BEGIN" if self._sqlite else isolate)
+            driver.execute(db, "BEGIN" if self._sqlite else isolate)
             yield db
 
     @contextmanager
@@ -91,14 +91,15 @@ class Store:
 
     def _lock(self, db: Connection, exclusive: bool) -> None:
         if self._sqlite:
-            db.exec_driver_sql("BEGIN IMMEDIATE")
+            driver.execute(db, "BEGIN IMMEDIATE")
         else:
             # On a large store the planner overrates small statements, and would compile them.
-            db.exec_driver_sql(
+            driver.execute(
+                db,
                 "SELECT set_config('jit', 'off', true),"
                 " set_config('idle_in_transaction_session_timeout',"
                 f" '{int(self._patience * 1000)}', true),"
-                f" pg_advisory_xact_lock{'' if exclusive else '_shared'}({_LOCK})"
+                f" pg_advisory_xact_lock{'' if exclusive else '_shared'}({_LOCK})",
             )
 
     @contextmanager

@@ -20,6 +20,7 @@ from sqlalchemy import (
 )
 
 from wearwire.store import heads, interning
+from wearwire.store.driver import Prepared
 from wearwire.store.rows import add as add_rows
 from wearwire.store.rows import in_parts, where_among
 from wearwire.store.schemas import Schemas
@@ -127,7 +128,9 @@ _WRITTEN = (
 # Of the frames that come in turn, about one in so many is indexed by its offset.
 _INDEXED_EVERY = 32
 _PAGE = 4096
-_LATE_LABELS = where_among(select(*frames.c["spool_id", "seq", "late_labels"]), frames.c.id, "ids")
+_LATE_LABELS = Prepared(
+    where_among(select(*frames.c["spool_id", "seq", "late_labels"]), frames.c.id, "ids")
+)
 _RELABEL = update(frames).where(frames.c.id == bindparam("frame"))
 
 
@@ -219,8 +222,8 @@ def late_labels(
     db: Connection, ids: Collection[int]
 ) -> dict[tuple[int, int], list[str | None] | None]:
     """Of those of these frames that are here, by their spool and seq."""
-    found = (db.execute(_LATE_LABELS[db.dialect.name], {"ids": some}) for some in in_parts(ids))
-    return {(spool, seq): labels for rows in found for spool, seq, labels in rows.all()}
+    found = (_LATE_LABELS.run(db, ids=some) for some in in_parts(ids))
+    return {(spool, seq): labels for rows in found for spool, seq, labels in rows}
 
 
 def ids_of(db: Connection, spool_id: int, seqs: Collection[int]) -> dict[int, int]:

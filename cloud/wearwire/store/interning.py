@@ -18,6 +18,7 @@ from weakref import WeakKeyDictionary
 from sqlalchemy import Connection, Engine, Select, Table, bindparam, delete, func, select, update
 
 from wearwire.store import rows
+from wearwire.store.driver import Prepared
 from wearwire.store.tables import block_kinds, frame_heads, frames, last_labels
 
 Value = tuple[Any, ...]
@@ -54,7 +55,7 @@ def ids(db: Connection, table: Table, values: Sequence[Value]) -> list[int]:
     if new := [(checksum, *value) for value, checksum in missing.items() if value not in found]:
         db.info[table] = db.get_transaction()
         key, *fields = table.c.keys()
-        found |= {r[2:]: r.id for r in rows.add(db, table, tuple(fields), new, (key, *fields))}
+        found |= {r[2:]: r[0] for r in rows.add(db, table, tuple(fields), new, (key, *fields))}
     if len(known) > _MOST_KEPT:
         forget(db.engine)
     return [found.get(value) or known[value] for value in values]
@@ -82,15 +83,15 @@ def _still_known(db: Connection) -> _Known:
     known = _KNOWN.get(db.engine)
     if known and known.witness and db.info.get(_Known) is not db.get_transaction():
         table, key, checksum = known.witness
-        known = known if db.scalar(_checksum_of(table), {"id": key}) == checksum else None
+        known = known if _checksum_of(table).run(db, id=key) == [(checksum,)] else None
     db.info[_Known] = db.get_transaction()
     _KNOWN[db.engine] = known = known or _Known()
     return known
 
 
 @cache
-def _checksum_of(table: Table) -> Select[int]:
-    return select(table.c.checksum).where(table.c.id == bindparam("id"))
+def _checksum_of(table: Table) -> Prepared:
+    return Prepared(select(table.c.checksum).where(table.c.id == bindparam("id")))
 
 
 @cache

@@ -14,6 +14,7 @@ from sqlalchemy import Connection, Double, bindparam, delete, insert, select, up
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.expression import FunctionElement
 
+from wearwire.store.driver import Prepared
 from wearwire.store.tables import workers
 from wearwire.wire.errors import DataError, WearwireError
 from wearwire.wire.topics import PARTITIONS
@@ -43,15 +44,17 @@ def _postgresql_now(*_: object, **__: object) -> str:
     return "date_part('epoch', clock_timestamp())"
 
 
-_RENEW = (
+_RENEW = Prepared(
     update(workers)
     .where(workers.c.id == bindparam("worker"))
     .values(expires_at=Now() + bindparam("seconds", type_=Double()))
     .returning(workers.c.partitions)
 )
-_NOW, _ALL = select(Now()), select(workers).order_by(workers.c.id)
-_EVICT = delete(workers).where(
-    (workers.c.expires_at <= Now()) | workers.c.id.in_(bindparam("gone", expanding=True))
+_NOW = Prepared(select(Now()))
+_EXPIRE = Prepared(delete(workers).where(workers.c.expires_at <= Now()))
+_ASSIGNED = Prepared(select(*workers.c["id", "stream", "partitions"]).order_by(workers.c.id))
+_PROCESSES = Prepared(
+    select(*workers.c["id", "pid", "started_at"]).where(workers.c.host == bindparam("host"))
 )
 
 
@@ -84,13 +87,12 @@ class Lease:
 
     def renew(self, db: Connection) -> list[int]:
         """The first statement of every write. Returns the partitions that it may touch."""
-        held: list[int] | None = db.scalar(_RENEW, {"worker": self.id, "seconds": self.seconds})
-        if held is None:
+        if not (renewed := _RENEW.run(db, worker=self.id, seconds=self.seconds)):
             raise LeaseLost("this worker's lease ran out")
-        return held
+        return list(renewed[0][0])
 
     def holds(self, db: Connection) -> bool:
-        return db.scalar(_RENEW, {"worker": self.id, "seconds": self.seconds}) is not None
+        return bool(_RENEW.run(db, worker=self.id, seconds=self.seconds))
 
     def give_up(self, db: Connection) -> None:
         db.execute(delete(workers).where(workers.c.id == self.id))
@@ -121,25 +123,26 @@ class Lease:
 
 
 def _clock_offset(db: Connection) -> float:
-    return db.execute(_NOW).scalar_one() - time.monotonic()
+    return float(_NOW.run(db)[0][0]) - time.monotonic()
 
 
 def _assign_partitions(db: Connection) -> None:
     """Share each stream's partitions evenly among its workers."""
-    living = db.execute(_ALL).all()
-    for worker in living:
-        peers = [peer.id for peer in living if peer.stream == worker.stream]
-        held = list(range(peers.index(worker.id), PARTITIONS, len(peers)))
-        if held != worker.partitions:
-            db.execute(update(workers).where(workers.c.id == worker.id).values(partitions=held))
+    living = _ASSIGNED.run(db)
+    for worker, stream, before in living:
+        peers = [peer for peer, its_stream, _ in living if its_stream == stream]
+        held = list(range(peers.index(worker), PARTITIONS, len(peers)))
+        if held != before:
+            db.execute(update(workers).where(workers.c.id == worker).values(partitions=held))
 
 
 def _evict_the_dead(db: Connection) -> None:
     """Evicting is always safe, so a process known to be gone need not wait out its lease."""
-    here = [worker for worker in db.execute(_ALL) if worker.host == socket.gethostname()]
-    # A restarted container has the process id that it had, but not the same start.
-    gone = [worker.id for worker in here if _started_at(worker.pid) != worker.started_at]
-    db.execute(_EVICT, {"gone": gone})
+    for worker, pid, started_at in _PROCESSES.run(db, host=socket.gethostname()):
+        # A restarted container has the process id that it had, but not the same start.
+        if _started_at(pid) != started_at:
+            db.execute(delete(workers).where(workers.c.id == worker))
+    _EXPIRE.run(db)
 
 
 def _started_at(pid: int) -> float | None:

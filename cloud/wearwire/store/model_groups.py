@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, bindparam, delete, insert, select, update
 
+from wearwire.store.driver import Prepared
 from wearwire.store.tables import checkpoints, feature_maps, journal, model_groups, workers
 from wearwire.wire.classes import class_code
 
@@ -62,11 +63,20 @@ class GroupRow:
 
 
 _ONE = select(model_groups).where(model_groups.c.id == bindparam("group"))
-_ADD_ENTRY = insert(journal)
+_GET = Prepared(_ONE)
+_ADD_ENTRY = Prepared(
+    insert(journal).inline().values({c: bindparam(c.name) for c in journal.c if not c.primary_key})
+)
+_ADOPT = Prepared(
+    update(journal)
+    .where(journal.c.worker_id.not_in(select(workers.c.id)))
+    .values(worker_id=bindparam("worker"))
+    .returning(journal.c.group_id, journal.c.changes)
+)
 
 
 def get(db: Connection, group_id: int) -> GroupRow:
-    return GroupRow(*db.execute(_ONE, {"group": group_id}).one())
+    return GroupRow(*_GET.run(db, group=group_id)[0])
 
 
 def of_stream(db: Connection, stream: str | None, features: str | None = None) -> list[GroupRow]:
@@ -129,16 +139,14 @@ def save_feature_map(db: Connection, group_id: int, body: bytes, since_frame: in
 
 def add_to_journal(db: Connection, group_id: int, worker_id: int, changes: Changes) -> None:
     oldest = min(frame for frame, _ in changes)
-    row = {"group_id": group_id, "worker_id": worker_id, "oldest_frame": oldest}
-    db.execute(_ADD_ENTRY, {**row, "changes": changes})
+    _ADD_ENTRY.run(db, group_id=group_id, worker_id=worker_id, oldest_frame=oldest, changes=changes)
 
 
 def adopt_journal(db: Connection, worker_id: int) -> dict[int, Changes]:
     """Take over the journal entries of workers that are gone, by model group."""
-    orphans = update(journal).where(journal.c.worker_id.not_in(select(workers.c.id)))
     adopted: dict[int, Changes] = {}
-    for row in db.execute(orphans.values(worker_id=worker_id).returning(journal)):
-        adopted.setdefault(row.group_id, []).extend(row.changes)
+    for group_id, changes in _ADOPT.run(db, worker=worker_id):
+        adopted.setdefault(group_id, []).extend(changes)
     return adopted
 
 

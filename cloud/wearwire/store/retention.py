@@ -11,12 +11,12 @@ from sqlalchemy import (
     case,
     delete,
     func,
-    insert,
     select,
     update,
 )
 
 from wearwire.store import interning, summaries, thresholds
+from wearwire.store.driver import Prepared
 from wearwire.store.frames import FINGERPRINT, fingerprint_of
 from wearwire.store.label_rules import ON_A_CLOCK
 from wearwire.store.rows import add as add_rows
@@ -40,6 +40,7 @@ _FRAMES_AT_ONCE = 4000
 _THROUGHPUT_SECONDS = 600
 # A sender's window, so every frame that a device may still be resending is recognised.
 FINGERPRINTS_KEPT = 256
+_FORGET_THROUGHPUT = Prepared(delete(throughput).where(throughput.c.ended_at < bindparam("before")))
 
 
 def _at_least(column: ColumnElement[int], floor: ColumnElement[int]) -> ColumnElement[int]:
@@ -103,5 +104,5 @@ def prune(db: Connection, before: float) -> None:
 
 
 def add_throughput(db: Connection, now: float, readings: int, lag: float) -> None:
-    db.execute(insert(throughput).values(ended_at=now, readings=readings, lag=lag))
-    db.execute(delete(throughput).where(throughput.c.ended_at < now - _THROUGHPUT_SECONDS))
+    add_rows(db, throughput, ("ended_at", "readings", "lag"), [(now, readings, lag)])
+    _FORGET_THROUGHPUT.run(db, before=now - _THROUGHPUT_SECONDS)

@@ -11,9 +11,25 @@ from itertools import chain
 from operator import attrgetter
 from typing import Any, TypeVar
 
-from sqlalchemy import ARRAY, JSON, ColumnElement, Connection, Row, Select, Table, any_, bindparam
+from sqlalchemy import (
+    ARRAY,
+    JSON,
+    ColumnElement,
+    Connection,
+    Select,
+    Table,
+    Update,
+    any_,
+    bindparam,
+    func,
+    select,
+)
+
+from wearwire.store import driver
+from wearwire.store.driver import Rows
 
 Key = TypeVar("Key", bound=int | str | tuple[object, ...])
+Filtered = TypeVar("Filtered", Select[*tuple[Any, ...]], Update)
 _AT_ONCE = 5000
 _INSERTED_AT_ONCE = (256, 64, 32, 16, 8, 4, 2, 1)
 # Bytes are spelled as a bytea. A SQL_ASCII database would refuse an escaped character.
@@ -34,36 +50,30 @@ def save(db: Connection, table: Table, rows: Iterable[object], fields: tuple[str
         statement = f"UPDATE {table.name} SET {changes} FROM {_given(table)}"
         where = f"WHERE {table.name}.id = given.id"
         for document in _documents((*fields, "id"), values):
-            db.exec_driver_sql(f"{statement} {where}", (document,))
+            driver.execute(db, f"{statement} {where}", (document,))
         return
     for at in _json_positions(table, fields):
         values = [
             row if row[at] is None else (*row[:at], json.dumps(row[at]), *row[at + 1 :])
             for row in values
         ]
-    db.exec_driver_sql(f"{_update(table, fields, '?')} = ?", values)
+    driver.execute_many(db, _update(table, fields), values)
 
 
-def change(db: Connection, table: Table, ids: Iterable[int], **values: float) -> None:
+def change(db: Connection, table: Table, ids: Iterable[int], **values: float | None) -> None:
     """Give these rows all the same values."""
     for some in in_parts(ids):
-        if db.dialect.name == "postgresql":
-            statement = f"{_update(table, tuple(values), '%s')} = ANY(%b::bigint[])"
-            db.exec_driver_sql(statement, (*values.values(), some))
-        else:
-            statement = f"{_update(table, tuple(values), '?')} IN ({','.join('?' * len(some))})"
-            db.exec_driver_sql(statement, (*values.values(), *some))
+        _change(table, tuple(values)).run(db, ids=some, **values)
 
 
-def where_among(
-    query: Select[*tuple[Any, ...]], column: ColumnElement[Any], parameter: str
-) -> dict[str, Select[*tuple[Any, ...]]]:
-    """By dialect, the query for the rows whose `column` is in a list.
+def where_among(query: Filtered, column: ColumnElement[Any], parameter: str) -> dict[str, Filtered]:
+    """By dialect, the statement for the rows whose `column` is in a list.
 
-    PostgreSQL gets the list as one array, or it would plan the query anew for each length.
+    The list goes as one value, or the database would plan the statement anew for each length.
     """
+    items = func.json_each(bindparam(parameter, type_=JSON)).table_valued("value")
     return {
-        "sqlite": query.where(column.in_(bindparam(parameter, expanding=True))),
+        "sqlite": query.where(column.in_(select(items.c.value))),
         "postgresql": query.where(column == any_(bindparam(parameter, type_=ARRAY(column.type)))),
     }
 
@@ -74,14 +84,15 @@ def add(
     fields: tuple[str, ...],
     rows: Sequence[tuple[Any, ...]],
     returning: tuple[str, ...] = (),
-) -> list[Row[*tuple[Any, ...]]]:
+) -> Rows:
     """Insert rows that hold no JSON. Other columns are left null, whatever their defaults."""
-    head = f"INSERT INTO {table.name} ({_quoted(fields)}) "
+    # A failure undoes the whole transaction, so SQLite need copy no pages to undo one statement.
+    verb = "INSERT OR FAIL" if db.dialect.name == "sqlite" else "INSERT"
+    head = f"{verb} INTO {table.name} ({_quoted(fields)}) "
     tail = f" RETURNING {_quoted(returning)}" if returning else ""
-    returned: list[Row[*tuple[Any, ...]]] = []
+    returned: Rows = []
     for source, values in _sources(db, table, fields, rows):
-        result = db.exec_driver_sql(head + source + tail, values)
-        returned += result.all() if returning else ()
+        returned += driver.execute(db, head + source + tail, values)
     return returned
 
 
@@ -117,6 +128,7 @@ def _documents(fields: tuple[str, ...], rows: Sequence[tuple[Any, ...]]) -> Iter
         yield _as_json([dict(zip(fields, row, strict=True)) for row in some])
 
 
+@cache
 def _quoted(names: tuple[str, ...]) -> str:
     return ", ".join(f'"{name}"' for name in names)
 
@@ -127,7 +139,12 @@ def _json_positions(table: Table, fields: tuple[str, ...]) -> list[int]:
 
 
 @cache
-def _update(table: Table, fields: tuple[str, ...], mark: str) -> str:
-    """The caller ends it with a test of the id."""
-    changes = ", ".join(f'"{name}" = {mark}' for name in fields)
-    return f"UPDATE {table.name} SET {changes} WHERE id"
+def _update(table: Table, fields: tuple[str, ...]) -> str:
+    changes = ", ".join(f'"{name}" = ?' for name in fields)
+    return f"UPDATE {table.name} SET {changes} WHERE id = ?"
+
+
+@cache
+def _change(table: Table, fields: tuple[str, ...]) -> driver.Prepared:
+    changes = table.update().values({name: bindparam(name) for name in fields})
+    return driver.Prepared(where_among(changes, table.c.id, "ids"))

@@ -2,11 +2,13 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from operator import itemgetter
 from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, insert, select, update
 
+from wearwire.store.driver import Prepared
 from wearwire.store.rows import change, in_parts, save, where_among
 from wearwire.store.tables import devices, spools
 from wearwire.wire import topics
@@ -72,7 +74,7 @@ _SELECT = select(
     devices.c.subject,
     devices.c.many_subjects,
 ).join(devices, devices.c.id == spools.c.device_id)
-_BY_KEY = where_among(_SELECT, spools.c.lookup, "lookups")
+_BY_KEY = Prepared(where_among(_SELECT, spools.c.lookup, "lookups"))
 # By position, which is several times quicker than by name.
 _KEY_OF = itemgetter(*map(_SELECT.selected_columns.keys().index, ("stream", "name", "epoch")))
 _DEVICE = select(devices.c.id).where(
@@ -127,7 +129,7 @@ class Spools:
 
     def _fetch(self, keys: set[SpoolKey]) -> None:
         for some in in_parts({key.lookup for key in keys}):
-            rows = self._db.execute(_BY_KEY[self._db.dialect.name], {"lookups": some}).all()
+            rows = _BY_KEY.run(self._db, lookups=some)
             self._keep(row for row in rows if _KEY_OF(row) in keys)
 
     def _keep(self, rows: Iterable[Iterable[object]]) -> list[SpoolRow]:
@@ -150,11 +152,16 @@ def mark_silent(
     db: Connection, stream: str | None, partitions: list[int], since: float, now: float
 ) -> None:
     """Devices that have not been heard since then no longer count as online."""
+    _mark_silent(stream).run(db, partitions=partitions, since=since, now=now)
+
+
+@cache
+def _mark_silent(stream: str | None) -> Prepared:
     # A device that was last seen after `now` has sent nothing since the clock was set back.
-    unheard = ~devices.c.seen_at.between(since, now)
-    quiet = update(devices).where(devices.c.partition.in_(partitions), unheard, ~devices.c.silent)
+    unheard = ~devices.c.seen_at.between(bindparam("since"), bindparam("now"))
+    quiet = update(devices).where(unheard, ~devices.c.silent).values(silent=True)
     quiet = quiet if stream is None else quiet.where(devices.c.stream == stream)
-    db.execute(quiet.values(silent=True))
+    return Prepared(where_among(quiet, devices.c.partition, "partitions"))
 
 
 def add_learned(db: Connection, more: Mapping[int, int]) -> None:

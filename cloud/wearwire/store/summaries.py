@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Select, bindparam, delete, insert, select, update
 
-from wearwire.store.rows import in_parts
+from wearwire.store.rows import change
 from wearwire.store.tables import frame_heads, frames, spans, spools, subjects, summaries
 
 
@@ -85,9 +85,7 @@ def add(db: Connection, new: Summary, body: bytes, covered: Sequence[Summary] = 
     row = new._asdict() | {"body": body}
     del row["id"]
     key: int = db.execute(insert(summaries).returning(summaries.c.id), row).scalar_one()
-    if covered:
-        these = summaries.c.id.in_([child.id for child in covered])
-        db.execute(update(summaries).where(these).values(parent=key))
+    change(db, summaries, (child.id for child in covered if child.id), parent=key)
     return new._replace(id=key)
 
 
@@ -106,8 +104,7 @@ def mark_relabelled(db: Connection, most: int) -> int:
     found = db.execute(whose_frames.where(frames.c.relabelled.is_not(None)).limit(most)).all()
     for frame in found:
         changed.setdefault((frame.group_id, frame.subject), []).append(frame.id)
-    for some in in_parts(frame.id for frame in found):
-        db.execute(update(frames).where(frames.c.id.in_(some)).values(relabelled=None))
+    change(db, frames, (frame.id for frame in found), relabelled=None)
     for (group_id, name), ids in changed.items():
         whose = select(subjects.c.id).where(subjects.c.group_id == group_id)
         whose = whose if name is None else whose.where(subjects.c.name == name)

@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sqlalchemy import Connection, Select, bindparam, delete, func, insert, select
+from sqlalchemy import Connection, bindparam, delete, func, insert, select
 
+from wearwire.store.driver import Prepared
+from wearwire.store.rows import where_among
 from wearwire.store.tables import devices, spools, waiting
 
 
@@ -38,11 +40,11 @@ def remove(db: Connection, spool_id: int, seqs: Collection[int]) -> int:
 
 def due(db: Connection, stream: str | None, partitions: list[int], before: float) -> set[int]:
     """Spools whose next frame is here, or that have waited for it since `before`."""
-    return set(db.scalars(_due(stream), {"partitions": partitions, "before": before}))
+    return {key for (key,) in _due(stream).run(db, partitions=partitions, before=before)}
 
 
 @cache
-def _due(stream: str | None) -> Select[*tuple[Any, ...]]:
+def _due(stream: str | None) -> Prepared:
     heads = (
         select(
             waiting.c.spool_id,
@@ -56,7 +58,7 @@ def _due(stream: str | None) -> Select[*tuple[Any, ...]]:
         select(spools.c.id)
         .join(heads, heads.c.spool_id == spools.c.id)
         .join(devices, devices.c.id == spools.c.device_id)
-        .where(devices.c.partition.in_(bindparam("partitions", expanding=True)))
         .where((heads.c.seq <= spools.c.next_seq) | (heads.c.since < bindparam("before")))
     )
-    return query if stream is None else query.where(devices.c.stream == stream)
+    query = query if stream is None else query.where(devices.c.stream == stream)
+    return Prepared(where_among(query, devices.c.partition, "partitions"))
