@@ -48,8 +48,15 @@ def test_a_message_to_an_idle_worker_does_not_wait():
     inbox.add(message(0, 10.01))
     assert grouping.seconds_to_wait(inbox, 10.01) > 0
     assert grouping.seconds_to_wait(inbox, 10.25) == 0
-    grouping.stepping({message(0, 13).topic}, 13.0)
-    assert grouping.seconds_to_wait(inbox, 13.01) == 0
+
+
+def test_after_a_silence_a_crowd_is_expected_back_for_one_second():
+    grouping, inbox = after_a_crowd()
+    inbox.add(message(0, 60))
+    assert grouping.seconds_to_wait(inbox, 60.0) == 0
+    for now, waits in ((60.0, True), (61.0, False)):
+        grouping.stepping({message(0, now).topic}, now)
+        assert (grouping.seconds_to_wait(inbox, now + 0.01) > 0) == waits
 
 
 def test_a_backlog_does_not_wait():

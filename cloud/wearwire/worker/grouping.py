@@ -20,15 +20,18 @@ class Grouping:
     """Times are on a steady clock."""
 
     def __init__(self) -> None:
-        self._stepped_at, self._second = -inf, -inf
+        self._stepped_at = self._counting_since = -inf
         self._topics: set[str] = set()
         self._topics_before = 0
 
     def stepping(self, topics: set[str], now: float) -> None:
-        """A step begins, with messages on these topics."""
-        if (second := now // 1) != self._second:
-            self._topics_before = len(self._topics) if second == self._second + 1 else 0
-            self._second, self._topics = second, set()
+        """A step begins, with messages on these topics.
+
+        A crowd that falls silent all at once, as in an outage, is expected to come back as one.
+        """
+        if now >= self._counting_since + 1:
+            self._topics_before, self._topics = len(self._topics), set()
+            self._counting_since = now
         self._topics |= topics
         self._stepped_at = now
 
