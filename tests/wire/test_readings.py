@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from wearwire.wire.batch import Batch
 from wearwire.wire.errors import BadFrame, DataError
 from wearwire.wire.frame import decode, encode
 from wearwire.wire.infer import infer_schema
@@ -111,7 +112,10 @@ READINGS = st.dictionaries(st.sampled_from(["hr", "HR", "time", "label", "id"]),
 def test_the_shortcut_for_a_usual_reading_gives_the_ordinary_batch(first, changes):
     before, reading = infer_schema([first]), first | dict([changes.popitem()])
     if usual := usual_batch(reading, before):
-        assert usual == to_batch([reading], infer_schema([reading], before), strict=False)
+        ordinary = to_batch([reading], infer_schema([reading], before), strict=False)
+        assert usual == ordinary
+        both = Batch.concat([ordinary, ordinary])
+        assert Batch.concat([usual, usual]) == Batch.concat([usual, ordinary]) == both
     assert usual_batch({"hr": 70, "label": "ill"}, infer_schema([{"hr": 1, "label": "well"}]))
 
 

@@ -115,11 +115,19 @@ class Connection:
 
     def publish_all(self, messages: Iterable[tuple[str, bytes]]) -> None:
         """In as few packets as the system allows: each costs both ends more than a message does."""
-        self._cork(True)
+        if not self.ready or self._unwritten > MAX_UNWRITTEN_BYTES:
+            return
+        client = self._client
+        # With this callback paho only queues, and leaves the writing to its caller.
+        client.on_socket_register_write = lambda *_: None
         try:
             for topic, payload in messages:
-                self.publish(topic, payload, qos=0)
+                client.publish(topic, payload)
+                self._unwritten += len(payload)
         finally:
+            client.on_socket_register_write = None
+            self._cork(True)
+            self._flush()
             self._cork(False)
 
     def _cork(self, held: bool) -> None:

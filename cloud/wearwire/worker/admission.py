@@ -157,6 +157,13 @@ class Admission:
 
     def _in_order(self, spool: SpoolRow, new: dict[int, Arrival]) -> list[AdmittedFrame]:
         """Take frames in order from the cursor. One that is ahead of a missing frame waits."""
+        if not spool.waiting and list(new) == [*range(spool.next_seq, spool.next_seq + len(new))]:
+            spool.next_seq += len(new)
+            return [
+                AdmittedFrame(spool, a.seq, a.origin.channel, *_sent(a), a.content, False)
+                for a in new.values()
+                if isinstance(a.content, Batch)
+            ]
         held = self._held(spool) if spool.waiting else {}
         queue = held | {seq: _as_waiting(spool, arrival) for seq, arrival in new.items()}
         overdue = max([-1] + [s for s, f in held.items() if f.received_at < self._gap_before])
@@ -178,8 +185,6 @@ class Admission:
                     batch = self._schemas.decode(self._db, row.digest, [row.payload])[0]
                 sent = row.channel, row.payload, row.fingerprint, row.received_at
                 admitted.append(AdmittedFrame(spool, seq, *sent, batch, late))
-        if not spool.waiting and len(taken) == len(queue):
-            return admitted
         if taken and len(held) < spool.waiting:
             self._admitted.backlog.add(spool.id)
         ahead = new.keys() - set(taken)
@@ -217,7 +222,9 @@ class Admission:
         return receipt
 
     def _receipt(self, origin: Origin, epoch: int) -> Receipt:
-        return self._admitted.receipts.setdefault((origin, epoch), Receipt(epoch))
+        if (receipt := self._admitted.receipts.get((origin, epoch))) is None:
+            receipt = self._admitted.receipts[origin, epoch] = Receipt(epoch)
+        return receipt
 
 
 def set_aside(db: Connection, message: Message, reason: str) -> bool:
@@ -235,10 +242,16 @@ def _log_quarantine(_period: float) -> None:
     log.warning("a message went to quarantine; `wearwire status` or the dashboard says why")
 
 
+def _sent(arrival: Arrival) -> tuple[bytes, bytes, float]:
+    """The bytes to store, their fingerprint, and when they came."""
+    return arrival.frame, arrival.fingerprint, arrival.message.received_at
+
+
 def _as_waiting(spool: SpoolRow, arrival: Arrival) -> WaitingFrame:
-    digest = arrival.content.schema.digest if isinstance(arrival.content, Batch) else None
-    sent = arrival.frame if digest else b"", arrival.fingerprint, arrival.message.received_at
-    return WaitingFrame(spool.id, arrival.seq, arrival.origin.channel, digest, *sent)
+    place = spool.id, arrival.seq, arrival.origin.channel
+    if isinstance(arrival.content, Batch):
+        return WaitingFrame(*place, arrival.content.schema.digest, *_sent(arrival))
+    return WaitingFrame(*place, None, *_sent(arrival._replace(frame=b"")))
 
 
 def _authorization_error(spool: SpoolRow, labels: Batch) -> str | None:

@@ -86,9 +86,10 @@ def record(db: Connection, chunk: Chunk, tails: Tails) -> Recorded:
     """Store a chunk's frames, and move their spools' counters past them."""
     group, scored, fault, admitted = chunk
     batch = concat_alike([frame.batch for frame in admitted])
-    sizes = np.array([len(frame.batch) for frame in admitted])
+    counts = [len(frame.batch) for frame in admitted]
+    sizes = np.array(counts)
     # For each frame its first row in `batch`, and for each row the index of its frame.
-    starts, owner = np.cumsum(sizes) - sizes, np.repeat(np.arange(len(admitted)), sizes)
+    starts, owner = sizes.cumsum() - sizes, np.arange(len(admitted)).repeat(sizes)
     labels = sent_labels(batch)
     present = np.flatnonzero(np.not_equal(labels, np.array(None)))
     last_labels = dict(zip(owner[present].tolist(), labels[present].tolist(), strict=True))
@@ -97,15 +98,18 @@ def record(db: Connection, chunk: Chunk, tails: Tails) -> Recorded:
     names, who = subject_names(batch, [frame.spool.binding for frame in admitted], owner)
     cut, rows, on_device = None, [], withholds(batch.schema)
     if inputs is not None and inputs.tail_rows and len(batch):
-        cut = tails.cut(db, inputs, group_id, admitted, batch, (names, who))
-    for index, frame in enumerate(admitted):
+        cut = tails.cut(db, inputs, group_id, admitted, batch, sizes, (names, who))
+    for index, (frame, count) in enumerate(zip(admitted, counts, strict=True)):
         spool = frame.spool
         spool.digest, spool.group_id = frame.batch.schema.digest, group_id
-        row = frame.row(group_id, scored, index in last_labels, version)
-        rows.append(row._replace(position=cut.positions[index]) if cut else row)
+        if cut and count:
+            spool.position = cut.positions[index][0]
+        rows.append(frame.row(group_id, scored, index in last_labels, version))
+        if cut and count:
+            spool.position = cut.positions[index][1]
         spool.last_label = last_labels.get(index, spool.last_label)
-        spool.offset += len(frame.batch)
-        spool.unscored += 0 if scored or on_device else len(frame.batch)
+        spool.offset += count
+        spool.unscored += 0 if scored or on_device else count
     by_id = dict(zip(frames.add(db, rows), admitted, strict=True))
     frame_ids = np.array(list(by_id))[owner]
     seconds = reading_times(batch, np.array([frame.received_at for frame in admitted])[owner])
@@ -131,7 +135,8 @@ def record(db: Connection, chunk: Chunk, tails: Tails) -> Recorded:
         if examples and inputs.horizon:
             examples.labels[:] = None
         # Only the last in each frame, since each is kept with a copy of that frame.
-        for index, (at, offset) in {owner[e[0]]: e for e in cut.waiting}.items() if cut else ():
+        last_waiting = {owner[at]: (at, offset) for at, offset in (cut.waiting if cut else ())}
+        for index, (at, offset) in last_waiting.items():
             own_row = int(frame_ids[at]), at - int(starts[index]), float(seconds[at]), labels[at]
             tails.keep_event(offset, WaitingEvent(*own_row, admitted[index]), inputs)
     places = frame_ids, np.arange(len(batch)) - starts[owner]
@@ -176,9 +181,14 @@ def _trace_events(
 
 def _spans(subject_ids: Indices, frame_ids: Indices, seconds: Floats) -> dict[Span, int]:
     """Each subject's span in each frame, in the frames' order, with its number of readings."""
-    order = np.lexsort((subject_ids, frame_ids))
-    pairs = np.stack([subject_ids[order], frame_ids[order]])
-    firsts = np.flatnonzero(np.diff(pairs, prepend=-1).any(axis=0))
-    extremes = (f.reduceat(seconds[order], firsts) for f in (np.minimum, np.maximum))
-    spans = map(Span, *(column.tolist() for column in (*pairs[:, firsts], *extremes)))
-    return dict(zip(spans, np.diff(firsts, append=len(order)).tolist(), strict=True))
+    if not len(seconds):
+        return {}
+    keys = (frame_ids - frame_ids.min()) * (subject_ids.max() + 1) + subject_ids
+    order = keys.argsort(kind="stable")
+    keys, seconds = keys[order], seconds[order]
+    edges = np.concatenate([[True], keys[1:] != keys[:-1], [True]]).nonzero()[0]
+    firsts = edges[:-1]
+    extremes = (f.reduceat(seconds, firsts) for f in (np.minimum, np.maximum))
+    columns = subject_ids[order[firsts]], frame_ids[order[firsts]], *extremes
+    spans = map(Span._make, zip(*(column.tolist() for column in columns), strict=True))
+    return dict(zip(spans, (edges[1:] - firsts).tolist(), strict=True))

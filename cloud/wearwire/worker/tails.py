@@ -1,7 +1,8 @@
 """The last readings of each series (see stored_readings.py), which its next examples begin in."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from sqlalchemy import Connection
@@ -10,6 +11,7 @@ from wearwire.features.extractor import Tail, extract
 from wearwire.features.inputs import Floats, Indices, Inputs
 from wearwire.store.neighbours import Place
 from wearwire.store.schemas import Schemas
+from wearwire.wire.attribution import Binding
 from wearwire.wire.batch import Batch
 from wearwire.worker.admission import AdmittedFrame
 from wearwire.worker.stored_readings import by_subject, tail_before, trim
@@ -29,22 +31,24 @@ class Cut(NamedTuple):
     """Examples in the order in which the chunk's rows, at `ready`, completed them.
 
     `rows` has the row that each is of, or -1 for an event in an earlier chunk, and `offsets` its
-    offset in its spool. `positions` has the rows of its stretch that came before each frame.
-    `waiting` has the rows of the events that a later chunk may complete, and their offsets.
+    offset in its spool. `positions` has its spool's position before and after each frame that has
+    rows. `waiting` has the rows of the events that a later chunk may complete, and their offsets.
     """
 
     X: Floats
     ready: Indices
     rows: Indices
     offsets: Indices
-    positions: list[int]
+    positions: list[tuple[int, int]]
     waiting: list[tuple[int, int]]
 
 
-class _Kept(NamedTuple):
-    """A spool's tails by subject, and events by offset, while it goes on just as `state` says."""
+@dataclass
+class _Kept:
+    """A spool's tails by subject, and events by offset, for going on at `offset` in `context`."""
 
-    state: tuple[Any, ...]
+    context: tuple[int, Binding, Inputs]
+    offset: int
     tails: dict[str | None, Tail]
     events: dict[int, WaitingEvent]
 
@@ -63,40 +67,42 @@ class Tails:
         group_id: int,
         admitted: Sequence[AdmittedFrame],
         batch: Batch,
+        sizes: Indices,
         subjects: tuple[list[str], Indices],
     ) -> Cut:
         """The examples of frames that are about to be stored, joined in `batch`.
 
-        `subjects` is what `subject_names` gives. Each spool's position moves past its frames.
+        `sizes` has each frame's rows, and `subjects` is what `subject_names` gives.
         """
         spools = {frame.spool.id: frame.spool for frame in admitted}
         ends, firsts = {key: spool.offset for key, spool in spools.items()}, []
-        for frame in admitted:
+        for frame, size in zip(admitted, sizes.tolist(), strict=True):
             firsts.append(ends[frame.spool.id])
-            ends[frame.spool.id] += len(frame.batch)
-        sizes = np.array([len(frame.batch) for frame in admitted])
-        starts = np.cumsum(sizes) - sizes
-        offsets = np.arange(len(batch)) + np.repeat(firsts - starts, sizes)
-        spool_ids = np.repeat([frame.spool.id for frame in admitted], sizes)
-        split = np.repeat([by_subject(inputs, frame.spool.binding) for frame in admitted], sizes)
+            ends[frame.spool.id] += size
+        starts = sizes.cumsum() - sizes
+        offsets = np.arange(len(batch)) + (firsts - starts).repeat(sizes)
+        bindings = {key: spool.binding for key, spool in spools.items()}
+        keys = [frame.spool.id for frame in admitted]
+        spool_ids = np.array(keys).repeat(sizes)
+        split = np.array([by_subject(inputs, bindings[key]) for key in keys]).repeat(sizes)
         names, who = [*subjects[0], None], np.where(split, subjects[1], -1)
         order = np.lexsort((who, spool_ids))
-        begins = np.diff(spool_ids[order], prepend=-1) | np.diff(who[order], prepend=-2) != 0
-        bounds = [*np.flatnonzero(begins).tolist(), len(batch)]
-        series = list(
-            zip(spool_ids[order[begins]].tolist(), who[order[begins]].tolist(), strict=True)
-        )
+        begins, whose = np.ones(len(order), bool), np.array([spool_ids[order], who[order]])
+        begins[1:] = (whose[:, 1:] != whose[:, :-1]).any(axis=0)
+        bounds = [*begins.nonzero()[0].tolist(), len(batch)]
+        series = list(zip(*whose[:, begins].tolist(), strict=True))
 
         kept = {}
         for key, spool in spools.items():
-            found, context = self._kept.pop(key, None), (group_id, spool.binding, inputs)
-            usable = found and found.state == (spool.offset, *context)
-            kept[key] = _Kept((ends[key], *context), *(found[1:] if found and usable else ({}, {})))
+            own, context = self._kept.pop(key, None), (group_id, bindings[key], inputs)
+            if own is None or own.offset != spool.offset or own.context != context:
+                own = _Kept(context, spool.offset, {}, {})
+            own.offset, kept[key] = ends[key], own
         tails = []
         for key, name in series:
             spool, tail = spools[key], kept[key].tails.pop(names[name], None)
             if tail is None and spool.offset:
-                place = Place(key, group_id, spool.binding, spool.offset, names[name])
+                place = Place(key, group_id, bindings[key], spool.offset, names[name])
                 tail = tail_before(db, self.schemas, inputs, place, spool.position)
             tails.append(tail)
         readings = inputs.readings(batch)._replace(rows=offsets).take(order)
@@ -110,21 +116,19 @@ class Tails:
         self._kept |= kept
         trim(self._kept, inputs)
 
-        positions, lengths = [], np.empty(len(batch), np.int64)
+        lengths = np.empty(len(batch), np.int64)
         lengths[order] = made.stretches.readings.lengths[made.stretches.new]
-        for frame, first in zip(admitted, starts.tolist(), strict=True):
-            positions.append(int(lengths[first]) - 1 if len(frame.batch) else frame.spool.position)
-            if len(frame.batch):
-                frame.spool.position = int(lengths[first + len(frame.batch) - 1])
+        before, after = lengths.take([starts, starts + sizes - 1], mode="clip")
+        positions = list(zip((before - 1).tolist(), after.tolist(), strict=True))
 
         # A series and an offset as one rising number, to find each example's rows in the chunk.
         span = int(offsets.max()) + 1
         places = (np.cumsum(begins) - 1) * span + readings.rows
-        X, own, last = made.examples
-        at, ready = (places.searchsorted(made.streams * span + each) for each in (own, last))
-        rows = np.where(readings.rows[at] == own, order[at], -1)
+        X, numbers, last = made.examples
+        at, ready = (places.searchsorted(made.streams * span + each) for each in (numbers, last))
+        rows = np.where(readings.rows[at] == numbers, order[at], -1)
         arrival = np.argsort(order[ready], kind="stable")
-        examples = X[arrival], order[ready][arrival], rows[arrival], own[arrival]
+        examples = X[arrival], order[ready][arrival], rows[arrival], numbers[arrival]
         waiting = readings.marks.copy() if inputs.events else np.zeros(len(batch), bool)
         waiting[at[rows >= 0]] = False
         pairs = zip(order[waiting].tolist(), readings.rows[waiting].tolist(), strict=True)

@@ -1,6 +1,7 @@
 """Whose each reading is, when it was taken, and which label stands for it."""
 
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,9 +39,8 @@ def subject_names(
         for row in np.flatnonzero(np.array(many)[owner]).tolist():
             if stated[row] is not None:
                 who[row] = index.setdefault(stated[row], len(index))
-    used, who = np.unique(who, return_inverse=True)
-    names = list(index)
-    return [names[i] for i in used.tolist()], who
+    used = np.bincount(who, minlength=len(index)) > 0
+    return list(compress(index, used.tolist())), (used.cumsum() - 1)[who]
 
 
 def names_in(batch: Batch, name: str | None) -> NDArray[np.object_]:

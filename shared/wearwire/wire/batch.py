@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,17 +60,19 @@ class Batch:
             )
         )
 
-    def take(self, rows: slice | NDArray[Any]) -> Self:
+    def take(self, rows: slice | NDArray[Any]) -> "Batch":
         """The rows that a slice, a mask or an array of positions selects."""
-        return type(self)(self.schema, tuple([array[rows] for array in self.arrays]))
+        return Batch(self.schema, tuple([array[rows] for array in self.arrays]))
 
-    @classmethod
-    def concat(cls, batches: Sequence[Self]) -> Self:
+    @staticmethod
+    def concat(batches: Sequence["Batch"]) -> "Batch":
         """One or more batches of the same schema, end to end."""
-        if len(batches) == 1:
-            return batches[0]
+        return batches[0] if len(batches) == 1 else batches[0]._join(batches)
+
+    def _join(self, batches: Sequence["Batch"]) -> "Batch":
+        """As `concat`, for batches that begin with this one. A subclass may know a quicker way."""
         columns = zip(*(batch.arrays for batch in batches), strict=True)
-        return cls(batches[0].schema, tuple([np.concatenate(parts) for parts in columns]))
+        return Batch(self.schema, tuple([np.concatenate(parts) for parts in columns]))
 
     def missing(self, name: str) -> NDArray[np.bool_]:
         array = self[name]

@@ -30,19 +30,26 @@ class CellConverter:
         sizes = [len(schema.columns[position].categories) for position in self._categories]
         self._category_counts = np.array(sizes, np.uint64)[:, None]
 
-    def of(self, batch: Batch) -> tuple[Integers, bytes]:
-        """The cells, a column to a row, and the body's text section."""
-        arrays, rows = list(batch.arrays), len(batch)
-        if [a.dtype for a in arrays] != self._dtypes or set(map(len, arrays)) != {rows}:
+    def of(self, batches: Sequence[Batch]) -> tuple[Integers, Sequence[bytes]]:
+        """Of batches of one length: the cells by batch, column and row, and the text sections."""
+        frames, rows, arrays = len(batches), len(batches[0]), Batch.concat(batches).arrays
+        if [a.dtype for a in arrays] != self._dtypes or set(map(len, arrays)) != {frames * rows}:
             raise DataError("the batch's arrays differ in length, or from their columns' kinds")
-        for position in self._categories:
-            arrays[position] = arrays[position].astype(np.int64)
-        section = self._index_texts(arrays) if self._texts else b""
-        joined = b"".join([array.tobytes() for array in arrays])
-        cells = np.frombuffer(joined, np.int64).reshape(len(arrays), rows)
+        cells = np.empty((len(arrays), frames * rows), np.int64)
+        for position, array in enumerate(arrays):
+            if position not in self._texts:
+                cells[position] = array.view(np.int64) if array.itemsize == 8 else array
         if fault := self._stray_category(cells):
             raise DataError(fault)
-        return cells, section
+        cells = cells.reshape(len(arrays), frames, rows).swapaxes(0, 1)
+        sections: Sequence[bytes] = [b""] * frames
+        if self._texts:
+            columns = (arrays[position].reshape(frames, rows).tolist() for position in self._texts)
+            indexes, sections = zip(
+                *map(self._index_texts, zip(*columns, strict=True)), strict=True
+            )
+            cells[:, self._texts] = indexes
+        return np.ascontiguousarray(cells), sections
 
     def read_texts(self, body: Cursor, rows: int) -> list[str]:
         if not self._texts:
@@ -69,23 +76,22 @@ class CellConverter:
         pairs = zip(arrays, self._dtypes, strict=True)
         return Batch(self.schema, tuple([a if a.dtype == to else a.view(to) for a, to in pairs]))
 
-    def _index_texts(self, arrays: list[NDArray[Any]]) -> bytes:
+    def _index_texts(self, columns: Sequence[list[Any]]) -> tuple[list[list[int]], bytes]:
+        """One frame's text columns as indexes, and its text section."""
         indexes: dict[Any, int] = {None: -1}
         try:
-            for position in self._texts:
-                column = [indexes.setdefault(t, len(indexes) - 1) for t in arrays[position]]
-                arrays[position] = np.array(column, np.int64)
+            cells = [[indexes.setdefault(t, len(indexes) - 1) for t in own] for own in columns]
             texts = list(indexes)[1:]
             section = b"".join([str.encode(text) + _END_OF_TEXT for text in texts])
         except (TypeError, UnicodeEncodeError) as error:
-            name = self.schema.names[position]
+            name = self.schema.names[self._texts[-1]]
             raise DataError(f"a cell in or before column {name!r} is not valid text") from error
         # No text is longer than the section, so a small frame needs no count.
-        if len(section) * len(arrays[0]) * len(self._texts) > MAX_UNPACKED_BYTES:
-            cells = np.array([arrays[position] for position in self._texts])
-            if fault := _too_much_text(texts, cells, np.array([0])):
-                raise DataError(fault)
-        return varint(len(section)) + section
+        if len(section) * len(cells) * len(cells[0]) > MAX_UNPACKED_BYTES and (
+            fault := _too_much_text(texts, np.array(cells), np.array([0]))
+        ):
+            raise DataError(fault)
+        return cells, varint(len(section)) + section
 
     def _stray_category(self, cells: Integers) -> str | None:
         if self._categories:

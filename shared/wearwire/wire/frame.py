@@ -63,7 +63,7 @@ _converter = lru_cache(maxsize=16)(CellConverter)
 
 def header_bytes(seq: int) -> int:
     """What any payload would need around it: version, epoch, seq, digest and checksum."""
-    return 1 + len(_spell(Header(0, seq, bytes(DIGEST_BYTES)))) + CRC_BYTES
+    return 1 + len(_spell(0, seq, bytes(DIGEST_BYTES))) + CRC_BYTES
 
 
 def most_rows(schema: Schema) -> int:
@@ -92,16 +92,16 @@ def encode_many(
             raise DataError(fault)
         converter = _converter(schema)
         for group in _groups(similar, rows * len(schema.columns)):
-            cells, texts = zip(*[converter.of(batches[index]) for index in group], strict=True)
-            packed = pack(np.array(cells), converter.floats) if rows else [b""] * len(group)
+            cells, texts = converter.of([batches[index] for index in group])
+            packed = pack(cells, converter.floats) if rows else [b""] * len(group)
             for at, index in enumerate(group):
                 coded, signal = batches[index].schema, None
                 if codec is Codec.AUTO and rows >= SIGNAL_ROWS and coded.holds_signals:
                     signal = writing.write(cells[at], coded)
-                head = _spell(Header(*numbers[index], schema.digest)) + varint(rows)
+                head = _spell(*numbers[index], schema.digest) + varint(rows)
                 frames[index] = _seal(head, texts[at], packed[at], cells[at], codec)
                 if signal is not None and len(signal) < len(packed[at]):
-                    head = _spell(Header(*numbers[index], coded.digest)) + varint(rows)
+                    head = _spell(*numbers[index], coded.digest) + varint(rows)
                     wordy = len(texts[at]) >= _LZMA_TEXT_BYTES
                     other = envelope.seal(MessageKind.SIGNAL_FRAME, head, texts[at] + signal, wordy)
                     frames[index] = min(frames[index], other, key=len)
@@ -118,7 +118,7 @@ def uses_lzma(frame: bytes) -> bool:
 
 def cells_of(batch: Batch) -> Integers:
     """The 64-bit patterns that a frame would hold, by column and row."""
-    return _converter(batch.schema.without_codebook).of(batch)[0]
+    return _converter(batch.schema.without_codebook).of([batch])[0][0]
 
 
 def read_header(frame: bytes, verify: bool = True) -> Header:
@@ -129,7 +129,7 @@ def read_header(frame: bytes, verify: bool = True) -> Header:
 def renumber(frame: bytes, epoch: int, seq: int) -> bytes:
     """The same frame under another epoch and seq."""
     header, cursor = _open(frame, verify=True)
-    head = frame[:1] + _spell(Header(epoch, seq, header.digest))
+    head = frame[:1] + _spell(epoch, seq, header.digest)
     return envelope.with_checksum(head + cursor.take(cursor.left))
 
 
@@ -141,7 +141,7 @@ def unpacked_bytes(frame: bytes, schema: Schema) -> int:
 
 def most_unpacked_bytes(batch: Batch, text_bytes: int) -> int:
     """What `unpacked_bytes` will not exceed for a batch with this much text, once it is encoded."""
-    return 2 * len(batch) * _CELL_BYTES * len(batch.arrays) + text_bytes
+    return 2 * len(batch) * _CELL_BYTES * len(batch.schema.columns) + text_bytes
 
 
 def decode(frame: bytes, schema: Schema, max_bytes: int = MAX_UNPACKED_BYTES) -> Batch:
@@ -232,10 +232,10 @@ def _seal(head: bytes, texts: bytes, packed: bytes, cells: Integers, codec: Code
     return envelope.seal(message, head, body, try_lzma)
 
 
-def _spell(header: Header) -> bytes:
-    if header.epoch >> EPOCH_BITS or header.seq >> SEQ_BITS:
+def _spell(epoch: int, seq: int, digest: bytes) -> bytes:
+    if epoch >> EPOCH_BITS or seq >> SEQ_BITS:
         raise DataError(f"an epoch takes {EPOCH_BITS} bits and a seq {SEQ_BITS}, with no sign")
-    return header.epoch.to_bytes(EPOCH_BYTES, "little") + varint(header.seq) + header.digest
+    return epoch.to_bytes(EPOCH_BYTES, "little") + varint(seq) + digest
 
 
 def _open(frame: bytes, verify: bool) -> tuple[Header, Cursor]:

@@ -30,6 +30,7 @@ def level(name: str) -> str:
     return quote(name, safe="")
 
 
+@lru_cache(_CACHED_NAMES)
 def partition(device: str) -> int:
     return zlib.crc32(device.encode()) % PARTITIONS
 

@@ -3,8 +3,9 @@
 What the rest of such a reading means is worked out in the ordinary way, and remembered.
 """
 
-from functools import lru_cache
-from typing import Any
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,35 +20,71 @@ from wearwire.wire.schema import Kind, Role, Schema
 _MOST_COLUMNS, _LONGEST_TEXT, _MOST_KEPT = 128, 64, 2048
 
 
+class _Blank(NamedTuple):
+    """A reading less its plain numbers: what its number columns then hold, and all its arrays."""
+
+    numbers: tuple[float, ...]
+    arrays: tuple[NDArray[Any], ...]
+
+
+class _UsualBatch(Batch):
+    """One reading. Most are only ever joined to others, so its arrays are made on demand."""
+
+    _numbers: list[float | None]
+    _blank: _Blank
+
+    def __init__(self, schema: Schema, numbers: list[float | None], blank: _Blank) -> None:
+        vars(self).update(schema=schema, _numbers=numbers, _blank=blank)
+
+    def __len__(self) -> int:
+        return 1
+
+    @cached_property
+    def arrays(self) -> tuple[NDArray[Any], ...]:  # type: ignore[override]
+        return self._join([self]).arrays
+
+    def _join(self, batches: Sequence[Batch]) -> Batch:
+        usual = [batch for batch in batches if isinstance(batch, _UsualBatch)]
+        if len(usual) < len(batches):
+            return super()._join(batches)
+        numbers = iter(np.array([batch._numbers for batch in usual], np.float64).T.copy())
+        arrays = [
+            next(numbers)
+            if column.kind is Kind.NUMBER
+            else np.concatenate([batch._blank.arrays[at] for batch in usual])
+            for at, column in enumerate(self.schema.columns)
+        ]
+        return Batch(self.schema, tuple(arrays))
+
+
 def usual_batch(reading: Reading, schema: Schema) -> Batch | None:
-    """What `to_batch` gives, if `infer_schema` would keep the schema. None says nothing."""
-    if not (known := _number_columns(schema)):
+    """What `to_batch` would give, or None if the reading has to be read in the ordinary way.
+
+    That is so whenever `infer_schema` might change the schema.
+    """
+    if not (known := _number_columns(schema)) or len(reading) > _MOST_COLUMNS:
         return None
-    places, numbers = [], []
-    rest: list[tuple[str, str | None]] = []
+    plain = {}
+    rest: list[str | None] = []
     for key, value in reading.items():
-        if key in known and is_plain_number(value):
-            places.append(known[key])
-            numbers.append(value)
-            rest.append((key, None))
+        if key in known and (type(value) is float or is_plain_number(value)):
+            plain[known[key]] = value
+            rest.append(None)
         elif value is None or (type(value) is str and len(value) <= _LONGEST_TEXT):
-            rest.append((key, value))
+            rest.append(value)
         else:
             return None
     time = reading.get(schema.named(Role.TIME) or "")
     if time_unit_of([time]) not in (None, schema.time_unit):
         return None
-    if len(rest) > _MOST_COLUMNS or (blank := _without_numbers(schema, tuple(rest))) is None:
+    if (blank := _without_numbers(schema, tuple(reading), tuple(rest))) is None:
         return None
-    arrays = list(blank)
-    for place, cell in zip(places, np.array(numbers, np.float64)[:, None], strict=True):
-        arrays[place] = cell
-    return Batch(schema, tuple(arrays))
+    return _UsualBatch(schema, list(map(plain.get, known.values(), blank.numbers)), blank)
 
 
 @lru_cache(1024)
 def _number_columns(schema: Schema) -> dict[str, int]:
-    """Their positions by name. None where remembering is no use, as with a date in each reading."""
+    """Their positions by name. Empty if remembering is no use, as with a date in each reading."""
     kinds = [column.kind for column in schema.columns]
     if len(kinds) > _MOST_COLUMNS or Kind.TIMESTAMP in kinds:
         return {}
@@ -56,9 +93,10 @@ def _number_columns(schema: Schema) -> dict[str, int]:
 
 @lru_cache(_MOST_KEPT)
 def _without_numbers(
-    schema: Schema, cells: tuple[tuple[str, str | None], ...]
-) -> tuple[NDArray[Any], ...] | None:
-    readings = [dict(cells)]
+    schema: Schema, keys: tuple[str, ...], values: tuple[str | None, ...]
+) -> _Blank | None:
+    """None if these cells do not fit the schema as it is."""
+    readings = [dict(zip(keys, values, strict=True))]
     if not readings[0].keys() <= schema.positions.keys():
         return None
     try:
@@ -67,6 +105,4 @@ def _without_numbers(
         arrays = to_batch(readings, schema, strict=False).arrays
     except DataError:
         return None
-    for array in arrays:
-        array.flags.writeable = False
-    return arrays
+    return _Blank(tuple(arrays[at].item() for at in _number_columns(schema).values()), arrays)
