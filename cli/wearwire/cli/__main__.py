@@ -5,6 +5,8 @@ import os
 import signal
 import sys
 
+from wearwire.processes.garbage import collect_seldom
+
 
 def main() -> None:
     if importlib.util.find_spec("click") is None:
@@ -12,6 +14,7 @@ def main() -> None:
         sys.exit(2)
     # Idle OpenMP threads otherwise spin, and starve the other processes of a small machine.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    collect_seldom()
     interrupted = False
 
     def interrupt(*_: object) -> None:

@@ -1,1 +1,1 @@
-"""Child processes that never outlive their parent."""
+"""wearwire's processes: children that never outlive their parent, and garbage collection."""

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from subprocess import PIPE, Popen
 from typing import Any, Self
 
+from wearwire.processes.garbage import collect_seldom
 from wearwire.processes.lifetime import child_process
 from wearwire.wire.errors import WearwireError
 
@@ -63,6 +64,7 @@ def child(name: str, *arguments: object, log: Any = None) -> Iterator[Child]:
 
 
 if __name__ == "__main__":
+    collect_seldom()
     for module in sys.argv[1:]:
         importlib.import_module(module)
     if arguments := sys.stdin.readline():
