@@ -7,6 +7,9 @@ os.environ.setdefault("WEARWIRE_JOBS", "1")
 
 from hypothesis import settings
 
+from wearwire.processes.garbage import collect_seldom
+
+collect_seldom()
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 

@@ -2,15 +2,18 @@
 
 import itertools
 import os
+import re
 import shutil
 import subprocess
 import tempfile
+from functools import cached_property
 from pathlib import Path
 
 import psycopg
 import pytest
 
 from tests.support import free_port, need
+from wearwire.store.database import Store
 
 
 class Postgres:
@@ -56,6 +59,21 @@ class Postgres:
             db.execute(f"CREATE SCHEMA {name}")
         return f"{url}?options=-csearch_path%3D{name}"
 
+    def fill(self, url):
+        """Copy an empty store into the new schema at `url`."""
+        model, sql = self._empty_store
+        with psycopg.connect(url) as db:
+            db.execute(re.sub(rf"\b{model}\b", url.rpartition("%3D")[2], sql))
+
+    @cached_property
+    def _empty_store(self):
+        url = self.new_schema()
+        Store(url, create=True).engine.dispose()
+        name = url.rpartition("%3D")[2]
+        dump = [self.bin / "pg_dump", "--inserts", "--schema", name, url]
+        sql = subprocess.run(dump, check=True, capture_output=True, text=True).stdout
+        return name, re.sub(r"^(\\|CREATE SCHEMA).*", "", sql, flags=re.M)
+
     def _run(self, program, *arguments):
         command = [self.bin / program, "-D", self.folder / "data", *arguments]
         subprocess.run(command, user=self._user, cwd="/", check=True, stdout=subprocess.DEVNULL)
@@ -74,3 +92,20 @@ def db_url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path / 'store.db'}"
     return request.getfixturevalue("postgres").new_schema()
+
+
+@pytest.fixture(scope="session")
+def empty_sqlite(tmp_path_factory):
+    path = tmp_path_factory.mktemp("empty") / "store.db"
+    Store(f"sqlite:///{path}", create=True).engine.dispose()
+    return path
+
+
+@pytest.fixture
+def store_url(db_url, request):
+    """An empty store. It is a copy, since the migrations take longer than most tests do."""
+    if db_url.startswith("sqlite"):
+        shutil.copy(request.getfixturevalue("empty_sqlite"), db_url.removeprefix("sqlite:///"))
+    else:
+        request.getfixturevalue("postgres").fill(db_url)
+    return db_url

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 import pytest
 
-from tests.support import ROOT
+from tests.support import ROOT, invoke
 from wearwire.cli.main import wearwire
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -24,21 +24,26 @@ def blocks(page, *languages):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if blocks(p, "sh", "python")], ids=lambda p: p.name
 )
-def test_examples_run(page, tmp_path):
-    """A page's blocks run in order in one folder, and Python neighbours share their names."""
-    programs = []
+def test_examples_run(page, tmp_path, monkeypatch):
+    """A page's blocks run in order in one folder, and its Python blocks share their names.
+
+    A tutorial's commands go through a shell, as a reader's do. Other pages' run in this process
+    where they can, which saves importing the libraries for each.
+    """
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    names = {"__name__": "example"}
     for language, code in blocks(page, "sh", "python"):
-        if programs and programs[-1][0] == language:
-            code = programs.pop()[1] + code
-        programs.append((language, code))
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    for language, code in programs:
-        command = ["bash", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
-        environment = os.environ | {"PATH": path}
-        done = subprocess.run(
-            command, cwd=tmp_path, env=environment, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stderr
+        lines = code.replace("\\\n", " ").splitlines()
+        if language == "python":
+            exec(code, names)
+        elif "tutorial" in page.name or not all(line.startswith("wearwire ") for line in lines):
+            done = subprocess.run(["bash", "-ec", code], capture_output=True, text=True)
+            assert done.returncode == 0, done.stderr
+        else:
+            for line in lines:
+                result = invoke(*shlex.split(line, comments=True)[1:])
+                assert result.exit_code == 0, result.stderr
 
 
 @every_page

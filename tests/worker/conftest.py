@@ -4,12 +4,12 @@ from tests.worker.rig import Rig, save_model, vitals
 
 
 @pytest.fixture
-def start(db_url):
+def start(store_url):
     """Starts workers on one store."""
     rigs = []
 
     def start(**settings):
-        rigs.append(Rig(db_url, **settings))
+        rigs.append(Rig(store_url, **settings))
         return rigs[-1]
 
     yield start
