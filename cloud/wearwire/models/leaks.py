@@ -50,8 +50,12 @@ def neighbour_correlation(X: NDArray[np.floating], y: NDArray[np.integer]) -> fl
 
 def in_runs(y: NDArray[np.integer]) -> bool:
     """Whether the label changes less than half as often as it would in shuffled rows."""
-    by_chance = 1 - np.square(np.bincount(y) / len(y)).sum()
-    return bool(np.mean(y[1:] != y[:-1]) < by_chance / 2)
+    return bool(np.mean(y[1:] != y[:-1]) < differ_by_chance(y) / 2)
+
+
+def differ_by_chance(y: NDArray[np.integer]) -> float:
+    """How often two rows differ in class."""
+    return float(1 - np.square(np.bincount(y) / len(y)).sum())
 
 
 def copy_groups(X: NDArray[np.floating]) -> NDArray[np.intp] | None:

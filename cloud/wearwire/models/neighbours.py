@@ -9,12 +9,21 @@ from wearwire.features.inputs import Floats, Indices
 # A probe measures the distance from one row to all the others. So a large table gets a first
 # look with a few of them, and the rest only if that shows something.
 LARGE, FIRST_PROBES, PROBES = 20_000, 32, 300
+# A finding must be this many standard deviations beyond chance.
+SURE = 4
 _CHUNK_DISTANCES = 1 << 22
 
 
 def probes(rows: int, rng: np.random.Generator, count: int = PROBES) -> Indices:
     """The rows whose neighbours are looked at."""
     return rng.choice(rows, min(count, rows), replace=False)
+
+
+def of_each_class(y: Indices, count: int, rng: np.random.Generator) -> Indices:
+    """Rows to probe. Often the rare class alone has been copied."""
+    members = [np.flatnonzero(y == label) for label in np.flatnonzero(np.bincount(y))]
+    each = -(-count // len(members))
+    return np.concatenate([rows[probes(len(rows), rng, each)] for rows in members])
 
 
 def squared_distances(queries: Floats, points: Floats) -> Iterator[tuple[int, Floats]]:

@@ -55,12 +55,20 @@ def interpolated(X: Floats, y: Indices, numbers: Sequence[int]) -> NDArray[np.bo
         first = (probed(points_of(rows), FIRST_PROBES) for rows in members.values())
         if not any(np.mean(own > MARKS[0]) >= MADE_UP for own in first):
             return None
+    made = np.zeros(len(y), dtype=bool)
+    if len(columns) == FEWEST_COLUMNS:
+        # Rounded rows often line up in a plane, but there the added ones lie off their grid.
+        off = _off_grid(X[:, columns], list(members.values()), step)
+        for rows in members.values():
+            if off[rows].mean() >= MADE_UP and beyond_rounding(points_of(rows)):
+                made[rows] = off[rows]
+        if made.any():
+            return made
     evidence = {label: probed(points_of(rows)) for label, rows in members.items()}
     # Oversampling makes no class much larger than the real one that it is matched to.
     large = [label for label in labels if sizes[label] >= sizes.max() / 2]
     real = min(large, key=lambda label: evidence[label].mean())
     mark = float(np.quantile(evidence[real], 0.95))
-    made = np.zeros(len(y), dtype=bool)
     for label, rows in members.items():
         if not (_exceeds(evidence[label], evidence[real]) and beyond_rounding(points_of(rows))):
             continue
@@ -99,9 +107,7 @@ def _steps(
     for column in numbers[:: max(1, len(numbers) // MOST_COLUMNS)]:
         known = sample[~np.isnan(sample[:, column]), column]
         if len(values := np.unique(known)) >= FEWEST_VALUES and len(known) > 0.9 * len(sample):
-            # A file may keep no more than six significant digits.
-            step = max(_least_step(values), 1e-5 * np.abs(values[[1, -2]]).max())
-            found.append((column, np.median(known), step))
+            found.append((column, np.median(known), _rounding(values)))
     if len(found) < FEWEST_COLUMNS:
         return None
     columns, middle, step = np.array(found).T
@@ -110,8 +116,30 @@ def _steps(
     return (columns[free], middle[free], step[free]) if len(free) >= FEWEST_COLUMNS else None
 
 
+def _rounding(values: Floats) -> float:
+    """What these sorted values are rounded to. A file may keep six significant digits, or all."""
+    size = np.abs(values[[1, -2]]).max()
+    digits = values / 10 ** np.floor(np.log10(size) - 9)
+    if np.mean(np.abs(digits - digits.round()) > 1e-3) > MADE_UP:
+        # They may have been worked out in single precision.
+        return float(3e-7 * size)
+    return float(max(_least_step(values), 1e-5 * size))
+
+
 def _least_step(values: Floats) -> float:
     return float(min(np.diff(np.unique(values)), default=0.0))
+
+
+def _off_grid(values: Floats, members: list[Indices], step: Floats) -> NDArray[np.bool_]:
+    """The rows that have more digits than a class that is rounded much more coarsely than all."""
+    for rows in members:
+        known = values[rows[:SAMPLE]]
+        known = known[~np.isnan(known).any(axis=1)]
+        if ((grid := np.array([_least_step(column) for column in known.T])) > 50 * step).all():
+            steps = (values - known[0]) / grid
+            if not (off := (np.abs(steps - steps.round()) > 0.001).any(axis=1))[rows].any():
+                return np.asarray(off)
+    return np.zeros(len(values), dtype=bool)
 
 
 def _not_derived(steps: Floats, y: Indices) -> Indices:

@@ -15,10 +15,18 @@ from typing import NamedTuple
 import numpy as np
 
 from wearwire.features.inputs import Floats, Indices, Inputs
-from wearwire.models.neighbours import FIRST_PROBES, LARGE, PROBES, cells, probes, squared_distances
+from wearwire.models.leaks import differ_by_chance
+from wearwire.models.loose_copies import neighbourhoods
+from wearwire.models.neighbours import (
+    FIRST_PROBES,
+    LARGE,
+    PROBES,
+    SURE,
+    cells,
+    of_each_class,
+    squared_distances,
+)
 
-# Standard deviations beyond chance.
-SURE = 4
 # Twins differ in class at most this many times as often as the rows that are next most alike.
 DIFFER = 0.7
 # A row's group holds on average at most this share of its class.
@@ -49,11 +57,6 @@ def find_twins(X: Floats, y: Indices, inputs: Inputs) -> Twins | None:
     both = _components([(np.arange(len(y)), first) for first in firsts], len(y))
     wider = min(people, copies, key=lambda own: own.groups.max())
     return Twins(both, wider.cause) if _are_small(both, y) else wider
-
-
-def _by_chance(y: Indices) -> float:
-    """How often two rows differ in class."""
-    return float(1 - np.square(np.bincount(y) / len(y)).sum())
 
 
 def _are_small(groups: Indices, y: Indices) -> bool:
@@ -164,7 +167,7 @@ def _key_evidence(key: list[Indices], y: Indices) -> float:
         within = 1 - (counts[own] * (counts[own] - 1)).sum(axis=1) / (size[own] * weights)
         between = 1 - (counts[own] * counts[near]).sum(axis=1) / (size[own] * size[near])
         inner, outer = (np.average(differ, weights=weights) for differ in (within, between))
-        if inner > DIFFER * outer or outer - inner < 0.2 * _by_chance(y):
+        if inner > DIFFER * outer or outer - inner < 0.2 * differ_by_chance(y):
             return 0.0
         evidence.append((outer - inner) * np.sqrt(weights.sum() / outer))
     return float(min(evidence, default=0.0))
@@ -185,24 +188,28 @@ def _repeats_within_classes(key: list[Indices], y: Indices) -> bool:
 
 
 def _near_copies(X: Floats, y: Indices, rng: np.random.Generator) -> Twins | None:
-    """Rows within a radius of each other, with every column scaled to the same spread."""
+    """Rows that lie close together, with every column scaled to the same spread."""
     points = _standardized(X[:, :: -(-X.shape[1] // NEAR_COLUMNS)], rng)
     if not points.size:
         return None
-    if len(y) > LARGE and not _radii(points, y, _of_each_class(y, FIRST_PROBES, rng), SURE / 2.5):
+    close = _within_a_radius(points, y, rng)
+    groups = np.arange(len(y)) if close is None else close
+    firsts = np.unique(groups, return_index=True)[1]
+    wider = neighbourhoods(points if close is None else points[firsts], y[firsts], rng)
+    if wider is not None and _are_small(wider[groups], y):
+        cause = "A row's nearest few share its class far more than the next do, as copies would"
+        return Twins(wider[groups], cause)
+    cause = f"{len(y) - len(firsts):,} of {len(y):,} rows nearly repeat another"
+    return None if close is None else Twins(close, cause)
+
+
+def _within_a_radius(points: Floats, y: Indices, rng: np.random.Generator) -> Indices | None:
+    if len(y) > LARGE and not _radii(points, y, of_each_class(y, FIRST_PROBES, rng), SURE / 2.5):
         return None
-    for radius in _radii(points, y, _of_each_class(y, PROBES, rng), SURE):
+    for radius in _radii(points, y, of_each_class(y, PROBES, rng), SURE):
         if _are_small(groups := _linked(points, radius, rng), y):
-            copies = len(y) - groups.max() - 1
-            return Twins(groups, f"{copies:,} of {len(y):,} rows nearly repeat another")
+            return groups
     return None
-
-
-def _of_each_class(y: Indices, count: int, rng: np.random.Generator) -> Indices:
-    """Rows to probe. Often the rare class alone has been copied."""
-    members = [np.flatnonzero(y == label) for label in np.flatnonzero(np.bincount(y))]
-    each = -(-count // len(members))
-    return np.concatenate([rows[probes(len(rows), rng, each)] for rows in members])
 
 
 def _standardized(X: Floats, rng: np.random.Generator) -> Floats:
