@@ -77,9 +77,10 @@ def noise(layout):
         who = rng.permutation(ROWS // 3)
         fixed = {"age": (20, 85), "sex": (0, 2), "height": (150, 190), "ill": (0, 2)}
         return frame.assign(**{name: rng.integers(*ends, 200)[who] for name, ends in fixed.items()})
-    if layout == "jittered":
+    if layout in ("jittered", "much jittered"):
+        jitter = 0.05 if layout == "jittered" else 0.3
         copies = frame.assign(ill=ROWS % 2).iloc[rng.permutation(np.tile(ROWS[:300], 3))]
-        return copies + rng.normal(0, 0.05, copies.shape).round(3) * (copies.columns != "ill")
+        return copies + rng.normal(0, jitter, copies.shape).round(3) * (copies.columns != "ill")
     if layout == "oversampled":
         X, ill = SMOTE(random_state=0).fit_resample(frame, (ROWS % 4 == 0).astype(int))
         return X.round(3).assign(ill=ill).sample(frac=1, random_state=0)
@@ -93,7 +94,7 @@ def noise(layout):
 @pytest.mark.parametrize(
     "layout",
     [
-        *("sorted", "numbered", "runs", "copied", "jittered", "oversampled"),
+        *("sorted", "numbered", "runs", "copied", "jittered", "much jittered", "oversampled"),
         *("people", "people in no column", "people in three columns"),
     ],
 )
@@ -112,9 +113,9 @@ def test_a_stream_of_noise_scores_about_one_half(layout):
     assert result["methods"]["os-elm"]["auc"] == pytest.approx(0.5, abs=0.12)
 
 
-@pytest.mark.parametrize("drift", ["walk", "trend"])
-def test_one_stretch_a_class_under_a_drift_has_no_figure(drift):
-    frame = noise("sorted")
+@pytest.mark.parametrize(("drift", "stretches"), [("walk", 2), ("trend", 2), ("walk", 6)])
+def test_a_few_stretches_under_a_drift_have_no_figure(drift, stretches):
+    frame = noise("sorted").assign(ill=ROWS * stretches // 600 % 2)
     inputs = frame.columns[:-1]
     frame[inputs] = (
         frame[inputs].cumsum() if drift == "walk" else frame[inputs].add(ROWS / 300, axis=0)
@@ -130,8 +131,8 @@ def test_one_stretch_a_class_under_a_drift_has_no_figure(drift):
 
 
 def test_a_drift_that_ranks_the_last_stretches_rightly_meets_no_requirement():
-    walk = np.random.default_rng(2).normal(size=(600, 4)).cumsum(axis=0)
-    frame = pd.DataFrame(walk).add_prefix("x").assign(ill=ROWS // 100 % 2)
+    walk = np.random.default_rng(5).normal(size=(600, 4)).cumsum(axis=0)
+    frame = pd.DataFrame(walk).add_prefix("x").assign(ill=ROWS // 40 % 2)
     with pytest.raises(ww.RequirementMissed):
         ww.train(frame, "logistic", budget=1, require="auc>=0.7", tries=1)
 

@@ -113,6 +113,7 @@ def ordinary(kind):
     return {
         "iris": lambda: load_iris(return_X_y=True),
         "moons": lambda: make_moons(600, noise=0.05, random_state=0),
+        "squares": lambda: (body[:, :2], (body[:, :2] // 8).sum(axis=1) % 2 > 0),
         "clusters": lambda: make_blobs(600, 5, centers=20, random_state=0),
         "a rule on codes": lambda: (np.c_[age, symptoms], symptoms[:, :3].sum(axis=1) > 1),
         "derived": lambda: (np.c_[age, 2020 - age, height, weight, bmi], (bmi > 27) & (age > 40)),
@@ -127,7 +128,7 @@ def ordinary(kind):
     "kind",
     [
         *("iris", "moons", "clusters", "a rule on codes", "derived", "a rare cluster"),
-        *("a tight class", "two units", "two roundings"),
+        *("a tight class", "two units", "two roundings", "squares"),
     ],
 )
 def test_an_ordinary_table_keeps_its_rows_and_none_are_twins(kind):
@@ -148,10 +149,48 @@ def test_twins_and_oversampled_rows_are_found_in_a_table_that_is_searched_in_par
     assert np.count_nonzero(rows >= 5000) < 20
 
 
+@pytest.mark.parametrize("decimals", [0, 9])
+def test_rows_that_were_oversampled_in_two_inputs_are_left_out(decimals):
+    X = (100 + 15 * noise(700, 2)).round(decimals)
+    rows = dataset(*SMOTE(random_state=0).fit_resample(X, np.arange(700) % 7 == 0)).rows
+    assert np.count_nonzero(rows < 700) > 690
+    assert np.count_nonzero(rows >= 700) < 20
+
+
 def test_an_effect_far_beyond_the_drift_is_measured():
     X, y = lfilter([1], [1, -0.98], noise(1000), axis=0), np.arange(1000) >= 500
     assert "'x" in why_unmeasurable(dataset(X, y))
     assert why_unmeasurable(dataset(X + 50 * y[:, None], y)) is None
+
+
+@pytest.mark.parametrize("stretches", [4, 6, 10])
+def test_a_class_that_comes_back_must_step_beyond_the_drift(stretches):
+    walk, y = noise(1200).cumsum(axis=0), np.arange(1200) * stretches // 1200 % 2
+    assert "slow drift" in why_unmeasurable(dataset(walk, y))
+    assert "slow drift" in why_unmeasurable(dataset(walk, y, window=8))
+    shaking = 3 * np.random.default_rng(1).normal(size=1200) * y
+    for effect in (15 * y, shaking):
+        for window in (None, 8):
+            X = np.c_[walk[:, 0] + effect, walk[:, 1:]]
+            assert why_unmeasurable(dataset(X, y, window)) is None
+
+
+@pytest.mark.parametrize("beside", ["battery", "timer", "steps"])
+def test_an_input_that_only_rises_or_falls_does_not_excuse_a_drift(beside):
+    counted = np.random.default_rng(1).exponential(size=(2, 500))
+    extra = {
+        "battery": -counted.cumsum(),
+        "timer": np.arange(1000) % 500 / 4,
+        "steps": counted.cumsum(axis=1).ravel(),
+    }[beside]
+    assert why_unmeasurable(
+        dataset(np.c_[noise(1000).cumsum(axis=0), extra], np.arange(1000) > 499)
+    )
+
+
+def test_a_course_that_each_class_repeats_is_no_drift():
+    hidden, y = np.tile(np.linspace(0, 3, 200), 2), np.arange(400) >= 200
+    assert why_unmeasurable(dataset(noise(400) + (hidden + y)[:, None], y)) is None
 
 
 def test_two_files_of_which_one_is_sorted_are_measured():
@@ -160,10 +199,10 @@ def test_two_files_of_which_one_is_sorted_are_measured():
     assert why_unmeasurable(dataset(X + 0.5 * y[:, None], y)) is None
 
 
-def test_independent_settles_a_table_that_is_sorted_by_what_it_does_not_hold():
-    hidden = np.tile(np.linspace(0, 3, 200), 2)
-    y = np.arange(400) >= 200
-    frame = pl.DataFrame(noise(400) + (hidden + y)[:, None]).with_columns(label=y)
+def test_independent_settles_a_table_that_is_sorted_by_what_decides_its_label():
+    hidden = np.linspace(0, 6, 400)
+    y = hidden > 3
+    frame = pl.DataFrame(noise(400) + hidden[:, None]).with_columns(label=y)
     assert "--independent" in why_unmeasurable(ww.load(frame).examples())
     data = ww.load(frame, independent=True).examples()
     assert (why_unmeasurable(data), choose_split(data, 5, 0).kind) == (None, "stratified")

@@ -11,6 +11,7 @@ from wearwire.api.checks import check_one_aim, check_out, false_alerts_an_hour, 
 from wearwire.api.loading import Data, Source, load
 from wearwire.api.results import Library, Part, Progress, Result, Section
 from wearwire.models.methods import DEFAULT_METHOD, METHODS
+from wearwire.models.splits import FOLDS
 from wearwire.wire.errors import DataError
 
 if TYPE_CHECKING:
@@ -104,7 +105,7 @@ def evaluate(
     data: Source,
     methods: str | Iterable[str] = (),
     *,
-    folds: int = 5,
+    folds: int = FOLDS,
     test: Source | None = None,
     score: str | Iterable[str] = (),
     budget: int | None = None,
@@ -174,7 +175,7 @@ def evaluate(
     named = listed(methods) or ["os-elm" if stream else DEFAULT_METHOD]
     scored = listed(score)
     if stream:
-        idle = {"--folds": folds != 5, "--sensitivity": sensitivity, "--sample": sample}
+        idle = {"--folds": folds != FOLDS, "--sensitivity": sensitivity, "--sample": sample}
         idle |= {"--score": bool(scored), "--false-alerts": allowed is not None}
         idle["--test"] = test is not None
     else:
@@ -182,7 +183,7 @@ def evaluate(
         idle["--method no-change"] = "no-change" in named
     for option in filter(idle.get, idle):
         raise DataError(f"{option} {'cannot go with' if stream else 'needs'} --stream")
-    if test is not None and folds != 5:
+    if test is not None and folds != FOLDS:
         raise DataError("--folds cannot go with --test, which is tested once")
     for method in set(named) - {*METHODS, "no-change"}:
         raise DataError(f"no method is named {method!r}; there are {', '.join(METHODS)}")

@@ -18,14 +18,14 @@ from wearwire.api.scoring import open_for
 from wearwire.features.inputs import Indices
 from wearwire.inference.model import Model
 from wearwire.models.dataset import IMPLIED, Dataset
-from wearwire.models.splits import Split, holdout, tests_a_recording, why_unmeasurable
+from wearwire.models.splits import FOLDS, Split, holdout, tests_a_recording, why_unmeasurable
 from wearwire.tables import Table
 from wearwire.tables.recordings.table import RecordingTable
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError
 from wearwire.wire.schema import Role
 
-HELD_OUT, FOLDS = 0.3, 5
+HELD_OUT = 0.3
 # Subjects are few, and a page with only one shows little.
 SUBJECTS_HELD_OUT = 0.4
 # With fewer held-out subjects, the AUC depends much on which they are.

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from wearwire.api.checks import check_one_aim, false_alerts_an_hour, listed, public
-from wearwire.api.held_out import FOLDS, all_of, cross_validated, hold_out
+from wearwire.api.held_out import all_of, cross_validated, hold_out
 from wearwire.api.loading import Source, load
 from wearwire.api.model import Model, load_model
 from wearwire.api.results import Library, Part, Progress, Result, Section, cell
@@ -23,6 +23,7 @@ from wearwire.evaluation.live import status
 from wearwire.inference.limits import Limit
 from wearwire.inference.states import State
 from wearwire.models.methods import DEFAULT_METHOD
+from wearwire.models.splits import FOLDS
 from wearwire.mqtt.broker import RunningBroker, local_broker
 from wearwire.mqtt.endpoint import Endpoint
 from wearwire.mqtt.listening import listen

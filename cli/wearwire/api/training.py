@@ -81,7 +81,7 @@ def train(
     if rules:
         verdict = accept(examples, requirements, attempt, tries, seed, data.table.subject_batches)
     model = Model((verdict or attempt(examples, seed)).model)
-    if reason := why_unmeasurable(examples):
+    if not rules and (reason := why_unmeasurable(examples)):
         model.fitted.notes.append(f"Its risks and alert figures are unproven, since {reason}.")
     model.training = {"seconds": time.perf_counter() - started}
     if verdict:

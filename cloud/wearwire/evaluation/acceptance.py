@@ -14,13 +14,14 @@ import numpy as np
 from wearwire.evaluation.metrics import TITLES, Predictions, decision_measures, measure
 from wearwire.evaluation.replay import replay
 from wearwire.evaluation.results import Comparison, MethodResult
-from wearwire.features.inputs import Floats, Indices
+from wearwire.features.inputs import Floats
 from wearwire.inference.calibration import operating_points
 from wearwire.inference.model import Model
 from wearwire.models.alert_choice import NOTE, OutOfFold, takes_a_budget
 from wearwire.models.dataset import Dataset
 from wearwire.models.episodes import RATIOS, ratios
 from wearwire.models.splits import (
+    FOLDS,
     Split,
     choose_split,
     holdout,
@@ -31,7 +32,7 @@ from wearwire.models.training import TrainingResult
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError
 
-HELD_OUT_SHARE, FOLDS = 0.25, 5
+HELD_OUT_SHARE = 0.25
 # A threshold should meet the requirements in this share of resampled test sets.
 CONFIDENCE = 0.9
 THRESHOLDS, DRAWS = 400, 400
@@ -95,28 +96,26 @@ def accept(
         )
     require_measurable(data)
     split = holdout(data, HELD_OUT_SHARE, seed)
-    training, held_out = (data.take(part) for part in split.folds[0])
+    training, held_out = data.take(split.folds[0][0]), len(split.folds[0][1])
     candidates: list[tuple[float, Model]] = []
     for number in range(tries):
         trained = attempt(training, (seed + number) % 2**32)
-        model = _with_threshold(trained, requirements, len(held_out))
-        values = _measures(model, trained.proba, trained.y) | dict.fromkeys(RATIOS, np.nan)
-        if on_alerts and trained.alerts is not None:
-            scale = len(held_out) / (len(trained.y) + len(held_out))
-            model, expected = _choose_policy(model, trained.alerts, on_alerts, scale)
-            values |= expected
+        model, values = _set_for(trained, requirements, held_out)
         worst = np.min([requirement.margin(values) for requirement in requirements])
         candidates.append((np.nan_to_num(worst, nan=-np.inf), model))
         if worst >= 0:
             break
     model = max(candidates, key=lambda candidate: candidate[0])[1]
-    values = _measures(model, proba := model.predict_proba(held_out.X), held_out.y)
-    if on_alerts:
-        values |= _held_out_alerts(data, split, model, proba, read())
+    values = _test(data, split, [model], read if on_alerts else None)
     if tests_few_stretches(data, split):
-        in_turn = _measures_in_turn(data, requirements, attempt, seed)
+        parts = choose_split(data, FOLDS, seed)
+        models = [
+            _set_for(attempt(data.take(rows), seed), requirements, len(test))[0]
+            for rows, test in parts.folds
+        ]
+        in_turn = _test(data, parts, models, read if on_alerts else None)
         for rule in (*requirements, Requirement("auc", True, 0)):
-            if rule.name in in_turn and rule.margin(in_turn) < rule.margin(values):
+            if rule.margin(in_turn) < rule.margin(values):
                 values[rule.name] = in_turn[rule.name]
         note = (
             "The held-out rows are a few stretches, which a drift could rank rightly, so the AUC "
@@ -124,52 +123,54 @@ def accept(
         )
         model = replace(model, notes=[*model.notes, note])
     missed = [requirement for requirement in requirements if not requirement.margin(values) >= 0]
-    return Acceptance(model, len(candidates), split.kind, len(held_out), values, missed)
+    return Acceptance(model, len(candidates), split.kind, held_out, values, missed)
 
 
-def _with_threshold(
+def _set_for(
     trained: TrainingResult, requirements: Sequence[Requirement], held_out: int
-) -> Model:
-    if trained.model.positive is None:
-        return trained.model
-    return replace(trained.model, threshold=_choose_threshold(trained, requirements, held_out))
+) -> tuple[Model, dict[str, float]]:
+    """The model with a threshold and a policy for these rules, and its out-of-fold measures."""
+    model, y = trained.model, trained.y.astype(np.intp)
+    if model.positive is not None:
+        model = replace(model, threshold=_choose_threshold(trained, requirements, held_out))
+    made = Predictions.at(y, trained.proba.astype(np.float64), model.positive, model.threshold)
+    on_alerts = [requirement for requirement in requirements if requirement.name in RATIOS]
+    alerts = dict.fromkeys(RATIOS, np.nan)
+    if on_alerts and trained.alerts is not None:
+        scale = held_out / (len(y) + held_out)
+        model, alerts = _choose_policy(model, trained.alerts, on_alerts, scale)
+    return model, measure(made) | alerts
 
 
-def _measures_in_turn(
-    data: Dataset,
-    requirements: Sequence[Requirement],
-    attempt: Callable[[Dataset, int], TrainingResult],
-    seed: int,
+def _test(
+    data: Dataset, split: Split, models: list[Model], read: Callable[[], Iterable[Batch]] | None
 ) -> dict[str, float]:
-    """Over the folds of `evaluate`, each with a model and a threshold of its own."""
+    """Each fold's model on its test rows. With `read`, through its policy too, as in `evaluate`."""
     parts = []
-    for number, (training, test) in enumerate(choose_split(data, FOLDS, seed).folds):
-        model = _with_threshold(attempt(data.take(training), seed), requirements, len(test))
-        proba = model.predict_proba(data.X[test])
-        parts.append((data.y[test], proba, model.decide(proba), np.full(len(test), number)))
-    y, proba, decided, folds = map(np.concatenate, zip(*parts, strict=True))
-    return measure(Predictions(y, proba, decided, data.positive, folds))
-
-
-def _measures(model: Model, proba: Floats, y: Indices) -> dict[str, float]:
-    truth, risks = y.astype(np.intp), proba.astype(np.float64)
-    return measure(Predictions.at(truth, risks, model.positive, model.threshold))
-
-
-def _held_out_alerts(
-    data: Dataset, split: Split, model: Model, proba: Floats, source: Iterable[Batch]
-) -> dict[str, float]:
-    """The held-out subjects go through the model's policy, as in `evaluate`."""
-    if model.alerts is None or model.alerts.cases:
-        return dict.fromkeys(RATIOS, np.nan)
-    training, tested = split.folds[0]
-    rows, proba, fold = np.sort(tested), proba[np.argsort(tested)], np.zeros(len(tested), np.intp)
-    made = Predictions.at(data.y[rows].astype(np.intp), proba, model.positive, model.threshold)
-    results = {model.method: MethodResult(made, 0.0, models=[model])}
-    about = split.kind, split.reason, rows, fold, "", results, fold, [len(training)]
-    replayed = replay(Comparison(data, *about), source)
-    found = replayed.episodes.measure(replayed.alerts(model.method, [model.alerts]))
-    return {name: np.nan if found[name] is None else found[name] for name in RATIOS}
+    for number, (model, (_, test)) in enumerate(zip(models, split.folds, strict=True)):
+        proba = model.predict_proba(data.X[test]).astype(np.float64)
+        parts.append((test, proba, model.decide(proba), np.full(len(test), number)))
+    order = np.argsort(np.concatenate([test for _, test in split.folds]))
+    rows, proba, decided, fold = (np.concatenate(own)[order] for own in zip(*parts, strict=True))
+    made = Predictions(data.y[rows].astype(np.intp), proba, decided, data.positive, fold)
+    values = measure(made) | dict.fromkeys(RATIOS, np.nan)
+    policies = [model.alerts for model in models if model.alerts and not model.alerts.cases]
+    if read is None or len(policies) < len(models):
+        return values
+    compared = Comparison(
+        data,
+        split.kind,
+        split.reason,
+        rows,
+        units=fold,
+        resampled="folds",
+        results={"tested": MethodResult(made, 0.0, models=models)},
+        fold=fold,
+        trained=[len(training) for training, _ in split.folds],
+    )
+    replayed = replay(compared, read())
+    found = replayed.episodes.measure(replayed.alerts("tested", policies))
+    return values | {name: found[name] for name in RATIOS if found[name] is not None}
 
 
 def _choose_policy(

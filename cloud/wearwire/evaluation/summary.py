@@ -81,12 +81,6 @@ class Summary:
             notes.append(
                 f"{left:,} of {len(comparison.data):,} examples served for training alone."
             )
-        lowest = min(scores.values["auc"] for scores in self.scores.values())
-        if comparison.split == "blocks" and comparison.fold is not None and lowest < 0.4:
-            notes.append(
-                "An AUC under 0.5 is no skill in reverse: where inputs drift, a held-out stretch "
-                "is most like its neighbours, which are of another class."
-            )
         for name, result in comparison.results.items():
             notes += [f"{name}: {note}" for note in result.notes]
         return notes

@@ -1,19 +1,25 @@
-"""Whether a class can be told from a slow drift, where each class is one stretch of the rows.
+"""Whether a class can be told from a slow drift, where the label comes in a few long stretches.
 
-No split helps there: every test row is nearer in time to the training rows of its own class. What
-can be measured is how far each input moves within a stretch, where the class does not change. An
-input whose classes differ by not much more than that shows nothing about them.
+No split helps there: a test row is most like the rows beside it in time, so the AUC says which
+class those happen to have. What can be measured is how far each input moves within a stretch,
+where the class does not change. A class shows only in what goes beyond that.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wearwire.features.inputs import Floats, Indices
+from wearwire.features.inputs import Floats, Indices, Inputs
+from wearwire.features.layout import SAMPLES
 from wearwire.models.leaks import without_spikes
 
-BLOCKS, MOST_COLUMNS, MOST_ROWS = 20, 200, 4000
+Mask = NDArray[np.bool_]
+
+BLOCKS, MOST_COLUMNS, MOST_ROWS = 20, 200, 8000
+# With more stretches than this, those that a drift favours and those that it harms even out.
+MOST_STRETCHES = 12
 # The correlation of neighbouring blocks' means above which an input moves slowly.
 SLOW = 0.45
 # Drift is the spread of the blocks' means within a class, in standard deviations of its rows.
@@ -23,57 +29,78 @@ NOTICEABLE, STRONG = 0.12, 0.35
 FAINT_REACH, STRONG_REACH = 3, 7
 # The distance between classes that gives an AUC of 0.6.
 SEPARATING = 0.36
+# How often a drift alone may seem to step with the label, over all the inputs.
+WHOLE_BY_CHANCE, LOCAL_BY_CHANCE = 0.03, 0.005
 
 
-def confounded_columns(X: Floats, y: Indices) -> Indices:
-    """The columns whose drift could be what separates the classes, the likeliest first."""
+def confounded_columns(X: Floats, y: Indices, inputs: Inputs) -> Indices:
+    """The columns whose drift could be what separates the classes, the likeliest first.
+
+    The columns of windows are those of `_summaries`.
+    """
     none = np.empty(0, dtype=np.intp)
-    labels = np.flatnonzero(np.bincount(y) >= BLOCKS)
-    if len(labels) < 2 or not _few_stretches(y):
+    if not (stretches := _few_stretches(y)):
         return none
-    columns = np.arange(0, X.shape[1], -(-X.shape[1] // MOST_COLUMNS))
-    members = [np.flatnonzero(y == label) for label in labels]
-    members = [rows[:: -(-len(rows) // MOST_ROWS)] for rows in members]
-    parts = [X[np.ix_(rows, columns)] for rows in members]
-    if _sorted_by_an_input(parts):
+    labels = y[[rows[0] for rows in stretches]]
+    recurs = len(stretches) >= 2 * len(set(labels))
+    # Steps are compared along the recording, so there all stretches are thinned alike.
+    sizes = [sum(map(len, stretches)) if recurs else 2 * len(rows) for rows in stretches]
+    stretches = [rows[:: -(-n // MOST_ROWS)] for rows, n in zip(stretches, sizes, strict=True)]
+    rows, cuts = np.concatenate(stretches), np.cumsum(list(map(len, stretches)))[:-1]
+    raw = _summaries(X[rows], inputs) if inputs.window else X[rows]
+    raw = raw[:, :: (every := -(-raw.shape[1] // MOST_COLUMNS))]
+    values = _centred(raw)
+    members = [np.flatnonzero(y[rows] == label) for label in set(labels)]
+    if min(map(len, members)) < BLOCKS:
         return none
-    parts = np.split(_centred(np.concatenate(parts)), np.cumsum(list(map(len, parts)))[:-1])
-    spread = np.sqrt(np.mean([own.var(axis=0) for own in parts], axis=0)) + 1e-9
-    means = _block_means(parts) / spread
+    values /= np.sqrt(np.mean([values[own].var(axis=0) for own in members], axis=0)) + 1e-9
+    means, parts = _block_means([values[own] for own in members]), np.split(values, cuts)
     moves = means - means.mean(axis=1, keepdims=True)
-    slow = (moves[:, 1:] * moves[:, :-1]).mean(axis=(0, 1)) > SLOW * moves.var(axis=(0, 1))
-    # What moves in one class alone is part of that class, so the mean is a geometric one.
-    drift = np.exp(np.log(moves.std(axis=1) + 1e-9).mean(axis=0))
-    distance = np.ptp(means.mean(axis=1), axis=0)
-    reach = drift * np.where(drift < STRONG, FAINT_REACH, STRONG_REACH) * (drift >= NOTICEABLE)
-    explained = (slow & (distance <= reach)) | _one_trend(means, _block_means(members))
-    doubtful = np.square(distance) * explained
-    if doubtful.sum() < max(SEPARATING**2, np.square(distance).sum() / 4):
+    slow, wander, suspect = _is_slow(moves), _wander(parts), np.ones(raw.shape[1], dtype=bool)
+    if (keys := _sort_keys(np.split(raw, cuts))).any():
+        suspect = wander & ~keys & ~_jump(parts)
+    # The square of how far apart a drift puts the stretches, whichever classes they have.
+    doubtful = moves.var(axis=1).mean(axis=0) * (suspect & slow)
+    if recurs:
+        refused = doubtful.sum() >= SEPARATING**2
+    else:
+        distance = np.ptp(means.mean(axis=1), axis=0)
+        if len(parts) == len(members):
+            # A course that every class repeats comes from sorting, perhaps by a key that is gone.
+            slow &= wander | _is_slow(moves - moves.mean(axis=0))
+            doubtful *= wander
+        trend = _one_trend(means, _block_means([rows[own] for own in members]))
+        reach = _reach(moves, [values[own] for own in members])
+        explained = suspect & (trend | (slow & (distance <= reach)))
+        # The drift alone can set parts of two classes apart, though their means are equal.
+        doubtful = np.maximum(np.square(distance), doubtful / 4) * explained
+        refused = doubtful.sum() >= max(SEPARATING**2, np.square(distance).sum() / 4)
+    if not refused or _steps_with_label(parts, labels):
         return none
-    return columns[np.argsort(-doubtful)[: np.count_nonzero(doubtful)]]
+    return np.asarray(every * np.argsort(-doubtful)[: np.count_nonzero(doubtful)])
 
 
-def _few_stretches(y: Indices) -> bool:
-    """Whether each class is one stretch or two, apart from a stray row here and there."""
+def _few_stretches(y: Indices) -> list[Indices]:
+    """The rows of each stretch, without a stray row here and there. None where there are many."""
     starts = np.flatnonzero(np.r_[True, y[1:] != y[:-1]])
-    lengths = np.diff(starts, append=len(y))
-    long = lengths >= np.bincount(y)[y[starts]] / 100
-    stretches = np.count_nonzero(np.diff(y[starts[long]])) + 1
-    classes = np.count_nonzero(np.bincount(y))
-    return bool(stretches <= 2 * classes + 1 and lengths[long].sum() >= 0.9 * len(y))
+    lengths, sizes = np.diff(starts, append=len(y)), np.bincount(y)
+    long = (lengths >= sizes[y[starts]] / 100) & (sizes[y[starts]] >= BLOCKS)
+    rows = np.flatnonzero(long.repeat(lengths))
+    cuts, covered = np.flatnonzero(np.diff(y[rows])) + 1, np.bincount(y[rows], minlength=len(sizes))
+    few = 0 < len(cuts) < max(MOST_STRETCHES, 2 * int(np.count_nonzero(covered)) + 1)
+    whole = len(rows) >= 0.9 * len(y) and (2 * covered >= sizes)[covered > 0].all()
+    return np.split(rows, cuts) if few and whole else []
 
 
-def _sorted_by_an_input(parts: list[Floats]) -> bool:
-    """Then that input and those that go with it move slowly too, though rows are independent."""
-    rises, falls = (
-        np.array([(sign * np.diff(own, axis=0) > 0).sum(axis=0) for own in parts])
-        for sign in (1, -1)
-    )
-    one_way = (rises == 0).all(axis=0) | (falls == 0).all(axis=0)
-    in_every_class = one_way & (rises + falls > 0).all(axis=0)
-    # Files that were joined need not all be sorted, but then a few steps are not enough.
-    in_one_class = (np.minimum(rises, falls) == 0) & (rises + falls >= BLOCKS)
-    return bool(in_every_class.any() or in_one_class.any())
+def _summaries(windows: Floats, inputs: Inputs) -> Floats:
+    """Each channel's level, spread and roughness in a window, since its samples swing too fast."""
+    flat = windows.reshape(len(windows), -1)
+    found = [flat[:, block.columns] for block in inputs.layout if block.kind != SAMPLES]
+    channels = (flat[:, block.columns] for block in inputs.layout if block.kind == SAMPLES)
+    for samples in map(np.ma.masked_invalid, channels):
+        sizes = samples.mean(axis=1), samples.std(axis=1), np.abs(np.diff(samples)).mean(axis=1)
+        found += [own.filled(np.nan) for own in sizes]
+    return np.column_stack(found)
 
 
 def _centred(values: Floats) -> Floats:
@@ -90,7 +117,60 @@ def _block_means(parts: Sequence[Floats | Indices]) -> Floats:
     return np.array(means).reshape(len(parts), BLOCKS, -1)
 
 
-def _one_trend(means: Floats, places: Floats) -> NDArray[np.bool_]:
+def _sort_keys(parts: list[Floats]) -> Mask:
+    """The columns that the stretches were sorted by. What goes with those moves slowly too.
+
+    A key starts again in another stretch, as a battery's charge does not, and its steps are
+    uneven, as a timer's are not.
+    """
+    steps = [np.nan_to_num(np.diff(own, axis=0)) for own in parts]
+    rises, falls = (np.array([(sign * own > 0).sum(axis=0) for own in steps]) for sign in (1, -1))
+    uneven = [
+        np.abs(np.diff(own, axis=0)).sum(axis=0) > np.abs(own).sum(axis=0) / 2 for own in steps
+    ]
+    one_way = (rises == 0).all(axis=0) | (falls == 0).all(axis=0)
+    everywhere = one_way & np.all(uneven, axis=0)
+    # Files that were joined need not all be sorted, but then a few steps are not enough.
+    somewhere = ((np.minimum(rises, falls) == 0) & (rises + falls >= BLOCKS) & uneven).any(axis=0)
+    whole = np.concatenate(parts)
+    highest, lowest = np.fmax.accumulate(whole), np.fmin.accumulate(whole)
+    starts_again = (whole < highest).any(axis=0) & (whole > lowest).any(axis=0)
+    return np.asarray((everywhere | somewhere) & starts_again)
+
+
+def _wander(parts: list[Floats]) -> Mask:
+    """Whether each row goes on from the last, where a sorted table's scatter about a curve."""
+    near, far = (
+        np.square(np.concatenate([own[lag:] - own[:-lag] for own in parts])).sum(axis=0)
+        for lag in (1, 8)
+    )
+    return np.asarray(far > 2 * near)
+
+
+def _jump(parts: list[Floats]) -> Mask:
+    """Whether each column jumps between stretches, as one that is derived from a sort key does."""
+    steps = np.abs(np.concatenate([np.diff(own, axis=0) for own in parts]))
+    jumps = np.max([np.abs(after[0] - before[-1]) for before, after in pairwise(parts)], axis=0)
+    return np.asarray(jumps > 1.5 * np.quantile(steps, 0.99, axis=0))
+
+
+def _is_slow(moves: Floats) -> Mask:
+    lagged = (moves[:, 1:] * moves[:, :-1]).mean(axis=(0, 1))
+    return np.asarray(lagged > SLOW * moves.var(axis=(0, 1)))
+
+
+def _reach(moves: Floats, classes: list[Floats]) -> Floats:
+    """How far apart each input's drift could put two stretches."""
+    # A block of a few rows moves by their scatter alone.
+    scatter = [np.diff(own, axis=0).var(axis=0) / 2 * BLOCKS / len(own) for own in classes]
+    drifts = np.maximum(moves.var(axis=1) - scatter, np.divide(scatter, 10))
+    # What moves in one class alone is part of that class, so the mean is a geometric one.
+    drift = np.exp(np.log(drifts + 1e-18).mean(axis=0) / 2)
+    reach = drift * np.where(drift < STRONG, FAINT_REACH, STRONG_REACH)
+    return np.asarray(reach * (drift >= NOTICEABLE))
+
+
+def _one_trend(means: Floats, places: Floats) -> Mask:
     """Whether each input slopes within the classes, beyond doubt, as it does between them."""
     along, moves = (own - own.mean(axis=1, keepdims=True) for own in (places, means))
     squares = np.square(along).sum()
@@ -101,3 +181,62 @@ def _one_trend(means: Floats, places: Floats) -> NDArray[np.bool_]:
     return np.asarray(
         (np.abs(within) > 4 * error) & (np.abs(within - between) < np.abs(within) / 2)
     )
+
+
+def _steps_with_label(parts: list[Floats], labels: Indices) -> bool:
+    """Whether an input's level or roughness steps one way as a class begins, and back as it ends.
+
+    Either whole stretches differ alike each time, or the rows on both sides of each change differ
+    by more than they would if the label were shifted along the recording.
+    """
+    # `inspect` imports this module, and needs no SciPy.
+    from scipy.special import stdtr
+
+    def chance(step: Floats, variance: Floats, freedom: int) -> float:
+        t = np.abs(step) / np.sqrt(variance + 1e-12)
+        return float(2 * stdtr(freedom, -t.max()) * len(t))
+
+    columns = parts[0].shape[1]
+    rough = (np.abs(np.diff(np.pad(own, ((1, 0), (0, 0)), "reflect"), axis=0)) for own in parts)
+    parts = [np.hstack([own, np.sqrt(by)]) for own, by in zip(parts, rough, strict=True)]
+    # The later half of a stretch has settled, where a response takes its time.
+    whole = np.array([own[len(own) // 2 :].mean(axis=0) for own in parts])
+    local, classes = list(_local_steps(parts)), np.unique(labels)
+    for label in (tested := classes[1:] if len(classes) == 2 else classes):
+        signs = np.diff((labels == label).astype(int))
+        if len(changes := np.flatnonzero(signs)) < 2:
+            continue
+        inside, outside = whole[labels == label], whole[labels != label]
+        squares = len(inside) * inside.var(axis=0) + len(outside) * outside.var(axis=0)
+        # The floor keeps a trifling difference between very even stretches from counting.
+        variance = (squares / (len(whole) - 2) + 1e-3) * (1 / len(inside) + 1 / len(outside))
+        found = chance(inside.mean(axis=0) - outside.mean(axis=0), variance, len(whole) - 2)
+        if found * len(tested) < WHOLE_BY_CHANCE:
+            return True
+        for steps, shifted, freedom in local:
+            own = steps[changes] * signs[changes, None]
+            scatter = own.var(axis=0, ddof=1)
+            # Where most inputs jump at random, as between sessions, one may agree with the label.
+            if np.mean(scatter[:columns] <= 3 * shifted[:columns]) > 0.5:
+                variance = np.where(
+                    scatter < 10 * shifted, np.maximum(shifted, scatter / 3), np.inf
+                )
+                found = chance(own.mean(axis=0), variance / len(own), freedom)
+                if found * len(tested) * len(local) < LOCAL_BY_CHANCE:
+                    return True
+    return False
+
+
+def _local_steps(parts: list[Floats]) -> Iterator[tuple[Floats, Floats, int]]:
+    """Each column's step at each change of the label, over a few spans of rows.
+
+    With each come the mean square of such steps within the stretches, and how many are independent.
+    """
+    usual = int(np.median([min(map(len, pair)) for pair in pairwise(parts)]))
+    sums = [np.cumsum(np.vstack([0 * own[0], own]), axis=0) for own in parts]
+    for span in {max(1, usual // n) for n in (1, 4, 16, 64)}:
+        steps = [b[:span].mean(axis=0) - a[-span:].mean(axis=0) for a, b in pairwise(parts)]
+        means = [(own[span:] - own[:-span]) / span for own in sums]
+        shifted = np.concatenate([own[span:] - own[:-span] for own in means])
+        if (freedom := len(shifted) // span) >= len(parts):
+            yield np.array(steps), np.square(shifted).mean(axis=0), freedom

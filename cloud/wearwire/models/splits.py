@@ -20,6 +20,7 @@ Index = NDArray[np.intp]
 Fold = tuple[Index, Index]
 SplitKind = Literal["subject", "time", "blocks", "copies", "stratified", "test"]
 
+FOLDS = 5
 # Counts of the label's changes from one row to the next.
 ENOUGH_CHANGES, FEW_STRETCHES = 5, 10
 
@@ -61,7 +62,7 @@ def why_unmeasurable(data: Dataset) -> str | None:
     """The reason why no split of these examples gives an honest figure, if there is one."""
     if data.independent or (data.subjects is not None and np.ptp(data.subjects) > 0):
         return None
-    if not len(columns := confounded_columns(data.X.reshape(len(data), -1), data.y)):
+    if not len(columns := confounded_columns(data.X, data.y, data.inputs)):
         return None
     inputs, option = "the inputs drift", ""
     if not data.inputs.overlap:
@@ -70,7 +71,7 @@ def why_unmeasurable(data: Dataset) -> str | None:
     if not data.is_serial:
         option = "; or if the rows are separate cases that were only sorted, give --independent"
     return (
-        "the classes cannot be told from a slow drift: each comes in one stretch or two, and "
+        "the classes cannot be told from a slow drift: they come in a few long stretches, and "
         f"{inputs} nearly as far within a stretch as between them. It takes more stretches of each "
         f"class, more subjects, or another recording for evaluate --test{option}"
     )
