@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from tests.worker.rig import Rig, cut, save_model, unlabelled, vitals
 from wearwire.device import DataError, Device
 from wearwire.device.scorer import Scorer, Scores
 from wearwire.device.selector import Selector
+from wearwire.inference.alerts import AlertPolicy
 from wearwire.inference.limits import Limit
 from wearwire.inference.model_file import load
 from wearwire.tables import write_table
@@ -132,6 +134,21 @@ def test_the_worker_follows_the_device_and_learns_nothing(rig, model, send):
     assert not (rig.status()["episodes"] or {}).get("false_alerts")
     rig.upkeep(after=100, listening_since=0)
     assert rig.sql("SELECT state, risk FROM subjects") == [("offline", None)]
+
+
+@pytest.mark.parametrize("send", [Send.EVENTS, Send.RISKS])
+def test_the_worker_hears_of_a_second_alert_and_of_a_lost_sensor(rig, model, send):
+    model = replace(model, alerts=AlertPolicy(0.5, hold=10, sustained=12))
+    batch = vitals(400, ill=ILL[:400])
+    batch["spo2"][100:] = np.nan
+    scores = Scorer(model).push(batch)
+    for seq, sent in enumerate(chosen(model, batch, send, 41)):
+        rig.send([sent], first=seq)
+    raised = rig.sql("SELECT time, ended_at FROM alerts WHERE kind = 'risk' ORDER BY id")
+    assert raised == [(row, rig.now) for row in scores.rows[scores.raised]]
+    assert len(raised) == 2
+    assert rig.sql("SELECT kind FROM alerts WHERE ended_at IS NULL") == [("no signal",)]
+    assert "sensor" in rig.status()["attention"][0]["reason"]
 
 
 def test_a_limit_on_what_a_device_withholds_raises_one_alert(tmp_path, model):

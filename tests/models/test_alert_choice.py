@@ -58,7 +58,7 @@ def test_patients_whose_risks_run_high_or_low_are_alerted_alike():
     )
 
     def false_alerts(policy):
-        rows, raised, _ = replace(policy, smoothing=0, onset=0, hold=0).run(*columns)
+        rows, raised, *_ = replace(policy, smoothing=0, onset=0, hold=0).run(*columns)
         return well[rows[raised]].sum()
 
     assert false_alerts(policy) < 0.7 * false_alerts(replace(policy, settling=0))

@@ -26,7 +26,7 @@ def test_any_chunks_give_the_alerts_of_a_plain_loop(seed, smoothing, onset, hold
     states, found = np.zeros(3, STATE), []
     for start in range(0, rows, chunk):
         part = slice(start, start + chunk)
-        at, raised, states = policy.run(seconds[part], risks[part], subjects[part], states)
+        at, raised, states, _ = policy.run(seconds[part], risks[part], subjects[part], states)
         found += zip((at + start).tolist(), raised.tolist(), strict=True)
         states = np.frombuffer(states.tobytes(), STATE)
     assert found == changes_one_by_one(policy, seconds, risks, subjects)

@@ -40,7 +40,7 @@ class Catches:
             timeline = Timeline(len(labels), times, np.zeros(1, np.intp))
             horizon = model.inputs.horizon
             episodes = Episodes(timeline, labels, horizon.seconds if horizon else None)
-            rows, raised, _ = policy.run(times, scores.risks)
+            rows, raised, *_ = policy.run(times, scores.risks)
             outcome = episodes.judge(Alerts.of(timeline, rows, raised))
             caught = ~np.isnan(outcome.delays)
             self.events, self.false_alerts = len(episodes), int(outcome.false.sum())

@@ -36,32 +36,38 @@ def alert(
 
     states = np.frombuffer(bytearray().join(s.alert_state or _NEW for s in subjects), STATE)
     states["open"] = [subject.episode is not None for subject in subjects]
-    rows, raised, states = policy.run(examples.seconds, risks, places, states, not examples.timed)
+    rows, raised, states, compared = policy.run(
+        examples.seconds, risks, places, states, not examples.timed
+    )
     for subject, state in zip(subjects, states.view(f"V{STATE.itemsize}").tolist(), strict=True):
         subject.alert_state = state
 
-    opened, closed, peaks = [], [], {}
+    opened, closed = [], []
+    peaks: dict[str, float] = {}
     # For each subject with an alert, the first of these examples that it covers.
     since = {place: 0 for place, subject in enumerate(subjects) if subject.episode}
 
     def note_peak(place: int, stop: int) -> None:
         span = slice(since.pop(place), stop)
         if key := subjects[place].episode:
-            peaks[key] = float(np.fmax.reduce(risks[span][places[span] == place], initial=0))
+            own = risks[span][places[span] == place]
+            peaks[key] = float(np.fmax.reduce(own, initial=peaks.get(key, 0)))
 
     for subject in subjects if policy.cases else ():
         # An earlier policy may have taken these cases for one subject's readings.
         closed += [Ending(subject.episode, now)] if subject.episode else []
         subject.episode = None
-    for at, begins in zip(rows.tolist(), raised.tolist(), strict=True):
+    changes = zip(rows.tolist(), raised.tolist(), compared.tolist(), strict=True)
+    for at, begins, (level, threshold) in changes:
         subject, place = subjects[places[at]], (int(examples.frame_ids[at]), int(examples.rows[at]))
         if begins:
             since[places[at]] = at
             spool, seq = recorded.frames[place[0]][:2]
             subject.episode = key = f"risk/{spool.id}/{seq}/{place[1]}"
             about = key, "risk", spool.stream, spool.device, subject.name, now, subject.id, *place
-            seconds, risk = float(examples.seconds[at]), float(risks[at])
-            opened.append(NewAlert(*about, seconds, risk, policy.threshold))
+            # Rounding may leave a level that has reached its threshold just under it.
+            seconds, peaks[key] = float(examples.seconds[at]), level
+            opened.append(NewAlert(*about, seconds, level, min(threshold, level)))
         if subject.episode is not None and (policy.cases or not begins):
             note_peak(places[at], at + 1)
             closed.append(Ending(subject.episode, now, *place))

@@ -1,6 +1,5 @@
 """Check: whether each reading can be believed, and which examples are not to be learned from."""
 
-import zlib
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from wearwire.inference import signal_quality
 from wearwire.inference.signal_quality import Mask, Quality
 from wearwire.store import frames
 from wearwire.store.subjects import Subject
+from wearwire.worker import signal_memory
 from wearwire.worker.recording import Recorded
 
 # Multiples of this spread evenly over 0 to 1, whatever rhythm the labels have.
@@ -40,25 +40,22 @@ def check(db: Connection, recorded: Recorded) -> Checked | None:
         return None
     cells = examples.X if examples and not inputs.tail_rows else inputs.cells(readings.batch)
     limits, habits = recorded.group.expectations(inputs)
+    if recorded.group.learner.started and not recorded.group.can_tell_classes_apart:
+        # The range is that of the first few subjects, and there is no risk yet for it to guard.
+        limits = signal_quality.widened(limits)
     ids, places = np.unique(readings.subject_ids, return_inverse=True)
     subjects = [recorded.subjects[key] for key in ids.tolist()]
     stopped: set[int] = set()
     if recorded.cases:
         quality, paces = signal_quality.judge_cases(cells, limits), {}
     else:
-        # What a subject remembers holds only for the inputs that it was made for.
-        mark = zlib.crc32(ascii(inputs.names).encode()).to_bytes(4)
-        memory = signal_quality.new_memory(inputs, len(subjects))
-        for own, subject in zip(memory, subjects, strict=True):
-            if subject.signal is not None and subject.signal.startswith(mark):
-                own[:] = np.frombuffer(subject.signal, "<f8", offset=len(mark))
+        memory = signal_memory.load(inputs, subjects)
         seconds, schema = readings.batch.seconds(), readings.batch.schema
         # In a replayed table, many rows may well share a date.
         if seconds is not None and not (schema.classes or schema.table):
             stopped = set(ids[signal_quality.clocks_stopped(seconds, places, memory)].tolist())
         quality = signal_quality.judge(cells, seconds, places, memory, limits, habits)
-        for own, subject in zip(memory.astype("<f8"), subjects, strict=True):
-            subject.signal = mark + own.tobytes()
+        signal_memory.save(inputs, subjects, memory)
         paces = dict(zip(ids.tolist(), signal_quality.paces(memory).tolist(), strict=True))
     if examples is None:
         return Checked(quality, paces, stopped, *np.zeros((3, 0), bool))

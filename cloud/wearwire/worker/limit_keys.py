@@ -4,7 +4,7 @@ A subject's `limits` has a pair for each rule that it is breaking. Under `MEMORY
 the same shape, whose first half holds what is remembered here.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -21,10 +21,15 @@ MEMORY = ""
 
 
 class Lacking(NamedTuple):
-    """Keys that were due and are absent or frozen, and absent ones that may only be rare."""
+    """The keys of limits that a subject's readings lack.
 
-    stopped: list[str]
-    seldom: list[str]
+    `stopped` ones were due, and are absent or frozen. `seldom` ones are absent, but may only be
+    rare. `withheld` ones are sent in part, by a device that scores for itself.
+    """
+
+    stopped: Sequence[str] = ()
+    seldom: Sequence[str] = ()
+    withheld: Sequence[str] = ()
 
 
 def memory_of(subject: Subject) -> dict[str, Any]:
@@ -34,23 +39,34 @@ def memory_of(subject: Subject) -> dict[str, Any]:
     return memory
 
 
-def sample_times(recorded: Recorded, rows_of: Mapping[int, Indices]) -> Floats:
-    """Each reading's own time, or else one by which a backlog lasts as long as it took."""
-    readings = recorded.readings
-    if (stated := readings.batch.seconds()) is not None and np.isfinite(stated).any():
-        return readings.seconds
-    times, step = np.empty(len(readings.seconds)), readings.batch.schema.period or 1.0
-    for key, rows in rows_of.items():
-        memory, arrivals = memory_of(recorded.subjects[key]), readings.seconds[rows]
-        saved = memory.get("clock") or (float(arrivals[0]), float(arrivals[0]), step)
-        times[rows], memory["clock"] = ArrivalClock(*saved).follow(arrivals)
-    return times
+def sample_times(
+    recorded: Recorded, rows_of: Mapping[int, Indices]
+) -> tuple[Floats, dict[int, float]]:
+    """Each reading's own time, or else one by which a backlog lasts as long as it took.
+
+    With them comes the usual step of each subject for whom that is still being learned.
+    """
+    readings, learning = recorded.readings, {}
+    stated, times = readings.batch.seconds(), readings.seconds.copy()
+    timed = set() if stated is None else set(readings.subject_ids[np.isfinite(stated)].tolist())
+    first_step = readings.batch.schema.period or 1.0
+    for key in (key for key in rows_of if key not in timed):
+        memory, arrivals = memory_of(recorded.subjects[key]), times[rows := rows_of[key]]
+        saved = memory.get("clock") or (float(arrivals[0]), float(arrivals[0]), first_step)
+        times[rows], clock = ArrivalClock(*saved).follow(arrivals)
+        memory["clock"] = clock
+        if clock.learning:
+            learning[key] = clock.step
+    return times, learning
 
 
 def lacking_keys(
     recorded: Recorded, rows_of: Mapping[int, Indices], values: Mapping[str, Floats]
 ) -> dict[int, Lacking]:
-    """By subject, as of its last reading. A model that reads a key knows how often it is due."""
+    """For the subjects that lack any at their last reading.
+
+    A model that reads a key knows how often it is due.
+    """
     names, places = sorted(values), np.empty(len(recorded.readings.seconds), np.intp)
     saved = [memory_of(recorded.subjects[key]) for key in rows_of]
     model = recorded.group.learner.model
@@ -58,19 +74,22 @@ def lacking_keys(
     spelled = tuple(find_name(name, keys.names) or name for name in names)
     keys = Inputs(spelled, (None,) * len(names), extremes=keys.extremes, habits=keys.habits)
     memory = new_memory(keys, len(saved))
-    for place, (rows, own) in enumerate(zip(rows_of.values(), saved, strict=True)):
-        places[rows] = place
-        if own.get("keys") == names:
-            memory[place] = np.frombuffer(bytes.fromhex(own["signal"]), "<f8")
+    blank, order = memory[0].tobytes().hex(), np.concatenate([*rows_of.values()])
+    signals = "".join(own["signal"] if own.get("keys") == names else blank for own in saved)
+    memory[:] = np.frombuffer(bytes.fromhex(signals), "<f8").reshape(memory.shape)
+    sizes = np.fromiter(map(len, rows_of.values()), np.intp)
+    places[order] = np.arange(len(saved)).repeat(sizes)
     cells, seconds = np.column_stack([values[n] for n in names]), recorded.readings.batch.seconds()
     usual = training_range(keys), training_habits(keys)
     quality = judge(cells, seconds, places, memory, *usual, needed=True)
-    lasts = [rows[-1] for rows in rows_of.values()]
+    lasts = order[sizes.cumsum() - 1]
     stopped = quality.dropped[lasts]
     seldom = quality.lost[lasts] & np.isnan(cells[lasts]) & ~stopped
-    for own, signal in zip(saved, memory.astype("<f8"), strict=True):
-        own |= {"keys": names, "signal": signal.tobytes().hex()}
+    signals = memory.astype("<f8").tobytes().hex(" ", len(blank) // 2)
+    for own, signal in zip(saved, signals.split(), strict=True):
+        own["keys"], own["signal"] = names, signal
+    ids = list(rows_of)
     return {
-        key: Lacking([*compress(names, gone)], [*compress(names, rare)])
-        for key, gone, rare in zip(rows_of, stopped.tolist(), seldom.tolist(), strict=True)
+        ids[at]: Lacking([*compress(names, stopped[at])], [*compress(names, seldom[at])])
+        for at in np.flatnonzero((stopped | seldom).any(axis=1)).tolist()
     }

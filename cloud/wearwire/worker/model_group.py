@@ -15,6 +15,7 @@ from sqlalchemy import Connection
 from wearwire.estimators.ridge_sums import Codes
 from wearwire.features.inputs import Floats, Inputs
 from wearwire.inference.alerts import AlertPolicy
+from wearwire.inference.estimated_floors import NO_FLOORS, floored
 from wearwire.inference.model import Model, risk_of
 from wearwire.inference.signal_quality import training_habits, training_range
 from wearwire.models import model_file
@@ -64,7 +65,7 @@ class ModelGroup:
         self.bookmarks = Bookmarks()
         # A subject with more readings than this is learned from in part.
         self.fair_share = inf
-        self._expected: tuple[Inputs, bool, Floats, Floats] | None = None
+        self._expected: tuple[Inputs, object, Floats, Floats] | None = None
         self._fits = Fits(row.stream)
 
     def sync(self, db: Connection) -> None:
@@ -157,14 +158,19 @@ class ModelGroup:
 
     def expectations(self, inputs: Inputs) -> tuple[Floats, Floats]:
         """The range and the habits that readings are judged by. Few rows show no range."""
-        model = self.learner.model
+        learner, model = self.learner, self.learner.model
         # The feature map's inputs equal a batch model's, but may have an earlier one's range.
         inputs = model.inputs if model else inputs
-        known = bool(model and (self.row.given_model or model.rows >= SETTLED_ROWS))
-        known |= not model and not self._young
-        if self._expected is None or self._expected[0] is not inputs or self._expected[1] != known:
-            limits = training_range(inputs if known else replace(inputs, extremes=()))
-            self._expected = inputs, known, limits, training_habits(inputs)
+        settled = learner.feature_map if learner.started else None
+        settled = settled if settled and settled.rows >= SETTLED_ROWS else None
+        known = bool(self.row.given_model or model.rows >= SETTLED_ROWS if model else settled)
+        key = known, settled
+        if self._expected is None or self._expected[0] is not inputs or self._expected[1] != key:
+            ranged = inputs if known else replace(inputs, extremes=(), floors=())
+            lacks_floors = NO_FLOORS in model.notes if model else not inputs.extremes
+            if lacks_floors and settled and settled.inputs == inputs:
+                ranged = floored(ranged, settled.prepare) or ranged
+            self._expected = inputs, key, training_range(ranged), training_habits(inputs)
         return self._expected[2:]
 
     @property

@@ -7,7 +7,8 @@ their late labels, and their predictions carry no label, so no live measure coun
 import numpy as np
 from sqlalchemy import Connection
 
-from wearwire.features.inputs import Floats
+from wearwire.features.inputs import Floats, Indices
+from wearwire.inference.states import State
 from wearwire.store import alerts, predictions
 from wearwire.store.alerts import Ending, NewAlert
 from wearwire.store.predictions import PredictionColumns
@@ -16,14 +17,43 @@ from wearwire.wire.reports import withheld_in
 from wearwire.wire.schema import Role
 from wearwire.worker.recording import Recorded
 from wearwire.worker.settings import Settings
+from wearwire.worker.state_changes import StateChanges, scored_state
 from wearwire.worker.stored_readings import Texts
 
 ON_DEVICE = "scored on its device, which withholds readings"
+NOT_ON_DEVICE = "its device, which scores for itself, has no risk for it"
+SENSOR_LOST = "scored on its device, which reports that a sensor is frozen or has stopped"
+_CALM, _ALERTING = ("ok", "sensor lost"), ("alert", "new alert", "case")
 
 
 def reported_states(batch: Batch) -> Texts:
     name = batch.schema.named(Role.STATE)
     return batch.texts(name) if name else np.full(len(batch), None)
+
+
+def follow_reports(
+    changes: StateChanges, recorded: Recorded, rows: Indices, states: Texts, silence: float
+) -> None:
+    """Put the subject of these rows in its device's `states`. An unknown one is `unscored`."""
+    subject = recorded.subjects[recorded.readings.subject_ids[rows[0]]]
+    subject.heard_at, risk = changes.now, subject.risk
+    new = np.append(True, states[1:] != states[:-1])
+    for row, said in zip(rows[new].tolist(), states[new].tolist(), strict=True):
+        if said in _CALM + _ALERTING:
+            changes.enter(recorded, row, scored_state(subject), ON_DEVICE, alert=False)
+            if said in _CALM:
+                lost = SENSOR_LOST if said == "sensor lost" else None
+                changes.sensors(recorded, subject, row, lost)
+                subject.reason = lost or ON_DEVICE
+        elif said in (State.NO_SIGNAL, State.OUT_OF_RANGE):
+            changes.enter(recorded, row, State(said), f"its device reports: {said}")
+        else:
+            # A first window takes a while to fill, which is worth an alert only if it goes on.
+            filling = subject.state in (State.UNSCORED, State.FINISHED) and (
+                changes.now - (subject.state_at or 0) < silence
+            )
+            changes.enter(recorded, row, State.UNSCORED, NOT_ON_DEVICE, alert=not filling)
+    subject.risk = None if subject.state == State.UNSCORED else risk
 
 
 def take_reports(db: Connection, recorded: Recorded, now: float, settings: Settings) -> int:
@@ -47,9 +77,12 @@ def take_reports(db: Connection, recorded: Recorded, now: float, settings: Setti
         subject, place = recorded.subjects[key], recorded.place_of(row)
         if not np.isnan(risk):
             subject.risk = risk
-        elif state not in ("ok", "alert"):
+        elif state not in (*_CALM, "alert", "new alert"):
             subject.risk = None
-        if state in ("alert", "case") and subject.episode is None:
+        if state == "new alert" and subject.episode is not None:
+            closed.append(Ending(subject.episode, now, *place))
+            subject.episode = None
+        if state in _ALERTING and subject.episode is None:
             spool, seq = recorded.frame_of(row)[:2]
             subject.episode, subject.alert_state = f"risk/{spool.id}/{seq}/{place[1]}", None
             about = subject.episode, "risk", spool.stream, spool.device, subject.name, now, key
@@ -57,7 +90,7 @@ def take_reports(db: Connection, recorded: Recorded, now: float, settings: Setti
             opened.append(NewAlert(*about, *place, seconds, subject.risk, reasons=[ON_DEVICE]))
         if subject.episode is not None:
             peaks[subject.episode] = max(peaks.get(subject.episode, 0), subject.risk or 0)
-            if state in ("ok", "case"):
+            if state in (*_CALM, "case"):
                 closed.append(Ending(subject.episode, now, *place))
                 subject.episode = None
     alerts.add(db, opened, bool(settings.webhook))

@@ -12,7 +12,8 @@ Theory of operation
     score     scoring.py    Checked       -> Scored     risks; then the labels are learned
     alert     alerting.py   Scored        -> alerts, stored for outbox.py to send
               reported.py   Recorded      -> the same, from a device that withholds readings
-    watch     watching.py   Checked, Scored -> subjects' states and limits, and their alerts
+    watch     watching.py   Checked, Scored -> subjects' states, and their alerts
+              limit_alerts.py   Recorded  -> the alerts of `--limit` rules
     relabel   relabel.py    labels that came before their readings, or after them
     commit
     receipt   replies.py    Admitted, Scored -> Outcome, which the caller publishes

@@ -17,7 +17,7 @@ from wearwire.inference.alerts import STATE, AlertPolicy, untuned_policy
 from wearwire.inference.model import Model
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError, ModelMismatch
-from wearwire.wire.reports import ALERT, CASE, NO_SIGNAL, OK, OUT_OF_RANGE, UNSCORED
+from wearwire.wire.reports import ALERT, CASE, NO_SIGNAL, OK, OUT_OF_RANGE, SENSOR_LOST, UNSCORED
 from wearwire.wire.schema import Role, Schema
 
 Arrays = dict[str, NDArray[np.generic]]
@@ -156,11 +156,14 @@ class Scorer:
             ]
         was_open = bool(self._alert["open"][0])
         times = np.zeros(len(rows)) if seconds is None else seconds
-        changes, begins, self._alert = policy.run(times, risks, None, self._alert, seconds is None)
+        changes, begins, self._alert, _ = policy.run(
+            times, risks, None, self._alert, seconds is None
+        )
         raised = np.zeros(len(rows), bool)
         raised[changes[begins]] = True
 
-        states = np.where(quality.codes == signal_quality.OUT_OF_RANGE_CODE, OUT_OF_RANGE, OK)
+        states = np.where(quality.dropped.any(axis=1), SENSOR_LOST, OK)
+        states[quality.codes == signal_quality.OUT_OF_RANGE_CODE] = OUT_OF_RANGE
         if policy.cases:
             states[at[changes]] = CASE
         else:

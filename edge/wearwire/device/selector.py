@@ -161,6 +161,7 @@ class Selector:
         self._parts, first = [Batch.concat(self._parts)], len(self._states)
         start = self.decided + first
         previous = self._states[-1] if first else self._state
+        previous = reports.ALERT if previous == reports.NEW_ALERT else previous
         self._states = np.append(self._states, scores.states)
         self._risks = np.append(self._risks, np.full(len(scores.states), np.nan))
         self._chosen = np.append(self._chosen, np.zeros(len(scores.states), bool))
@@ -173,9 +174,12 @@ class Selector:
         changed = new_state[ready]
         for row, at in zip(rows[changed].tolist(), (first + ready[changed]).tolist(), strict=True):
             # An alert begins and ends at its event, and not at the reading that completed that.
-            if self._states[at] in (reports.OK, reports.ALERT):
+            if self._states[at] in (reports.OK, reports.SENSOR_LOST, reports.ALERT):
                 between = self._states[row:at]
-                between[~np.isin(between, _DOUBTED)] = self._states[at]
+                between[~np.isin(between, (*_DOUBTED, reports.NEW_ALERT))] = self._states[at]
+        # An alert that replaces the open one changes no state, so it has a mark of its own.
+        again = scores.raised & ~changed & (scores.states[ready] == reports.ALERT)
+        self._states[rows[again]] = reports.NEW_ALERT
         if self._send is not Send.EVENTS:
             return
         suspicious = scores.raised | (scores.risks >= (self._model.threshold or 0.5))

@@ -47,11 +47,15 @@ SUREST = 1e-6
 
 
 class Changes(NamedTuple):
-    """The rows at which an alert is raised or ends, rising, and each subject's state after."""
+    """The rows at which an alert is raised or ends, rising, and each subject's state after.
+
+    `compared` has two numbers for each such row: its smoothed level and its subject's threshold.
+    """
 
     rows: Indices
     raised: Mask
     states: States
+    compared: Floats
 
 
 class Timeline:
@@ -222,7 +226,8 @@ class AlertPolicy:
         states = np.zeros(subjects.max(initial=0) + 1, STATE) if states is None else states.copy()
         order = np.flatnonzero(risks >= (self.threshold * TOLERANCE if self.cases else 0))
         if self.cases or not len(order):
-            return Changes(order, np.ones(len(order), bool), states)
+            compared = np.column_stack([risks[order], np.full(len(order), self.threshold)])
+            return Changes(order, np.ones(len(order), bool), states, compared)
         order = order[np.argsort(subjects[order], kind="stable")]
         starts = first_rows(subjects := subjects[order])
         times = seconds[order] if self.timed and seconds is not None else None
@@ -233,14 +238,18 @@ class AlertPolicy:
             ratios, (after["offset"], after["offset_weight"]) = timeline.odds_ratios(
                 risks[order], self
             )
-            levels = divide_odds(levels, ratios)
-        runs = Runs(timeline, levels, self.threshold)
+        against = divide_odds(levels, ratios) if self.settling else levels
+        runs = Runs(timeline, against, self.threshold)
         rows, raised = runs.changes(self.onset, self.hold, self.sustained)
+        compared = np.full((len(rows), 2), self.threshold)
+        compared[:, 0] = levels[rows]
+        if self.settling and len(rows):
+            compared[:, 1] = divide_odds(compared[:, 1], 1 / ratios[rows])
         after["above"], after["ticks"] = runs.at_the_end()
         after["open"] ^= np.bincount(timeline.subject[rows], minlength=len(starts)) % 2 == 1
         states[subjects[starts]] = after
         rising = np.argsort(rows := order[rows], kind="stable")
-        return Changes(rows[rising], raised[rising], states)
+        return Changes(rows[rising], raised[rising], states, compared[rising])
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,10 @@ class ArrivalClock(NamedTuple):
     step: float
     weight: float = 1.0
 
+    @property
+    def learning(self) -> bool:
+        return self.weight < MEMORY
+
     def follow(self, arrivals: Floats) -> tuple[Floats, "ArrivalClock"]:
         """The times of readings that arrived then, and the clock to go on from."""
         arrived, seconds, step, weight = self
@@ -35,10 +39,13 @@ class ArrivalClock(NamedTuple):
         times = np.empty(len(arrivals))
         for first, stop in zip(firsts, [*firsts[1:], len(arrivals)], strict=True):
             count, waited = stop - first, float(arrivals[first]) - arrived
+            before = step
             if waited > 0:
                 # A geometric mean, in which an outage counts as one arrival and a rush as none.
                 weight = min(weight + (own := min(waited, 1.0) ** 2), MEMORY)
                 step *= math.pow(waited / count / step, own / weight)
-            arrived, seconds = arrived + waited, seconds + max(waited, count * step)
-            times[first:stop] = seconds - step * np.arange(count)[::-1]
+            # A backlog would pass for a faster signal, were it timed by the step that it teaches.
+            each = max(step, before)
+            arrived, seconds = arrived + waited, seconds + max(waited, count * each)
+            times[first:stop] = seconds - each * np.arange(count)[::-1]
         return times, ArrivalClock(arrived, seconds, step, weight)

@@ -30,6 +30,7 @@ from wearwire.inference import (
     calibration,
     cnn_gru,
     elm,
+    estimated_floors,
     kernels,
     model,
     steps,
@@ -167,4 +168,7 @@ def _read_object(node: dict[str, Any], decode: Any) -> Any:
     tag, fields = node["object"]
     if tag not in TYPES:
         raise ValueError(f"{tag!r} is no part of a wearwire model")
-    return TYPES[tag](**{name: decode(item) for name, item in fields.items()})
+    found = TYPES[tag](**{name: decode(item) for name, item in fields.items()})
+    if tag == "model" and "floors" not in fields["inputs"]["object"][1]:
+        return estimated_floors.with_floors(found)
+    return found

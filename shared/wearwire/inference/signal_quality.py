@@ -45,6 +45,9 @@ MISSED_WINDOWS, MISSED_SECONDS = 3, 10
 SENSOR_SAMPLES = 30
 # One sensor is frozen after this many times as long, if it used to change within so many samples.
 ALONE_FACTOR, LIVELY_SAMPLES = 2, 3
+# Training vouches for a sensor that fails early: one that was in this share of its readings, and,
+# to be called frozen, that was seldom unchanged for more than so many.
+STEADY_SHARE, LIVELY_STILL = 0.9, 10
 # A percentage may well rest at its top, as SpO2 does under oxygen.
 FULL = 100
 # A needed input that was in this share of training's readings is due from every subject.
@@ -58,7 +61,7 @@ NO_SIGNAL_CODE, OUT_OF_RANGE_CODE = STATES.index(State.NO_SIGNAL), STATES.index(
 # that last held it, its last value, its count of changes, the reading at which it last changed,
 # and its samples far out of range since it was last in range.
 _READINGS, _ELAPSED, _LAST_TIME = range(3)
-_CLOCK, _FIELDS = 3, 6
+CLOCK, FIELDS = 3, 6
 # Judged at once, so that the arrays stay in the processor's cache.
 _CELLS = 1 << 15
 
@@ -79,6 +82,13 @@ class Quality(NamedTuple):
     lost: Mask
     outside: Mask
     dropped: Mask
+
+    @classmethod
+    def sound(cls, far: Mask, inputs: int) -> "Quality":
+        """Readings that are all `ok`, with no fault but for the lone spikes that `far` marks."""
+        empty, overdue, stale = np.zeros((3, len(far)), bool)
+        lost, outside, dropped = np.zeros((3, len(far), inputs), bool)
+        return cls(np.zeros(len(far), np.int8), empty, overdue, stale, far, lost, outside, dropped)
 
     @property
     def states(self) -> NDArray[np.object_]:
@@ -110,7 +120,7 @@ def withheld(unusable: Mask, doubtful: Mask, high: Mask) -> Mask:
 
 
 def new_memory(inputs: Inputs, subjects: int = 1) -> Floats:
-    return np.zeros((subjects, _CLOCK + _FIELDS * len(inputs.names)))
+    return np.zeros((subjects, CLOCK + FIELDS * len(inputs.names)))
 
 
 def paces(memory: Floats) -> Floats:
@@ -156,7 +166,7 @@ def judge(
     cells, subjects = _take(cells, order), subjects[order]
     runs = _Runs(subjects)
     known = _take(memory, subjects)
-    before = known[:, _CLOCK:].reshape(len(cells), _FIELDS, -1).swapaxes(0, 1)
+    before = known[:, CLOCK:].reshape(len(cells), FIELDS, -1).swapaxes(0, 1)
     row = (known[:, _READINGS] + 1 + np.arange(len(cells)) - runs.starts)[:, None]
     time, elapsed = _clock(None if seconds is None else seconds[order], known, runs)
     pace = elapsed[:, None] / np.maximum(row - 1, 1)
@@ -169,7 +179,7 @@ def judge(
     changes = runs.count(changed, before[3])
     moved = runs.latest(changed | (present & (samples == 1)), row, before[4])
     low, high, floors = limits
-    sunk = cells < floors - np.minimum(FAR_OF_THE_FLOOR * floors, FAR_OF_THE_REST * (high - floors))
+    sunk = cells < floors - np.fmin(FAR_OF_THE_FLOOR * floors, FAR_OF_THE_REST * (high - floors))
     far = _beyond(cells, limits, LEAST_FAR) | sunk
     beyond = before[5]
     if far.any() or beyond.any():
@@ -185,11 +195,10 @@ def judge(
     memory[subjects[runs.lasts]] = np.column_stack([*clock, after.reshape(len(after), -1)])
 
     back, still = np.argsort(order, kind="stable"), row - moved
-    # No usual gap is shorter than one reading, so none of the tests below could find a fault.
+    # The usual case needs none of the tests below. With every cell present nothing is absent. An
+    # input freezes only after `FROZEN_GAPS` of its gaps, each of which is at least one reading.
     if complete and still.max() <= FROZEN_GAPS and beyond.max() < SPIKE_SAMPLES:
-        rows, inputs = np.zeros((3, len(cells)), bool), np.zeros((3, *cells.shape), bool)
-        sound = np.zeros(len(cells), np.int8), *rows, np.asarray(far.any(axis=1))[back], *inputs
-        return Quality._make(sound)
+        return Quality.sound(np.asarray(far.any(axis=1))[back], cells.shape[1])
     shares, stills, counters = habits
     seen, age = samples > 0, row - sampled
     gap = np.where(seen, sampled / np.maximum(samples, 1), 1 / np.where(shares > 0, shares, 1))
@@ -207,13 +216,15 @@ def judge(
     codes[outside.any(axis=1)] = OUT_OF_RANGE_CODE
     overdue = _most(~present & (gap < REGULAR_GAP) & (samples >= REGULAR_SAMPLES), weight * seen)
     stale = _most(absent | frozen, weight)
-    dropped = long_absent & (samples >= SENSOR_SAMPLES) & (changes > 0)
+    steady = seen & (shares >= STEADY_SHARE)
+    dropped = long_absent & (steady | ((samples >= SENSOR_SAMPLES) & (changes > 0)))
     if needed:
         # A test that was repeated a few times in a row is due no sooner than it was in training.
         due = (shares == 0) | (age * shares > ABSENT_GAPS)
         dropped = long_absent & due & ((samples >= REGULAR_SAMPLES) | (shares >= USUAL_SHARE))
     if frozen.any():
         lively = (changes >= SENSOR_SAMPLES) & (usual_still <= LIVELY_SAMPLES * gap)
+        lively |= steady & (changes < SENSOR_SAMPLES) & (stills > 0) & (stills <= LIVELY_STILL)
         lively &= (value != FULL) | (high > FULL)
         part = still / ALONE_FACTOR
         dropped |= lively & (part > longest_still) & (part * pace >= FROZEN_SECONDS)
@@ -252,9 +263,22 @@ def patience(inputs: Inputs, pace: float) -> float:
 def training_range(inputs: Inputs) -> Floats:
     """Three rows: each input's lowest and highest value in training, and its floor, or else NaN."""
     changing = {name for name, share, _ in inputs.habits if share >= FLOORED_SHARE}
-    floors = {name: floor for name, floor in inputs.floors if name in changing}
-    ends = {n: (low, high, floors.get(n, np.nan)) for n, low, high in inputs.extremes if low < high}
-    return np.array([ends.get(name, (np.nan,) * 3) for name in inputs.names]).T
+    # A file with no extremes has no habits either, and its floors are estimated to suit any input.
+    floors = {n: floor for n, floor in inputs.floors if n in changing or not inputs.extremes}
+    ends = {name: (low, high) for name, low, high in inputs.extremes if low < high}
+    rows = [(*ends.get(n, (np.nan, np.nan)), floors.get(n, np.nan)) for n in inputs.names]
+    return np.array(rows).T
+
+
+def widened(limits: Floats) -> Floats:
+    """A range from `training_range` that only a collapse leaves, and not another kind of patient.
+
+    Each end moves out by a quarter of its value, but by no more than the range is wide.
+    """
+    width = limits[1] - limits[0]
+    margins = np.fmin(FAR_OF_THE_END * np.abs(limits), width)
+    margins[2] = np.fmin(margins[2], limits[1] - limits[2])
+    return np.asarray(limits + margins * [[-1], [1], [-1]])
 
 
 def training_habits(inputs: Inputs) -> Floats:

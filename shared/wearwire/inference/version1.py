@@ -18,6 +18,7 @@ from wearwire.inference.alerts import AlertPolicy
 from wearwire.inference.calibration import Calibration
 from wearwire.inference.cnn_gru import CNNGRU, NetworkInput
 from wearwire.inference.elm import ELM
+from wearwire.inference.estimated_floors import with_floors
 from wearwire.inference.kernels import Kernel, KernelExpansion
 from wearwire.inference.model import Model
 from wearwire.inference.steps import Chain, Dense, Select, Softmax, Step
@@ -50,7 +51,7 @@ def upgrade(old: Any) -> Any:
             related = any(note.startswith("Inner folds") for note in old.notes)
             if not (related or old.inputs.window or old.threshold is None):
                 fields["alerts"] = AlertPolicy(old.threshold, timed=False, cases=True)
-            return Model(predictor=predictor, **fields)
+            return with_floors(Model(predictor=predictor, **fields))
         case "Basis":
             return fields | {"prepare": _step(old.prepare)}
     return _step(old)

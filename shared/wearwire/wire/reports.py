@@ -15,9 +15,19 @@ from wearwire.wire.schema import Column, Kind, Role, Schema
 RISK_DIGITS = 3
 _MOST_WITHHELD = 1 << 24
 # A `case` is an alert about one unrelated row, which ends with it. Any other alert lasts until
-# the next `ok`, and so stays open while there is no signal.
-STATES = ("ok", "alert", "case", "no signal", "out of range", "unscored")
-OK, ALERT, CASE, NO_SIGNAL, OUT_OF_RANGE, UNSCORED = range(len(STATES))
+# the next `ok`, and so stays open while there is no signal, or until a `new alert` replaces it.
+# `sensor lost` is `ok` on the sensors that are left.
+STATES = (
+    "ok",
+    "alert",
+    "case",
+    "no signal",
+    "out of range",
+    "unscored",
+    "new alert",
+    "sensor lost",
+)
+OK, ALERT, CASE, NO_SIGNAL, OUT_OF_RANGE, UNSCORED, NEW_ALERT, SENSOR_LOST = range(len(STATES))
 
 RISK = Column("device_risk", Kind.NUMBER, Role.RISK)
 STATE = Column("device_state", Kind.CATEGORY, Role.STATE, STATES)

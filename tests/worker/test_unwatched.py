@@ -1,0 +1,114 @@
+"""Further ways in which a patient could stop being monitored, or collapse, and still look well."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests.models.golden import FOLDER
+from tests.worker.rig import cut, save_model, unlabelled, vitals
+from tests.worker.test_states import alerts_of, state_of
+from wearwire.inference.alerts import AlertPolicy
+from wearwire.inference.limits import Limit
+from wearwire.models import model_file
+
+
+@pytest.fixture
+def db_url(tmp_path):
+    return f"sqlite:///{tmp_path / 'store.db'}"
+
+
+def readings(start, rows, pulse=70, **fixed):
+    noise = np.random.default_rng(start).normal(size=(rows, 2)).round(2).tolist()
+    return [
+        {"time": start + n, "pulse": pulse + a * bool(pulse), "spo2": 97 + b / 2} | fixed
+        for n, (a, b) in enumerate(noise)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "first"),
+    [("bfo-cnn-gru", 5), ("version2/logistic", 5), ("gradient-boosting", 2100)],
+)
+def test_a_collapse_is_out_of_range_under_a_model_file_with_no_floors(start, name, first):
+    rig = start(model=FOLDER / f"{name}.safetensors", blend=False)
+    rig.send_json(readings(0, first, fever=0))
+    rig.upkeep()
+    assert None not in rig.send_json(readings(first, 5, 60, fever=0))["risk"]["risks"]
+    told = rig.send_json(readings(first + 5, 5, 0, fever=0))["risk"]
+    assert (told["state"], told["risks"]) == ("out of range", [None] * 5)
+
+
+def test_with_no_labels_another_kind_of_patient_is_in_range_and_a_collapse_is_not(start):
+    rig = start()
+    rig.send(cut(unlabelled(vitals(2100, ill=False)), 2100))
+    rig.upkeep()
+    assert rig.send_json(readings(0, 9, 118, spo2=90))["risk"]["state"] == "unscored"
+    for device, fixed in (("arrest", {"pulse": 20}), ("hypoxia", {"spo2": 70})):
+        assert rig.send_json(readings(0, 9, **fixed), device)["risk"]["state"] == "out of range"
+
+
+@pytest.mark.parametrize(("before", "step"), [(0, 10), (1, 1), (2, 10)])
+@pytest.mark.parametrize(("dip", "alerts"), [(5, 0), (16, 1)])
+def test_a_backlog_among_the_first_messages_hides_no_breach(start, before, step, dip, alerts):
+    rig = start(limits=(Limit.parse(f"spo2 < 85 for {10 * step}s"),))
+    backlog = [97] * 20 + [80] * dip + [97] * 20
+    for number, values in enumerate([*[[97]] * before, backlog, *[[97]] * 30]):
+        rig.now += step
+        rig.send_json([{"spo2": value} for value in values])
+        if number == before:
+            rig.crash()
+    assert [own for own in alerts_of(rig) if own[0] == "limit"] == [("limit", False)] * alerts
+
+
+@pytest.mark.parametrize("pulse", [None, 70], ids=["off", "stuck"])
+def test_a_sensor_that_fails_in_the_first_seconds_raises_an_alert(start, model_path, pulse):
+    rig = start(model=model_path)
+    failed = [own | {"pulse": pulse} for own in readings(3, 130)]
+    told = rig.send_json(readings(0, 3) + failed)["risk"]
+    assert told["reason"].endswith(": pulse")
+    assert alerts_of(rig) == [("no signal", True)]
+
+
+def test_a_lost_sensor_stays_lost_when_a_cold_worker_takes_in_another_key(start):
+    rig = start()
+    for first in range(0, 160, 40):
+        ill = first % 80 // 40
+        rig.send_json(readings(first, 40, 70 + 40 * ill, label=ill))
+        rig.upkeep()
+    assert rig.send_json(readings(160, 20, spo2=None))["risk"]["reason"].endswith(": spo2")
+    rig.send_json(readings(0, 600, temperature=37), "new")
+    rig.upkeep()
+    assert "temperature" in next(iter(rig.worker.registry)).learner.feature_map.inputs.names
+    assert rig.send_json(readings(180, 20, spo2=None))["risk"]["reason"].endswith(": spo2")
+
+
+def test_an_episode_outlasts_a_swapped_device_its_clock_and_another_model(
+    start, model_path, tmp_path
+):
+    limits = (Limit.parse("pulse > 100 for 20s"),)
+    rig = start(model=model_path, limits=limits, alert_threshold=0.5)
+    for device in ("old", "new"):
+        rig.bind(device, "ann")
+    ill = readings(10**9, 15, 105)
+    rig.send_json(ill, "old")
+    rig.send_json([own | {"time": t} for t, own in enumerate(ill)], "new")
+    assert alerts_of(rig) == [("risk", True), ("limit", True)]
+    save_model(tmp_path / "windows", vitals(600), window=8)
+    rig.model = tmp_path / "windows"
+    rig.crash()
+    for first in (15, 18):
+        rig.send_json([own | {"time": t} for t, own in enumerate(ill[:3], first)], "new")
+        assert (state_of(rig, "ann")[0], len(alerts_of(rig))) == ("alert", 2)
+
+
+def test_an_alert_shows_the_level_and_the_threshold_that_were_compared(start, model_path, tmp_path):
+    policy = AlertPolicy(0.8, smoothing=4, usual_risk=0.3, settling=5, step=1)
+    model_file.save(replace(model_file.load(model_path), alerts=policy), tmp_path / "model")
+    rig = start(model=tmp_path / "model", blend=False)
+    risks = rig.send_json(readings(0, 30, 60) + readings(30, 9, 105))["risk"]["risks"]
+    ((time, level, threshold, peak),) = rig.sql("SELECT time, risk, threshold, peak FROM alerts")
+    weights = np.exp(np.arange(int(time) + 1) / 4)
+    assert level == pytest.approx(np.average(risks[: len(weights)], weights=weights))
+    assert threshold == pytest.approx(0.5)
+    assert threshold < level < policy.threshold < peak
