@@ -47,6 +47,8 @@ KILLS = int(os.environ.get("WEARWIRE_CHAOS_KILLS", "7"))
 SEED = int(os.environ.get("WEARWIRE_CHAOS_SEED", "0"))
 BEDS, RATE = 6, 600
 REFUSED = "bed-0"
+# The last bed's SpO2, which a limit reads, stops for good after this many readings.
+PROBE_OFF, LAST_SPO2 = f"bed-{BEDS - 1}", 20
 PAIRS = [
     ("mosquitto", "postgresql"),
     ("amqtt", "sqlite"),
@@ -194,6 +196,8 @@ def write_ward(path, rows, seed=SEED, faults=()):
         own = np.arange(bed, rows, BEDS)
         own = own[np.arange(len(own)) // 70 % 3 == 1]
         sent["pulse"][own], sent["spo2"][own] = fault
+    if faults:
+        sent["spo2"][BEDS * LAST_SPO2 + BEDS - 1 :: BEDS] = np.nan
     beds = np.array([f"bed-{n % BEDS}" for n in range(rows)], dtype=object)
     schema = Schema((Column("bed", Kind.TEXT), *sent.schema.columns))
     write_table(path, [Batch(schema, (beds, *sent.arrays))])
@@ -371,9 +375,11 @@ def assert_only_the_unfinished_go_offline(rig):
 def changes_stored(rig, kind):
     """The time of each reading that raised or ended such an alert, and which it did."""
     query = """SELECT p.time, {0} FROM alerts a JOIN predictions p
-        ON (p.frame_id, p."row") = ({1}) WHERE kind = '{2}'"""
+        ON (p.frame_id, p."row") = ({1}) WHERE kind = '{2}' AND {3}"""
+    # The alert on a key that has stopped is no change of state.
+    own = f"subject != '{PROBE_OFF}'" if kind == "no signal" else "true"
     places = {1: 'a.frame_id, a."row"', 0: "a.end_frame_id, a.end_row"}
-    return sorted(tuple(r) for at in places.items() for r in rig.sql(query.format(*at, kind)))
+    return sorted(tuple(r) for at in places.items() for r in rig.sql(query.format(*at, kind, own)))
 
 
 def assert_states_follow_the_readings(rig, sent, beds, ranges):
@@ -397,4 +403,11 @@ def assert_states_follow_the_readings(rig, sent, beds, ranges):
     low = np.where(np.isnan(sent["spo2"]), np.nan, sent["spo2"] < 95.5)
     breaches = changes_one_by_one(AlertPolicy(0.5, onset=6, hold=10), sent["t"], low, beds)
     assert changes_stored(rig, "limit") == [(sent["t"][row], up) for row, up in breaches] != []
+    # Its key is overdue after ten readings, which the worker notices at the end of a chunk.
+    ((raised, end, reasons),) = rig.sql(
+        "SELECT time, end_frame_id, reasons FROM alerts"
+        f" WHERE kind = 'no signal' AND subject = '{PROBE_OFF}'"
+    )
+    assert raised in sent["t"][beds == PROBE_OFF][LAST_SPO2 + 10 :]
+    assert (end, "stopped: spo2" in str(reasons)) == (None, True)
     return left_out
