@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from tests.models.samples import patients
 from tests.online.streams import CLASSES, numbers, proba, stream
 from wearwire.estimators import OSELMClassifier
 from wearwire.features.inputs import Inputs
+from wearwire.inference import serialization
 from wearwire.inference.reasons import find_reasons
 from wearwire.models.online import (
     KINDS,
@@ -31,7 +33,7 @@ def learner(sums=None, record=None, classes=CLASSES, positive=1, feature_map=MAP
 def assert_same(a, b):
     assert a.counts == b.counts
     for name in a.counts:
-        np.testing.assert_allclose(a.matrix(name), b.matrix(name), rtol=0, atol=1e-9)
+        np.testing.assert_array_equal(a.matrix(name), b.matrix(name))
 
 
 def in_one_go():
@@ -43,7 +45,19 @@ def in_one_go():
 def test_it_is_the_public_estimator():
     scaled = MAP.prepare(X)
     expected = OSELMClassifier(random_state=0).fit(scaled, y).predict_proba(scaled)
-    np.testing.assert_allclose(in_one_go().predict(X).online, expected, atol=1e-10)
+    np.testing.assert_allclose(in_one_go().predict(X).online, expected, atol=0.005)
+    unrounded = learner(feature_map=replace(MAP, rounded=False))
+    unrounded.learn(X, y)
+    np.testing.assert_allclose(unrounded.predict(X).online, expected, atol=1e-10)
+
+
+def test_rows_learned_under_a_map_of_full_precision_are_taken_back_in_full():
+    saved = {key: getattr(MAP, key) for key in ("inputs", "kind", "prepare", "layers", "typical")}
+    feature_map = FeatureMap.loads(serialization.dump(saved | {"rows": MAP.rows}))
+    sums = Sums.of(CLASSES, OSELMClassifier(random_state=0).fit(MAP.prepare(X), y).sums_)
+    later = learner(sums, feature_map=FeatureMap.loads(feature_map.dumps()))
+    later.learn(X, np.full_like(y, -1), instead_of=y)
+    assert np.abs(later.elm.sums).max() < 1e-9
 
 
 def test_workers_add_up_whatever_the_chunks_and_order():
@@ -55,7 +69,7 @@ def test_workers_add_up_whatever_the_chunks_and_order():
         stored = worker.merge(Sums.loads(stored)).dumps()
         assert not worker.elm.unshared()
     assert_same(Sums.loads(stored), in_one_go().elm.unshared())
-    assert worker.elm.counts.sum() == len(y)
+    assert sum(worker.elm.counts) == len(y)
 
 
 def test_a_correction_leaves_no_residue_even_from_another_worker():
@@ -65,7 +79,7 @@ def test_a_correction_leaves_no_residue_even_from_another_worker():
     second.learn(X[::3], y[::3], instead_of=1 - y[::3])
     assert_same(first.elm.unshared() + second.elm.unshared(), in_one_go().elm.unshared())
     second.learn(X, np.full_like(y, -1), instead_of=y)
-    assert second.elm.counts.sum() == 0
+    assert sum(second.elm.counts) == 0
     assert np.isnan(second.predict(X[:3]).online).all()
 
 
@@ -104,7 +118,7 @@ def test_labels_of_frames_that_were_forgotten_stay_out_of_the_sums():
     live.since = 6
     changes = LabelChanges(X[:10], np.full(10, -1), y[:10], frames, frames, None, None)
     assert live.relabel(changes).tolist() == [6, 7, 8, 9]
-    assert live.elm.counts.sum() == 4
+    assert sum(live.elm.counts) == 4
 
 
 def test_without_a_batch_model_the_base_rate_decides():

@@ -38,7 +38,7 @@ def test_workers_share_partitions_and_their_sums_add_up(start):
     for rig in rigs * 2:
         rig.upkeep()
     learners = [group.learner for rig in rigs for group in rig.worker.registry]
-    assert [learner.elm.counts.sum() for learner in learners] == [1920] * 2
+    assert [sum(learner.elm.counts) for learner in learners] == [1920] * 2
     rigs[0].assert_sums_match_the_store()
 
 

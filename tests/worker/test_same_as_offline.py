@@ -7,9 +7,11 @@ import pytest
 
 from tests.worker.rig import SCHEMA, cut, save_model, unlabelled, vitals
 from wearwire.models.dataset import Dataset
-from wearwire.models.online import play
+from wearwire.models.online import FeatureMap, play
+from wearwire.store import frames
 from wearwire.wire.batch import Batch
 from wearwire.wire.schema import Column, Kind
+from wearwire.worker import recent_examples
 
 ROWS, FRAME = 2048, 64
 
@@ -40,13 +42,13 @@ def reversed_midway(classes=2):
 def test_through_refits_a_drift_and_late_labels(start, tmp_path, with_model, frames_late, classes):
     sent = reversed_midway(classes)
     model = save_model(tmp_path / "m", sent.take(slice(500))) if with_model else None
-    rig, frames = start(model=model and tmp_path / "m"), cut(sent, FRAME)
-    for seq, batch in enumerate(frames):
+    rig, parts = start(model=model and tmp_path / "m"), cut(sent, FRAME)
+    for seq, batch in enumerate(parts):
         rig.now += 1
         rig.send([unlabelled(batch) if frames_late else batch], first=seq)
         if frames_late and (due := seq - frames_late) >= 0:
             reading = {"device": "bed-1", "epoch": 7, "seq": due}
-            names = enumerate(frames[due].texts("state").tolist())
+            names = enumerate(parts[due].texts("state").tolist())
             rig.label(*(reading | {"row": row, "label": name} for row, name in names))
         rig.upkeep(after=0)
 
@@ -77,3 +79,26 @@ def test_on_windows(start):
     data = Dataset.of(sent, window=8, stride=8)
     played = play(data.inputs, data.X, data.y, data.classes, data.positive, batch_rows=32)
     np.testing.assert_allclose(rig.table("predictions")["risk"], played.served[:, 1], atol=1e-5)
+
+
+@pytest.mark.parametrize("in_memory", ["all", "some", "none"])
+def test_a_refit_learns_the_same_from_memory_as_from_the_store(
+    start, tmp_path, monkeypatch, in_memory
+):
+    sent = vitals(1024)
+    model = save_model(tmp_path / "m", sent, window=8, stride=4)
+    cells = {"all": recent_examples.MOST_CELLS, "some": 2000, "none": 0}[in_memory]
+    monkeypatch.setattr(recent_examples, "MOST_CELLS", cells)
+    rig = start(model=tmp_path / "m")
+    for seq, batch in enumerate(cut(sent, FRAME)):
+        rig.send([batch], first=seq)
+    corrected = "well" if sent.texts("state")[-1] == "ill" else "ill"
+    rig.label({"device": "bed-1", "epoch": 7, "seq": 15, "row": 63, "label": corrected})
+    (group,) = rig.worker.registry
+    with rig.store.read() as db:
+        stored = frames.latest(db, group.row.id, None, labelled=False)
+    lacking = group.recent.of(group.row.id, model.inputs, stored)[1]
+    assert len(lacking) == {"all": 0, "some": 9, "none": 16}[in_memory]
+    rig.assert_sums_match_the_store()
+    expected = FeatureMap.fit(model.inputs, model.inputs.examples(sent).X)
+    assert group.learner.feature_map.dumps() == expected.dumps()

@@ -18,16 +18,36 @@ ALPHA = 100.0
 FEW_ROWS = 8
 # Rounding builds up in the recursion and not in the sums, so they are solved again this often.
 MOST_UPDATES = 2048
+# Single precision has 24 bits. Multiples of 1/128 within ±1 have products of 14 bits, so it adds up
+# this many of them without rounding.
+EXACT_ROWS = 1024
+# Numbers of this size are 1/128 apart in single precision.
+_COARSE = np.float32(1.5 * 2**16)
+
+
+def to_grid(H: Floats) -> Floats:
+    """Round single-precision activations to multiples of 1/128, in place."""
+    H += _COARSE
+    H -= _COARSE
+    return H
 
 
 def add_rows(
     sums: Floats, H: Floats, codes: Codes, weights: Floats | None = None, sign: float = 1.0
 ) -> None:
-    """Add each row to its class's matrix, in place. Rows with the code -1 are left out."""
+    """Add each row to its class's matrix, in place. Rows with the code -1 are left out.
+
+    Single-precision rows come from `to_grid` and have no weights. Their sums are exact, so they are
+    the same in any order, and a row that is taken back leaves no trace.
+    """
     if weights is not None:
         H = H * np.sqrt(weights)[:, None]
-    for code in set(codes.tolist()) - {-1}:
-        if len(H) == 1:
+    for code in (present := set(codes.tolist())) - {-1}:
+        if H.dtype == np.float32:
+            own = H.compress(codes == code, axis=0) if len(present) > 1 else H
+            for start in range(0, len(own), EXACT_ROWS):
+                sums[code] += blas.ssyrk(sign, own[start : start + EXACT_ROWS].T, lower=True).T
+        elif len(H) == 1:
             blas.dsyr(sign, H[0], a=sums[code].T, lower=True, overwrite_a=True)
         else:
             blas.dsyrk(

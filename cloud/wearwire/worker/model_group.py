@@ -34,6 +34,7 @@ from wearwire.worker import stream_classes
 from wearwire.worker.examples import load_examples
 from wearwire.worker.fits import Fit, Fits
 from wearwire.worker.group_inputs import group_inputs, labels_are_sparse
+from wearwire.worker.recent_examples import RecentExamples
 from wearwire.worker.settings import Settings
 from wearwire.worker.stored_history import StoredHistory, codes_of
 from wearwire.worker.stored_readings import Bookmarks, Texts
@@ -51,7 +52,14 @@ UNTUNED_SENSITIVITY = 0.9
 class ModelGroup:
     """A failed transaction leaves this ahead of the store, so the worker then discards it."""
 
-    def __init__(self, row: GroupRow, schemas: Schemas, settings: Settings, worker: int) -> None:
+    def __init__(
+        self,
+        row: GroupRow,
+        schemas: Schemas,
+        settings: Settings,
+        worker: int,
+        recent: RecentExamples,
+    ) -> None:
         self.row = replace(row, model_version=None, map_version=0)
         self.learner = StreamLearner(
             (), None, settings.online, settings.seed, settings.forget, settings.blend
@@ -62,7 +70,7 @@ class ModelGroup:
         # The last that this worker has put in the store's history of thresholds.
         self.noted_threshold = inf
         self._sums_version = 0
-        self.bookmarks = Bookmarks()
+        self.bookmarks, self.recent = Bookmarks(), recent
         # A subject with more readings than this is learned from in part.
         self.fair_share = inf
         self._expected: tuple[Inputs, object, Floats, Floats] | None = None
@@ -126,7 +134,7 @@ class ModelGroup:
     @property
     def _learned(self) -> dict[str, int]:
         learner = self.learner
-        counts = learner.elm.counts.astype(int).tolist() if learner.started else ()
+        counts = learner.elm.counts if learner.started else ()
         return dict(zip(learner.classes, counts, strict=False))
 
     @property
@@ -227,7 +235,7 @@ class ModelGroup:
 
     def _history(self, db: Connection) -> StoredHistory:
         columns = len(self.learner.feature_map.inputs.names)
-        return StoredHistory(db, self._schemas, self.row, columns)
+        return StoredHistory(db, self._schemas, self.row, columns, self.recent)
 
     def _learned_by_spool(self, db: Connection) -> Counter[int]:
         learner = self.learner

@@ -30,6 +30,7 @@ from wearwire.wire.schema import Role, Schema
 from wearwire.worker.admission import AdmittedFrame
 from wearwire.worker.group_inputs import first_inputs, saved_inputs
 from wearwire.worker.model_group import ModelGroup
+from wearwire.worker.recent_examples import RecentExamples
 from wearwire.worker.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -69,6 +70,7 @@ class Registry:
         self._schemas, self._settings, self._given, self._worker = schemas, settings, given, worker
         self._groups: dict[int, ModelGroup] = {}
         self._joined: dict[tuple[str, bytes], int] = {}
+        self.recent = RecentExamples()
 
     def __iter__(self) -> Iterator[ModelGroup]:
         return iter(self._groups.values())
@@ -77,9 +79,8 @@ class Registry:
         """A model group, up to date with the store."""
         group = self._groups.pop(group_id, None)
         if group is None:
-            group = ModelGroup(
-                model_groups.get(db, group_id), self._schemas, self._settings, self._worker
-            )
+            row = model_groups.get(db, group_id)
+            group = ModelGroup(row, self._schemas, self._settings, self._worker, self.recent)
         self._groups[group_id] = group
         group.sync(db)
         return group

@@ -13,6 +13,7 @@ from wearwire.store import predictions
 from wearwire.store.model_groups import Changes
 from wearwire.store.predictions import PredictionColumns
 from wearwire.worker.checking import Checked
+from wearwire.worker.recent_examples import Learnable
 from wearwire.worker.recording import NewExamples, Recorded
 from wearwire.worker.stored_readings import Texts
 
@@ -32,6 +33,12 @@ class Scored(NamedTuple):
 def score(db: Connection, recorded: Recorded, checked: Checked | None) -> Scored | None:
     """Store the predictions, and a journal entry for what was learned. None with no examples."""
     group, examples = recorded.group, recorded.examples
+    if recorded.inputs is not None and checked is not None:
+        own = examples and Learnable(
+            examples.X, examples.frame_ids, examples.rows, examples.labels, checked.left_out
+        )
+        new = [span.frame_id for span in recorded.spans]
+        group.recent.add(group.row.id, recorded.inputs, new, own)
     if examples is None or checked is None:
         return None
     if not group.learner.started:

@@ -11,10 +11,12 @@ from sqlalchemy import Connection
 from wearwire.estimators.ridge_sums import Codes
 from wearwire.features.inputs import Floats, Inputs
 from wearwire.store import frames
+from wearwire.store.frames import StoredFrame
 from wearwire.store.model_groups import GroupRow
 from wearwire.store.schemas import Schemas
-from wearwire.worker.examples import StoredExamples, load_all_examples, load_examples, rows_for
+from wearwire.worker.examples import StoredExamples, load_examples, rows_for
 from wearwire.worker.group_inputs import stored_inputs
+from wearwire.worker.recent_examples import Learnable, RecentExamples
 from wearwire.worker.stored_readings import Bookmarks, Texts
 
 
@@ -26,8 +28,9 @@ class StoredHistory:
     schemas: Schemas
     row: GroupRow
     columns: int
+    recent: RecentExamples
     # What `latest` has loaded, which a refit goes on to learn: the inputs, frames and examples.
-    _latest: tuple[Inputs, set[int], StoredExamples] | None = None
+    _latest: tuple[Inputs, set[int], Learnable] | None = None
 
     def first_frame(self, examples: int, since: int) -> int:
         row = self.row
@@ -44,29 +47,47 @@ class StoredHistory:
             return inputs, np.empty(0)
         if new_categories:
             inputs = stored_inputs(self.db, self.schemas, stored, inputs)
-        loaded = load_all_examples(self.db, self.schemas, inputs, stored)
+        if not (parts := list(self._load(inputs, stored, Bookmarks()))):
+            return inputs, np.empty(0)
+        loaded = Learnable.concat(parts) if len(parts) > 1 else parts[0]
+        loaded = loaded.take(np.lexsort((loaded.rows, loaded.frame_ids)))
         self._latest = inputs, {frame.id for frame in stored}, loaded
         return inputs, loaded.X
 
     def labelled(self, inputs: Inputs, since: int) -> Iterator[tuple[Floats, Codes]]:
-        return ((part.X, y) for part, y in self.with_labels(inputs, since))
-
-    def with_labels(self, inputs: Inputs, since: int) -> Iterator[tuple[StoredExamples, Codes]]:
-        for part in self._labelled_parts(inputs, since):
-            yield part, np.where(part.left_out, -1, codes_of(self.row, part.labels))
-
-    def _labelled_parts(self, inputs: Inputs, since: int) -> Iterator[StoredExamples]:
         bookmarks, latest = Bookmarks(), self._latest
         ids, loaded = latest[1:] if latest and latest[0] is inputs else (set(), None)
+        with_labels: list[int] = []
         for page in frames.labelled_since(self.db, self.row.id, since):
+            with_labels += (frame.id for frame in page)
             unread = [frame for frame in page if frame.id not in ids]
-            yield from load_examples(self.db, self.schemas, inputs, unread, bookmarks)
-            if loaded and len(unread) < len(page):
-                yield loaded.take(np.isin(loaded.frame_ids, [frame.id for frame in page]))
+            yield from ((p.X, self._codes(p)) for p in self._load(inputs, unread, bookmarks))
+        if loaded:
+            yield (
+                loaded.X,
+                np.where(np.isin(loaded.frame_ids, with_labels), self._codes(loaded), -1),
+            )
+
+    def with_labels(self, inputs: Inputs, since: int) -> Iterator[tuple[StoredExamples, Codes]]:
+        bookmarks = Bookmarks()
+        for page in frames.labelled_since(self.db, self.row.id, since):
+            for part in load_examples(self.db, self.schemas, inputs, page, bookmarks):
+                yield part, self._codes(part)
 
     def learned_by_spool(self, inputs: Inputs, since: int) -> Counter[int]:
         parts = self.with_labels(inputs, since)
         return Counter(chain.from_iterable(part.spools[y >= 0].tolist() for part, y in parts))
+
+    def _load(
+        self, inputs: Inputs, stored: list[StoredFrame], bookmarks: Bookmarks
+    ) -> Iterator[Learnable]:
+        found, lacking = self.recent.of(self.row.id, inputs, stored)
+        for part in load_examples(self.db, self.schemas, inputs, lacking, bookmarks):
+            yield Learnable(part.X, part.frame_ids, part.rows, part.labels, part.left_out)
+        yield from found
+
+    def _codes(self, part: Learnable | StoredExamples) -> Codes:
+        return np.where(part.left_out, -1, codes_of(self.row, part.labels))
 
 
 def codes_of(row: GroupRow, labels: Texts) -> Codes:

@@ -216,6 +216,7 @@ class Worker:
     def _renew(self, db: Connection) -> None:
         before, self.partitions = self.partitions, self.lease.renew(db)
         if self.partitions != before:
+            self.registry.recent.clear()
             self._digests = LastDigests(self.store, self._measured)
 
     def _step(self, messages: Sequence[Message], now: float) -> Outcome:

@@ -38,13 +38,13 @@ class Standardize:
     scale: Floats
     keep_missing: bool = False
 
+    @np.errstate(over="ignore")
     def __call__(self, X: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            scaled: Floats = np.subtract(X, self.center, order="C")
-            scaled /= self.scale
+        scaled: Floats = np.subtract(X, self.center, order="C")
+        scaled /= self.scale
         cells = scaled.reshape(-1)
-        odd = np.flatnonzero(~((cells <= KNEE) & (cells >= -KNEE)))
-        if len(odd):
+        if np.count_nonzero(usual := (cells <= KNEE) & (cells >= -KNEE)) < len(cells):
+            odd = np.flatnonzero(~usual)
             values = cells[odd]
             values = np.copysign(KNEE + np.log1p(np.minimum(np.abs(values), REACH) - KNEE), values)
             cells[odd] = values if self.keep_missing else np.where(np.isnan(values), 0.0, values)

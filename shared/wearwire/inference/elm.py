@@ -27,17 +27,18 @@ class ELM:
         return probabilities(np.concatenate(scores), self.rows)
 
 
-def activations(X: Floats, layers: Sequence[Floats]) -> Floats:
+def activations(X: Floats, layers: Sequence[Floats], out: Floats | None = None) -> Floats:
     """H: a column of ones, then every layer's outputs. All are bounded, so no spike can dominate.
 
-    The read-out sees every layer, since random layers lose information on the way down.
+    The read-out sees every layer, since random layers lose information on the way down. Where
+    `out` is of single precision, products are still in double, so no row depends on the others.
     """
-    H = np.empty((len(X), width(layers)))
+    H = np.empty((len(X), width(layers))) if out is None else out
     H[:, 0], stop = 1.0, 1
     for layer in layers:
         start, stop = stop, stop + layer.shape[1]
         X = np.matmul(X, layer[1:], out=H[:, start:stop])
-        X += layer[0]
+        X += layer[0].astype(H.dtype, copy=False)
         np.tanh(X, out=X)
     return H
 

@@ -124,8 +124,10 @@ def decide(
     if positive is None or threshold is None:
         codes = proba.argmax(axis=1)
     else:
-        codes = np.where(proba[:, positive] >= threshold, positive, 1 - positive)
-    return np.where(np.isnan(proba[:, 0]), -1, codes)
+        reached = proba[:, positive] >= threshold
+        codes = (reached if positive else ~reached).astype(np.intp)
+    codes[np.isnan(proba[:, 0])] = -1
+    return np.asarray(codes)
 
 
 def risk_of(proba: Floats, positive: int | None) -> Floats:

@@ -1,13 +1,16 @@
 """The fixed part of the online model. Sums hold only under the feature map that made them."""
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from wearwire.estimators.hidden_layers import ONE_LAYER, THREE_LAYERS, draw_layers, usual_sizes
+from wearwire.estimators.ridge_sums import to_grid
 from wearwire.features.inputs import Floats, Inputs
 from wearwire.inference import serialization
+from wearwire.inference.elm import activations, width
 from wearwire.inference.reasons import typical_example
 from wearwire.inference.steps import Step
 from wearwire.models.inputs import fit_scaling
@@ -16,11 +19,17 @@ from wearwire.wire.errors import DataError
 KINDS = {"os-elm": ONE_LAYER, "deep-os-elm": THREE_LAYERS}
 # A scaler fitted on this many rows is kept until the stream drifts.
 SETTLED_ROWS = 2048
+# So many rows of products stay in the processor's cache.
+CACHED_ROWS = 128
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureMap:
-    """An encoder, a scaler and hidden layers, with the number of `rows` that fitted them."""
+    """An encoder, a scaler and hidden layers, with the number of `rows` that fitted them.
+
+    With `rounded` activations, sums are exact and twice as quick. Maps that were saved without
+    that field keep their full precision, so that their rows can still be taken back.
+    """
 
     inputs: Inputs
     kind: str
@@ -28,6 +37,7 @@ class FeatureMap:
     layers: list[Floats]
     typical: Floats
     rows: int
+    rounded: bool = False
 
     @classmethod
     def fit(cls, inputs: Inputs, X: Floats, kind: str = "os-elm", seed: int = 0) -> Self:
@@ -41,15 +51,27 @@ class FeatureMap:
         layers = draw_layers(
             columns, usual_sizes(columns, KINDS[kind]), np.random.RandomState(seed)
         )
-        return cls(inputs, kind, prepare, layers, typical_example(inputs, X), len(X))
+        return cls(inputs, kind, prepare, layers, typical_example(inputs, X), len(X), rounded=True)
+
+    @cached_property
+    def width(self) -> int:
+        return width(self.layers)
+
+    def activations(self, scaled: Floats) -> Floats:
+        H = np.empty((len(scaled), self.width), np.float32 if self.rounded else float)
+        for start in range(0, len(H), CACHED_ROWS):
+            rows = slice(start, start + CACHED_ROWS)
+            activations(scaled[rows], self.layers, H[rows])
+        return to_grid(H) if self.rounded else H
 
     def dumps(self) -> bytes:
-        return serialization.dump(vars(self))
+        return serialization.dump({f.name: getattr(self, f.name) for f in fields(self)})
 
     @classmethod
     def loads(cls, data: bytes) -> Self:
         saved = serialization.restore(data)
-        if not isinstance(saved, dict) or saved.keys() != {field.name for field in fields(cls)}:
+        names = {field.name for field in fields(cls)}
+        if not isinstance(saved, dict) or saved.keys() | {"rounded"} != names:
             raise DataError("these bytes hold no feature map of an online learner")
         return cls(**saved)
 

@@ -14,11 +14,13 @@ from wearwire.models.online.waiting import Waiting
 
 # Each bin's lowest and middle risk. Bins are 0.1 wide in log-odds at even odds, and wider outwards.
 EDGES, MIDDLES = expit(2 * np.sinh(np.linspace(-3.2, 3.2, 257)))[:-1].reshape(-1, 2).T.copy()
+# The calibration curve is drawn through these risks.
+KNOTS = np.sort([*EDGES, *MIDDLES])
 MEMORY_ROWS = 5000
 FEWEST_OF_A_CLASS = 30
 BUCKETS, FEWEST_BUCKETS = 16, 4
 # Rows wait to be counted until they are this share of the record, which spares most refits.
-WAITING_SHARE, FEWEST_WAITING, MOST_WAITING = 1 / 8, 16, 1024
+WAITING_SHARE, FEWEST_WAITING, MOST_WAITING = 1 / 8, 16, 4096
 
 # The weights of the log-odds, of the risk itself and of a constant. The second is for OS-ELM, whose
 # least-squares risks are linear in its score. Both have a floor, so risks keep their order.
@@ -130,12 +132,12 @@ class Recalibration(OutcomeCounts):
     _weights = UNCHANGED
 
     def calibrate(self, proba: Floats) -> Floats:
-        slope, straight, shift = self._weights.tolist()
-        proba = np.minimum(np.maximum(proba, 1e-12), 1 - 1e-12)
-        scaled: Floats = expit(slope * logit(proba) + 4 * straight * proba + (shift - 2 * straight))
         if proba.shape[1] == 2:
-            scaled[:, 0] = 1 - scaled[:, 1]
+            scaled = np.empty_like(proba)
+            scaled[:, 1] = risks = np.interp(proba[:, 1], KNOTS, self._curve)
+            scaled[:, 0] = 1 - risks
             return scaled
+        scaled = np.interp(proba, KNOTS, self._curve)
         scaled /= scaled.sum(axis=1, keepdims=True)
         return scaled
 
@@ -150,3 +152,5 @@ class Recalibration(OutcomeCounts):
             start=self._weights,
             tolerance=0.02,
         ).weights
+        slope, straight, shift = self._weights.tolist()
+        self._curve = expit(slope * logit(KNOTS) + straight * (4 * KNOTS - 2) + shift)

@@ -15,10 +15,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wearwire.estimators import ridge_sums
-from wearwire.estimators.ridge_sums import ALPHA, Codes
+from wearwire.estimators.ridge_sums import Codes
 from wearwire.features.inputs import Floats, Indices
-from wearwire.inference.elm import probabilities
 from wearwire.models.online.evidence import (
     LIKELY,
     SURE,
@@ -28,6 +26,7 @@ from wearwire.models.online.evidence import (
     has_turned,
     is_good,
 )
+from wearwire.models.online.read_out import ReadOut
 from wearwire.models.online.waiting import Waiting
 
 Calibrate = Callable[[Floats], Floats]
@@ -42,6 +41,8 @@ RUNS_AFTER_DRIFT = 30
 EVIDENCE_ROWS, ROWS_A_RUN = 4096, 8
 # The folds learn this many labels, one in two of the next as many, and so on to one in eight.
 UNTHINNED_LABELS, MOST_THINNING = 8192, 8
+# The folds serve nobody, so their read-outs may lag this many times as far as OS-ELM's.
+FOLD_PATIENCE = 4
 # The batch model is checked for failure on this many of the latest.
 RECENT_ROWS = (32, 64, 256, 1024)
 FEWEST_WAITING, MOST_WAITING, MOST_SUBJECTS = 16, 256, 100_000
@@ -60,7 +61,7 @@ class Trial:
         self._runs: dict[int, tuple[int, int, int]] = {}
         self._labels = self._run_count = self._unreviewed = self._began = 0
         self._random, self._waiting = np.random.default_rng(0), Waiting()
-        self._folds: Floats | None = None
+        self._folds: list[ReadOut] = []
 
     def observe(self, *examples: NDArray[Any], calibrate: Calibrate) -> None:
         """Take the activations, labels, subjects, and batch and online scores of some examples."""
@@ -79,7 +80,7 @@ class Trial:
     def restart(self, calibrate: Calibrate) -> None:
         """Try an OS-ELM that starts afresh. What is known of the batch model still holds."""
         self._review(calibrate, 1)
-        self._folds, self._began, self._unreviewed = None, self._labels, 0
+        self._folds, self._began, self._unreviewed = [], self._labels, 0
         if self._evidence is not None:
             self._evidence.cross_fitted[:] = np.nan
 
@@ -95,8 +96,11 @@ class Trial:
         """Each label's run and fold. An episode shares its fold with the calm before it."""
         if len(self._runs) > MOST_SUBJECTS:
             self._runs.clear()
+        # Rows that repeat the one before need no look of their own.
+        differs = np.ones(len(y), bool)
+        differs[1:] = (y[1:] != y[:-1]) | (subjects[1:] != subjects[:-1])
         runs, turns = [], []
-        for label, subject in zip(y.tolist(), subjects.tolist(), strict=True):
+        for label, subject in zip(y[differs].tolist(), subjects[differs].tolist(), strict=True):
             last, run, turn = self._runs.get(subject) or (-1, 0, 2 * (len(self._runs) % 2) - 1)
             if label != last:
                 self._run_count += 1
@@ -104,7 +108,8 @@ class Trial:
             runs.append(run)
             turns.append(turn)
         self._labels += len(y)
-        return np.array(runs), np.array(turns) // 2 % 2
+        like = differs.cumsum() - 1
+        return np.array(runs)[like], (np.array(turns) // 2 % 2)[like]
 
     def _review(self, calibrate: Calibrate, fewest: int) -> None:
         if not (waiting := self._waiting.take(fewest)):
@@ -121,14 +126,13 @@ class Trial:
 
     def _cross_fit(self, H: Floats, y: Codes, folds: Indices, classes: int) -> Floats:
         """Score each example by the other fold, and learn it in its own. NaN for too few labels."""
-        if self._folds is None:
-            self._folds = np.zeros((2, classes, H.shape[1], H.shape[1]))
+        shape = classes, H.shape[1], H.shape[1]
+        self._folds = self._folds or [ReadOut(np.zeros(shape), FOLD_PATIENCE) for _ in range(2)]
         proba = np.full((len(y), classes), np.nan)
-        for fold, sums in enumerate(self._folds):
-            if (rows := folds != fold).any() and np.count_nonzero(sums[:, 0, 0]) > 1:
-                scores = H @ ridge_sums.solve(sums, ALPHA)[0]
-                proba[rows] = probabilities(scores[rows], round(ridge_sums.count(sums)))
-            ridge_sums.add_rows(sums, H, np.where(rows, -1, y))
+        for fold, read_out in enumerate(self._folds):
+            if (rows := folds != fold).any() and np.count_nonzero(read_out.counts) > 1:
+                proba[rows] = read_out.proba(H[rows])
+            read_out.add(H, np.where(rows, -1, y))
         return proba
 
     def _weigh(self, evidence: Evidence) -> None:
