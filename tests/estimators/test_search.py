@@ -169,7 +169,33 @@ def test_every_setting_is_screened_and_the_first_and_the_best_are_trained_in_ful
     first, *others = search.history_
     others.sort(key=lambda trial: trial["screening_loss"])
     assert [t["loss"] is not None for t in (first, *others)] == [True] * 3 + [False] * 5
-    best = min([first, *others[:2]], key=lambda trial: trial["loss"])
+    best = min([first, *others[:2]], key=lambda trial: trial["loss"] + trial["standard_error"])
     assert (search.best_params_, search.best_score_) == (best["settings"], 1 - best["loss"])
     assert best["loss"] != best["screening_loss"]
     assert all(trial["loss"] for trial in search.set_params(finalists=8).fit(X, y).history_)
+
+
+class Lucky(Screened):
+    """Beside the first setting, the others rank the rows of `lucky` folds perfectly."""
+
+    lucky = 0
+
+    def fold_scorer(self, X, y, folds):
+        usual = np.tile(1 / (1 + np.exp(-X[:, :1])), 2) * [-1, 1] + [1, 0]
+        better = usual.copy()
+        for _, test in folds[: self.lucky]:
+            better[test] = np.eye(2)[y[test]]
+        for _, test in folds[self.lucky :]:
+            better[test[y[test] == 1][:2]] = [1, 0]
+        return lambda batch, share=1.0: [usual if s["n_neighbors"] == 16 else better for s in batch]
+
+
+@pytest.mark.parametrize(("lucky", "first_is_kept"), [(1, True), (4, False)])
+def test_a_lead_that_rests_on_one_fold_does_not_oust_the_first_setting(
+    lucky, first_is_kept, monkeypatch
+):
+    monkeypatch.setattr(Lucky, "lucky", lucky)
+    search = SearchCV(Lucky(), NEIGHBOURS, budget=4, cv=5, random_state=0).fit(X, y)
+    first, other = (trial for trial in search.history_ if trial["loss"] is not None)
+    assert other["loss"] < first["loss"]
+    assert search.best_params_ == (first if first_is_kept else other)["settings"]

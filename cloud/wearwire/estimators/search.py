@@ -45,13 +45,14 @@ class SearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     finalists : where the estimator can be trained briefly, as the CNN-GRU can, all settings are
         screened so, and this many are then trained in full: the first and the best. By default a
         tenth of the budget, and at least two. With as many as the budget nothing is screened.
+        The first is kept unless another leads it by more than the standard error of that lead.
 
     Attributes
     ----------
     best_estimator_, best_params_, best_score_
     history_ : each setting tried, as in `wearwire.optimize.SearchResult`. Its loss is 1 - AUC, or
         minus the score where `scoring` is given. A screened setting has a `screening_loss`, and
-        a `loss` only if it was a finalist.
+        a `loss` and a `standard_error` only if it was a finalist.
     oof_proba_ : the best setting's out-of-fold probabilities; NaN for a row that was not tested.
 
     Examples
@@ -93,7 +94,7 @@ class SearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         independent = isinstance(self.cv, str)
         trials = Trials(self.estimator, X, labels, folds, independent, self.scoring)
         with _spread(trials, self.scheduler) as run:
-            best = self._search(run, trials.can_screen(self.space.axes), seed)
+            best = self._search(run, trials, seed)
         # Where every setting failed, this fit raises the cause in the estimator's own words.
         self.best_estimator_ = clone(self.estimator).set_params(**self.best_params_).fit(X, labels)
         if best.proba is None:
@@ -103,8 +104,9 @@ class SearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         self.oof_proba_ = best.proba
         return self
 
-    def _search(self, run: Run, can_screen: bool, seed: int) -> TrialResult:
-        """Sets `history_` and `best_params_`, and returns the best full trial."""
+    def _search(self, run: Run, trials: Trials, seed: int) -> TrialResult:
+        """Sets `history_` and `best_params_`, and returns the chosen full trial."""
+        can_screen = trials.can_screen(self.space.axes)
         finalists = self.finalists or max(self.budget // 10, 2)
         screening = can_screen and finalists < min(self.budget, self.space.size)
         best = TrialResult(math.inf, None)
@@ -127,10 +129,15 @@ class SearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         first, *others = [trial for trial in result.history if trial["screening_loss"] is not None]
         others.sort(key=lambda trial: trial["screening_loss"])
         chosen = [*others[: max(finalists - 1, 1)], first][:finalists]
-        for trial, full in zip(chosen, run([t["settings"] for t in chosen], False), strict=True):
-            trial["loss"] = full.loss if math.isfinite(full.loss) else None
-            if full.loss < best.loss:
-                best, self.best_params_ = full, trial["settings"]
+        results, least = run([trial["settings"] for trial in chosen], False), math.inf
+        for trial, full in zip(chosen, results, strict=True):
+            if math.isfinite(full.loss):
+                # The best of several noisy scores is often the luckiest, so a lead over the first
+                # setting counts only beyond its standard error.
+                error = trials.standard_error(full, results[-1])
+                trial.update(loss=full.loss, standard_error=error)
+                if full.loss + error < least:
+                    least, best, self.best_params_ = full.loss + error, full, trial["settings"]
         return best
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -77,6 +78,25 @@ class Trials:
             brief = {"share": self._last.screening_share} if screening else {}
             results = self._fast_path(own, **brief)
         return [TrialResult(self._loss(proba), proba) for proba in results]
+
+    def standard_error(self, trial: TrialResult, other: TrialResult) -> float:
+        """Of the difference of their losses, by leaving out each fold in turn (the jackknife).
+
+        It is 0 where the folds cannot tell.
+        """
+        if trial.proba is None or other.proba is None:
+            return 0.0
+        differences = []
+        for fold in np.unique(self.fold_of[np.isfinite(trial.proba).all(axis=1)]):
+            left_out = (self.fold_of == fold)[:, None]
+            # A scorer may refuse rows that lack a class.
+            with suppress(ValueError):
+                own, others = (
+                    self._loss(np.where(left_out, np.nan, p)) for p in (trial.proba, other.proba)
+                )
+                if math.isfinite(own - others):
+                    differences.append(own - others)
+        return float(np.std(differences)) * math.sqrt(len(differences) - 1) if differences else 0.0
 
     def can_screen(self, searched: Iterable[str]) -> bool:
         return self._is_fast(searched) and hasattr(self._last, "screening_share")
