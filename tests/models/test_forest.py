@@ -7,6 +7,7 @@ from tests.models.samples import batch_of, patients, read_as
 from wearwire.models import methods
 from wearwire.models.conversion import tree_cells
 from wearwire.models.dataset import Dataset
+from wearwire.models.methods import TrainingTask, fitting
 from wearwire.models.training import plan
 
 
@@ -40,6 +41,31 @@ def test_no_tree_scores_a_subject_that_it_learned_from(strength, low, high):
     assert len(forest.predictor.steps[1].roots) == 53
     assert low < roc_auc_score(data.y, forest.held_out[:, 1]) <= high
     assert roc_auc_score(data.y, forest.predictor(data.X)[:, 1]) > 0.95
+
+
+@pytest.mark.parametrize("count", [3, 4])
+def test_fewer_folds_also_share_the_trees(count):
+    data = people(0)
+    fold = data.subjects // 6 % count
+    folds = [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(count)]
+    forest = methods.fit(TrainingTask(data, folds, False, method="random-forest"))
+    assert 0.4 < roc_auc_score(data.y, forest.held_out[:, 1]) < 0.6
+    # Each fold's risks are votes of its own share of the hundred trees.
+    votes = forest.held_out[fold == count - 1] * (100 // count)
+    np.testing.assert_allclose(votes, votes.round(), atol=1e-9)
+
+
+def test_a_long_table_scores_one_fold_with_trees_that_never_saw_it(monkeypatch):
+    monkeypatch.setattr(fitting, "ENOUGH_ROWS", 100)
+    monkeypatch.setattr(fitting, "ENOUGH_OF_A_CLASS", 10)
+    monkeypatch.setattr("wearwire.models.methods.forest.MAX_TREE_ROWS", 250)
+    X = np.random.default_rng(0).normal(size=(3, 2_000))
+    data = Dataset.of(read_as(batch_of(a=X[0], b=X[1], y=(X[2] > 0).astype(int))))
+    forest = fitted(data, n_estimators=50)
+    scored = ~np.isnan(forest.held_out[:, 1])
+    assert scored.sum() == 400
+    assert 0.4 < roc_auc_score(data.y[scored], forest.held_out[scored, 1]) < 0.6
+    assert roc_auc_score(data.y, forest.predictor(data.X)[:, 1]) > 0.65
 
 
 def test_the_latest_rows_are_learned_from_although_no_fold_trains_on_them():

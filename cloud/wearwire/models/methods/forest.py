@@ -3,13 +3,14 @@
 Each tree leaves some rows out, so those rows can be scored with no further forest for each fold.
 """
 
-from functools import partial
+from functools import partial, reduce
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
+from wearwire.estimators.folds import stratified_sample
 from wearwire.features.inputs import Floats, Indices
 from wearwire.inference.steps import Chain, Step
 from wearwire.models.conversion import fit_and_convert, joined_trees, tree_cells
@@ -19,8 +20,10 @@ from wearwire.models.methods.fitting import configure, folds_needed, out_of_fold
 
 # Each tree draws a bounded sample, which bounds the time and the size of the file.
 MAX_TREE_ROWS = 20_000
-# Three folds of five are about the share of the rows that a tree's bootstrap sample holds.
-FEWEST_FOLDS = 5
+# scikit-learn reads all the labels for each tree, so a grove is given this many samples' rows.
+GROVE_SAMPLES = 4
+# A grove leaves out this share of the folds, about as a bootstrap sample does of the rows.
+LEFT_OUT, FEWEST_FOLDS = 0.37, 3
 # With fewer trees, too few leave out any one row to give it a steady risk.
 FEWEST_TREES = 50
 
@@ -30,12 +33,13 @@ def fit(task: TrainingTask) -> Fitted:
     prepare = fit_encoding(task.data.inputs, task.data.X)
     X, y = tree_cells(prepare(task.data.X)), task.data.y
     forest = _forest(task, len(y))
-    # Where one fold has rows enough, fitting it costs less than scoring every row.
-    own_trees = forest.n_estimators >= FEWEST_TREES and len(folds_needed(task)) > 1
-    if own_trees and task.independent and forest.bootstrap:
+    own_trees = forest.n_estimators >= FEWEST_TREES
+    # Where one fold has rows enough, groves spare the scoring of all the others.
+    by_row = task.independent and len(folds_needed(task)) > 1
+    if own_trees and by_row and forest.bootstrap:
         trees = fit_and_convert(forest.set_params(oob_score=True), X, y)
         held_out = forest.oob_decision_function_
-    elif own_trees and not task.independent and (groves := _groves(task)):
+    elif own_trees and not by_row and (groves := _groves(task)):
         trees, held_out = _fit_groves(task, X, groves, forest)
     else:
         learn = partial(_learn, task)
@@ -55,25 +59,27 @@ def _learn(task: TrainingTask, X: Floats, y: Indices) -> Step:
     return fit_and_convert(_forest(task, len(y)), X, y)
 
 
-def _groves(task: TrainingTask) -> dict[tuple[int, int], Indices]:
-    """For each pair of folds, the rows that both train on.
+def _groves(task: TrainingTask) -> dict[tuple[int, ...], Indices]:
+    """For each way to leave out one fold of three or four, or two of five, the rows that remain.
 
-    There are none where a pair lacks a class, or where a row would never be learned from, as when
+    There are none where one lacks a class, or where a row would never be learned from, as when
     each fold trains on the past alone.
     """
     y, trains = task.data.y, [train for train, _ in task.folds]
+    if len(trains) < FEWEST_FOLDS:
+        return {}
     groves = {
-        (a, b): np.intersect1d(trains[a], trains[b], assume_unique=True)
-        for a, b in combinations(range(len(trains)), 2)
+        left_out: reduce(partial(np.intersect1d, assume_unique=True), (trains[k] for k in left_out))
+        for left_out in combinations(range(len(trains)), round(LEFT_OUT * len(trains)))
     }
-    if len(trains) < FEWEST_FOLDS or len(np.unique(np.concatenate([*groves.values()]))) < len(y):
+    if not np.bincount(np.concatenate([*groves.values()]), minlength=len(y)).all():
         return {}
     classes = len(task.data.classes)
     return groves if all(len(np.unique(y[rows])) == classes for rows in groves.values()) else {}
 
 
 def _fit_groves(
-    task: TrainingTask, X: Floats, groves: dict[tuple[int, int], Indices], whole: Any
+    task: TrainingTask, X: Floats, groves: dict[tuple[int, ...], Indices], whole: Any
 ) -> tuple[Step, Floats]:
     """Share the `whole` forest among the groves. A fold is scored by those that left it out.
 
@@ -81,14 +87,17 @@ def _fit_groves(
     """
     y, trees, rng = task.data.y, [], np.random.default_rng(whole.random_state)
     votes, voters = np.zeros((len(y), len(task.data.classes))), np.zeros((len(y), 1))
-    for place, (pair, rows) in enumerate(groves.items()):
+    needed = folds_needed(task)
+    for place, (left_out, rows) in enumerate(groves.items()):
         size = len(range(place, whole.n_estimators, len(groves)))
+        if "max_samples" not in task.settings:
+            rows = rows[stratified_sample(y[rows], GROVE_SAMPLES * MAX_TREE_ROWS, rng)]
         grove = _forest(task, len(rows))
         grove.set_params(n_estimators=size, random_state=int(rng.integers(2**31)))
         trees += grove.fit(X[rows], y[rows]).estimators_
-        tested = np.concatenate([task.folds[fold][1] for fold in pair])
-        votes[tested] += size * grove.predict_proba(X[tested])
-        voters[tested] += size
+        for test in (needed[fold][1] for fold in left_out if fold < len(needed)):
+            votes[test] += size * grove.predict_proba(X[test])
+            voters[test] += size
         if task.progress:
             task.progress(place + 1, len(groves))
     with np.errstate(invalid="ignore"):
