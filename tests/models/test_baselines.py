@@ -58,6 +58,18 @@ def test_steps_predict_as_scikit_learn_does(learner, classes):
     assert_same_in_any_batch(step, new, learner.predict_proba(new))
 
 
+@pytest.mark.parametrize("columns", [3, 60])
+@pytest.mark.parametrize("leaves", [2, 8, 9, 64, 65, None])
+def test_trees_of_any_size_and_width_send_cells_on_a_threshold_left(leaves, columns):
+    rng = np.random.default_rng(0)
+    X = rng.integers(-20, 20, (400, columns)).astype(float)
+    X[rng.random(X.shape) < 0.1] = np.nan
+    forest = RandomForestClassifier(5, max_leaf_nodes=leaves, random_state=0)
+    step = fit_and_convert(forest, X, rng.integers(2, size=400))
+    new = rng.choice([*np.arange(-21, 21, 0.5), -0.0, np.nan, -np.nan], (500, columns))
+    assert_same_in_any_batch(step, new, forest.predict_proba(new))
+
+
 def test_a_learner_that_the_steps_cannot_follow_is_refused(monkeypatch):
     monkeypatch.setattr(GaussianNB, "predict_proba", lambda _, X: np.full((len(X), 2), 0.5))
     with pytest.raises(WearwireError, match="cannot be saved"):
@@ -89,6 +101,15 @@ def test_boosting_takes_a_gap_that_training_never_met_as_usual_and_not_as_zero()
     step = boosting.BinnedRows(oxygen, (oxygen[:, 0] < 85).astype(int), {}).boost(np.arange(400))
     missing, zero = step(np.array([[np.nan], [0.0]]))[:, 1]
     assert missing < 0.1 < 0.9 < zero
+
+
+@pytest.mark.parametrize(
+    ("columns", "settings", "bins"), [(64, {}, 255), (600, {}, 31), (600, {"max_bins": 100}, 100)]
+)
+def test_boosting_bins_a_wide_table_of_few_rows_coarsely(columns, settings, bins):
+    X = np.random.default_rng(0).normal(size=(300, columns))
+    rows = boosting.BinnedRows(X, np.arange(300) % 2, settings)
+    assert bins / 2 < rows.table.construct().feature_num_bin(0) <= bins
 
 
 @pytest.mark.parametrize("settings", [{"max_iter": "many"}, {"max_leaf_nodes": 1}, {"loss": "x"}])

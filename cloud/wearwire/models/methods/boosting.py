@@ -39,7 +39,7 @@ PARAMETERS = {
     "min_samples_leaf": (20, "min_data_in_leaf"),
     "l2_regularization": (0.0, "lambda_l2"),
     "max_features": (1.0, "feature_fraction_bynode"),
-    "max_bins": (255, "max_bin"),
+    "max_bins": (None, "max_bin"),
     "colsample_bytree": (1.0, "feature_fraction"),
     "extra_trees": (False, "extra_trees"),
     "monotonic_cst": (None, "monotone_constraints"),
@@ -51,6 +51,9 @@ EARLY_STOPPING_ROWS = 10_000
 # Below this many cells, threads only wait for each other.
 THREADED_CELLS = 1_000_000
 BINNING_ROWS = 50_000
+# Each split searches every bin of every column, however few the rows. So a wide table gets this
+# many bins in all, or a bin for so many rows if that is more.
+BINS_IN_ALL, ROWS_A_BIN, FEWEST_BINS, MOST_BINS = 1 << 14, 256, 31, 255
 
 
 def fit(task: TrainingTask) -> Fitted:
@@ -83,6 +86,8 @@ class BinnedRows:
         self, X: Floats, y: Indices, settings: dict[str, Any], sampled: Floats | None = None
     ) -> None:
         classes = int(y.max()) + 1
+        bins = min(max(BINS_IN_ALL // X.shape[1], len(X) // ROWS_A_BIN, FEWEST_BINS), MOST_BINS)
+        settings = {"max_bins": bins} | settings
         self.y, self.settings = y, settings
         self.sampled = np.ones(classes) if sampled is None else sampled
         self.params: dict[str, Any] = {
