@@ -2,7 +2,8 @@
 
 Times are CPU seconds, and begin with the rows in memory. Each side fits five folds, scores the
 patients that each left out, and then fits all rows. Only wearwire also calibrates its risks and
-chooses an alert policy. One peer learns from every row, and the other from wearwire's sample.
+chooses an alert policy, so it is also timed without those. One peer learns from every row, and the
+other from wearwire's sample.
 """
 
 import tarfile
@@ -34,16 +35,23 @@ def run(data_dir: Path) -> Iterator[Comparison]:
         data = Dataset.of(table.labelled())
     task, risks = training.plan(data, "gradient-boosting"), {}
 
-    def ours() -> None:
+    def whole() -> None:
         risks["ours"] = training.run(task).proba[:, 1]
+
+    def fits() -> None:
+        risks["ours"] = training.fit(task).held_out[:, 1]
 
     def theirs(rows: np.ndarray) -> None:
         risks["theirs"] = out_of_fold(task, rows)
 
-    for peer, rows in (("all rows", np.arange(len(data))), ("a sample", thin_commonest(task))):
+    train, sample = f"train gradient-boosting on {len(data):,} sepsis hours", thin_commonest(task)
+    for work, ours, peer, rows in (
+        (train, whole, "all rows", np.arange(len(data))),
+        (train, whole, "a sample", sample),
+        ("its fits and their scoring alone", fits, "a sample", sample),
+    ):
         seconds = take_turns(ours, partial(theirs, rows), 3, time.process_time)
         aucs = " and ".join(f"{auc(data.y == 1, found):.3f}" for found in risks.values())
-        work = f"train gradient-boosting on {len(data):,} sepsis hours"
         yield Comparison(work, f"LightGBM on {peer}", 1, *seconds, f"AUC {aucs}")
 
 
