@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wearwire.features.inputs import Floats, Indices
-from wearwire.inference.steps import ACTIVATIONS
 
 KERNEL_WIDTH = 5
 # The convolutions of the raw samples, with their numbers of filters. Each halves the length.
@@ -35,12 +34,33 @@ class Ops(NamedTuple):
     unstack: Callable[[Any], Any]  # along the second axis
 
 
+def _affine(bias: Floats, weight: Floats, x: Floats) -> Floats:
+    y: Floats = weight @ x
+    y += bias
+    return y
+
+
+def _sigmoid(x: Floats) -> Floats:
+    x *= 0.5
+    np.tanh(x, out=x)
+    x *= 0.5
+    x += 0.5
+    return x
+
+
+def _lerp(start: Floats, end: Floats, share: Floats) -> Floats:
+    share *= end - start
+    share += start
+    return share
+
+
+# These write over their last argument where they can, which `forward` has always just made.
 NUMPY = Ops(
     np,
-    affine=lambda bias, weight, x: weight @ x + bias,
-    sigmoid=ACTIVATIONS["logistic"],
-    relu=ACTIVATIONS["relu"],
-    lerp=lambda start, end, share: start + share * (end - start),
+    affine=_affine,
+    sigmoid=_sigmoid,
+    relu=lambda x: np.maximum(x, 0, out=x),
+    lerp=_lerp,
     unstack=lambda x: x.swapaxes(0, 1),
 )
 
