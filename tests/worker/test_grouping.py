@@ -1,11 +1,19 @@
 import json
 
 import numpy as np
+import pytest
 
 from tests.worker.rig import Rig
 from wearwire.store import export
 from wearwire.wire import envelope, topics
-from wearwire.worker.grouping import CROWD, GROUP_MESSAGES, GROUP_SECONDS, Grouping
+from wearwire.worker.grouping import (
+    BURST_SECONDS,
+    CROWD,
+    GROUP_MESSAGES,
+    GROUP_SECONDS,
+    SEVERAL,
+    Grouping,
+)
 from wearwire.worker.inbox import Inbox
 from wearwire.worker.ingest import Message
 
@@ -39,8 +47,18 @@ def test_a_crowd_shares_commits_and_no_message_waits_long():
     assert max(waits) < 0.25
 
 
-def test_a_few_devices_never_wait():
-    assert set(follow(CROWD - 1)[1]) == {0}
+def test_a_few_devices_never_wait_and_several_only_for_a_burst():
+    assert set(follow(SEVERAL - 1)[1]) == {0}
+    assert max(follow(CROWD - 1)[1]) == pytest.approx(BURST_SECONDS)
+
+
+def test_a_burst_is_awaited_until_it_pauses_or_every_device_is_heard():
+    for arrivals, waits in (([0, 1, 1], [1, 1, 0]), (range(SEVERAL), [1] * (SEVERAL - 1) + [0])):
+        grouping, inbox = Grouping(), Inbox()
+        grouping.stepping({message(device, 0).topic for device in range(SEVERAL)}, 10.0)
+        for device, wait in zip(arrivals, waits, strict=True):
+            inbox.add(message(device, 11.0))
+            assert grouping.seconds_to_wait(inbox, 11.0) == wait * BURST_SECONDS
 
 
 def test_a_message_to_an_idle_worker_does_not_wait():

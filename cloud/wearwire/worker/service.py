@@ -24,7 +24,8 @@ log = logging.getLogger(__name__)
 
 UPKEEP_SECONDS = 1.0
 READ_SECONDS = 0.25
-# While a step waits for more messages, they are read after this long, and then ever more seldom.
+# While a step waits for more messages, they are read after this long, to find any backlog, and
+# then only at the end of the wait. An alert that awaits the broker's answer keeps up this pace.
 POLL_SECONDS = 0.02
 # After this long without its broker, a worker says in the store that it monitors nobody.
 CUT_OFF_SECONDS = 5
@@ -118,7 +119,7 @@ class Service:
                 break
             # Blocks the loop, as a step does: to be woken by each message costs more than its read.
             time.sleep(min(wait, pause))
-            pause = POLL_SECONDS if any(box.sending for box in self._outboxes) else 3 * pause
+            pause = POLL_SECONDS if any(box.sending for box in self._outboxes) else wait
         return more_to_read
 
     async def _read(self) -> bool:
