@@ -19,6 +19,7 @@ from tests.worker.rig import Rig, cut, vitals
 from wearwire.store.database import REVISIONS, VERSION_TABLE, Store
 from wearwire.store.tables import metadata
 from wearwire.tables import DataOptions, open_table
+from wearwire.wire.errors import WearwireError
 
 
 def test_the_migrations_give_the_tables_that_the_code_uses(db_url):
@@ -156,3 +157,15 @@ def test_a_store_of_an_earlier_format_keeps_its_rows_on_either_database(
         if "postgresql" in db_url:
             assert rig.sql("SELECT has_table_privilege('public', 'predictions', 'SELECT')")[0][0]
         assert rig.sql("SELECT count(*) FROM spools WHERE readings > 0") == [(spools,)]
+
+
+def test_a_view_that_stops_an_upgrade_is_named(db_url):
+    engine = create_engine(db_url.replace("postgresql:", "postgresql+psycopg:"))
+    with engine.begin() as db:
+        config = Config(attributes={"connection": db})
+        config.set_main_option("script_location", "wearwire.store:migrations")
+        command.upgrade(config, "0002")
+        db.exec_driver_sql("CREATE VIEW my_frames AS SELECT digest FROM frames")
+    engine.dispose()
+    with pytest.raises(WearwireError, match="view my_frames"):
+        Store(db_url)

@@ -25,6 +25,8 @@ _LOCK = 0x7765617277697265
 _SQLITE = "sqlite:///"
 # PostgreSQL's insufficient_privilege, and invalid_schema_name for an empty search path.
 _NOT_GRANTED = ("42501", "3F000")
+# Its dependent_objects_still_exist, as when a migration drops a column that a user's view reads.
+_DEPENDED_ON = "2BP01"
 
 
 class StoreUnavailable(WearwireError):
@@ -109,6 +111,12 @@ class Store:
                 yield db
         except DBAPIError as error:
             cause = str(error.orig).strip().partition("\n")[0]
+            if getattr(error.orig, "sqlstate", "") == _DEPENDED_ON:
+                detail = error.orig.diag.message_detail  # type: ignore[union-attr]
+                raise DataError(
+                    f"{self.name} cannot be upgraded: {'; '.join(detail.splitlines())}. Drop what"
+                    " depends on it, start again, and then make that anew"
+                ) from error
             if isinstance(error, OperationalError | InterfaceError | InternalError):
                 raise StoreUnavailable(f"{self.name}: {cause}") from error
             if getattr(error.orig, "sqlite_errorname", "") in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
