@@ -33,6 +33,8 @@ class LastDigests:
         if len(self._kept) > _MOST_KEPT:
             self._kept.clear()
         self._uses += 1
+        # A stream that has shown no measurement yet is asked about again, once in a step.
+        self._learned = {stream: keys for stream, keys in self._learned.items() if keys}
         if not self._uses % 64 and sum(map(len, self._values.values())) > _MOST_KEYS:
             self._values.clear()
             self._learned.clear()
@@ -53,7 +55,7 @@ class LastDigests:
         return values
 
     def _keys(self, stream: str) -> frozenset[str]:
-        if not self._learned.get(stream):
+        if stream not in self._learned:
             with self._store.read() as db:
                 self._learned[stream] = measured_keys(db, stream)
         return self._learned[stream]

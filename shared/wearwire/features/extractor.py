@@ -10,6 +10,7 @@ from wearwire.features.clock import Clock
 from wearwire.features.event_examples import EventExamples, PastEvents
 from wearwire.features.events import Events
 from wearwire.features.readings import CHUNK_CELLS, Floats, Indices, Readings, Stretches, join
+from wearwire.features.timed import TimedWindows
 from wearwire.wire.batch import Batch
 
 if TYPE_CHECKING:
@@ -62,18 +63,15 @@ def _find(inputs: "Inputs", tails: Sequence[Tail | None], new: Sequence[Readings
         return _Found(
             stretches, own.rows, own.ready, own.cut, lambda: list(map(Tail, *own.tails()))
         )
+    if isinstance(cutter, TimedWindows):
+        clock = Clock(stretches, cutter.period)
+        seconds, ends = clock.seconds, cutter.ends(stretches, clock.seconds)
+        cut = partial(cutter.sample, stretches.readings.cells, clock)
+    else:
+        seconds, ends, cut = None, cutter.ends(stretches), partial(cutter.cut, stretches)
     return _Found(
-        stretches,
-        *cutter.ends(stretches),
-        partial(cutter.cut, stretches),
-        lambda: list(map(Tail, _tails(inputs, stretches))),
+        stretches, *ends, cut, lambda: list(map(Tail, stretches.tails(cutter.reach, seconds)))
     )
-
-
-def _tails(inputs: "Inputs", stretches: Stretches) -> list[Readings]:
-    windows = inputs.timed_windows
-    clock = Clock(stretches, windows.period).seconds if windows else None
-    return stretches.tails(inputs.cutter.reach, clock)
 
 
 def extract(inputs: "Inputs", tails: Sequence[Tail | None], new: Sequence[Readings]) -> Extracted:
@@ -90,7 +88,9 @@ def resume(inputs: "Inputs", earlier: Readings, position: int | None = None) -> 
     `position` counts the rows of the next reading's stretch that came before it, which they may not
     reach back over. Only windows that are counted in rows, or that have no clock, depend on it.
     """
-    (tail,) = _tails(inputs, join([None], [earlier], inputs.max_gap, inputs.slack))
+    stretches, windows = join([None], [earlier], inputs.max_gap, inputs.slack), inputs.timed_windows
+    clock = Clock(stretches, windows.period).seconds if windows else None
+    (tail,) = stretches.tails(inputs.cutter.reach, clock)
     if position is None or not inputs.window:
         return Tail(tail)
     if not position and inputs.slack is None:

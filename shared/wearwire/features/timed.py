@@ -42,8 +42,9 @@ class TimedWindows:
             blocks.append(Block(source, SAMPLES if count > 1 else LAST, columns, rate or None))
         return blocks
 
-    def ends(self, stretches: Stretches) -> tuple[Indices, Indices]:
-        clock, rows = Clock(stretches, self.period).seconds, np.flatnonzero(stretches.new)
+    def ends(self, stretches: Stretches, clock: Floats) -> tuple[Indices, Indices]:
+        """`clock` is the `seconds` of the stretches' `Clock`."""
+        rows = np.flatnonzero(stretches.new)
         starts = stretches.starts[rows]
         wanted = clock[rows] - clock[starts] >= self.seconds - 1.5 * self.period
         wanted |= rows - starts >= self.reach
@@ -52,9 +53,6 @@ class TimedWindows:
             now, before = ((clock[at] + self.period / 10) // self.stride for at in (rows, rows - 1))
             wanted &= (now != before) | (rows == starts)
         return rows[wanted], rows[wanted]
-
-    def cut(self, stretches: Stretches, rows: Indices) -> Floats:
-        return self.sample(stretches.readings.cells, Clock(stretches, self.period), rows)
 
     def first_rows(self, clock: Clock, ends: Indices, rate: float | None = None) -> Indices:
         """The first row that each window may read, of a channel at this rate or of any."""
