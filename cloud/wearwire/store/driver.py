@@ -84,8 +84,8 @@ class _Compiled:
         if not (rows and self._readers):
             return rows
         columns: list[Any] = list(zip(*rows, strict=True))
-        for at, read in self._readers.items():
-            columns[at] = map(read, columns[at])
+        for at, convert in self._readers.items():
+            columns[at] = map(convert, columns[at])
         return list(zip(*columns, strict=True))
 
 

@@ -35,7 +35,7 @@ class CellConverter:
         frames, rows, arrays = len(batches), len(batches[0]), Batch.concat(batches).arrays
         if [a.dtype for a in arrays] != self._dtypes or set(map(len, arrays)) != {frames * rows}:
             raise DataError("the batch's arrays differ in length, or from their columns' kinds")
-        cells = np.empty((len(arrays), frames * rows), np.int64)
+        cells: Integers = np.empty((len(arrays), frames * rows), np.int64)
         for position, array in enumerate(arrays):
             if position not in self._texts:
                 cells[position] = array.view(np.int64) if array.itemsize == 8 else array

@@ -118,7 +118,8 @@ def uses_lzma(frame: bytes) -> bool:
 
 def cells_of(batch: Batch) -> Integers:
     """The 64-bit patterns that a frame would hold, by column and row."""
-    return _converter(batch.schema.without_codebook).of([batch])[0][0]
+    cells: Integers = _converter(batch.schema.without_codebook).of([batch])[0][0]
+    return cells
 
 
 def read_header(frame: bytes, verify: bool = True) -> Header:

@@ -40,7 +40,7 @@ class _UsualBatch(Batch):
         return 1
 
     @cached_property
-    def arrays(self) -> tuple[NDArray[Any], ...]:  # type: ignore[override]
+    def arrays(self) -> tuple[NDArray[Any], ...]:
         return self._join([self]).arrays
 
     def _join(self, batches: Sequence[Batch]) -> Batch:
