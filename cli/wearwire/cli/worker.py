@@ -133,8 +133,6 @@ def command(model: Path | None, endpoint: Endpoint, db: str, as_json: bool, **ch
         service = Service(Worker(store, settings, given), endpoint)
         # Every full collection would otherwise go through all that the libraries have loaded.
         gc.freeze()
-        # A step makes thousands of records that are freed at its end, and need no collection.
-        gc.set_threshold(10_000)
         # Once glibc has seen a block this large freed, it keeps a step's arrays' memory for the
         # next step. Otherwise it gives the pages back, and each step faults them in again.
         bytes(30 << 20)
