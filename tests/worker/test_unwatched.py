@@ -83,6 +83,27 @@ def test_a_lost_sensor_stays_lost_when_a_cold_worker_takes_in_another_key(start)
     assert rig.send_json(readings(180, 20, spo2=None))["risk"]["reason"].endswith(": spo2")
 
 
+def test_a_clock_that_counts_days_does_not_keep_a_collapse_from_alerting(start, model_path):
+    rig = start(model=model_path)
+    for first in range(0, 100, 20):
+        sent = readings(first, 20, 0 if first else 70)
+        told = rig.send_json([own | {"time": own["time"] / 86_400} for own in sent])["risk"]
+        rig.upkeep(after=20)
+    assert "does not count seconds" in told["reason"]
+    assert alerts_of(rig) == [("no signal", True)]
+
+
+def test_a_model_that_a_worker_trained_on_few_labels_does_not_call_a_collapse_ok(start, model_path):
+    rig = start(model=model_path, blend=False)
+    rig.send([unlabelled(vitals(2100))])
+    # The model's 600 rows now count as the worker's own training.
+    rig.sql("UPDATE model_groups SET given_model = NULL")
+    rig.model = None
+    rig.crash()
+    rig.upkeep()
+    assert rig.send_json(readings(0, 5, 0))["risk"]["state"] == "out of range"
+
+
 def test_an_episode_outlasts_a_swapped_device_its_clock_and_another_model(
     start, model_path, tmp_path
 ):

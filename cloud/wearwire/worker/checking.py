@@ -22,7 +22,7 @@ class Checked(NamedTuple):
 
     An `unusable` example gets no risk, and a `doubtful` one no low risk. One that is `left_out` is
     never learned. `paces` has each subject's mean seconds between readings, by its id.
-    `stopped` has the ids of those whose readings all state the same time as their last one did.
+    `stopped` has the ids of those whose clock has not ticked since their last reading.
     """
 
     quality: Quality

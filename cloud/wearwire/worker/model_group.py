@@ -175,7 +175,7 @@ class ModelGroup:
         key = known, settled
         if self._expected is None or self._expected[0] is not inputs or self._expected[1] != key:
             ranged = inputs if known else replace(inputs, extremes=(), floors=())
-            lacks_floors = NO_FLOORS in model.notes if model else not inputs.extremes
+            lacks_floors = (not known or NO_FLOORS in model.notes) if model else not inputs.extremes
             if lacks_floors and settled and settled.inputs == inputs:
                 ranged = floored(ranged, settled.prepare) or ranged
             self._expected = inputs, key, training_range(ranged), training_habits(inputs)

@@ -29,7 +29,7 @@ from wearwire.worker.settings import Settings
 from wearwire.worker.state_changes import SCORED, StateChanges, scored_state
 
 NO_MODEL = "there is no model yet, and the online learner has had too few labels of some class"
-CLOCK_STOPPED = "its clock has stopped: every reading states the same time"
+CLOCK_STOPPED = "its clock has stopped, or does not count seconds: its readings' time hardly moves"
 DROPPED = "scored, but a sensor is frozen or has stopped: "
 SELDOM = "scored, but a limit has no recent value of: "
 FILLING = "its first window is not complete yet"

@@ -52,6 +52,9 @@ STEADY_SHARE, LIVELY_STILL = 0.9, 10
 FULL = 100
 # A needed input that was in this share of training's readings is due from every subject.
 USUAL_SHARE = 0.5
+# A clock that counts hours or days, taken for seconds, moves less than `CRAWL` with each reading.
+# Such a one stands unless it passes a `TICK`, which a really fast signal does all the time.
+CRAWL, TICK = 5e-4, 0.5
 NAMED = 5
 STATES = (State.OK, State.NO_SIGNAL, State.OUT_OF_RANGE)
 NO_SIGNAL_CODE, OUT_OF_RANGE_CODE = STATES.index(State.NO_SIGNAL), STATES.index(State.OUT_OF_RANGE)
@@ -129,8 +132,12 @@ def paces(memory: Floats) -> Floats:
 
 
 def clocks_stopped(seconds: Floats, subjects: Indices, memory: Floats) -> Mask:
-    """Which subjects' new readings all have the time of the last one in `memory`."""
-    moved = np.bincount(subjects, seconds != memory[subjects, _LAST_TIME], len(memory))
+    """Which subjects' new readings all have the time of the last one in `memory`, or its tick."""
+    before = memory[subjects, _LAST_TIME]
+    later = seconds != before
+    if (crawling := paces(memory) < CRAWL).any():
+        later &= ~crawling[subjects] | (np.floor(seconds / TICK) != np.floor(before / TICK))
+    moved = np.bincount(subjects, later, len(memory))
     return np.asarray((moved == 0) & (memory[:, _READINGS] > 0))
 
 
