@@ -18,9 +18,9 @@ from wearwire.inference.steps import Blend, Chain, Select, Step
 NO_FLOORS = "This model's file holds no floors and no scaler, so a worker estimates its own."
 # An input keeps to a level if its spread is at most this share of its median.
 LEAST_SPREAD, MOST_SPREAD = 0.02, 1 / 3
-# A floor lies this many spreads below the median, on a log scale. That is far, because a file does
-# not say which input is an age, nor how long its tail is.
-DEPTH = 4.5
+# A floor lies this many spreads below the median, on a log scale. Without habits it lies deeper,
+# since nothing then tells a vital sign from an age, and the young must stay in range.
+DEPTH, DEPTH_WITHOUT_HABITS = 3.0, 4.5
 # Input number `n` is probed with the value `_PROBE + n`, which only its levels pass on unchanged.
 _PROBE = 10_000.25
 
@@ -41,14 +41,14 @@ def floored(inputs: Inputs, step: Step) -> Inputs | None:
     if not (found := _scalers(step, probe.reshape(1, *inputs.shape))[0]):
         return None
     probed, medians, spreads = np.hstack(found)
-    floors = []
+    depth, floors = DEPTH if inputs.habits else DEPTH_WITHOUT_HABITS, []
     for source in inputs.numeric:
         # A window has several levels, such as its mean and its minimum.
         own = np.abs(probed - _PROBE - source) < 0.01
         if own.any() and (medians[own] > 0).all():
             shares = np.maximum(spreads[own] / medians[own], LEAST_SPREAD)
             if shares.max() <= MOST_SPREAD:
-                floor = (medians[own] * np.exp(-DEPTH * shares)).min()
+                floor = (medians[own] * np.exp(-depth * shares)).min()
                 floors.append((inputs.names[source], float(floor)))
     return replace(inputs, floors=tuple(floors))
 
