@@ -104,7 +104,8 @@ def test_boosting_takes_a_gap_that_training_never_met_as_usual_and_not_as_zero()
 
 
 @pytest.mark.parametrize(
-    ("columns", "settings", "bins"), [(64, {}, 255), (600, {}, 31), (600, {"max_bins": 100}, 100)]
+    ("columns", "settings", "bins"),
+    [(128, {}, 255), (1_100, {}, 31), (600, {"max_bins": 100}, 100)],
 )
 def test_boosting_bins_a_wide_table_of_few_rows_coarsely(columns, settings, bins):
     X = np.random.default_rng(0).normal(size=(300, columns))

@@ -53,7 +53,7 @@ THREADED_CELLS = 1_000_000
 BINNING_ROWS = 50_000
 # Each split searches every bin of every column, however few the rows. So a wide table gets this
 # many bins in all, or a bin for so many rows if that is more.
-BINS_IN_ALL, ROWS_A_BIN, FEWEST_BINS, MOST_BINS = 1 << 14, 256, 31, 255
+BINS_IN_ALL, ROWS_A_BIN, FEWEST_BINS, MOST_BINS = 1 << 15, 256, 31, 255
 
 
 def fit(task: TrainingTask) -> Fitted:
