@@ -107,7 +107,14 @@ def test_export_through_the_command_line(rig, tmp_path, suffix):
     found = invoke_json("status", "--db", rig.url)
     for what in ("predictions", "alerts"):
         assert invoke_json("export", what, "--db", rig.url, "--out", out)["rows"] == found[what] > 0
-    assert "AUC, served risk" in invoke("status", "--db", rig.url).stdout
+    shown = invoke("status", "--db", rig.url).stdout
+    assert "AUC, served risk" in shown
+    assert "flatters" not in shown
+
+
+def test_status_says_when_the_last_label_flatters_the_online_learner(rig):
+    rig.send(cut(vitals(300, ill=[row // 50 % 2 == 1 for row in range(300)]), 64))
+    assert "flatters" in invoke("status", "--db", rig.url).stdout
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,13 @@ MODELS = {
     "online_auc": "online learner",
     "no_change_auc": "last label again",
 }
+# Above this AUC, a subject's last label is taken to say something of its next.
+TELLING_AUC = 0.6
+REMEMBERED = (
+    "Here a subject's last label foretells its next, and the online learner had been given it. "
+    "That flatters its AUC, and the served risk's where it has a share. "
+    "Only a batch model's AUC says what the readings alone show."
+)
 
 
 def describe(group: Mapping[str, Any]) -> list[Section]:
@@ -36,7 +43,9 @@ def describe(group: Mapping[str, Any]) -> list[Section]:
             ("affected subjects alerted", episodes["affected_alerted"]),
             ("unaffected subjects alerted", episodes["unaffected_alerted"]),
         ]
-    sections = [Section((), [row for row in rows if row[1] is not None], heading)]
+    batch, online, repeated = (group[f"{key}_auc"] or 0 for key in ("batch", "online", "no_change"))
+    note = REMEMBERED if min(online, repeated) > max(batch, TELLING_AUC) else ""
+    sections = [Section((), [row for row in rows if row[1] is not None], heading, note)]
     if classes := [(name, *own.values()) for name, own in group["by_class"].items()]:
         header = ("class", "labelled", "sensitivity", "precision", "AUC")
         sections.append(Section(header, classes, "Each class against the rest"))
