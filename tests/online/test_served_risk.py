@@ -6,6 +6,7 @@ from sklearn.metrics import roc_auc_score
 
 from tests.online.streams import CLASSES, numbers, proba, stream
 from wearwire.models.online import KINDS, play
+from wearwire.models.online.drift import DriftMonitor
 
 
 def played(X, y, **options):
@@ -93,6 +94,16 @@ def test_episodes_recover_from_a_reversed_concept_too():
     X[:, 0] += 2 * y * np.repeat([1, -1], 8000)
     result = played(X, y, batch_proba=proba(2 * X[:, 0] - 2), subjects=subjects)
     assert auc(y, result.served, 12_000) > 0.88
+
+
+def test_a_reversal_is_seen_where_the_error_shows_no_drift(monkeypatch):
+    monkeypatch.setattr(DriftMonitor, "update", lambda *_: False)
+    rng, subjects = np.random.default_rng(0), np.arange(800) % 12
+    y = (subjects < 6).astype(np.intp)
+    X = rng.normal(size=(800, 3)) + 4 * y[:, None] * [1, 0, 0]
+    y[400:] ^= 1
+    result = played(X, y, batch_proba=proba(X[:, 0] / 8), subjects=subjects)
+    assert auc(y, result.served, 600) > 0.9
 
 
 def test_a_reversal_is_seen_in_patients_whose_state_never_changes():

@@ -37,6 +37,17 @@ class Evidence(NamedTuple):
     def take(self, rows: NDArray[Any] | slice) -> "Evidence":
         return Evidence._make(array[rows] for array in self)
 
+    def then(self, later: "Evidence") -> "Evidence":
+        return Evidence._make(map(np.concatenate, zip(self, later, strict=True)))
+
+    def split_at_rise(self) -> tuple["Evidence", "Evidence"]:
+        """Before and after the likeliest point for a rise in the batch model's error."""
+        errors, count = self.excess_errors(), len(self.y)
+        earlier = np.arange(1, count)
+        rises = (errors.mean() - errors[:-1]).cumsum() / np.sqrt(earlier * (count - earlier))
+        point = int(rises.argmax()) + 1
+        return self.take(slice(point)), self.take(slice(point, None))
+
     def run_counts(self) -> tuple[int, int]:
         """The runs of the commonest class, and of the others."""
         counts = np.bincount(self.y[np.unique(self.runs, return_index=True)[1]], minlength=1)
@@ -90,8 +101,10 @@ def has_turned(before: Evidence, after: Evidence, errors: float) -> bool:
 
     A fall from 0.9 to 0.1 is twice as far as 0.1 is from chance, so it shows in far fewer runs.
     """
-    ranking, error = after.above_chance(), np.hypot(before.standard_error(), after.standard_error())
-    return bool(ranking < 0 and before.above_chance() - ranking > errors * error)
+    if not (ranking := after.above_chance()) < 0:
+        return False
+    error = np.hypot(before.standard_error(), after.standard_error())
+    return bool(before.above_chance() - ranking > errors * error)
 
 
 def auc_gains(evidence: Evidence, online: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -57,8 +57,12 @@ class FeatureMap:
     def width(self) -> int:
         return width(self.layers)
 
+    @property
+    def dtype(self) -> type:
+        return np.float32 if self.rounded else np.float64
+
     def activations(self, scaled: Floats) -> Floats:
-        H = np.empty((len(scaled), self.width), np.float32 if self.rounded else float)
+        H = np.empty((len(scaled), self.width), self.dtype)
         for start in range(0, len(H), CACHED_ROWS):
             rows = slice(start, start + CACHED_ROWS)
             activations(scaled[rows], self.layers, H[rows])

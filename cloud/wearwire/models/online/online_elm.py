@@ -20,7 +20,7 @@ class OnlineELM(ReadOut):
     def __init__(self, feature_map: FeatureMap, classes: Sequence[str], sums: Sums) -> None:
         self.feature_map, self.classes = feature_map, tuple(classes)
         self._shared = self._matrices(sums)
-        super().__init__(self._shared.copy())
+        super().__init__(self._shared.copy(), feature_map.dtype)
 
     def add_classes(self, names: Sequence[str]) -> None:
         self.classes += tuple(names)

@@ -77,7 +77,9 @@ class Oversight:
 
     def judge(self, y: Codes, subjects: Indices, online: Floats, served: Floats) -> None:
         """Enter scores whose labels have come in the record of errors."""
-        self.served.observe(y, online, served, subjects)
+        # Until the refit, scores are of an OS-ELM that is about to be replaced.
+        if self.drift != "error":
+            self.served.observe(y, online, served, subjects)
         wrong = errors(y, served)
         brier = np.einsum("ij,ij->i", wrong, wrong) / 2
         brier = brier[~np.isnan(brier)]

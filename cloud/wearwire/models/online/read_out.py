@@ -1,6 +1,7 @@
 """A ridge read-out that is solved in arrears, since one solve takes as long as 250 rows' sums."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from wearwire.estimators import ridge_sums
 from wearwire.estimators.ridge_sums import ALPHA, Codes
@@ -14,13 +15,14 @@ LAG_SHARE, SHORT_LAG, LONG_LAG, SMALL_MOVE = 1 / 32, 64, 512, 0.01
 
 
 class ReadOut:
-    """From activations to probabilities. Labels are codes, and -1 is none.
+    """From activations of this `dtype` to probabilities. Labels are codes, and -1 is none.
 
     `counts` holds each class's labels, those that the read-out has yet to show among them. Every
     lag is `patience` times as long.
     """
 
-    def __init__(self, sums: Floats, patience: int = 1) -> None:
+    def __init__(self, sums: Floats, dtype: DTypeLike, patience: int = 1) -> None:
+        self._dtype = dtype
         self._solved, self._longest_lag, self._patience = 0, SHORT_LAG, patience
         self.replace(sums)
 
@@ -47,7 +49,7 @@ class ReadOut:
         """NaN before the first label."""
         if (coef := self._solve() if self._coef is None else self._coef) is None:
             return np.full((len(H), len(self.counts)), np.nan)
-        return probabilities(H.dot(coef.astype(H.dtype)).astype(float), self._solved)
+        return probabilities(H.dot(coef).astype(float), self._solved)
 
     def add(self, H: Floats, y: Codes) -> None:
         """Learn labels, which show in the scores after the lag."""
@@ -59,12 +61,15 @@ class ReadOut:
             self.counts[code] += codes.count(code)
         self._unsolved += labels
         if self._unsolved >= self.lag:
-            old, new, latest = self._coef, self._solve(), H[-SHORT_LAG:]
-            move = np.inf if old is None or new is None else np.abs(latest @ (new - old)).mean()
+            old, new, move = self._coef, self._solve(), np.inf
+            if old is not None and new is not None:
+                move = np.abs(H.dot(new - old)).mean()
             longer = min(2 * self._longest_lag, LONG_LAG)
             self._longest_lag = longer if move < SMALL_MOVE else SHORT_LAG
 
     def _solve(self) -> Floats | None:
         self._solved, self._unsolved = sum(self.counts), 0
-        self._coef = ridge_sums.solve(self.sums, ALPHA)[0] if self._solved > 0 else None
+        self._coef = None
+        if self._solved > 0:
+            self._coef = ridge_sums.solve(self.sums, ALPHA)[0].astype(self._dtype)
         return self._coef

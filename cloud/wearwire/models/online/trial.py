@@ -9,7 +9,6 @@ takes over from a batch model that ranks worse than chance.
 """
 
 from collections.abc import Callable, Iterable
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -120,14 +119,16 @@ class Trial:
         new = new.take(lots * (self._labels // (self._run_count * ROWS_A_RUN)) < 1)
         self._unreviewed += len(new.y)
         if self._evidence is not None:
-            new = Evidence._make(map(np.concatenate, zip(self._evidence, new, strict=True)))
+            new = self._evidence.then(new)
         self._evidence = new.take(slice(-EVIDENCE_ROWS, None))
         self._weigh(self._evidence)
 
     def _cross_fit(self, H: Floats, y: Codes, folds: Indices, classes: int) -> Floats:
         """Score each example by the other fold, and learn it in its own. NaN for too few labels."""
         shape = classes, H.shape[1], H.shape[1]
-        self._folds = self._folds or [ReadOut(np.zeros(shape), FOLD_PATIENCE) for _ in range(2)]
+        self._folds = self._folds or [
+            ReadOut(np.zeros(shape), H.dtype, FOLD_PATIENCE) for _ in range(2)
+        ]
         proba = np.full((len(y), classes), np.nan)
         for fold, read_out in enumerate(self._folds):
             if (rows := folds != fold).any() and np.count_nonzero(read_out.counts) > 1:
@@ -147,13 +148,11 @@ class Trial:
                     self.failed_for = self._labels - int(recent.places[0])
                 return
         self._was_good = self._was_good or is_good(evidence)
-        if (earlier := self._before_drift) is not None and len(evidence.y):
-            # Luck would often clear so low a bar, were it tried at every point and for ever.
-            parts = chain([evidence], self._without_a_suspect(evidence))
-            if all(has_turned(earlier, part, LIKELY) for part in parts):
-                self.weight = 1.0
-            if min(evidence.run_counts()) >= RUNS_AFTER_DRIFT:
-                self._before_drift = None
+        if self.weight < 1 and len(evidence.y) > 1 and self._turned(evidence):
+            self.weight = 1.0
+            return
+        if self._before_drift is not None and min(evidence.run_counts()) >= RUNS_AFTER_DRIFT:
+            self._before_drift = None
         scored = ~np.isnan(evidence.online[:, 0] + evidence.cross_fitted[:, 0])
         if self._unreviewed < np.count_nonzero(scored) // 4:
             return
@@ -161,6 +160,22 @@ class Trial:
         dropped = self.weight == 1 and evidence.above_chance() < 0
         if not dropped and min((tried := evidence.take(scored)).run_counts()) >= FEWEST_RUNS:
             self.weight, self._unreviewed = self._proven(tried), 0
+
+    def _turned(self, evidence: Evidence) -> bool:
+        """Whether the batch model's AUC has fallen to below chance, at a drift or anywhere."""
+        earlier = self._before_drift
+        before, after = (evidence if earlier is None else earlier.then(evidence)).split_at_rise()
+        # Luck would often clear the lower bar, were it tried at every point and for ever.
+        if earlier is not None and self._fell(earlier, evidence, LIKELY):
+            return True
+        if (fell := self._fell(before, after, SURE)) and earlier is None:
+            self.failed_for = self._labels - int(after.places[0])
+        return fell
+
+    def _fell(self, before: Evidence, after: Evidence, errors: float) -> bool:
+        return has_turned(before, after, errors) and all(
+            has_turned(before, rest, LIKELY) for rest in self._without_a_suspect(after)
+        )
 
     def _without_a_suspect(self, evidence: Evidence) -> Iterable[Evidence]:
         """What must agree with the whole, so that no one subject of several decides."""
