@@ -157,6 +157,12 @@ def test_rows_that_were_oversampled_in_two_inputs_are_left_out(decimals):
     assert np.count_nonzero(rows >= 700) < 20
 
 
+def test_two_inputs_that_were_oversampled_and_then_rounded_are_refused():
+    X, y = SMOTE(random_state=0).fit_resample(noise(700, 2), np.arange(700) % 7 == 0)
+    with pytest.raises(DataError, match="oversampled"):
+        dataset(X.round(3), y)
+
+
 def test_an_effect_far_beyond_the_drift_is_measured():
     X, y = lfilter([1], [1, -0.98], noise(1000), axis=0), np.arange(1000) >= 500
     assert "'x" in why_unmeasurable(dataset(X, y))

@@ -23,6 +23,13 @@ FEWEST_ROWS, MOST_CLASSES = 20, 20
 MADE_UP, MARKS = 0.1, np.array([2, 3, 4, 6, 9, 14, 20])
 # Each pass thins the class, which brings the ends of other lines among a row's neighbours.
 PASSES, CELL_ROWS, SAMPLE = 12, 4096, 5000
+# How often two random directions in a plane have a cosine beyond 0.99, either way.
+IN_LINE_BY_CHANCE = 0.09
+NOT_FOUND = (
+    "the table has been oversampled, as by SMOTE, and the added rows cannot all be found, so every "
+    "figure would be too high; give the table as it was before, or --independent if every row is "
+    "a real case"
+)
 
 
 def interpolated(X: Floats, y: Indices, numbers: Sequence[int]) -> NDArray[np.bool_] | None:
@@ -84,12 +91,34 @@ def interpolated(X: Floats, y: Indices, numbers: Sequence[int]) -> NDArray[np.bo
         for cell in cells(points, CELL_ROWS, rng):
             made[rows[cell]] = _beside_an_earlier(points[cell], step, mark + 1)
         if len(rows) > CELL_ROWS and _exceeds(probed(points), evidence[real]):
-            raise DataError(
-                "the table has been oversampled, as by SMOTE, and the added rows cannot all be "
-                "found, so every figure would be too high; give the table as it was before, or "
-                "--independent if every row is a real case"
-            )
+            raise DataError(NOT_FOUND)
+    if len(columns) == FEWEST_COLUMNS and not made.any():
+        # In a plane, rounding hides which rows lie on a line, but not that so many do.
+        matched = (members[label] for label in labels if sizes[label] >= 0.9 * sizes.max())
+        shares = np.array([_in_line(points_of(rows), rng) for rows in matched])
+        if (shares < 1.5 * IN_LINE_BY_CHANCE).any() and (shares > 2.2 * IN_LINE_BY_CHANCE).any():
+            raise DataError(NOT_FOUND)
     return made if made.any() else None
+
+
+def _in_line(points: Floats, rng: np.random.Generator) -> float:
+    """How often a row's two nearest are in line with it. NaN on a curve or a coarse grid."""
+    if len(points) < PROBES / 2:
+        return np.nan
+    points = points / (points.std(axis=0) + 1e-12)
+    rows = probes(len(points), rng, 2 * PROBES)
+    arms = points[nearest(points[rows], points, NEIGHBOURS)] - points[rows, None]
+    arms = np.take_along_axis(arms, np.square(arms).sum(axis=2).argsort()[..., None], 1)[:, 1:]
+    lengths = np.linalg.norm(arms, axis=2)
+    clear = lengths[:, 0] > 2 * max(_least_step(column) for column in points[:SAMPLE].T)
+    if clear.sum() < PROBES / 2:
+        return np.nan
+    ways = arms[clear] / lengths[clear, :, None]
+    cosines = (ways[:, 1:] * ways[:, :-1]).sum(axis=2)
+    share = np.mean(np.abs(cosines[:, 0]) > 0.99)
+    # A curve goes on to both sides, where SMOTE's lines are short.
+    curved = np.mean(cosines[:, 8:] < -0.99) > max(share / 3.5, IN_LINE_BY_CHANCE)
+    return np.nan if curved else float(share)
 
 
 def _exceeds(evidence: Floats, control: Floats) -> bool:
