@@ -36,11 +36,11 @@ def test_values_keep_their_meaning_and_keys_give_roles():
         ("acc.1", Kind.NUMBER, Role.FEATURE),
         ("bed", Kind.TEXT, Role.OTHER),
         ("id", Kind.INTEGER, Role.OTHER),
-        ("on", Kind.NUMBER, Role.FEATURE),
+        ("on", Kind.TEXT, Role.FEATURE),
         ("time", Kind.TIMESTAMP, Role.TIME),
     ]
     assert batch["id"].tolist() == [2**53 + 1, 4]
-    assert batch.texts("on").tolist() == ["1", None]
+    assert batch.texts("on").tolist() == ["true", None]
     assert batch["time"][0] == np.datetime64("2026-01-01T00:00:00")
     assert np.signbit(batch["acc.1"][0])
 

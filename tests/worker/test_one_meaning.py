@@ -13,6 +13,7 @@ from tests.receipting import Receipter
 from tests.support import ROOT
 from tests.worker.rig import Rig
 from wearwire.device import Device
+from wearwire.inference.limits import Limit
 from wearwire.replay.label_file import LabelFile
 from wearwire.tables import DataOptions, open_table
 from wearwire.wire.batch import Batch
@@ -82,6 +83,17 @@ def test_the_worker_learns_what_the_file_shows(rig, name, feature):
     schema = parse_json(json.dumps(lines_of(name)[0]).encode()).batch.schema
     assert [column.name for column in schema.features] == [feature]
     assert schema.named(Role.TIME) == ("Time" if "tasmota" in name else None)
+
+
+def test_a_worker_with_no_model_learns_from_true_and_false_beside_a_sensor_that_starts_late(rig):
+    fell = np.random.default_rng(0).random(120) < 0.4
+    lines = [
+        {"hr": n > 4 and 60 + n % 7, "fall": bool(own), "label": "yes" if own else "no"}
+        for n, own in enumerate(fell.tolist())
+    ]
+    scored = publish(rig, lines).take(slice(-40, None))
+    assert roc_auc_score(scored["label"] == "yes", scored["risk"]) > 0.95
+    assert "0" not in rig.table("readings").texts("hr")
 
 
 def test_true_and_false_are_learned_as_labels(start, trained):
@@ -186,6 +198,7 @@ def test_a_number_that_nothing_settles_is_stored_and_gets_no_risk(start, trained
     rig = start(model=trained())
     answer = rig.send_json({"hr": "1,100", "smoker": "no", "sex": "male", "temp": 37})
     assert answer["risk"]["risks"] == [None]
+    assert "fraction or thousands" in answer["risk"]["reason"]
     assert rig.table("readings")["hr"].tolist() == ["1,100"]
 
 
@@ -233,6 +246,16 @@ def test_a_device_may_begin_with_a_missing_cell(mosquitto, tmp_path):
     readings = [{"spo2": spo2} for spo2 in ("--", 97, "96.5", "error", 95)]
     sent = Batch.concat(through_device(mosquitto, tmp_path, readings))
     np.testing.assert_array_equal(sent["spo2"], [np.nan, 97, 96.5, np.nan, 95])
+
+
+def test_a_devices_first_false_is_no_zero_to_a_model_or_a_limit(mosquitto, trained, tmp_path):
+    readings = [{"hr": False, "smoker": s, "sex": "male", "temp": 37.0} for s in (False, True)]
+    sent = Batch.concat(through_device(mosquitto, tmp_path, readings))
+    plain = [risk_of(trained(), tmp_path, f",{smoker},male,37.0") for smoker in ("no", "yes")]
+    model = ww.load_model(trained()).fitted
+    assert model.predict_proba(model.inputs.cells(sent))[:, 1] == pytest.approx(plain)
+    assert np.isnan(Limit.parse("hr < 40").values(sent)).all()
+    assert Limit.parse("smoker > 0").values(sent).tolist() == [0, 1]
 
 
 def test_a_device_keeps_numbers_with_a_unit_and_does_not_call_them_missing(

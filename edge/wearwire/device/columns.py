@@ -7,7 +7,7 @@ from typing import Any
 from wearwire.wire.classes import as_number
 from wearwire.wire.infer import infer_schema
 from wearwire.wire.schema import Kind, Role, Schema
-from wearwire.wire.sender_values import SenderValues
+from wearwire.wire.sender_values import UNSETTLED, SenderValues, is_unsettled
 from wearwire.wire.spelling import is_gap, split_unit
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,12 @@ class Columns:
 
     def _look_at(self, schema: Schema, key: str, text: str) -> None:
         column = schema[key] if key in schema.positions else None
-        if column is None or column.kind is not Kind.NUMBER or column.role is not Role.FEATURE:
+        if column is None or column.role is not Role.FEATURE:
+            return
+        if column.kind is Kind.TEXT and is_unsettled(text):
+            self._warned.add(key)
+            log.warning("%r is sent as text, since it holds %s", key, UNSETTLED)
+        if column.kind is not Kind.NUMBER:
             return
         if not (is_gap(text) or (column.unit and split_unit(text))) and as_number(text) is None:
             self._warned.add(key)

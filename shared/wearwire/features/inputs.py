@@ -30,6 +30,7 @@ from wearwire.wire.errors import DataError, ModelMismatch
 from wearwire.wire.limits import MAX_ROWS
 from wearwire.wire.names import find_name
 from wearwire.wire.schema import Kind, Role, Schema
+from wearwire.wire.sender_values import UNSETTLED, is_unsettled
 from wearwire.wire.spelling import (
     beyond_range,
     hides_a_value,
@@ -200,7 +201,8 @@ class Inputs:
         """
         for name, word in self._unread(batch):
             if hides_a_value(word):
-                raise ModelMismatch(f"the model reads {name!r} as numbers, but it holds text")
+                held = UNSETTLED if is_unsettled(word) else "text"
+                raise ModelMismatch(f"the model reads {name!r} as numbers, but it holds {held}")
 
     def check_values(self, batch: Batch) -> list[str]:
         """Like `check`, for a whole file, in which a column of words cannot be one of numbers.

@@ -54,7 +54,11 @@ class Limit:
         """The channel as numbers, or None if the schema lacks it. `Low` is below every limit."""
         if find_name(self.channel, batch.schema.positions) is None:
             return None
-        return self._inputs.cells(batch)[:, 0]
+        values = self._inputs.cells(batch)[:, 0]
+        if 0 <= self.value <= 1 and np.isnan(values).any():
+            # To a rule such as `fall > 0`, yes and no are 1 and 0. To `hr < 40` they are no value.
+            return np.where(np.isnan(values), self._answers.cells(batch)[:, 0], values)
+        return values
 
     def broken(self, values: Floats) -> Floats:
         """1 where a value breaks the rule, 0 where it keeps it, and NaN where there is none."""
@@ -64,6 +68,10 @@ class Limit:
     def policy(self) -> AlertPolicy:
         """Run it on `broken`, as on risks."""
         return AlertPolicy(0.5, onset=self.seconds, hold=max(self.seconds, HOLD_SECONDS))
+
+    @cached_property
+    def _answers(self) -> Inputs:
+        return Inputs((self.channel,), (None,))
 
     @cached_property
     def _inputs(self) -> Inputs:

@@ -1,6 +1,6 @@
 """Values that mean nothing alone, settled by the sender's others, as a file's are by its column.
 
-`false` is 0 where a key holds yes or no, and a failed sensor where it holds measurements.
+`false` is an answer where a key holds yes or no, and a failed sensor where it holds measurements.
 `1,100` is thousands beside `36.6`, and a fraction beside `36,6`.
 """
 
@@ -24,6 +24,7 @@ from wearwire.wire.spelling import (
     split_unit,
 )
 
+UNSETTLED = "a comma that could mark a fraction or thousands; send the number without it"
 _FRACTION_OR_THOUSANDS = re.compile(rf"({GROUP})([.,])(\d{{3}})([^\d.,]*)", re.ASCII)
 
 
@@ -47,8 +48,8 @@ class SenderValues:
     def settle(self, readings: Sequence[dict[str, Any]], schema: Schema | None) -> None:
         """Rewrite such values in these flat readings.
 
-        One that nothing settles stays text, which is stored but is no number to a model. So does
-        one under a key that holds categories in `schema`.
+        One that nothing settles is stored as text, so that whatever reads it later is not given a
+        made-up number. One under a key that holds categories in `schema` stays as it is.
         """
         doubtful, seen = [], self._seen
         for reading in readings:
@@ -58,7 +59,11 @@ class SenderValues:
         for reading, key in doubtful:
             name = schema and find_name(key, schema.positions)
             kind = schema[name].kind if schema and name else None
-            if kind is not Kind.CATEGORY and (kind is not Kind.TEXT or key in self):
+            if kind is Kind.CATEGORY:
+                continue
+            if isinstance(reading[key], bool):
+                reading[key] = str(reading[key]).lower()
+            if kind is not Kind.TEXT or key in self:
                 reading[key] = self._settled(key, reading[key])
 
     def _learn_from(self, key: str, value: Any) -> bool:
@@ -82,8 +87,8 @@ class SenderValues:
                     self._seen[type(value)].add(key)
         return doubtful
 
-    def _settled(self, key: str, value: Any) -> Any:
-        if not (isinstance(value, str) and (parts := _FRACTION_OR_THOUSANDS.fullmatch(value))):
+    def _settled(self, key: str, value: str) -> str | None:
+        if not (parts := _FRACTION_OR_THOUSANDS.fullmatch(value)):
             return None if key in self else value
         whole, sign, digits, unit = parts.groups()
         own = self._marks.get(key.casefold())
@@ -92,6 +97,11 @@ class SenderValues:
             return value
         # The fourth decimal leaves no doubt.
         return f"{whole}.{digits}0{unit}" if sign in marks else f"{whole}{digits}{unit}"
+
+
+def is_unsettled(text: str) -> bool:
+    """Whether stored text is a number that could be a fraction or thousands."""
+    return "," in text and bool(_FRACTION_OR_THOUSANDS.fullmatch(text)) and _examine(text)[2]
 
 
 @lru_cache(4096)
