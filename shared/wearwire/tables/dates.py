@@ -1,13 +1,15 @@
 """Dates and times of day. Whether 01/02 is January or February is never guessed."""
 
 import re
+from contextlib import suppress
+from datetime import datetime
 
 import duckdb
 
 from wearwire.tables.engine import cause, literal, literals
 from wearwire.tables.loading import Cells
 from wearwire.tables.options import DataOptions
-from wearwire.tables.profile import ColumnProfile, TextRows
+from wearwire.tables.profile import PRESENT, ColumnProfile, TextRows
 from wearwire.tables.spelling import trimmed
 from wearwire.wire.errors import DataError
 from wearwire.wire.schema import Role
@@ -17,6 +19,7 @@ from wearwire.wire.times import (
     DAY_FIRST,
     ISO_DATE,
     MONTH_FIRST,
+    TIME_FORMATS,
     WEEKDAY,
     YEAR_LAST,
     ZONED,
@@ -74,6 +77,22 @@ def read_dates(
     if role is Role.TIME:
         raise DataError(f"{cells.name}: {fault}")
     notes.append(f"{name!r} stays text, because {fault}")
+    return None
+
+
+def special_format(grid: TextRows, column: int, profile: ColumnProfile) -> str | None:
+    """The one of `TIME_FORMATS` that every cell of the time column has, as in 20240301080000."""
+    example = profile.earliest(*PRESENT).example if profile.cells(*PRESENT) else ""
+    for form in TIME_FORMATS:
+        with suppress(ValueError):
+            moment = datetime.strptime(example, form)
+            whole = not example.isdecimal() or moment.strftime(form) == example
+            if whole and 1900 < moment.year < 2100:
+                cell = trimmed(grid.cells[column])
+                [(fits,)] = grid.engine.run(f"""
+                    SELECT bool_and(try_strptime({cell}, {literal(form)}) IS NOT NULL)
+                    FROM {grid.relation} WHERE lower({cell}) NOT IN ({literals(GAPS)})""")
+                return form if fits else None
     return None
 
 

@@ -14,6 +14,7 @@ from wearwire.wire.spelling import (
     ABOVE_RANGE,
     BELOW_RANGE,
     BLANKS,
+    FLAG,
     GAPS,
     LIMIT_SIGN,
     MEASURE,
@@ -174,14 +175,16 @@ class NumberColumn:
         raw = self.grid.cells[self.n]
         # Most cells are plain, and are spared the slow search for anything to tidy.
         plain = r"-?\d+" if comma else r"-?\d+(\.\d+)?"
-        tidied = _plain(f"regexp_replace({trimmed(raw)}, {literal(LIMIT_SIGN)}, '')", comma, good)
+        marks = literal(f"{LIMIT_SIGN}|{FLAG}")
+        tidied = _plain(f"regexp_replace({trimmed(raw)}, {marks}, '', 'g')", comma, good)
         is_plain = f"regexp_full_match({raw}, '{plain}')"
         number = f"if({is_plain}, {raw}, {tidied})"
         odd = self.grid.engine.run(f"""
             SELECT CASE WHEN regexp_full_match(text, '{BELOW_RANGE}') THEN 'below'
                     WHEN regexp_full_match(text, '{ABOVE_RANGE}') THEN 'above'
                     WHEN number IS NULL THEN 'missing'
-                    WHEN regexp_matches(text, '{LIMIT_SIGN}') THEN 'limit' END AS fate,
+                    WHEN regexp_matches(text, '{LIMIT_SIGN}') THEN 'limit'
+                    WHEN regexp_matches(text, '{FLAG}') THEN 'flag' END AS fate,
                 count(*), min(pos), arg_min(text, pos), bool_or(contains(number, '.'))
             FROM (SELECT {trimmed(raw)} AS text, {tidied} AS number, pos
                 FROM {self.grid.relation} WHERE NOT {is_plain})
@@ -190,8 +193,9 @@ class NumberColumn:
         mended, sql = 0, number
         for fate, cells, first, example, fraction in odd:
             outcome = "missing; --category keeps them"
-            if fate == "limit":
-                outcome, whole = "the limit that they name", whole and not fraction
+            if fate in ("limit", "flag"):
+                outcome = "the limit that they name" if fate == "limit" else "their number alone"
+                whole = whole and not fraction
             elif fate != "missing":
                 if self.trained_range:
                     value, whole = repr(self.trained_range[fate == "above"]), False

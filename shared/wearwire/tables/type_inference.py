@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from wearwire.tables.as_trained import trained_range
 from wearwire.tables.categories import categorize, missing_words
-from wearwire.tables.dates import has_dotted_dates, read_dates
+from wearwire.tables.dates import has_dotted_dates, read_dates, special_format
 from wearwire.tables.engine import literals
 from wearwire.tables.formulas import unguarded
 from wearwire.tables.loading import Cells
@@ -107,10 +107,11 @@ class TypeInference:
             )
         elif n not in self._verbatim:
             dated = 2 * profile.cells(*DATE_SHAPES) > present
-            if dated or (role is Role.TIME and self.options.date_format):
-                dates = read_dates(
-                    self.cells, self.grid, n, profile, role, self.options, self.notes
-                )
+            options = self.options
+            if role is Role.TIME and not (options.date_format or options.time_unit):
+                options = replace(options, date_format=special_format(self.grid, n, profile))
+            if dated or (role is Role.TIME and options.date_format):
+                dates = read_dates(self.cells, self.grid, n, profile, role, options, self.notes)
                 if dates is not None:
                     sql, clock = dates
                     kind = Kind.NUMBER if clock else Kind.TIMESTAMP

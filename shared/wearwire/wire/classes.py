@@ -18,17 +18,20 @@ SYNONYMS = (
     (("female", "f"), ("male", "m")),
 )
 FALSE = {*SYNONYMS[0][0], *SYNONYMS[1][0], "off", "unchecked", "absent"}
-FALSE |= {"nein", "nee", "non", "não"}
+FALSE |= {"nein", "nee", "non", "não", "falsch", "faux", "falso", "onwaar"}
 TRUE = {*SYNONYMS[0][1], *SYNONYMS[1][1], "on", "checked", "present"}
-TRUE |= {"ja", "oui", "sí", "si", "sim"}
+TRUE |= {"ja", "oui", "sí", "si", "sim", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"}
 
 HEALTH = {"benign", "normal", "healthy", "well", "stable", "good", "pass", "passed", "alive"}
 HEALTH |= {"living", "survived", "survivor", "recovered", "cured", "improved", "safe", "ok"}
 HEALTH |= {"success", "successful", "favorable", "favourable", "controlled", "discharged"}
+HEALTH |= {"gesund", "sain", "sano", "saudável", "gezond"}
 HARM = {"malignant", "abnormal", "sick", "ill", "disease", "diseased", "case", "detected", "bad"}
 HARM |= {"died", "dead", "death", "deceased", "expired", "fail", "failed", "failure", "poor"}
-AFFIRMING = TRUE | HARM | {"+1", "+"}
+HARM |= {"krank", "malade", "enfermo", "malato", "doente", "ziek", "severe"}
+AFFIRMING = TRUE | HARM | {"+1", "+", "positiv", "positif", "positivo", "positief"}
 DENYING = FALSE | HEALTH | {"-1", "-", "none", "control"}
+DENYING |= {"negativ", "négatif", "negativo", "negatief"}
 NEGATIONS = ("not", "no", "non", "un", "without")
 _HALF_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 
@@ -36,10 +39,12 @@ _HALF_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 def fold(text: str) -> str:
     """Text without what never matters: case, width, spacing, composed accents, a word's full stop.
 
-    >>> fold(" Not  Survived.")
-    'not survived'
+    >>> fold(" Not  Survived."), fold("not_survived")
+    ('not survived', 'not survived')
     """
     text = " ".join(unicodedata.normalize("NFC", text).translate(_HALF_WIDTH).casefold().split())
+    if "_" in text or "-" in text:
+        text = re.sub(r"(?<=[^\W\d_])[-_](?=[^\W\d_])", " ", text)
     return text[:-1] if text.endswith(".") and text[-2:-1].isalpha() else text
 
 
@@ -168,6 +173,8 @@ def conventional(classes: Sequence[str], label: str = "") -> str | None:
         return classes[truths.index(False)]
     a, b = (re.findall(r"[-+]?\d+$|[^\W_]+|^[-+]$", name.lower()) for name in classes)
     own = [[w for w in a if w not in b], [w for w in b if w not in a]]
+    if sorted(own) == [["high"], ["low"]] and {"risk", "severity"} & {*a, *asked}:
+        return classes[own.index(["high"])]
     joined = ["".join(a), "".join(b)]
     for this, other in ((0, 1), (1, 0)):
         if any(joined[other] == negation + joined[this] for negation in NEGATIONS):

@@ -29,7 +29,7 @@ from wearwire.wire.spelling import (
     unit_key,
 )
 from wearwire.wire.time_units import TIME_UNITS, unit_since_1970
-from wearwire.wire.times import read_moment
+from wearwire.wire.times import is_compact, read_moment
 
 # A float holds every integer below this.
 _EXACT = 2**53
@@ -157,6 +157,8 @@ def _infer_kind(
     texts = [cell for cell in cells if isinstance(cell, str)]
     values = [cell for cell in cells if not isinstance(cell, str)] if texts else cells
     if values and isinstance(values[0], datetime):
+        return Kind.TIMESTAMP, True
+    if role is Role.TIME and was not in _NUMERIC and all(map(is_compact, cells)):
         return Kind.TIMESTAMP, True
     if role in (Role.LABEL, Role.SUBJECT, Role.RUN) and (texts or was is Kind.TEXT):
         return Kind.TEXT, False

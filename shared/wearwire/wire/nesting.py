@@ -16,6 +16,8 @@ from wearwire.wire.schema import Role
 
 # Keys under which a list of objects is surely a list of readings.
 LISTS = {"readings", "data", "dataset", "records", "rows", "items", "results", "samples", "values"}
+# So many entries under one key of a file's only reading are a table's rows.
+_FEWEST_ROWS = 10
 _PLAIN = {float, int, bool, str, type(None)}
 
 
@@ -90,6 +92,17 @@ def unwrap_table(document: Any) -> Any:
 
     Such a value could also be one reading, so a message is never read in this way.
     """
+    table = _as_table(document)
+    if type(document) is dict and document:
+        longest = max(document.values(), key=lambda v: len(v) if type(v) in (list, dict) else 0)
+        alone = table is document and not (_columns(document) or _listed(document))
+        if alone and type(longest) in (list, dict) and len(longest) >= _FEWEST_ROWS:
+            inner = _as_table(longest)
+            return document if inner is longest else inner
+    return table
+
+
+def _as_table(document: Any) -> Any:
     if type(document) is list and document and all(map(_is_row, document)):
         kinds = [set(map(type, row)) for row in document[:2]]
         if kinds[0] == {str} != kinds[-1]:

@@ -28,7 +28,7 @@ from wearwire.wire.spelling import (
     split_unit,
     unit_key,
 )
-from wearwire.wire.times import read_clock, read_moment
+from wearwire.wire.times import is_compact, read_clock, read_moment
 
 Reading = Mapping[str, Any]
 
@@ -102,6 +102,8 @@ def read_seconds(text: str) -> float | None:
 def _convert(cell: Any, column: Column, strict: bool) -> Any:
     """One cell as its column's array holds it."""
     kind, given = column.kind, cell
+    if kind is Kind.TIMESTAMP and type(cell) is int and is_compact(cell):
+        cell = str(cell)
     if isinstance(cell, str) and kind not in (Kind.TEXT, Kind.CATEGORY):
         if kind is Kind.TIMESTAMP:
             cell = read_moment(cell) if len(cell) <= MAX_VALUE_CHARACTERS else None

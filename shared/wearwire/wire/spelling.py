@@ -19,6 +19,7 @@ MISSING_NAMES = ("", "?")
 # Missing only among numbers and dates, in any letter case, since some are good categories.
 NAMED_GAPS = {"none", "unknown"}
 GAPS = {"-", "--", "---", "\u2013", "\u2014", ".", "na", "n.a.", "-nan", "\\n", "nil", "missing"}
+GAPS |= {"k.a.", "n.d.", "n/d", "s/d", "n.v.t."}
 GAPS |= {"unavailable", "undefined", *NAMED_GAPS, *map(str.lower, MISSING)}
 # A spreadsheet's error, in any language.
 _ERROR_CELL = re.compile(r"#\S+[!?]|Err:\d{3}")
@@ -30,6 +31,8 @@ PLAIN_NUMBER = rf"[-+]?((\d+(\.\d*)?|\.\d+){EXPONENT}|(?i:inf|infinity))"
 GROUP = r"[-+]?[1-9]\d{0,2}"
 # What an instrument writes for a value beyond its range: `<40` with the limit, or a word alone.
 LIMIT_SIGN = "^[<>\u2264\u2265]=? ?"
+# A laboratory's mark on a result outside its reference range, as in `143 H` or `5.9*`.
+FLAG = "( (HH?|LL?)| ?[(](HH?|LL?)[)]| ?[*!\u2191\u2193]+)$"
 BELOW_RANGE = "(?i:lo|low|below range|under range)"
 ABOVE_RANGE = "(?i:hi|high|above range|over range)"
 # Two numbers in one cell, as a blood pressure is written. The first is too large for a day.
@@ -76,17 +79,20 @@ SURELY_POINT = (Shape.POINT, Shape.GROUPED_BY_COMMAS)
 SURELY_COMMA = (Shape.COMMA, Shape.GROUPED_BY_POINTS)
 
 BLANKS = " \t\r\n\0\u00a0\u202f\u200b\ufeff"
-# Each is a pattern and its replacement: digits in groups, per cent, and accountants' negatives.
+# Each is a pattern and its replacement: a spreadsheet's marks that keep a number as text, digits in
+# groups, per cent, and accountants' negatives.
 _GROUPED = ("(\\d)[ '\u2019\u00a0\u202f](\\d{3})", r"\1\2")
 TYPESETTING = (
+    (r"""^="([\d.,]+)"$|^'([\d.,]+)$""", r"\1\2"),
     _GROUPED,
     _GROUPED,
     ("(\\d)[ \u00a0]?%$", r"\1"),
     (r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2"),
 )
-# Full-width digits and the minus sign, and what each stands for.
+# Full-width digits, the minus sign, and Arabic and Persian digits, and what each stands for.
 WIDE = "".join(chr(ord(c) + 0xFEE0) for c in "0123456789.,+-") + "\u2212"
-NARROW = "0123456789.,+--"
+WIDE += "".join(chr(zero + n) for zero in (0x660, 0x6F0) for n in range(10)) + "\u066b"
+NARROW = "0123456789.,+--" + "0123456789" * 2 + "."
 
 # Longer text is no number and no date, and is not worth a place in a cache.
 MAX_VALUE_CHARACTERS = 100
@@ -140,7 +146,7 @@ def read_number(text: str) -> int | float | None:
 def read_measurement(text: str) -> int | float | None:
     """Like `read_number`, for a column known to hold numbers: there `<40` is its limit, 40."""
     number = read_number(text)
-    return read_number(re.sub(LIMIT_SIGN, "", text)) if number is None else number
+    return read_number(re.sub(f"{LIMIT_SIGN}|{FLAG}", "", text)) if number is None else number
 
 
 @lru_cache(4096)

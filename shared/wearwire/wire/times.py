@@ -27,6 +27,7 @@ DATE = (
 )
 # With a fraction and no third part, as in 00:59.1, the parts are minutes and seconds.
 CLOCK = r"(\d+):([0-5]\d)(?::([0-5]\d))?([.,]\d+)?(?: ?([AaPp])[Mm])?"
+_COMPACT = re.compile(r"20\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d([0-5]\d){1,2}", re.ASCII)
 
 _DAYS = ["%d/%m/%y", "%d/%m/%Y", "%m/%d/%y", "%m/%d/%Y", "%d-%m-%y", "%d-%m-%Y", "%m-%d-%y"]
 _DAYS += ["%m-%d-%Y", "%d.%m.%y", "%d.%m.%Y", "%Y.%m.%d", "%Y-%m-%d", "%Y/%m/%d", "%d-%b-%y"]
@@ -34,6 +35,10 @@ _DAYS += ["%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"]
 _HOURS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
 DAY_FIRST = [day + hour for day in _DAYS if not day.startswith("%m") for hour in _HOURS]
 MONTH_FIRST = [day + hour for day in _DAYS if day[:5] not in ("%d/%m", "%d-%m") for hour in _HOURS]
+# Forms that only a column known to be the time is tried in, since most could be numbers or codes.
+TIME_FORMATS = ["%Y%m%d", "%Y%m%d%H%M", "%Y%m%d%H%M%S", "%Y%m%dT%H%M%S", "%Y%m%dT%H%M%SZ"]
+TIME_FORMATS += ["%d%b%Y", "%d%b%Y:%H:%M:%S", "%Y-%m-%d %H:%M:%S,%f"]
+TIME_FORMATS += [f"%Y年%m月%d日{hour}" for hour in _HOURS[:3]]
 
 
 def read_clock(text: str) -> float | None:
@@ -52,6 +57,11 @@ def read_clock(text: str) -> float | None:
     return 3600 * hours + 60 * minutes + seconds + float(f"0.{fraction[1:]}")
 
 
+def is_compact(time: object) -> bool:
+    """Whether a time is a date and an hour in digits alone, as 20240301080000 is."""
+    return bool(_COMPACT.fullmatch(str(time)))
+
+
 def read_moment(text: str) -> datetime | None:
     """A date, with or without a time. None if it is none, or if day and month could be swapped.
 
@@ -61,7 +71,7 @@ def read_moment(text: str) -> datetime | None:
     '2024-03-18T07:00:00+00:00'
     """
     with suppress(ValueError):
-        moment = datetime.fromisoformat(text)
+        moment = datetime.fromisoformat(f"{text[:8]}T{text[8:]}" if is_compact(text) else text)
         return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
     text = re.sub(*YEAR_LAST, re.sub(f"^{WEEKDAY}", "", text)).replace(", ", " ")
     seconds: float | None = 0.0
