@@ -4,8 +4,10 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import Connection, Select, bindparam, case, false, func, insert, select, update
+from sqlalchemy import Connection, bindparam, case, false, func, insert, select, update
 
+from wearwire.store.driver import Prepared
+from wearwire.store.rows import where_among
 from wearwire.store.tables import alerts
 from wearwire.wire.topics import partition
 
@@ -24,9 +26,8 @@ _LAST_ID = select(func.max(alerts.c.id))
 _URGENCY = case({kind: rank for rank, kind in enumerate(KINDS)}, value=alerts.c.kind)
 _INSERT = insert(alerts)
 _END = update(alerts).where(alerts.c.key == bindparam("episode"))
-_RAISE_PEAK = _END.where(func.coalesce(alerts.c.peak, -1) < bindparam("highest")).values(
-    peak=bindparam("highest")
-)
+_LOWER = _END.where(func.coalesce(alerts.c.peak, -1) < bindparam("highest"))
+_RAISE_PEAK = Prepared(_LOWER.values(peak=bindparam("highest")))
 
 
 class NewAlert(NamedTuple):
@@ -74,8 +75,8 @@ def end(db: Connection, endings: Sequence[Ending]) -> None:
 
 def raise_peaks(db: Connection, risks: Mapping[str, float]) -> None:
     """Keep the highest risk that each alert, named by its key, has reached."""
-    if risks:
-        db.execute(_RAISE_PEAK, [{"episode": key, "highest": risk} for key, risk in risks.items()])
+    for key, risk in risks.items():
+        _RAISE_PEAK.run(db, episode=key, highest=risk)
 
 
 def unsent(
@@ -87,19 +88,19 @@ def unsent(
     limit: int,
 ) -> list[dict[str, Any]]:
     """Those that are due, the most urgent first."""
-    due = db.execute(_unsent(channel, stream, limit), {"partitions": partitions, "now": now})
-    return [row._asdict() for row in due]
+    due = _unsent(channel, stream, limit).run(db, partitions=partitions, now=now)
+    return [dict(zip(PUBLIC.keys(), row, strict=True)) for row in due]
 
 
 @cache
-def _unsent(channel: Channel, stream: str | None, limit: int) -> Select[*tuple[Any, ...]]:
-    own = alerts.c.partition.in_(bindparam("partitions", expanding=True))
-    query = select(*PUBLIC).where(alerts.c[channel] == false(), own)
+def _unsent(channel: Channel, stream: str | None, limit: int) -> Prepared:
+    query = select(*PUBLIC).where(alerts.c[channel] == false())
     query = query if stream is None else query.where(alerts.c.stream == stream)
     if channel == "posted":
         query = query.where(alerts.c.post_at <= bindparam("now"))
         query = query.order_by(alerts.c.post_failures >= PATIENCE, _URGENCY, alerts.c.post_at)
-    return query.order_by(_URGENCY, alerts.c.id).limit(limit)
+    query = query.order_by(_URGENCY, alerts.c.id).limit(limit)
+    return Prepared(where_among(query, alerts.c.partition, "partitions"))
 
 
 def count_failure(db: Connection, alert_id: int) -> int:

@@ -1,13 +1,15 @@
 """Each subject's latest risk, their state, and that of their alerts."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, fields
+from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, bindparam, func, insert, select
+from sqlalchemy import Connection, bindparam, func, insert, select
 
 from wearwire.inference.states import State
 from wearwire.store import rows
+from wearwire.store.driver import Prepared
 from wearwire.store.tables import devices, label_rules, model_groups, subjects
 
 
@@ -57,17 +59,15 @@ _CHANGING = tuple(
 )
 # Devices in different partitions may share a subject, hence the lock.
 _LOCKED = select(*_COLUMNS).order_by(subjects.c.id).with_for_update()
-_NAMED = rows.where_among(
-    _LOCKED.where(subjects.c.group_id == bindparam("group")), subjects.c.name, "names"
-)
+_OF_GROUP = _LOCKED.where(subjects.c.group_id == bindparam("group"))
+_NAMED = Prepared(rows.where_among(_OF_GROUP, subjects.c.name, "names"))
 
 
 def load(db: Connection, stream: str, group_id: int, names: Collection[str]) -> dict[str, Subject]:
     """Fetch these subjects of a model group, adding those that are new."""
     found: dict[str, Subject] = {}
     for some in rows.in_parts(names):
-        known = db.execute(_NAMED[db.dialect.name], {"group": group_id, "names": some})
-        got = list(map(_subject, known.all()))
+        got = [Subject(*row) for row in _NAMED.run(db, group=group_id, names=some)]
         if new := sorted(set(some) - {subject.name for subject in got}):
             rules = select(label_rules.c.subject).where(label_rules.c.stream == stream)
             ruled = set(db.scalars(rules.where(label_rules.c.subject.in_(new))))
@@ -89,6 +89,13 @@ def quiet(
     One that is offline stays so until it is heard, or each rare message about a battery would
     raise two more alerts.
     """
+    found = _quiet(stream).run(db, partitions=partitions, since=since, now=now)
+    return [Quiet(_subject(row), *row[len(_COLUMNS) :]) for row in found]
+
+
+@cache
+def _quiet(stream: str | None) -> Prepared:
+    since, now = (bindparam(name, type_=subjects.c.seen_at.type) for name in ("since", "now"))
     # A time after `now` is from before the clock was set back.
     heard, seen = (column.between(since, now) for column in subjects.c["heard_at", "seen_at"])
     bound = func.coalesce(devices.c.subject, devices.c.name)
@@ -98,11 +105,9 @@ def quiet(
         subjects.c.state != State.FINISHED.value,
         (subjects.c.state != State.OFFLINE.value) | rebound,
         (subjects.c.state != State.NO_SIGNAL.value) | ~seen,
-        devices.c.partition.in_(partitions),
     )
     query = query if stream is None else query.where(devices.c.stream == stream)
-    found = db.execute(query.add_columns(rebound))
-    return [Quiet(_subject(row), row.stream, row.device, row[-1]) for row in found]
+    return Prepared(rows.where_among(query.add_columns(rebound), devices.c.partition, "partitions"))
 
 
 def of_device(db: Connection, stream: str, device: str) -> list[Subject]:
@@ -131,5 +136,5 @@ def usual_readings(db: Connection, group_id: int, fewest: int) -> int | None:
     return db.scalar(middle) if count >= fewest else None
 
 
-def _subject(row: Row[*tuple[Any, ...]]) -> Subject:
+def _subject(row: Sequence[Any]) -> Subject:
     return Subject(*row[: len(_COLUMNS)])
