@@ -6,7 +6,7 @@ They are only a cache: a refit reads whatever they lack from the store, and come
 from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,7 +31,7 @@ class Learnable(NamedTuple):
     labels: Texts
     left_out: NDArray[np.bool_]
 
-    def take(self, rows: NDArray[np.generic]) -> "Learnable":
+    def take(self, rows: NDArray[Any]) -> "Learnable":
         return Learnable._make(array[rows] for array in self)
 
     @classmethod

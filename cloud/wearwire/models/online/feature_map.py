@@ -62,7 +62,7 @@ class FeatureMap:
         return np.float32 if self.rounded else np.float64
 
     def activations(self, scaled: Floats) -> Floats:
-        H = np.empty((len(scaled), self.width), self.dtype)
+        H: Floats = np.empty((len(scaled), self.width), self.dtype)
         for start in range(0, len(H), CACHED_ROWS):
             rows = slice(start, start + CACHED_ROWS)
             activations(scaled[rows], self.layers, H[rows])
