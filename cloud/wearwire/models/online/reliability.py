@@ -138,8 +138,7 @@ class Recalibration(OutcomeCounts):
             scaled[:, 0] = 1 - risks
             return scaled
         scaled = np.interp(proba, KNOTS, self._curve)
-        scaled /= scaled.sum(axis=1, keepdims=True)
-        return scaled
+        return np.asarray(scaled / scaled.sum(axis=1, keepdims=True))
 
     def _refresh(self) -> None:
         super()._refresh()
