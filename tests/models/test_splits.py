@@ -181,6 +181,12 @@ def test_a_class_that_comes_back_must_step_beyond_the_drift(stretches):
             assert why_unmeasurable(dataset(X, y, window)) is None
 
 
+def test_brief_episodes_of_one_real_walk_are_measured():
+    one_run = "annotation > 0 AND subject = 'S01' AND run = 'R02'"
+    data = ww.load(real_data("daphnet.csv.gz"), label="annotation", where=one_run, window=256)
+    assert why_unmeasurable(data.examples()) is None
+
+
 @pytest.mark.parametrize("beside", ["battery", "timer", "steps"])
 def test_an_input_that_only_rises_or_falls_does_not_excuse_a_drift(beside):
     counted = np.random.default_rng(1).exponential(size=(2, 500))

@@ -20,6 +20,8 @@ Mask = NDArray[np.bool_]
 BLOCKS, MOST_COLUMNS, MOST_ROWS = 20, 200, 8000
 # With more stretches than this, those that a drift favours and those that it harms even out.
 MOST_STRETCHES = 12
+# An episode under this share of a recording is no long stretch, and windows blur its steps.
+BRIEF = 0.04
 # The correlation of neighbouring blocks' means above which an input moves slowly.
 SLOW = 0.45
 # Drift is the spread of the blocks' means within a class, in standard deviations of its rows.
@@ -43,6 +45,10 @@ def confounded_columns(X: Floats, y: Indices, inputs: Inputs) -> Indices:
         return none
     labels = y[[rows[0] for rows in stretches]]
     recurs = len(stretches) >= 2 * len(set(labels))
+    lengths = np.array(list(map(len, stretches)))
+    usual = min(np.median(lengths[labels == label]) for label in set(labels))
+    if recurs and inputs.window and usual < BRIEF * len(y):
+        return none
     # Steps are compared along the recording, so there all stretches are thinned alike.
     sizes = [sum(map(len, stretches)) if recurs else 2 * len(rows) for rows in stretches]
     stretches = [rows[:: -(-n // MOST_ROWS)] for rows, n in zip(stretches, sizes, strict=True)]
@@ -93,12 +99,13 @@ def _few_stretches(y: Indices) -> list[Indices]:
 
 
 def _summaries(windows: Floats, inputs: Inputs) -> Floats:
-    """Each channel's level, spread and roughness in a window, since its samples swing too fast."""
+    """Each channel's level, spread, roughness and pace in a window; samples swing too fast."""
     flat = windows.reshape(len(windows), -1)
     found = [flat[:, block.columns] for block in inputs.layout if block.kind != SAMPLES]
     channels = (flat[:, block.columns] for block in inputs.layout if block.kind == SAMPLES)
     for samples in map(np.ma.masked_invalid, channels):
-        sizes = samples.mean(axis=1), samples.std(axis=1), np.abs(np.diff(samples)).mean(axis=1)
+        spread, rough = samples.std(axis=1), np.abs(np.diff(samples)).mean(axis=1)
+        sizes = samples.mean(axis=1), spread, rough, rough / spread
         found += [own.filled(np.nan) for own in sizes]
     return np.column_stack(found)
 
