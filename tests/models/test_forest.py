@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import cross_val_predict
 
 from tests.models.samples import batch_of, patients, read_as
 from wearwire.models import methods
@@ -43,16 +44,18 @@ def test_no_tree_scores_a_subject_that_it_learned_from(strength, low, high):
     assert roc_auc_score(data.y, forest.predictor(data.X)[:, 1]) > 0.95
 
 
-@pytest.mark.parametrize("count", [3, 4])
-def test_fewer_folds_also_share_the_trees(count):
-    data = people(0)
-    fold = data.subjects // 6 % count
-    folds = [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(count)]
-    forest = methods.fit(TrainingTask(data, folds, False, method="random-forest"))
-    assert 0.4 < roc_auc_score(data.y, forest.held_out[:, 1]) < 0.6
-    # Each fold's risks are votes of its own share of the hundred trees.
-    votes = forest.held_out[fold == count - 1] * (100 // count)
-    np.testing.assert_allclose(votes, votes.round(), atol=1e-9)
+def test_with_three_folds_the_forest_is_whole_and_small_ones_score_the_folds():
+    data = people(0, count=300)
+    fold = data.subjects // 6 % 3
+    folds = [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(3)]
+    ours = methods.fit(TrainingTask(data, folds, False, method="random-forest"))
+    X = tree_cells(ours.predictor.steps[0](data.X))
+    whole = RandomForestClassifier(random_state=0).fit(X, data.y)
+    np.testing.assert_allclose(ours.predictor(data.X), whole.predict_proba(X), atol=1e-5)
+    small = cross_val_predict(
+        whole.set_params(n_estimators=40), X, data.y, cv=folds, method="predict_proba"
+    )
+    np.testing.assert_allclose(ours.held_out, small, atol=1e-5)
 
 
 def test_a_long_table_scores_one_fold_with_trees_that_never_saw_it(monkeypatch):

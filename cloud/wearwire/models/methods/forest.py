@@ -3,7 +3,7 @@
 Each tree leaves some rows out, so those rows can be scored with no further forest for each fold.
 """
 
-from functools import partial, reduce
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -22,8 +22,10 @@ from wearwire.models.methods.fitting import configure, folds_needed, out_of_fold
 MAX_TREE_ROWS = 20_000
 # scikit-learn reads all the labels for each tree, so a grove is given this many samples' rows.
 GROVE_SAMPLES = 4
-# A grove leaves out this share of the folds, about as a bootstrap sample does of the rows.
-LEFT_OUT, FEWEST_FOLDS = 0.37, 3
+# Three folds of five are about the share of the rows that a tree's bootstrap sample holds.
+FEWEST_FOLDS = 5
+# About this share of the trees leave a row out. A forest that only scores a fold needs no more.
+VOTERS = 0.4
 # With fewer trees, too few leave out any one row to give it a steady risk.
 FEWEST_TREES = 50
 
@@ -42,8 +44,9 @@ def fit(task: TrainingTask) -> Fitted:
     elif own_trees and not by_row and (groves := _groves(task)):
         trees, held_out = _fit_groves(task, X, groves, forest)
     else:
-        learn = partial(_learn, task)
-        trees, held_out = learn(X, y), out_of_fold(task, X, learn)
+        voters = round(VOTERS * forest.n_estimators) if own_trees else forest.n_estimators
+        trees = fit_and_convert(forest, X, y)
+        held_out = out_of_fold(task, X, partial(_learn, task, voters))
     return Fitted(Chain([prepare, trees]), held_out)
 
 
@@ -55,22 +58,22 @@ def _forest(task: TrainingTask, rows: int) -> Any:
     return configure(usual, task.settings)
 
 
-def _learn(task: TrainingTask, X: Floats, y: Indices) -> Step:
-    return fit_and_convert(_forest(task, len(y)), X, y)
+def _learn(task: TrainingTask, trees: int, X: Floats, y: Indices) -> Step:
+    return fit_and_convert(_forest(task, len(y)).set_params(n_estimators=trees), X, y)
 
 
-def _groves(task: TrainingTask) -> dict[tuple[int, ...], Indices]:
-    """For each way to leave out one fold of three or four, or two of five, the rows that remain.
+def _groves(task: TrainingTask) -> dict[tuple[int, int], Indices]:
+    """For each pair of folds, the rows that both train on.
 
-    There are none where one lacks a class, or where a row would never be learned from, as when
+    There are none where a pair lacks a class, or where a row would never be learned from, as when
     each fold trains on the past alone.
     """
     y, trains = task.data.y, [train for train, _ in task.folds]
     if len(trains) < FEWEST_FOLDS:
         return {}
     groves = {
-        left_out: reduce(partial(np.intersect1d, assume_unique=True), (trains[k] for k in left_out))
-        for left_out in combinations(range(len(trains)), round(LEFT_OUT * len(trains)))
+        (a, b): np.intersect1d(trains[a], trains[b], assume_unique=True)
+        for a, b in combinations(range(len(trains)), 2)
     }
     if not np.bincount(np.concatenate([*groves.values()]), minlength=len(y)).all():
         return {}
@@ -79,7 +82,7 @@ def _groves(task: TrainingTask) -> dict[tuple[int, ...], Indices]:
 
 
 def _fit_groves(
-    task: TrainingTask, X: Floats, groves: dict[tuple[int, ...], Indices], whole: Any
+    task: TrainingTask, X: Floats, groves: dict[tuple[int, int], Indices], whole: Any
 ) -> tuple[Step, Floats]:
     """Share the `whole` forest among the groves. A fold is scored by those that left it out.
 
@@ -88,14 +91,14 @@ def _fit_groves(
     y, trees, rng = task.data.y, [], np.random.default_rng(whole.random_state)
     votes, voters = np.zeros((len(y), len(task.data.classes))), np.zeros((len(y), 1))
     needed = folds_needed(task)
-    for place, (left_out, rows) in enumerate(groves.items()):
+    for place, (pair, rows) in enumerate(groves.items()):
         size = len(range(place, whole.n_estimators, len(groves)))
         if "max_samples" not in task.settings:
             rows = rows[stratified_sample(y[rows], GROVE_SAMPLES * MAX_TREE_ROWS, rng)]
         grove = _forest(task, len(rows))
         grove.set_params(n_estimators=size, random_state=int(rng.integers(2**31)))
         trees += grove.fit(X[rows], y[rows]).estimators_
-        for test in (needed[fold][1] for fold in left_out if fold < len(needed)):
+        for test in (needed[fold][1] for fold in pair if fold < len(needed)):
             votes[test] += size * grove.predict_proba(X[test])
             voters[test] += size
         if task.progress:
