@@ -16,7 +16,8 @@ from tests.system.test_golden import (
     unpacked,
 )
 from tests.worker.rig import Rig, cut, vitals
-from wearwire.store.database import REVISIONS, VERSION_TABLE, Store
+from wearwire.store import driver
+from wearwire.store.database import REVISIONS, VERSION_TABLE, Store, StoreUnavailable
 from wearwire.store.tables import metadata
 from wearwire.tables import DataOptions, open_table
 from wearwire.wire.errors import WearwireError
@@ -44,6 +45,36 @@ def test_a_sqlite_store_is_durable_and_private(tmp_path):
             [("wal",)],
         )
         assert {path.stat().st_mode & 0o777 for path in (tmp_path / "new").iterdir()} == {0o600}
+
+
+def test_nothing_is_receipted_while_the_file_is_away(tmp_path):
+    path, away = tmp_path / "store.db", tmp_path / "away.db"
+    rig = Rig(f"sqlite:///{path}")
+    with rig.store:
+        rig.send([vitals(5)])
+        path.rename(away)
+        for _ in ("missing", "replaced"):
+            with pytest.raises(StoreUnavailable, match="moved, replaced or deleted"):
+                rig.send([vitals(5, start=5)], first=1)
+            path.touch()
+        away.replace(path)
+        assert rig.send([vitals(5, start=5)], first=1).stored == [1]
+        assert len(rig.table("readings")) == 10
+
+
+def test_a_connection_that_dies_in_a_step_says_why(postgres):
+    with Store(postgres.new_schema(), create=True) as store:
+        with pytest.raises(StoreUnavailable, match="administrator"), store.write() as db:
+            driver.execute(db, "SELECT pg_terminate_backend(pg_backend_pid())")
+        with store.write() as db:
+            assert driver.execute(db, "SELECT 1") == [(1,)]
+
+
+def test_an_old_sqlite_is_named_before_any_file_is_made(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    with pytest.raises(WearwireError, match=r"needs SQLite 3\.35"):
+        Store(f"sqlite:///{tmp_path}/store.db", create=True)
+    assert not any(tmp_path.iterdir())
 
 
 def newer(path):

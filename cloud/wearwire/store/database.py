@@ -1,7 +1,9 @@
 """Opening a store, and its transactions."""
 
+import os
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -48,6 +50,7 @@ class Store:
         self.name = url if self._sqlite else public
         self._patience = patience
         if self._sqlite:
+            _check_sqlite()
             self._find_file(create)
             options: dict[str, Any] = {"isolation_level": None, "timeout": patience}
         else:
@@ -93,6 +96,12 @@ class Store:
 
     def _lock(self, db: Connection, exclusive: bool) -> None:
         if self._sqlite:
+            # SQLite would go on committing to a deleted file, and devices would drop their copies.
+            if not self._file_is_there():
+                raise StoreUnavailable(
+                    f"{self.name} was moved, replaced or deleted while in use:"
+                    " put it back, or start this command again"
+                )
             driver.execute(db, "BEGIN IMMEDIATE")
         else:
             # On a large store the planner overrates small statements, and would compile them.
@@ -136,6 +145,13 @@ class Store:
             path.parent.mkdir(parents=True, exist_ok=True)
             # SQLite gives its journal the permissions of the database.
             path.touch(mode=0o600)
+        self._path, self._opened = path.absolute(), path.stat()
+
+    def _file_is_there(self) -> bool:
+        try:
+            return os.path.samestat(self._path.stat(), self._opened)
+        except OSError:
+            return False
 
     def _migrate(self, create: bool) -> None:
         with self.read() as db:
@@ -191,6 +207,18 @@ def _parse(url: str) -> URL:
         if (parsed := make_url(url)).drivername in ("postgres", "postgresql", "postgresql+psycopg"):
             return parsed.set(drivername="postgresql+psycopg")
     raise DataError("--db takes sqlite:///FILE or postgresql://USER@HOST/NAME")
+
+
+def _check_sqlite() -> None:
+    """The store needs RETURNING, from 3.35, and the JSON functions, optional before 3.38."""
+    with suppress(sqlite3.OperationalError), closing(sqlite3.connect(":memory:")) as probe:
+        probe.execute("SELECT value FROM json_each('[]')")
+        if sqlite3.sqlite_version_info >= (3, 35):
+            return
+    raise DataError(
+        "a store needs SQLite 3.35 or later with its JSON functions, and this Python has"
+        f" {sqlite3.sqlite_version}: use a newer build of Python, or --db postgresql://..."
+    )
 
 
 def _set_up_sqlite(connection: Any, _: object) -> None:

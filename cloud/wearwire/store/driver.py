@@ -100,4 +100,8 @@ def _cursor(db: Connection, sql: str) -> Iterator[DBAPICursor]:
         finally:
             cursor.close()
     except failure as error:
+        if db.dialect.is_disconnect(error, db.connection, None):
+            # A rollback would fail and hide the cause. The idle connections are likely dead too.
+            db.invalidate(error)
+            db.engine.dispose()
         raise DBAPIError.instance(sql, None, error, failure, dialect=db.dialect) from error
