@@ -3,7 +3,8 @@
 Times are CPU seconds, and begin with the rows in memory. Each side fits five folds, scores the
 patients that each left out, and then fits all rows. Only wearwire also calibrates its risks and
 chooses an alert policy, so it is also timed without those. One peer learns from every row, and the
-other from wearwire's sample.
+other from wearwire's sample. wearwire keeps a tenth of each fit's rows to decide on stopping early,
+while the peers learn from those too and always grow 100 trees.
 """
 
 import tarfile

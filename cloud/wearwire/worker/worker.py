@@ -308,7 +308,7 @@ class Worker:
         self._gaps_logged = now // 60, logged
         if logged <= _GAPS_LOGGED_A_MINUTE:
             log.warning(
-                "the store lacks %s, as after a restore from a backup; "
+                "the store lacks %s, as after lost messages or a restore from a backup; "
                 "`wearwire status` lists all that it lacks",
                 gap,
             )
