@@ -99,7 +99,7 @@ def test_a_repeating_patient_id_is_the_subject_unasked(tmp_path, column, visits,
 
 
 def test_a_recordings_restarting_row_number_is_no_subject(tmp_path):
-    walk = np.random.default_rng(0).normal(size=300).cumsum()
+    walk = np.random.default_rng(0).normal(size=300).cumsum() + 20 * (np.arange(300) // 25 % 2)
     rows = ["index,x,label", *(f"{i % 100},{x:.4f},{i // 25 % 2}" for i, x in enumerate(walk))]
     (tmp_path / "joined.csv").write_text("\n".join(rows))
     batch = open_table(tmp_path / "joined.csv").read()
