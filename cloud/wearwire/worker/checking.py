@@ -10,7 +10,7 @@ from wearwire.inference import signal_quality
 from wearwire.inference.signal_quality import Mask, Quality
 from wearwire.store import frames
 from wearwire.store.subjects import Subject
-from wearwire.worker import signal_memory
+from wearwire.worker import kept_floors, signal_memory
 from wearwire.worker.recording import Recorded
 
 # Multiples of this spread evenly over 0 to 1, whatever rhythm the labels have.
@@ -54,7 +54,13 @@ def check(db: Connection, recorded: Recorded) -> Checked | None:
         # In a replayed table, many rows may well share a date.
         if seconds is not None and not (schema.classes or schema.table):
             stopped = set(ids[signal_quality.clocks_stopped(seconds, places, memory)].tolist())
-        quality = signal_quality.judge(cells, seconds, places, memory, limits, habits)
+        kept = kept_floors.load(subjects, inputs.names)
+        quality = signal_quality.judge(cells, seconds, places, memory, limits, habits, kept=kept)
+        if not recorded.group.row.given_model and (quality.outside.any() or (kept > 0).any()):
+            lasts = np.zeros(len(ids), np.intp)
+            np.maximum.at(lasts, places, np.arange(len(places)))
+            last = cells[lasts], quality.outside[lasts]
+            kept_floors.save(subjects, inputs.names, kept, limits, *last)
         signal_memory.save(inputs, subjects, memory)
         paces = dict(zip(ids.tolist(), signal_quality.paces(memory).tolist(), strict=True))
     if examples is None:

@@ -39,6 +39,11 @@ def memory_of(subject: Subject) -> dict[str, Any]:
     return memory
 
 
+def recalled(subject: Subject, name: str) -> Any:
+    """What a subject's memory has under a name, or None. It makes no memory where there is none."""
+    return memory_of(subject).get(name) if subject.limits else None
+
+
 def sample_times(
     recorded: Recorded, rows_of: Mapping[int, Indices]
 ) -> tuple[Floats, dict[int, float]]:

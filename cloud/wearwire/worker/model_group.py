@@ -15,7 +15,7 @@ from sqlalchemy import Connection
 from wearwire.estimators.ridge_sums import Codes
 from wearwire.features.inputs import Floats, Inputs
 from wearwire.inference.alerts import AlertPolicy
-from wearwire.inference.estimated_floors import NO_FLOORS, floored
+from wearwire.inference.estimated_floors import IGNORES_INPUTS, early_floors, floors_from
 from wearwire.inference.model import Model, risk_of
 from wearwire.inference.signal_quality import training_habits, training_range
 from wearwire.models import model_file
@@ -165,21 +165,28 @@ class ModelGroup:
         return True, None
 
     def expectations(self, inputs: Inputs) -> tuple[Floats, Floats]:
-        """The range and the habits that readings are judged by. Few rows show no range."""
+        """The range and the habits that readings are judged by."""
         learner, model = self.learner, self.learner.model
         # The feature map's inputs equal a batch model's, but may have an earlier one's range.
         inputs = model.inputs if model else inputs
-        settled = learner.feature_map if learner.started else None
-        settled = settled if settled and settled.rows >= SETTLED_ROWS else None
-        known = bool(self.row.given_model or model.rows >= SETTLED_ROWS if model else settled)
-        key = known, settled
+        fitted = learner.feature_map if learner.started else None
+        key = fitted, self.row.given_model
         if self._expected is None or self._expected[0] is not inputs or self._expected[1] != key:
-            ranged = inputs if known else replace(inputs, extremes=(), floors=())
-            lacks_floors = (not known or NO_FLOORS in model.notes) if model else not inputs.extremes
-            if lacks_floors and settled and settled.inputs == inputs:
-                ranged = floored(ranged, settled.prepare) or ranged
-            self._expected = inputs, key, training_range(ranged), training_habits(inputs)
+            ranged = training_range(self._ranged(inputs, fitted))
+            self._expected = inputs, key, ranged, training_habits(inputs)
         return self._expected[2:]
+
+    def _ranged(self, inputs: Inputs, fitted: FeatureMap | None) -> Inputs:
+        """Few rows show no range. Floors that training did not give come from the feature map."""
+        model, settled = self.learner.model, bool(fitted and fitted.rows >= SETTLED_ROWS)
+        known = bool(self.row.given_model or model.rows >= SETTLED_ROWS) if model else settled
+        floors = dict(inputs.floors) if known else {}
+        lacking = not known or (IGNORES_INPUTS in model.notes if model else not inputs.extremes)
+        if lacking and fitted and fitted.inputs == inputs:
+            estimate = floors_from if settled else early_floors
+            floors = estimate(fitted.inputs, fitted.prepare) | floors
+        extremes = inputs.extremes if known else ()
+        return replace(inputs, extremes=extremes, floors=tuple(floors.items()))
 
     @property
     def _young(self) -> bool:

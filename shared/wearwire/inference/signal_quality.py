@@ -37,6 +37,9 @@ FAR_OF_THE_FLOOR, FAR_OF_THE_REST = 0.2, 0.75
 # Only an input that changes, and was in this share of training's readings, is held to its floor.
 FLOORED_SHARE = 0.25
 SPIKE_SAMPLES, SPIKE_SECONDS = 2, 3.0
+# An input whose samples are closer is a waveform, such as acceleration. With no range to go by, its
+# floor is a guess, and a brief dip below it is ordinary.
+WAVEFORM_SECONDS = 0.1
 # An input is due in every reading once it has come this often, with gaps of fewer readings.
 REGULAR_SAMPLES, REGULAR_GAP = 5, 1.25
 # A subject is unscored once this many windows have failed to form, and for no fewer seconds.
@@ -157,6 +160,7 @@ def judge(
     limits: Floats,
     habits: Floats,
     needed: bool = False,
+    kept: Floats | None = None,
 ) -> Quality:
     """Judge one or more readings, and bring `memory` up to date.
 
@@ -168,6 +172,7 @@ def judge(
         limits: From `training_range`.
         habits: From `training_habits`.
         needed: An absent input is `dropped` after few samples, or none if training mostly had it.
+        kept: Each subject's own floors, or NaN. They hold where they are the higher.
     """
     order = np.argsort(subjects, kind="stable")
     cells, subjects = _take(cells, order), subjects[order]
@@ -186,6 +191,8 @@ def judge(
     changes = runs.count(changed, before[3])
     moved = runs.latest(changed | (present & (samples == 1)), row, before[4])
     low, high, floors = limits
+    if kept is not None and (kept > 0).any():
+        floors = np.fmax(floors, _take(kept, subjects))
     sunk = cells < floors - np.fmin(FAR_OF_THE_FLOOR * floors, FAR_OF_THE_REST * (high - floors))
     far = _beyond(cells, limits, LEAST_FAR) | sunk
     beyond = before[5]
@@ -196,7 +203,8 @@ def judge(
         total = runs.count(_beyond(cells, limits, of_the_end.clip(LEAST_FAR, FAR)) | sunk, beyond)
         inside = present & ~_beyond(cells, limits, 0) & ~(cells < floors)
         beyond = total - runs.latest(inside, total, 0 * beyond)
-        far = _beyond(cells, limits, FAR) | sunk
+        waveform = np.isnan(high) & (pace > 0) & (pace * row < WAVEFORM_SECONDS * samples)
+        far = _beyond(cells, limits, FAR) | (sunk & ~waveform)
     after = np.stack([a[runs.lasts] for a in (samples, sampled, value, changes, moved, beyond)], 1)
     clock = row[runs.lasts], elapsed[runs.lasts], time[runs.lasts]
     memory[subjects[runs.lasts]] = np.column_stack([*clock, after.reshape(len(after), -1)])

@@ -1,0 +1,49 @@
+"""Floors for model files that hold none, as `predict` and a device use them."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from wearwire.inference.estimated_floors import with_floors
+from wearwire.inference.signal_quality import judge_table
+from wearwire.models.dataset import Dataset
+from wearwire.models.training import train
+from wearwire.wire.batch import Batch
+from wearwire.wire.schema import Column, Role, Schema
+
+
+def table(label=None, **columns):
+    roles = {"time": Role.TIME}
+    own = [Column(name, role=roles.get(name, Role.FEATURE)) for name in columns]
+    arrays = [np.asarray(cells, float) for cells in columns.values()]
+    if label is None:
+        return Batch(Schema(tuple(own)), tuple(arrays))
+    own.append(Column("ill", role=Role.LABEL))
+    return Batch(Schema(tuple(own), classes=("0", "1"), positive="1"), (*arrays, 1.0 * label))
+
+
+def floorless(batch, method):
+    """The inputs of a model as release 0.1.0 would have saved it, once it is read."""
+    model = train(Dataset.of(batch), method)
+    bare = replace(model.inputs, extremes=(), habits=(), floors=())
+    return with_floors(replace(model, inputs=bare)).inputs
+
+
+@pytest.mark.parametrize("method", ["gradient-boosting", "decision-tree"])
+def test_the_thresholds_of_trees_catch_a_collapse_and_spare_a_flag(method):
+    rng = np.random.default_rng(0)
+    pulse, spo2, flag = rng.normal(80, 12, 600), rng.normal(96, 2, 600), rng.random(600) < 0.5
+    ill = pulse / 12 - spo2 / 2 + flag + rng.normal(size=600) > -40
+    inputs = floorless(table(ill, pulse=pulse, spo2=spo2, flag=flag), method)
+    for pulse, spo2, state in ((50, 88, "ok"), (0, 96, "out of range"), (80, 55, "out of range")):
+        own = table(pulse=[pulse] * 5, spo2=[spo2] * 5, flag=[0] * 5)
+        assert judge_table(inputs, own, cases=False).states[-1] == state
+
+
+@pytest.mark.parametrize(("step", "doubted"), [(1 / 64, False), (1, True)])
+def test_a_brief_dip_below_an_estimated_floor_is_ordinary_in_a_waveform(step, doubted):
+    upright = np.random.default_rng(0).normal(1000, 50, 300)
+    inputs = floorless(table(upright > 1000, vertical=upright), "logistic")
+    stride = table(time=step * np.arange(9), vertical=[*upright[:8], 100])
+    assert judge_table(inputs, stride, cases=False).far[-1] == doubted
