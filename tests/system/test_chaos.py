@@ -392,9 +392,16 @@ def assert_states_follow_the_readings(rig, sent, beds, ranges):
         states, stale = zip(*states_one_by_one(cells, times, ranges), strict=True)
         left_out += own["t"][list(stale)].tolist()
         silent += own["t"][np.array(states) == "no signal"].tolist()
+        kind, last = "no signal", None
         for time_, (before, state) in zip(times, pairwise(("ok", *states)), strict=True):
-            for kind, found in changes.items():
-                found += [(time_, state == kind)] * ((before == kind) != (state == kind))
+            changes[kind] += [(time_, state == kind)] * ((before == kind) != (state == kind))
+            # Only the pulse goes out of range, and five minutes are more than ten readings.
+            if state == "out of range":
+                changes[state] += [(time_, True)] * (last is None)
+                last = time_
+            elif last is not None and time_ - last >= 300:
+                changes["out of range"].append((time_, False))
+                last = None
     assert changes["no signal"]
     for kind, found in changes.items():
         assert changes_stored(rig, kind) == sorted(found)

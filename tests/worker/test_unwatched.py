@@ -11,6 +11,8 @@ from tests.worker.test_states import alerts_of, state_of
 from wearwire.inference.alerts import AlertPolicy
 from wearwire.inference.limits import Limit
 from wearwire.models import model_file
+from wearwire.wire import topics
+from wearwire.wire.json_message import FINISHED
 
 
 @pytest.fixture
@@ -26,16 +28,12 @@ def readings(start, rows, pulse=70, **fixed):
     ]
 
 
-@pytest.mark.parametrize(
-    ("name", "first"),
-    [("bfo-cnn-gru", 5), ("version2/logistic", 5), ("gradient-boosting", 2100)],
-)
-def test_a_collapse_is_out_of_range_under_a_model_file_with_no_floors(start, name, first):
+@pytest.mark.parametrize("name", ["bfo-cnn-gru", "version2/logistic", "gradient-boosting"])
+def test_a_collapse_is_out_of_range_under_a_model_file_with_no_floors(start, name):
     rig = start(model=FOLDER / f"{name}.safetensors", blend=False)
-    rig.send_json(readings(0, first, fever=0))
-    rig.upkeep()
-    assert None not in rig.send_json(readings(first, 5, 60, fever=0))["risk"]["risks"]
-    told = rig.send_json(readings(first + 5, 5, 0, fever=0))["risk"]
+    rig.send_json(readings(0, 5, fever=0))
+    assert None not in rig.send_json(readings(5, 5, 60, fever=0))["risk"]["risks"]
+    told = rig.send_json(readings(10, 5, 0, fever=0))["risk"]
     assert (told["state"], told["risks"]) == ("out of range", [None] * 5)
 
 
@@ -133,3 +131,42 @@ def test_an_alert_shows_the_level_and_the_threshold_that_were_compared(start, mo
     assert level == pytest.approx(np.average(risks[: len(weights)], weights=weights))
     assert threshold == pytest.approx(0.5)
     assert threshold < level < policy.threshold < peak
+
+
+def test_a_probe_that_keeps_coming_loose_alerts_once_and_hides_no_other_input(start, model_path):
+    rig = start(model=model_path, blend=False)
+    rig.send_json(readings(0, 20, 60))
+    for first in range(20, 320, 100):
+        assert rig.send_json(readings(first, 5, 60, spo2=0))["risk"]["state"] == "out of range"
+        assert rig.send_json(readings(first + 5, 95, 60))["risk"]["state"] == "ok"
+        rig.crash()
+    assert alerts_of(rig) == [("out of range", True)]
+    rig.send_json(readings(320, 5, 0) + readings(325, 299, 60))
+    assert alerts_of(rig) == [("out of range", False), ("out of range", True)]
+    rig.send_json(readings(624, 1, 60))
+    assert alerts_of(rig) == [("out of range", False)] * 2
+    rig.send_json(readings(625, 5, 0))
+    rig.deliver((topics.plain_json("default", "watch"), FINISHED))
+    assert alerts_of(rig) == [("out of range", False)] * 3
+
+
+@pytest.mark.parametrize("probe", [{}, {"pulse": 0}], ids=["sound", "one loose probe"])
+def test_a_cold_worker_with_few_labels_does_not_call_a_collapse_ok(start, probe):
+    rig = start()
+    sent = readings(0, 70, label=0) + readings(70, 30, 100, label=1)
+    rig.send_json([sent[0] | probe, *sent[1:]])
+    assert None not in rig.send_json(readings(0, 9, 52, spo2=90), "athlete")["risk"]["risks"]
+    for device, fixed in (("arrest", {"pulse": 0}), ("hypoxia", {"spo2": 55})):
+        told = rig.send_json(readings(0, 9, **fixed), device)["risk"]
+        assert told["state"] == "out of range"
+
+
+def test_a_collapse_that_goes_on_does_not_become_a_cold_workers_range(start):
+    rig = start()
+    rig.send_json(readings(0, 70, label=0, spo2=100) + readings(70, 30, 100, label=1, spo2=100))
+    assert rig.send_json(readings(0, 5, spo2=55), "hypoxia")["risk"]["state"] == "out of range"
+    for first in (100, 1100, 2100):
+        assert rig.send_json(readings(first, 1000, 20))["risk"]["state"] == "out of range"
+        rig.upkeep()
+        rig.crash()
+    assert rig.send_json(readings(3100, 5, 70))["risk"]["state"] != "out of range"

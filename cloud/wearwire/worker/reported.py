@@ -15,6 +15,7 @@ from wearwire.store.predictions import PredictionColumns
 from wearwire.wire.batch import Batch
 from wearwire.wire.reports import withheld_in
 from wearwire.wire.schema import Role
+from wearwire.worker import range_alerts
 from wearwire.worker.recording import Recorded
 from wearwire.worker.settings import Settings
 from wearwire.worker.state_changes import StateChanges, scored_state
@@ -23,6 +24,7 @@ from wearwire.worker.stored_readings import Texts
 ON_DEVICE = "scored on its device, which withholds readings"
 NOT_ON_DEVICE = "its device, which scores for itself, has no risk for it"
 SENSOR_LOST = "scored on its device, which reports that a sensor is frozen or has stopped"
+REPORTS = "its device reports: "
 _CALM, _ALERTING = ("ok", "sensor lost"), ("alert", "new alert", "case")
 
 
@@ -46,7 +48,7 @@ def follow_reports(
                 changes.sensors(recorded, subject, row, lost)
                 subject.reason = lost or ON_DEVICE
         elif said in (State.NO_SIGNAL, State.OUT_OF_RANGE):
-            changes.enter(recorded, row, State(said), f"its device reports: {said}")
+            changes.enter(recorded, row, State(said), REPORTS + said, alert=said == State.NO_SIGNAL)
         else:
             # A first window takes a while to fill, which is worth an alert only if it goes on.
             filling = subject.state in (State.UNSCORED, State.FINISHED) and (
@@ -54,6 +56,10 @@ def follow_reports(
             )
             changes.enter(recorded, row, State.UNSCORED, NOT_ON_DEVICE, alert=not filling)
     subject.risk = None if subject.state == State.UNSCORED else risk
+    # A device does not say which inputs are out of range.
+    outside, explained = states == State.OUT_OF_RANGE, ((), REPORTS + State.OUT_OF_RANGE)
+    if (live := outside | np.isin(states, _CALM + _ALERTING)).any():
+        range_alerts.follow(changes, recorded, rows[live], outside[live], lambda _: explained)
 
 
 def take_reports(db: Connection, recorded: Recorded, now: float, settings: Settings) -> int:

@@ -1,6 +1,7 @@
 """Watch: each subject's state, as its readings or its silence show it.
 
 A state that says a subject is not being monitored raises one alert, which ends with the state.
+Only `range_alerts` holds its alert for longer.
 """
 
 from collections.abc import Collection, Iterable, Iterator
@@ -12,13 +13,14 @@ from sqlalchemy import Connection
 from wearwire.features.inputs import Indices
 from wearwire.inference import signal_quality
 from wearwire.inference.alerts import first_rows
-from wearwire.inference.signal_quality import NAMED, STATES
+from wearwire.inference.signal_quality import NAMED, NO_SIGNAL_CODE, STATES
 from wearwire.inference.states import State
 from wearwire.store import subjects
 from wearwire.store.alerts import NewAlert
 from wearwire.store.subjects import Quiet, Subject
 from wearwire.wire.names import find_name
 from wearwire.wire.reports import withholds
+from wearwire.worker import range_alerts
 from wearwire.worker.checking import Checked
 from wearwire.worker.limit_alerts import LimitAlerts
 from wearwire.worker.limit_keys import Lacking
@@ -134,6 +136,7 @@ class Watch:
     def _finish(self, subject: Subject, reason: str | None) -> None:
         self._changes.change(subject, State.FINISHED, reason)
         self._changes.end(subject.episode)
+        range_alerts.finish(self._changes, subject)
         self._limits.finish(subject)
         subject.episode = subject.alert_state = subject.signal = None
 
@@ -170,10 +173,15 @@ class Watch:
     def _signal(self, recorded: Recorded, checked: Checked, own: _Own) -> bool:
         """Follow the quality of a subject's signal. True if it can be believed in the end."""
         subject, rows = own.subject, own.rows
-        if not own.faulty and subject.state not in _CAUSES:
+        if not (own.faulty or subject.state in _CAUSES or range_alerts.is_open(subject)):
             subject.heard_at = self._now
             return True
         quality, names = checked.quality, recorded.inputs.names if recorded.inputs else ()
+
+        def explain(row: int) -> tuple[list[str], str]:
+            causes = quality.causes(row, names)
+            return causes, _CAUSES[STATES[quality.codes[row]]] + ", ".join(causes)
+
         if not quality.empty[rows].all():
             subject.heard_at = self._now
         # A reading with nothing in it is no sign of recovery.
@@ -183,9 +191,11 @@ class Watch:
         # The last reading brings the reason up to date, as when a second input goes out of range.
         changes[-1:] |= quality.codes[rows[-1:]] > 0
         for row in rows[changes].tolist():
-            state, causes = STATES[quality.codes[row]], quality.causes(row, names)
-            reason = _CAUSES[state] + ", ".join(causes) if state in _CAUSES else None
-            self._changes.enter(recorded, row, state, reason)
+            state = STATES[quality.codes[row]]
+            reason = explain(row)[1] if state in _CAUSES else None
+            self._changes.enter(recorded, row, state, reason, alert=state == State.NO_SIGNAL)
+        if len(live := rows[quality.codes[rows] != NO_SIGNAL_CODE]):
+            range_alerts.follow(self._changes, recorded, live, quality.codes[live] > 0, explain)
         return bool(len(rows)) and subject.state not in _CAUSES
 
     def _without_a_sign(self, subject: Subject) -> None:
