@@ -170,3 +170,13 @@ def test_a_collapse_that_goes_on_does_not_become_a_cold_workers_range(start):
         rig.upkeep()
         rig.crash()
     assert rig.send_json(readings(3100, 5, 70))["risk"]["state"] != "out of range"
+
+
+def test_a_lost_key_alerts_once_though_another_input_comes_and_goes(start, model_path):
+    rig = start(model=model_path, blend=False, limits=(Limit.parse("spo2 < 85"),))
+    rig.send_json(readings(0, 40, 60))
+    for first in range(40, 120, 20):
+        rig.send_json(readings(first, 20, 60 if first % 40 else 0, spo2=None))
+    assert alerts_of(rig) == [("out of range", True), ("no signal", True)]
+    rig.send_json(readings(120, 1, 60))
+    assert alerts_of(rig)[1:] == [("no signal", False)]

@@ -59,6 +59,8 @@ class LimitAlerts:
             if subject.state in SCORED and not subject.state_alert:
                 subject.reason = reason
         elif lacking.stopped and subject.state not in SCORED:
+            if subject.state == State.OUT_OF_RANGE and subject.state_alert:
+                return
             reason = UNCHECKED + ", ".join(lacking.stopped)
         if not reason:
             if "alert" in memory:
@@ -67,6 +69,10 @@ class LimitAlerts:
             new = self._changes.alert_at(recorded, row, State.NO_SIGNAL.value, reason)
             memory["alert"] = f"limit/{new.key}"
             self._changes.raised.append(new._replace(key=memory["alert"]))
+
+    def hand_over(self, subject: Subject) -> None:
+        """Once the subject is scored, an alert on a stopped key goes on as one on a lost sensor."""
+        subject.state_alert = subject.state_alert or memory_of(subject).pop("alert", None)
 
     def finish(self, subject: Subject) -> None:
         self._changes.end(memory_of(subject).get("alert"))

@@ -9,6 +9,8 @@ from wearwire.store.subjects import Subject
 from wearwire.worker.recording import Recorded
 
 SCORED = (State.OK, State.ALERT)
+# An alert on a lost sensor stays open among these.
+_SENSING = (*SCORED, State.OUT_OF_RANGE)
 
 
 class StateChanges:
@@ -43,8 +45,10 @@ class StateChanges:
             subject.state_at = subject.state_at if state == subject.state else self.now
             subject.state = state.value
         elif state != subject.state:
-            self.end(subject.state_alert, place)
-            subject.state, subject.state_at, subject.state_alert = state.value, self.now, None
+            if not (state in _SENSING and subject.state in _SENSING):
+                self.end(subject.state_alert, place)
+                subject.state_alert = None
+            subject.state, subject.state_at = state.value, self.now
         subject.reason = reason
 
     def sensors(self, recorded: Recorded, subject: Subject, row: int, lost: str | None) -> None:

@@ -166,6 +166,8 @@ class Watch:
         names = [recorded.inputs.names[at] for at in dropped]
         names += [key for key in keys.stopped if find_name(key, names) is None]
         lost = DROPPED + ", ".join(names) if names else None
+        if keys.stopped:
+            self._limits.hand_over(own.subject)
         self._changes.sensors(recorded, own.subject, own.last, lost)
         if keys.seldom and not lost:
             own.subject.reason = SELDOM + ", ".join(keys.seldom)
