@@ -3,12 +3,17 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
+from tests.models.golden import FOLDER
+from wearwire.api.scoring import score
 from wearwire.inference.estimated_floors import with_floors
 from wearwire.inference.signal_quality import judge_table
+from wearwire.models import model_file
 from wearwire.models.dataset import Dataset
 from wearwire.models.training import train
+from wearwire.tables import DataOptions
 from wearwire.wire.batch import Batch
 from wearwire.wire.schema import Column, Role, Schema
 
@@ -47,3 +52,9 @@ def test_a_brief_dip_below_an_estimated_floor_is_ordinary_in_a_waveform(step, do
     inputs = floorless(table(upright > 1000, vertical=upright), "logistic")
     stride = table(time=step * np.arange(9), vertical=[*upright[:8], 100])
     assert judge_table(inputs, stride, cases=False).far[-1] == doubted
+
+
+def test_predict_marks_a_collapse_under_an_old_model_of_subjects_over_time():
+    model = replace(model_file.load(FOLDER / "logistic.safetensors"), alerts=None)
+    rows = pd.DataFrame({"pulse": [70, 0, 0, 0], "fever": 0, "noise": 0, "ward": "east"})
+    assert score(model, rows, DataOptions()).answers.texts("signal")[-1] == "out of range"

@@ -189,7 +189,9 @@ def answer_examples(model: Model, subjects: Iterable[Batch], reasons: bool = Fal
 
 def _signal(model: Model, batch: Batch) -> Indices:
     """Each row's state, as a worker would find it."""
-    cases = not model.inputs.tail_rows and (model.alerts is None or model.alerts.cases)
+    # A model of release 0.1.0 that has a risk and no policy was trained on subjects over time.
+    unrelated = model.alerts.cases if model.alerts else model.positive is None
+    cases = unrelated and not model.inputs.tail_rows
     return judge_table(model.inputs, batch, cases).codes.astype("i4")
 
 
