@@ -115,12 +115,19 @@ class Timeline:
             fading = np.exp(self.steps / -seconds)
             for own, field in zip(sums, carried, strict=True):
                 own[self.starts] += fading[self.starts] * self.states[field]
-            fading[self.starts], reach = 0, 1
-            # A prefix scan: each pass doubles the number of earlier rows that a sum includes.
-            while fading.max() > NEGLIGIBLE:
-                sums[:, reach:] += fading[reach:] * sums[:, :-reach]
-                fading[reach:] = fading[reach:] * fading[:-reach]
-                reach *= 2
+            fading[self.starts] = 0
+            _scan(sums, fading)
+
+
+def _scan(sums: Floats, fading: Floats) -> None:
+    """Add to each column its `fading` times the finished column before it, in place.
+
+    Each pair of columns is merged into its second, and those are a like problem of half the size.
+    """
+    if fading.max() > NEGLIGIBLE:
+        sums[:, 1::2] += fading[1::2] * sums[:, :-1:2]
+        _scan(sums[:, 1::2], fading[1::2] * fading[:-1:2])
+        sums[:, 2::2] += fading[2::2] * sums[:, 1:-1:2]
 
 
 class Runs:
