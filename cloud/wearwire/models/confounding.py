@@ -81,7 +81,7 @@ def confounded_columns(X: Floats, y: Indices, inputs: Inputs) -> Indices:
         # The drift alone can set parts of two classes apart, though their means are equal.
         doubtful = np.maximum(np.square(distance), doubtful / 4) * explained
         refused = doubtful.sum() >= max(SEPARATING**2, np.square(distance).sum() / 4)
-    if not refused or _steps_with_label(parts, labels):
+    if not refused or _steps_with_label(_without_timers(parts), labels):
         return none
     return np.asarray(every * np.argsort(-doubtful)[: np.count_nonzero(doubtful)])
 
@@ -143,6 +143,17 @@ def _sort_keys(parts: list[Floats]) -> Mask:
     highest, lowest = np.fmax.accumulate(whole), np.fmin.accumulate(whole)
     starts_again = (whole < highest).any(axis=0) & (whole > lowest).any(axis=0)
     return np.asarray((everywhere | somewhere) & starts_again)
+
+
+def _without_timers(parts: list[Floats]) -> list[Floats]:
+    """With 0 in the columns that only ever count up, or down, within a stretch.
+
+    Such a column's level says how long the stretch was, and it jumps wherever the label changes.
+    """
+    steps = np.concatenate([np.diff(own, axis=0) for own in parts])
+    rises, falls = (steps > 0).sum(axis=0), (steps < 0).sum(axis=0)
+    timers = (np.minimum(rises, falls) == 0) & (rises + falls >= BLOCKS)
+    return [own * ~timers for own in parts]
 
 
 def _wander(parts: list[Floats]) -> Mask:
