@@ -187,6 +187,22 @@ def test_brief_episodes_of_one_real_walk_are_measured():
     assert why_unmeasurable(data.examples()) is None
 
 
+def test_brief_episodes_under_a_drift_have_no_figure():
+    y = np.arange(6000) % 2000 // 200 == 4
+    assert "slow drift" in why_unmeasurable(dataset(noise(6000).cumsum(axis=0), y, window=16))
+
+
+def test_the_episodes_of_one_bed_are_measured_in_windows_that_blur_their_start():
+    one_bed = ww.load("ward", window=30).for_fleet(1, 2).labelled()
+    assert why_unmeasurable(Dataset.of(one_bed)) is None
+
+
+def test_a_timer_that_starts_again_with_each_stretch_is_no_step():
+    lengths = [500, 200, 500]
+    timer, y = np.concatenate(list(map(np.arange, lengths))), np.repeat([0, 1, 0], lengths)
+    assert why_unmeasurable(dataset(np.c_[noise(1200).cumsum(axis=0), timer], y))
+
+
 @pytest.mark.parametrize("beside", ["battery", "timer", "steps"])
 def test_an_input_that_only_rises_or_falls_does_not_excuse_a_drift(beside):
     counted = np.random.default_rng(1).exponential(size=(2, 500))

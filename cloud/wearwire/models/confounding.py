@@ -20,7 +20,7 @@ Mask = NDArray[np.bool_]
 BLOCKS, MOST_COLUMNS, MOST_ROWS = 20, 200, 8000
 # With more stretches than this, those that a drift favours and those that it harms even out.
 MOST_STRETCHES = 12
-# An episode under this share of a recording is no long stretch, and windows blur its steps.
+# An episode under this share of a recording fills few windows, so less evidence is asked of it.
 BRIEF = 0.04
 # The correlation of neighbouring blocks' means above which an input moves slowly.
 SLOW = 0.45
@@ -32,7 +32,7 @@ FAINT_REACH, STRONG_REACH = 3, 7
 # The distance between classes that gives an AUC of 0.6.
 SEPARATING = 0.36
 # How often a drift alone may seem to step with the label, over all the inputs.
-WHOLE_BY_CHANCE, LOCAL_BY_CHANCE = 0.03, 0.005
+WHOLE_BY_CHANCE, LOCAL_BY_CHANCE, BRIEF_BY_CHANCE = 0.03, 0.005, 0.1
 
 
 def confounded_columns(X: Floats, y: Indices, inputs: Inputs) -> Indices:
@@ -47,8 +47,7 @@ def confounded_columns(X: Floats, y: Indices, inputs: Inputs) -> Indices:
     recurs = len(stretches) >= 2 * len(set(labels))
     lengths = np.array(list(map(len, stretches)))
     usual = min(np.median(lengths[labels == label]) for label in set(labels))
-    if recurs and inputs.window and usual < BRIEF * len(y):
-        return none
+    brief = recurs and inputs.window and usual < BRIEF * len(y)
     # Steps are compared along the recording, so there all stretches are thinned alike.
     sizes = [sum(map(len, stretches)) if recurs else 2 * len(rows) for rows in stretches]
     stretches = [rows[:: -(-n // MOST_ROWS)] for rows, n in zip(stretches, sizes, strict=True)]
@@ -81,7 +80,10 @@ def confounded_columns(X: Floats, y: Indices, inputs: Inputs) -> Indices:
         # The drift alone can set parts of two classes apart, though their means are equal.
         doubtful = np.maximum(np.square(distance), doubtful / 4) * explained
         refused = doubtful.sum() >= max(SEPARATING**2, np.square(distance).sum() / 4)
-    if not refused or _steps_with_label(_without_timers(parts), labels):
+    # So many windows after a change still hold readings from before it.
+    mixed = round(((inputs.window or 1) - 1) // inputs.stride * len(rows) / len(y))
+    by_chance = BRIEF_BY_CHANCE if brief else LOCAL_BY_CHANCE
+    if not refused or _steps_with_label(_without_timers(parts), labels, mixed, by_chance):
         return none
     return np.asarray(every * np.argsort(-doubtful)[: np.count_nonzero(doubtful)])
 
@@ -201,7 +203,7 @@ def _one_trend(means: Floats, places: Floats) -> Mask:
     )
 
 
-def _steps_with_label(parts: list[Floats], labels: Indices) -> bool:
+def _steps_with_label(parts: list[Floats], labels: Indices, mixed: int, by_chance: float) -> bool:
     """Whether an input's level or roughness steps one way as a class begins, and back as it ends.
 
     Either whole stretches differ alike each time, or the rows on both sides of each change differ
@@ -219,7 +221,7 @@ def _steps_with_label(parts: list[Floats], labels: Indices) -> bool:
     parts = [np.hstack([own, np.sqrt(by)]) for own, by in zip(parts, rough, strict=True)]
     # The later half of a stretch has settled, where a response takes its time.
     whole = np.array([own[len(own) // 2 :].mean(axis=0) for own in parts])
-    local, classes = list(_local_steps(parts)), np.unique(labels)
+    local, classes = list(_local_steps(parts, mixed)), np.unique(labels)
     for label in (tested := classes[1:] if len(classes) == 2 else classes):
         signs = np.diff((labels == label).astype(int))
         if len(changes := np.flatnonzero(signs)) < 2:
@@ -240,12 +242,12 @@ def _steps_with_label(parts: list[Floats], labels: Indices) -> bool:
                     scatter < 10 * shifted, np.maximum(shifted, scatter / 3), np.inf
                 )
                 found = chance(own.mean(axis=0), variance / len(own), freedom)
-                if found * len(tested) * len(local) < LOCAL_BY_CHANCE:
+                if found * len(tested) * len(local) < by_chance:
                     return True
     return False
 
 
-def _local_steps(parts: list[Floats]) -> Iterator[tuple[Floats, Floats, int]]:
+def _local_steps(parts: list[Floats], mixed: int) -> Iterator[tuple[Floats, Floats, int]]:
     """Each column's step at each change of the label, over a few spans of rows.
 
     With each come the mean square of such steps within the stretches, and how many are independent.
@@ -253,8 +255,11 @@ def _local_steps(parts: list[Floats]) -> Iterator[tuple[Floats, Floats, int]]:
     usual = int(np.median([min(map(len, pair)) for pair in pairwise(parts)]))
     sums = [np.cumsum(np.vstack([0 * own[0], own]), axis=0) for own in parts]
     for span in {max(1, usual // n) for n in (1, 4, 16, 64)}:
-        steps = [b[:span].mean(axis=0) - a[-span:].mean(axis=0) for a, b in pairwise(parts)]
+        steps = [
+            b[min(mixed, len(b) - 1) :][:span].mean(axis=0) - a[-span:].mean(axis=0)
+            for a, b in pairwise(parts)
+        ]
         means = [(own[span:] - own[:-span]) / span for own in sums]
-        shifted = np.concatenate([own[span:] - own[:-span] for own in means])
+        shifted = np.concatenate([own[span + mixed :] - own[: -span - mixed] for own in means])
         if (freedom := len(shifted) // span) >= len(parts):
             yield np.array(steps), np.square(shifted).mean(axis=0), freedom
