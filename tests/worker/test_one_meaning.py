@@ -19,7 +19,7 @@ from wearwire.tables import DataOptions, open_table
 from wearwire.wire.batch import Batch
 from wearwire.wire.errors import DataError, ModelMismatch
 from wearwire.wire.json_message import parse_json
-from wearwire.wire.schema import Role
+from wearwire.wire.schema import Column, Role, Schema
 from wearwire.wire.sender_values import SenderValues
 
 FAULTS = ROOT / "tests/faults"
@@ -233,9 +233,42 @@ def test_a_file_of_labels_is_read_as_a_label_column_is(tmp_path):
     assert sent["start"].tolist() == [0, 1, 5]
 
 
-def through_device(broker, spool, readings):
-    worker = Receipter()
-    with worker.at(broker), Device("ann", broker.url, spool=spool, batch_age=60) as device:
+@pytest.mark.parametrize(
+    ("key", "cells", "stored"),
+    [
+        ("time", [20240229, 20240301], ["2024-02-29", "2024-03-01"]),
+        ("time", [20240230, 20240231], ["20240230", "20240231"]),
+        ("steps", [20240229, 20240301], ["20240229", "20240301"]),
+        ("sleep_duration", ["6:11:00", "25:00:30"], ["22260", "90030"]),
+        ("bedtime", ["22:11:00", "23:00:30"], ["22:11:00", "23:00:30"]),
+        ("grade", [1, 2, "2*"] * 3, ["1", "2", "2*"] * 3),
+    ],
+)
+def test_a_file_and_messages_agree_on_dates_durations_and_grades(tmp_path, key, cells, stored):
+    (tmp_path / "a.csv").write_text(f"{key},hr\n" + "".join(f"{cell},70\n" for cell in cells))
+    options = DataOptions(time=key if key == "time" else None, no_label=True)
+    batches, schema = [open_table(tmp_path / "a.csv", options).read()], None
+    for cell in cells:
+        batches.append(parse_json(json.dumps({key: cell}).encode(), schema).batch)
+        schema = batches[-1].schema
+    assert [text[:10] for batch in batches for text in batch.texts(key)] == 2 * stored
+
+
+def test_a_lone_true_in_a_file_of_0_and_1_is_not_lost(tmp_path):
+    (tmp_path / "a.csv").write_text("fall,hr\n" + "0,70\n1,80\n" * 10 + "true,90\n")
+    read = open_table(tmp_path / "a.csv", DataOptions(no_label=True)).read()
+    assert read.texts("fall")[-1] == "1"
+
+
+def test_false_is_a_failed_sensor_where_a_fixed_schema_states_a_unit(mosquitto, tmp_path):
+    schema = Schema((Column("hr", unit="bpm"), Column("fall")))
+    [sent] = through_device(mosquitto, tmp_path, [{"hr": False, "fall": False}], schema=schema)
+    assert (sent.missing("hr")[0], sent["fall"][0]) == (True, 0)
+
+
+def through_device(broker, spool, readings, **options):
+    worker, options = Receipter(), {"spool": spool, "batch_age": 60, **options}
+    with worker.at(broker), Device("ann", broker.url, **options) as device:
         for reading in readings:
             device.send(reading)
         assert device.flush(timeout=30)

@@ -24,7 +24,8 @@ class Columns:
         self, positive: str | None, schema: Schema | None, measured: Iterable[str] = ()
     ) -> None:
         self.schema, self._positive = schema, positive
-        self.values = SenderValues(measured)
+        stated = (c.name for c in schema.features if c.unit or c.rate) if schema else ()
+        self.values = SenderValues((*measured, *stated))
         self._warned: set[str] = set()
 
     def schema_for(self, readings: list[dict[str, Any]]) -> Schema:

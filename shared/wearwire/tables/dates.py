@@ -12,11 +12,13 @@ from wearwire.tables.options import DataOptions
 from wearwire.tables.profile import PRESENT, ColumnProfile, TextRows
 from wearwire.tables.spelling import trimmed
 from wearwire.wire.errors import DataError
+from wearwire.wire.names import names_duration
 from wearwire.wire.schema import Role
 from wearwire.wire.spelling import DATES, GAPS, Shape
 from wearwire.wire.times import (
     CLOCK,
     DAY_FIRST,
+    DURATION,
     ISO_DATE,
     MONTH_FIRST,
     TIME_FORMATS,
@@ -39,15 +41,16 @@ def read_dates(
     options: DataOptions,
     notes: list[str],
 ) -> tuple[str, bool] | None:
-    """SQL for a column's timestamps, or (with True) for its seconds since midnight.
+    """SQL for a column's timestamps, or (with True) for its seconds, since midnight or in all.
 
     A column that cannot be read for certain is an error if it is the time, and else stays text.
     """
     name = cells.names[column]
     clock = 2 * profile.cells(Shape.CLOCK) > profile.cells(*DATES)
-    if clock and role is not Role.TIME:
-        return None
     cell = trimmed(grid.cells[column]) if profile.untidy else grid.cells[column]
+    if clock and role is not Role.TIME:
+        lasts = names_duration(name) and _holds(grid, cell, f"regexp_full_match(t, '{DURATION}')")
+        return (_seconds(False).replace("{}", cell), True) if lasts else None
     clock = clock and options.date_format in (None, *CLOCK_FORMATS)
     if clock:
         ways = [_seconds(_counts_minutes(cells, grid, column, options.date_format, notes))]
@@ -88,12 +91,17 @@ def special_format(grid: TextRows, column: int, profile: ColumnProfile) -> str |
             moment = datetime.strptime(example, form)
             whole = not example.isdecimal() or moment.strftime(form) == example
             if whole and 1900 < moment.year < 2100:
-                cell = trimmed(grid.cells[column])
-                [(fits,)] = grid.engine.run(f"""
-                    SELECT bool_and(try_strptime({cell}, {literal(form)}) IS NOT NULL)
-                    FROM {grid.relation} WHERE lower({cell}) NOT IN ({literals(GAPS)})""")
-                return form if fits else None
+                fits = f"try_strptime(t, {literal(form)}) IS NOT NULL"
+                return form if _holds(grid, trimmed(grid.cells[column]), fits) else None
     return None
+
+
+def _holds(grid: TextRows, cell: str, condition: str) -> bool:
+    """Whether SQL about `t` is true of every cell that is no gap."""
+    [(holds,)] = grid.engine.run(f"""
+        SELECT bool_and({condition}) FROM (SELECT {cell} AS t FROM {grid.relation})
+        WHERE lower(t) NOT IN ({literals(GAPS)})""")
+    return bool(holds)
 
 
 def _ways(profile: ColumnProfile, date_format: str | None, is_time: bool) -> list[str]:

@@ -26,6 +26,7 @@ from wearwire.tables.profile import (
     TextRows,
 )
 from wearwire.tables.spelling import trimmed
+from wearwire.wire.classes import truth
 from wearwire.wire.names import names_identifier
 from wearwire.wire.schema import Kind, Role
 from wearwire.wire.spelling import NUMBERS, Shape
@@ -144,11 +145,13 @@ class TypeInference:
             return bool(numbers) or Shape.GAP not in profile
         # A word that is as common as the few numbers beside it is a level, as in 0, 1, 2, 3+.
         few = profile.spellings(*PRESENT) <= 6 and words >= 3 * profile.spellings(*WORDS)
+        # A lone `true` among 0 and 1 is one of them, as it is in a message.
+        word = profile.earliest(*WORDS)
+        few |= profile.spellings(*NUMERIC) <= 2 and truth(word.example) is not None
         many = profile.spellings(*NUMERIC) > max(20, 4 * profile.spellings(*WORDS))
         if many or (numbers >= words and not few and not labels):
             return True
         if numbers and not names_identifier(name):
-            word = profile.earliest(*WORDS)
             self.notes.append(
                 f"{name!r} mixes numbers with words such as {word.example[:40]!r} "
                 f"({self.cells.place(word.first)}), and is read as categories; if the word means "

@@ -14,6 +14,7 @@ RUNS = {"run", "trial", "session", "recording", "record"}
 NUMBERED = {"no", "nr", "nbr", "num", "number", "code", "name", "id"}
 DATES = {"timestamp", "datetime", "date"}
 TIMES = {"time", "t", "ts", "elapsed", "seconds"}
+DURATIONS = {"duration", "length", "spent"}
 LABELS = {"label", "class", "target", "outcome", "y", "diagnosis"}
 REMARKS = {"comment", "comments", "remark", "remarks", "notes"}
 KEY_ROLES = {str(role): role for role in (Role.LABEL, Role.SUBJECT, Role.RUN, Role.TIME)}
@@ -60,6 +61,11 @@ def names_date(name: str) -> bool:
 def names_time(name: str) -> bool:
     parts = [word for word in words(name) if not any(word in u.split() for u in UNITS.values())]
     return len(parts) <= 1 and bool(TIMES.intersection(words(name)))
+
+
+def names_duration(name: str) -> bool:
+    """Only a name tells `6:11:00` as a length of time from that time of day."""
+    return bool(DURATIONS.intersection(words(name)))
 
 
 def unit_of(name: str) -> str | None:

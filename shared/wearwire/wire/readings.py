@@ -13,7 +13,7 @@ from wearwire.wire.batch import DTYPES, MISSING_INTEGER, Batch, as_text
 from wearwire.wire.batch import MISSING as MISSING_CELLS
 from wearwire.wire.classes import as_number, categories, names_no_class
 from wearwire.wire.errors import DataError
-from wearwire.wire.names import key_role
+from wearwire.wire.names import key_role, names_duration
 from wearwire.wire.schema import Column, Kind, Role, Schema
 from wearwire.wire.spelling import (
     BLANKS,
@@ -28,7 +28,7 @@ from wearwire.wire.spelling import (
     split_unit,
     unit_key,
 )
-from wearwire.wire.times import is_compact, read_clock, read_moment
+from wearwire.wire.times import DURATION, is_compact, read_clock, read_moment
 
 Reading = Mapping[str, Any]
 
@@ -53,6 +53,8 @@ def flatten(reading: object) -> dict[str, Any]:
         else:
             missing = text in (MISSING_NAMES if role in (Role.SUBJECT, Role.RUN) else _MISSING)
         flat[key] = None if missing else text
+        if ":" in text and names_duration(key) and re.fullmatch(DURATION, text, re.ASCII):
+            flat[key] = read_clock(text)
         if "/" in text and role is Role.FEATURE and (pair := re.fullmatch(PAIR, text)):
             flat[key], paired = [int(part) for part in pair.groups()], True
     return nesting.flatten(flat) if paired else flat

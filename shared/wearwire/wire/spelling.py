@@ -108,7 +108,10 @@ def is_gap(text: str) -> bool:
 
 def stands_for_a_number(word: str) -> bool:
     """Whether a word that follows numbers is surely a limit or a failure, and not a category."""
-    return bool(_FAILURE.fullmatch(word)) or read_measurement(word) is not None
+    if (number := read_measurement(word)) is None:
+        return bool(_FAILURE.fullmatch(word))
+    # `2*` may be a grade of its own.
+    return is_measurement(number) or not re.search(FLAG, word)
 
 
 def is_measurement(number: float) -> bool:

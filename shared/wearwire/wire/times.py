@@ -27,7 +27,9 @@ DATE = (
 )
 # With a fraction and no third part, as in 00:59.1, the parts are minutes and seconds.
 CLOCK = r"(\d+):([0-5]\d)(?::([0-5]\d))?([.,]\d+)?(?: ?([AaPp])[Mm])?"
-_COMPACT = re.compile(r"20\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d([0-5]\d){1,2}", re.ASCII)
+# With only two parts, a duration could be in hours or in minutes.
+DURATION = r"\d+:[0-5]\d:[0-5]\d(\.\d+)?"
+_COMPACT = re.compile(r"20\d{6}(\d{4}|\d{6})?", re.ASCII)
 
 _DAYS = ["%d/%m/%y", "%d/%m/%Y", "%m/%d/%y", "%m/%d/%Y", "%d-%m-%y", "%d-%m-%Y", "%m-%d-%y"]
 _DAYS += ["%m-%d-%Y", "%d.%m.%y", "%d.%m.%Y", "%Y.%m.%d", "%Y-%m-%d", "%Y/%m/%d", "%d-%b-%y"]
@@ -58,8 +60,8 @@ def read_clock(text: str) -> float | None:
 
 
 def is_compact(time: object) -> bool:
-    """Whether a time is a date and an hour in digits alone, as 20240301080000 is."""
-    return bool(_COMPACT.fullmatch(str(time)))
+    """Whether a time is a real date in digits alone, as 20240301 and 20240301080000 are."""
+    return bool(_COMPACT.fullmatch(text := str(time)) and read_moment(text))
 
 
 def read_moment(text: str) -> datetime | None:
@@ -71,7 +73,8 @@ def read_moment(text: str) -> datetime | None:
     '2024-03-18T07:00:00+00:00'
     """
     with suppress(ValueError):
-        moment = datetime.fromisoformat(f"{text[:8]}T{text[8:]}" if is_compact(text) else text)
+        iso = f"{text[:8]}T{text[8:] or '00'}" if _COMPACT.fullmatch(text) else text
+        moment = datetime.fromisoformat(iso)
         return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
     text = re.sub(*YEAR_LAST, re.sub(f"^{WEEKDAY}", "", text)).replace(", ", " ")
     seconds: float | None = 0.0
