@@ -4,9 +4,11 @@ The ward and sepsis are replayed live, through a broker and a worker. The others
 """
 
 import argparse
+import sys
 import tarfile
 import tempfile
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +18,15 @@ import wearwire.api as ww
 from benchmarks.harness import data_file
 from wearwire.evaluation import cross_validation as cv
 from wearwire.evaluation.episodes import TITLES, measure_alerts
+from wearwire.evaluation.replay import replay
+from wearwire.evaluation.results import Comparison
+from wearwire.inference.alerts import TICKS_A_SECOND, Timeline, first_rows
+from wearwire.models.dataset import labels_of
+from wearwire.models.episodes import Alerts, Episodes
 from wearwire.models.methods import DEFAULT_METHOD
 from wearwire.tables import write_table
+from wearwire.wire.batch import Batch
+from wearwire.wire.schema import Role
 
 WARD_ROWS = 12 * 3 * 3600
 SEPSIS_TRAINED, SEPSIS_REPLAYED = 12_000, 2_000
@@ -55,7 +64,30 @@ def daphnet(data_dir: Path, method: str, _folder: Path) -> Figures:
         time="time_ms",
         window="4s",
     )
-    return _evaluated(data, method)
+    compared = _compared(data, method)
+    for lull in (5, 0):
+        found = _by_samples(data, compared, method, lull)
+        line = "by samples, with lulls under {} s joined: {caught} of {episodes} caught, "
+        line += "{false_alerts_per_subject_hour:.2g} false a subject-hour"
+        print(line.format(lull, **found), file=sys.stderr)
+    return measure_alerts(compared, 0, data.table.subject_batches())[method].figures
+
+
+def _by_samples(data: ww.Data, compared: Comparison, method: str, lull: float) -> Figures:
+    """The same alerts, judged by the label of every sample in place of every window's."""
+    replayed = replay(compared, data.table.subject_batches())
+    alerts = replayed.alerts(method, [model.alerts for model in compared.results[method].models])
+    samples = Batch.concat(list(data.table.subject_batches()))
+    subjects = samples.levels(samples.schema.named(Role.SUBJECT))[1]
+    timeline = Timeline(len(samples), samples.seconds(), first_rows(subjects))
+    labels = (labels_of(samples)[0] == compared.data.positive).astype(int)
+    for last, first in pairwise(np.flatnonzero(labels)):
+        near = timeline.clock[first] - timeline.clock[last] < lull * TICKS_A_SECOND
+        if near and subjects[first] == subjects[last]:
+            labels[last:first] = 1
+    raised = replayed.rows[alerts.raised]
+    ended, order = replayed.rows[alerts.ended - 1] + 1, raised.argsort()
+    return Episodes(timeline, labels).measure(Alerts(raised[order], ended[order]))
 
 
 def vfdb(data_dir: Path, method: str, _folder: Path) -> Figures:
@@ -74,10 +106,13 @@ def _live(source: Path, model: ww.Model, **options: Any) -> Figures:
 
 
 def _evaluated(data: ww.Data, method: str) -> Figures:
+    return measure_alerts(_compared(data, method), 0, data.table.subject_batches())[method].figures
+
+
+def _compared(data: ww.Data, method: str) -> Comparison:
     """As `evaluate` does, without its baselines."""
     examples, split = cv.outer_split(data.examples(), folds=5, seed=0)
-    compared = cv.cross_validate(examples, split, [cv.MethodSpec(method)])
-    return measure_alerts(compared, 0, data.table.subject_batches())[method].figures
+    return cv.cross_validate(examples, split, [cv.MethodSpec(method)])
 
 
 SETS: dict[str, Callable[[Path, str, Path], Figures]] = {
