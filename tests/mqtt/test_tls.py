@@ -3,6 +3,7 @@
 import shutil
 import ssl
 import subprocess
+import time
 
 import pytest
 
@@ -53,6 +54,24 @@ def test_an_authority_without_extensions_is_named_as_the_cause(made):
     ):
         connect(broker.url, ca_file=made / "old.pem")
     assert "--ca-file" not in str(refusal.value)
+
+
+def test_a_refusal_is_heard_by_a_client_that_writes_only_after_the_broker_has_hung_up(
+    made, monkeypatch
+):
+    shake_hands = tls.TlsSocket.do_handshake
+
+    def slowly(self):
+        shake_hands(self)
+        time.sleep(0.2)
+
+    monkeypatch.setattr(tls.TlsSocket, "do_handshake", slowly)
+    ca, key = made / "ca.pem", made / "bed-7.key"
+    with local_broker(certificate=made / "hub.pem", key=made / "hub.key", client_ca=ca) as broker:
+        for files in [(None, None), (made / "stranger.pem", key)]:
+            tls.client_context(ca, *files).maximum_version = ssl.TLSVersion.TLSv1_3
+            with pytest.raises(WearwireError, match="client certificate"):
+                connect(broker.url, ca_file=ca, cert_file=files[0], key_file=files[1])
 
 
 @pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])

@@ -56,6 +56,7 @@ class Connection:
         if endpoint.tls:
             files = endpoint.ca_file, endpoint.cert_file, endpoint.key_file
             client.tls_set_context(tls.client_context(*files))
+        client.on_socket_open = self._opened
         events = self._events
         client.on_message = lambda _client, _data, message: events.append(message)
         client.on_connect = lambda _client, _data, _flags, code, _properties: events.append(
@@ -75,8 +76,7 @@ class Connection:
                 raise WearwireError(refusal) from error
             return error.strerror or str(error)
         if client.socket() is None:
-            return CLOSED
-        self._socket = cast(socket.socket, client.socket())
+            return self._why_closed()
         client.on_socket_close = self._closing
         try:
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -89,16 +89,23 @@ class Connection:
                         await self._ended.wait()
             if self._error is not None:
                 raise self._error
-            if refusal := tls.refusal(getattr(self._socket, "failure", None), endpoint):
-                raise WearwireError(refusal)
-            expected = "a client certificate" if endpoint.tls else "mqtts://"
-            return CLOSED if self._accepted else f"{CLOSED} (does it expect {expected}?)"
+            return self._why_closed()
         finally:
             if client.socket() is not None:
                 client.disconnect()
             if client.socket() is not None:
                 self._closing()
                 self._socket.close()
+
+    def _opened(self, _client: Client, _data: object, opened: object) -> None:
+        self._socket = cast(socket.socket, opened)
+
+    def _why_closed(self) -> str:
+        """Raises if the broker refused this client's certificate."""
+        if refusal := tls.refusal(getattr(self._socket, "failure", None), self._endpoint):
+            raise WearwireError(refusal)
+        expected = "a client certificate" if self._endpoint.tls else "mqtts://"
+        return CLOSED if self._accepted else f"{CLOSED} (does it expect {expected}?)"
 
     def subscribe(self, filters: frozenset[str]) -> None:
         before, self._filters = self._filters, filters

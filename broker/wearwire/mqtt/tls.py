@@ -2,6 +2,7 @@
 
 import functools
 import ssl
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,15 @@ class TlsSocket(ssl.SSLSocket):
             return super().read(*arguments, **options)
         except ssl.SSLError as error:
             self.failure = error
+            raise
+
+    def send(self, *arguments: Any, **options: Any) -> int:
+        try:
+            return super().send(*arguments, **options)
+        except (ConnectionError, ssl.SSLEOFError):
+            # The broker has hung up already, and its reason may still be waiting to be read.
+            with suppress(OSError):
+                self.read()
             raise
 
 
