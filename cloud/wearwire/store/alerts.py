@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from sqlalchemy import Connection, bindparam, case, false, func, insert, select, update
 
 from wearwire.store.driver import Prepared
-from wearwire.store.rows import where_among
+from wearwire.store.rows import save, where_among
 from wearwire.store.tables import alerts
 from wearwire.wire.topics import partition
 
@@ -26,8 +26,12 @@ _LAST_ID = select(func.max(alerts.c.id))
 _URGENCY = case({kind: rank for rank, kind in enumerate(KINDS)}, value=alerts.c.kind)
 _INSERT = insert(alerts)
 _END = update(alerts).where(alerts.c.key == bindparam("episode"))
-_LOWER = _END.where(func.coalesce(alerts.c.peak, -1) < bindparam("highest"))
-_RAISE_PEAK = Prepared(_LOWER.values(peak=bindparam("highest")))
+_PEAKS = Prepared(where_among(select(*alerts.c["id", "key", "peak"]), alerts.c.key, "keys"))
+
+
+class _Peak(NamedTuple):
+    id: int
+    peak: float
 
 
 class NewAlert(NamedTuple):
@@ -75,8 +79,11 @@ def end(db: Connection, endings: Sequence[Ending]) -> None:
 
 def raise_peaks(db: Connection, risks: Mapping[str, float]) -> None:
     """Keep the highest risk that each alert, named by its key, has reached."""
-    for key, risk in risks.items():
-        _RAISE_PEAK.run(db, episode=key, highest=risk)
+    stored = _PEAKS.run(db, keys=list(risks)) if risks else ()
+    higher = [
+        _Peak(row, risks[key]) for row, key, peak in stored if peak is None or peak < risks[key]
+    ]
+    save(db, alerts, higher, ("peak",))
 
 
 def unsent(

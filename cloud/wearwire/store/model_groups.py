@@ -12,6 +12,12 @@ from wearwire.store.driver import Prepared
 from wearwire.store.tables import checkpoints, feature_maps, journal, model_groups, workers
 from wearwire.wire.classes import class_code
 
+# PostgreSQL takes longer than a step to compress the sums, unless it has LZ4 (from version 14).
+_COMPRESS_QUICKLY = (
+    "SELECT set_config(name, 'lz4', true) FROM pg_settings"
+    " WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)"
+)
+
 # For each frame: None for the labels that it carried, or each [row, old label, new label].
 Changes = list[tuple[int, list[tuple[int, str | None, str | None]] | None]]
 
@@ -123,6 +129,8 @@ def save_checkpoint(
     alert_threshold: float | None,
 ) -> GroupRow:
     """Store sums that now hold all of this worker's journal entries."""
+    if db.dialect.name == "postgresql":
+        db.exec_driver_sql(_COMPRESS_QUICKLY)
     _replace(db, checkpoints, group_id, sums=sums, record=record)
     own = (journal.c.group_id == group_id, journal.c.worker_id == worker_id)
     db.execute(delete(journal).where(*own))
