@@ -26,7 +26,7 @@ from wearwire.tables.profile import (
     TextRows,
 )
 from wearwire.tables.spelling import trimmed
-from wearwire.wire.classes import truth
+from wearwire.wire.classes import as_number, truth
 from wearwire.wire.names import names_identifier
 from wearwire.wire.schema import Kind, Role
 from wearwire.wire.spelling import NUMBERS, Shape
@@ -147,7 +147,8 @@ class TypeInference:
         few = profile.spellings(*PRESENT) <= 6 and words >= 3 * profile.spellings(*WORDS)
         # A lone `true` among 0 and 1 is one of them, as it is in a message.
         word = profile.earliest(*WORDS)
-        few |= profile.spellings(*NUMERIC) <= 2 and truth(word.example) is not None
+        if profile.spellings(*NUMERIC) <= 2 and truth(word.example) is not None:
+            few |= all(as_number(text) in (0, 1, None) for text in self.grid.spellings([n])[n])
         many = profile.spellings(*NUMERIC) > max(20, 4 * profile.spellings(*WORDS))
         if many or (numbers >= words and not few and not labels):
             return True
