@@ -100,20 +100,20 @@ def accept(
     candidates: list[tuple[float, Model]] = []
     for number in range(tries):
         trained = attempt(training, (seed + number) % 2**32)
-        model, values = _set_for(trained, requirements, held_out)
+        model, values = _tuned_to_requirements(trained, requirements, held_out)
         worst = np.min([requirement.margin(values) for requirement in requirements])
         candidates.append((np.nan_to_num(worst, nan=-np.inf), model))
         if worst >= 0:
             break
     model = max(candidates, key=lambda candidate: candidate[0])[1]
-    values = _test(data, split, [model], read if on_alerts else None)
+    values = _measure_folds(data, split, [model], read if on_alerts else None)
     if tests_few_stretches(data, split):
         parts = choose_split(data, FOLDS, seed)
         models = [
-            _set_for(attempt(data.take(rows), seed), requirements, len(test))[0]
+            _tuned_to_requirements(attempt(data.take(rows), seed), requirements, len(test))[0]
             for rows, test in parts.folds
         ]
-        in_turn = _test(data, parts, models, read if on_alerts else None)
+        in_turn = _measure_folds(data, parts, models, read if on_alerts else None)
         for rule in (*requirements, Requirement("auc", True, 0)):
             if rule.margin(in_turn) < rule.margin(values):
                 values[rule.name] = in_turn[rule.name]
@@ -126,7 +126,7 @@ def accept(
     return Acceptance(model, len(candidates), split.kind, held_out, values, missed)
 
 
-def _set_for(
+def _tuned_to_requirements(
     trained: TrainingResult, requirements: Sequence[Requirement], held_out: int
 ) -> tuple[Model, dict[str, float]]:
     """The model with a threshold and a policy for these rules, and its out-of-fold measures."""
@@ -142,7 +142,7 @@ def _set_for(
     return model, measure(made) | alerts
 
 
-def _test(
+def _measure_folds(
     data: Dataset, split: Split, models: list[Model], read: Callable[[], Iterable[Batch]] | None
 ) -> dict[str, float]:
     """Each fold's model on its test rows. With `read`, through its policy too, as in `evaluate`."""

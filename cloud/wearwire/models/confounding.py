@@ -89,7 +89,7 @@ def confounded_columns(X: Floats, y: Indices, inputs: Inputs) -> Indices:
 
 
 def _few_stretches(y: Indices) -> list[Indices]:
-    """The rows of each stretch, without a stray row here and there. None where there are many."""
+    """The rows of each stretch, without a stray row here and there. Empty if there are many."""
     starts = np.flatnonzero(np.r_[True, y[1:] != y[:-1]])
     lengths, sizes = np.diff(starts, append=len(y)), np.bincount(y)
     long = (lengths >= sizes[y[starts]] / 100) & (sizes[y[starts]] >= BLOCKS)
@@ -140,7 +140,7 @@ def _sort_keys(parts: list[Floats]) -> Mask:
     one_way = (rises == 0).all(axis=0) | (falls == 0).all(axis=0)
     everywhere = one_way & np.all(uneven, axis=0)
     # Files that were joined need not all be sorted, but then a few steps are not enough.
-    somewhere = ((np.minimum(rises, falls) == 0) & (rises + falls >= BLOCKS) & uneven).any(axis=0)
+    somewhere = (_runs_one_way(rises, falls) & uneven).any(axis=0)
     whole = np.concatenate(parts)
     highest, lowest = np.fmax.accumulate(whole), np.fmin.accumulate(whole)
     starts_again = (whole < highest).any(axis=0) & (whole > lowest).any(axis=0)
@@ -154,7 +154,7 @@ def _without_timers(parts: list[Floats]) -> list[Floats]:
     """
     steps = np.concatenate([np.diff(own, axis=0) for own in parts])
     rises, falls = (steps > 0).sum(axis=0), (steps < 0).sum(axis=0)
-    timers = (np.minimum(rises, falls) == 0) & (rises + falls >= BLOCKS)
+    timers = _runs_one_way(rises, falls)
     return [own * ~timers for own in parts]
 
 
@@ -263,3 +263,8 @@ def _local_steps(parts: list[Floats], mixed: int) -> Iterator[tuple[Floats, Floa
         shifted = np.concatenate([own[span + mixed :] - own[: -span - mixed] for own in means])
         if (freedom := len(shifted) // span) >= len(parts):
             yield np.array(steps), np.square(shifted).mean(axis=0), freedom
+
+
+def _runs_one_way(rises: Indices, falls: Indices) -> Mask:
+    """Which columns take many steps, all of them up or all of them down."""
+    return np.asarray((np.minimum(rises, falls) == 0) & (rises + falls >= BLOCKS))

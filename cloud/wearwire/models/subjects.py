@@ -12,7 +12,7 @@ from math import isqrt
 import numpy as np
 
 from wearwire.features.inputs import WORDS, Floats, Indices
-from wearwire.models.leaks import neighbour_correlation
+from wearwire.models.leaks import differ_by_chance, neighbour_correlation
 from wearwire.wire.batch import Batch
 from wearwire.wire.names import (
     IDENTIFIERS,
@@ -249,8 +249,7 @@ def _one_class_each(codes: Indices, y: Indices) -> bool:
     rows = np.flatnonzero(codes >= 0)
     rows = rows[np.argsort(codes[rows], kind="stable")]
     differ = (np.diff(y[rows]) != 0)[np.diff(codes[rows]) == 0]
-    by_chance = 1 - np.square(np.bincount(y[rows]) / max(len(rows), 1)).sum()
-    expected = by_chance * len(differ)
+    expected = differ_by_chance(y[rows]) * len(differ)
     return bool(expected >= 8 and differ.sum() < expected / 20)
 
 

@@ -113,7 +113,7 @@ class LimitAlerts:
         Until then its memory counts the readings of the present breach and of the longest one, or
         has None once the rule has alerted.
         """
-        subject = recorded.subjects[recorded.readings.subject_ids[rows[0]]]
+        subject = recorded.subject_of(rows[0])
         counts = memory_of(subject).setdefault("breaches", {})
         if (counted := counts.get(rule, (0, 0))) is None:
             return
@@ -130,7 +130,7 @@ class LimitAlerts:
             subject.limits[rule] = [state.tobytes().hex(), self._raise(recorded, rows[-1], rule)]
 
     def _raise(self, recorded: Recorded, row: int, rule: str) -> str:
-        subject = recorded.subjects[recorded.readings.subject_ids[row]]
+        subject = recorded.subject_of(row)
         memory_of(subject).setdefault("breaches", {})[rule] = None
         self._changes.raised.append(new := self._changes.alert_at(recorded, row, "limit", rule))
         return new.key

@@ -15,7 +15,7 @@ from sqlalchemy import Connection
 from wearwire.estimators.ridge_sums import Codes
 from wearwire.features.inputs import Floats, Inputs
 from wearwire.inference.alerts import AlertPolicy
-from wearwire.inference.estimated_floors import IGNORES_INPUTS, early_floors, floors_from
+from wearwire.inference.estimated_floors import LACKS_FLOORS, early_floors, floors_from
 from wearwire.inference.model import Model, risk_of
 from wearwire.inference.signal_quality import training_habits, training_range
 from wearwire.models import model_file
@@ -181,7 +181,7 @@ class ModelGroup:
         model, settled = self.learner.model, bool(fitted and fitted.rows >= SETTLED_ROWS)
         known = bool(self.row.given_model or model.rows >= SETTLED_ROWS) if model else settled
         floors = dict(inputs.floors) if known else {}
-        lacking = not known or (IGNORES_INPUTS in model.notes if model else not inputs.extremes)
+        lacking = not known or (LACKS_FLOORS in model.notes if model else not inputs.extremes)
         if lacking and fitted and fitted.inputs == inputs:
             estimate = floors_from if settled else early_floors
             floors = estimate(fitted.inputs, fitted.prepare) | floors

@@ -30,7 +30,7 @@ def follow(
     changes: StateChanges, recorded: Recorded, rows: Indices, outside: Mask, explain: Explain
 ) -> None:
     """Follow those of one subject's readings that are either in range or `outside` it."""
-    subject = recorded.subjects[recorded.readings.subject_ids[rows[0]]]
+    subject = recorded.subject_of(rows[0])
     if not (outside.any() or is_open(subject)):
         return
     key, named, last, since = memory_of(subject).pop(_HELD, (None, [], 0.0, 0))

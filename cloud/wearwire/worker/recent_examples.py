@@ -6,6 +6,7 @@ They are only a cache: a refit reads whatever they lack from the store, and come
 from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,7 +50,7 @@ class _Kept:
 
     @property
     def cells(self) -> int:
-        return self.examples * int(np.prod(self.inputs.shape))
+        return self.examples * prod(self.inputs.shape)
 
     def add(self, frame_ids: list[int], examples: Learnable | None) -> None:
         self.chunks.append((frame_ids, examples))

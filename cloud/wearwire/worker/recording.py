@@ -78,6 +78,9 @@ class Recorded(NamedTuple):
     def frame_of(self, reading: int) -> AdmittedFrame:
         return self.frames[self.readings.frame_ids[reading]]
 
+    def subject_of(self, reading: int) -> Subject:
+        return self.subjects[self.readings.subject_ids[reading]]
+
     def place_of(self, reading: int) -> tuple[int, int]:
         return int(self.readings.frame_ids[reading]), int(self.readings.rows[reading])
 

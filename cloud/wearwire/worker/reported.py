@@ -37,7 +37,7 @@ def follow_reports(
     changes: StateChanges, recorded: Recorded, rows: Indices, states: Texts, silence: float
 ) -> None:
     """Put the subject of these rows in its device's `states`. An unknown one is `unscored`."""
-    subject = recorded.subjects[recorded.readings.subject_ids[rows[0]]]
+    subject = recorded.subject_of(rows[0])
     subject.heard_at, risk = changes.now, subject.risk
     new = np.append(True, states[1:] != states[:-1])
     for row, said in zip(rows[new].tolist(), states[new].tolist(), strict=True):

@@ -29,7 +29,7 @@ class StateChanges:
         self, recorded: Recorded, row: int, state: State, reason: str | None, alert: bool = True
     ) -> None:
         """Put the subject of a reading in a state, or keep it there."""
-        subject = recorded.subjects[recorded.readings.subject_ids[row]]
+        subject = recorded.subject_of(row)
         self.change(subject, state, reason, recorded.place_of(row))
         if state == State.UNSCORED:
             subject.risk = None
@@ -74,7 +74,7 @@ class StateChanges:
     def alert_at(self, recorded: Recorded, row: int, kind: str, reason: str) -> NewAlert:
         """An alert that a reading raises."""
         subject, frame = (
-            recorded.subjects[recorded.readings.subject_ids[row]],
+            recorded.subject_of(row),
             recorded.frame_of(row),
         )
         place, spool = recorded.place_of(row), frame.spool

@@ -19,7 +19,8 @@ from wearwire.inference.signal_quality import FULL
 from wearwire.inference.steps import Blend, Chain, Select, Step
 from wearwire.inference.trees import LARGEST, BoostedTrees, Trees
 
-IGNORES_INPUTS = "This model's file shows no floor for some inputs, so a worker estimates its own."
+# A worker looks for this very sentence among a model's notes.
+LACKS_FLOORS = "This model's file shows no floor for some inputs, so a worker estimates its own."
 # An input keeps to a level if its spread is at most this share of its median.
 LEAST_SPREAD, MOST_SPREAD = 0.02, 1 / 3
 # A floor lies this many spreads below the median, on a log scale. Without habits it lies deeper,
@@ -40,7 +41,7 @@ def with_floors(model: Model) -> Model:
     """With the floors that its own steps give, and a note if they say nothing of some input."""
     shown = _shown(model.inputs, model.predictor)
     floors = tuple((name, floor) for name, floor in shown.items() if floor)
-    notes = [IGNORES_INPUTS] * (len(shown) < len(model.inputs.numeric))
+    notes = [LACKS_FLOORS] * (len(shown) < len(model.inputs.numeric))
     return replace(model, inputs=replace(model.inputs, floors=floors), notes=[*model.notes, *notes])
 
 

@@ -35,16 +35,16 @@ def fit(task: TrainingTask) -> Fitted:
     prepare = fit_encoding(task.data.inputs, task.data.X)
     X, y = tree_cells(prepare(task.data.X)), task.data.y
     forest = _forest(task, len(y))
-    own_trees = forest.n_estimators >= FEWEST_TREES
+    enough_trees = forest.n_estimators >= FEWEST_TREES
     # Where one fold has rows enough, groves spare the scoring of all the others.
-    by_row = task.independent and len(folds_needed(task)) > 1
-    if own_trees and by_row and forest.bootstrap:
+    out_of_bag = task.independent and len(folds_needed(task)) > 1
+    if enough_trees and out_of_bag and forest.bootstrap:
         trees = fit_and_convert(forest.set_params(oob_score=True), X, y)
         held_out = forest.oob_decision_function_
-    elif own_trees and not by_row and (groves := _groves(task)):
+    elif enough_trees and not out_of_bag and (groves := _groves(task)):
         trees, held_out = _fit_groves(task, X, groves, forest)
     else:
-        voters = round(VOTERS * forest.n_estimators) if own_trees else forest.n_estimators
+        voters = round(VOTERS * forest.n_estimators) if enough_trees else forest.n_estimators
         trees = fit_and_convert(forest, X, y)
         held_out = out_of_fold(task, X, partial(_learn, task, voters))
     return Fitted(Chain([prepare, trees]), held_out)

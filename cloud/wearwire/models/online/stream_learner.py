@@ -35,7 +35,7 @@ Mask = NDArray[np.bool_]
 
 # A step is cut into parts, so that its later rows gain from this share more labels.
 GROWTH, PART_ROWS = 1 / 8, 2048
-# Scored rows wait to be judged until they are that share of the labels, or this many.
+# Scored rows wait to be judged until they are `GROWTH` of the labels, or this many.
 MOST_WAITING = 64
 
 
