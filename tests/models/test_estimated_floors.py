@@ -31,7 +31,7 @@ def table(label=None, **columns):
 def floorless(batch, method):
     """The inputs of a model as release 0.1.0 would have saved it, once it is read."""
     model = train(Dataset.of(batch), method)
-    bare = replace(model.inputs, extremes=(), habits=(), floors=())
+    bare = replace(model.inputs, extremes=(), habits=(), floors=(), medians=())
     return with_floors(replace(model, inputs=bare)).inputs
 
 
@@ -40,9 +40,9 @@ def test_the_thresholds_of_trees_catch_a_collapse_and_spare_a_flag(method):
     rng = np.random.default_rng(0)
     pulse, spo2, flag = rng.normal(80, 12, 600), rng.normal(96, 2, 600), rng.random(600) < 0.5
     ill = pulse / 12 - spo2 / 2 + flag + rng.normal(size=600) > -40
-    inputs = floorless(table(ill, pulse=pulse, spo2=spo2, flag=flag), method)
+    inputs = floorless(table(ill, beats=pulse, oxygen=spo2, flag=flag), method)
     for pulse, spo2, state in ((50, 88, "ok"), (0, 96, "out of range"), (80, 55, "out of range")):
-        own = table(pulse=[pulse] * 5, spo2=[spo2] * 5, flag=[0] * 5)
+        own = table(beats=[pulse] * 5, oxygen=[spo2] * 5, flag=[0] * 5)
         assert judge_table(inputs, own, cases=False).states[-1] == state
 
 
@@ -52,6 +52,27 @@ def test_a_brief_dip_below_an_estimated_floor_is_ordinary_in_a_waveform(step, do
     inputs = floorless(table(upright > 1000, vertical=upright), "logistic")
     stride = table(time=step * np.arange(9), vertical=[*upright[:8], 100])
     assert judge_table(inputs, stride, cases=False).far[-1] == doubted
+
+
+@pytest.mark.parametrize("method", ["decision-tree", "logistic", "ensvm"])
+def test_a_vital_sign_has_critical_values_whether_or_not_an_old_model_heeds_it(method):
+    rng = np.random.default_rng(0)
+    well = {"HR": 80, "O2Sat": 96, "SBP": 120, "Resp": 16}
+    columns = {name: rng.normal(level, level / 9, 200) for name, level in well.items()}
+    lactate = rng.normal(2, 0.5, 200)
+    inputs = floorless(table(lactate > 2, lactate=lactate, **columns), method)
+    critical = [("HR", 0), ("HR", 20), ("HR", 260), ("O2Sat", 55), ("SBP", 60), ("Resp", 0)]
+    for name, value in [("HR", 80), *critical]:
+        own = table(lactate=[1] * 5, **{n: [v] * 5 for n, v in (well | {name: value}).items()})
+        for cases in (False, True):
+            state = judge_table(inputs, own, cases).states[-1]
+            assert state == ("out of range" if (name, value) in critical else "ok")
+
+
+def test_an_old_models_scaler_shows_that_rr_is_an_interval_and_no_breathing_rate():
+    interval = np.random.default_rng(0).normal(80, 10, 200)
+    inputs = floorless(table(interval > 80, RR=interval), "logistic")
+    assert judge_table(inputs, table(RR=[85] * 5), cases=False).states[-1] == "ok"
 
 
 def test_predict_marks_a_collapse_under_an_old_model_of_subjects_over_time():

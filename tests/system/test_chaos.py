@@ -220,7 +220,7 @@ def test_nothing_is_lost_doubled_or_learned_twice(engine, database, tmp_path, re
     if model:
         write_ward(past := tmp_path / "past.csv", 4000, SEED + 1)
         trained = ww.train(past, "logistic", subject="bed", time="t", budget=1).fitted
-        ranges = training_range(trained.inputs).T.tolist()
+        ranges = np.column_stack(training_range(trained.inputs)[:3]).tolist()
         # These episodes are too plain to need smoothing or an onset, whose state must survive too.
         policy = AlertPolicy(0.5, 15, 20, 40, usual_risk=0.02, settling=30)
         model_file.save(replace(trained, alerts=policy), model)

@@ -6,11 +6,12 @@ of acute-illness severity in the NHS", London, 2017. Oxygen saturation is scored
 
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from wearwire.evaluation.metrics import Floats
+from wearwire.features.vitals import VITALS, bare
 from wearwire.wire.batch import Batch
 from wearwire.wire.classes import as_number, truth
 from wearwire.wire.schema import Kind, Role, Schema
@@ -19,64 +20,20 @@ from wearwire.wire.schema import Kind, Role, Schema
 FEWEST_VITALS = 3
 
 
-class Vital(NamedTuple):
-    """A value up to an entry of `tops` earns that entry of `points`, and a higher one the last.
+class Bands(NamedTuple):
+    """A value up to an entry of `tops` earns that entry of `points`, and a higher one the last."""
 
-    `names` matches a column's name, without its unit and punctuation. A column counts if one of
-    `conversions` puts its median in the `usual` range, which tells a waveform named RESP from a
-    rate, and Fahrenheit from Celsius. A value outside `possible` is a sensor's fault.
-    """
-
-    names: str
     tops: tuple[float, ...]
     points: tuple[int, ...]
-    usual: tuple[float, float]
-    possible: tuple[float, float]
     decimals: int = 0
-    conversions: tuple[Callable[[Floats], Floats], ...] = ()
 
 
-VITALS = {
-    "respiration rate": Vital(
-        r"(rr|resp|(resp|respiration|respiratory|breathing)rate|respirations?)(bpm|brpm|rpm)?",
-        tops=(8, 11, 20, 24),
-        points=(3, 1, 0, 2, 3),
-        usual=(6, 45),
-        possible=(1, 100),
-    ),
-    "oxygen saturation": Vital(
-        r"(spo2|o2sats?|(o2|oxygen)saturation|sats|bloodoxygen|sao2)(pct|percent)?",
-        tops=(91, 93, 95),
-        points=(3, 2, 1, 0),
-        usual=(80, 100),
-        possible=(20, 100),
-        conversions=(lambda share: share * 100,),
-    ),
-    "systolic pressure": Vital(
-        r"(sbp|(ni|a)?bpsys(tolic)?|sys(tolic)?(bp|(blood)?pressure)?|bloodpressuresystolic|aphi)"
-        r"(mmhg|kpa)?",
-        tops=(90, 100, 110, 219),
-        points=(3, 2, 1, 0, 3),
-        usual=(70, 190),
-        possible=(20, 350),
-        conversions=(lambda kilopascals: kilopascals * 7.50062,),
-    ),
-    "pulse": Vital(
-        r"(hr|heartrate|pulse(rate)?)(bpm)?",
-        tops=(40, 50, 90, 110, 130),
-        points=(3, 1, 0, 1, 2, 3),
-        usual=(35, 170),
-        possible=(10, 350),
-    ),
-    "temperature": Vital(
-        r"(body|core)?temp(erature)?(deg)?(c|f|celsius|fahrenheit)?",
-        tops=(35.0, 36.0, 38.0, 39.0),
-        points=(3, 1, 0, 1, 2),
-        usual=(35, 40),
-        possible=(24, 45),
-        decimals=1,
-        conversions=(lambda fahrenheit: (fahrenheit - 32) / 1.8,),
-    ),
+BANDS = {
+    "respiration rate": Bands((8, 11, 20, 24), (3, 1, 0, 2, 3)),
+    "oxygen saturation": Bands((91, 93, 95), (3, 2, 1, 0)),
+    "systolic pressure": Bands((90, 100, 110, 219), (3, 2, 1, 0, 3)),
+    "pulse": Bands((40, 50, 90, 110, 130), (3, 1, 0, 1, 2, 3)),
+    "temperature": Bands((35.0, 36.0, 38.0, 39.0), (3, 1, 0, 1, 2), decimals=1),
 }
 
 
@@ -132,14 +89,14 @@ def news2_points(batch: Batch) -> dict[str, tuple[str, Floats]]:
     columns = [c for c in batch.schema.columns if c.role in (Role.FEATURE, Role.OTHER)]
 
     def named(pattern: str) -> list[str]:
-        names = [c.name for c in columns if re.fullmatch(pattern, _bare(c.name))]
+        names = [c.name for c in columns if re.fullmatch(pattern, bare(c.name))]
         return sorted(names, key=lambda name: np.count_nonzero(batch.missing(name)))
 
     found = {}
     for parameter, vital in VITALS.items():
         for name in named(vital.names):
             numeric = batch.schema[name].kind in (Kind.NUMBER, Kind.INTEGER)
-            if numeric and (points := _vital_points(vital, batch.numbers(name))) is not None:
+            if numeric and (points := _vital_points(parameter, batch.numbers(name))) is not None:
                 found[parameter] = name, points
                 break
     if len(found) < FEWEST_VITALS:
@@ -155,23 +112,14 @@ def news2_points(batch: Batch) -> dict[str, tuple[str, Floats]]:
 
 def names_vitals(schema: Schema) -> bool:
     """Whether the columns' names leave room for NEWS2, which spares reading the rest."""
-    names = [_bare(name) for name in schema.names]
-    found = (any(re.fullmatch(vital.names, name) for name in names) for vital in VITALS.values())
+    found = (any(map(vital.matches, schema.names)) for vital in VITALS.values())
     return sum(found) >= FEWEST_VITALS
 
 
-def _vital_points(vital: Vital, numbers: Floats) -> Floats | None:
-    positive = numbers[numbers > 0]
-    conversions: list[Callable[[Any], Any]] = [np.asarray, *vital.conversions]
-    for convert in conversions if len(positive) else ():
-        if vital.usual[0] <= convert(np.median(positive)) <= vital.usual[1]:
-            values = np.round(convert(numbers), vital.decimals)
-            possible = (values >= vital.possible[0]) & (values <= vital.possible[1])
-            points = np.array(vital.points)[np.searchsorted(vital.tops, values)]
-            return np.where(possible, points, np.nan)
-    return None
-
-
-def _bare(name: str) -> str:
-    """`Heart Rate (bpm)` gives `heartrate`."""
-    return re.sub(r"[(\[].*|[^a-z0-9]", "", name.casefold().replace("₂", "2"))
+def _vital_points(parameter: str, numbers: Floats) -> Floats | None:
+    vital, bands, positive = VITALS[parameter], BANDS[parameter], numbers[numbers > 0]
+    if not len(positive) or (convert := vital.conversion(float(np.median(positive)))) is None:
+        return None
+    values = np.round(convert(numbers), bands.decimals)
+    possible = (values >= vital.possible[0]) & (values <= vital.possible[1])
+    return np.where(possible, np.array(bands.points)[np.searchsorted(bands.tops, values)], np.nan)

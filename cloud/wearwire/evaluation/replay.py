@@ -10,8 +10,9 @@ from wearwire.evaluation.metrics import Floats, Index
 from wearwire.evaluation.results import Comparison
 from wearwire.features.extractor import Extractor
 from wearwire.features.inputs import CHUNK_CELLS, Indices
+from wearwire.features.readings import Mask
 from wearwire.inference.alerts import AlertPolicy, first_rows
-from wearwire.inference.signal_quality import Mask, judge_table, withheld
+from wearwire.inference.signal_quality import judge_table, withheld
 from wearwire.models.dataset import labels_of
 from wearwire.models.episodes import Alerts, Episodes, timeline_of
 from wearwire.wire.batch import Batch

@@ -9,13 +9,11 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wearwire.features.inputs import Floats, Indices, Inputs
 from wearwire.features.layout import SAMPLES
+from wearwire.features.readings import Mask
 from wearwire.models.leaks import without_spikes
-
-Mask = NDArray[np.bool_]
 
 BLOCKS, MOST_COLUMNS, MOST_ROWS = 20, 200, 8000
 # With more stretches than this, those that a drift favours and those that it harms even out.

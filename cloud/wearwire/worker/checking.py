@@ -6,8 +6,9 @@ import numpy as np
 from sqlalchemy import Connection
 
 from wearwire.features.inputs import Floats, Indices
+from wearwire.features.readings import Mask
 from wearwire.inference import signal_quality
-from wearwire.inference.signal_quality import Mask, Quality
+from wearwire.inference.signal_quality import Quality
 from wearwire.store import frames
 from wearwire.store.subjects import Subject
 from wearwire.worker import kept_floors, signal_memory

@@ -12,6 +12,7 @@ from wearwire.features.cutting import SLACK, Span, spread
 from wearwire.features.inputs import MAX_CATEGORIES, Floats, Inputs
 from wearwire.features.readings import Readings, longest_step, steps_of
 from wearwire.features.rows import RowWindows
+from wearwire.features.vitals import vital_medians
 from wearwire.models.online import FeatureMap
 from wearwire.store import frames, model_groups
 from wearwire.store.frames import StoredFrame
@@ -83,7 +84,9 @@ def stored_inputs(
     extremes = (
         like.extremes if given else _shared_extremes(inputs, readings.cells, origins.subjects)
     )
-    inputs = replace(inputs, extremes=extremes or inputs.extremes)
+    cells = dict(zip(inputs.names, readings.cells.T, strict=True))
+    medians = dict(vital_medians(cells, cells.__getitem__)) | dict(like.medians if given else ())
+    inputs = replace(inputs, extremes=extremes or inputs.extremes, medians=tuple(medians.items()))
     if not like.tail_rows and (given or not any(map(schema.named, (Role.SUBJECT, Role.TIME)))):
         return inputs
     readings = readings._replace(who=readings.who ^ origins.spools)

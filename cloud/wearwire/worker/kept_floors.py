@@ -9,9 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from wearwire.features.inputs import Floats
-from wearwire.inference.signal_quality import Mask
+from wearwire.features.readings import Mask
+from wearwire.inference.signal_quality import Range
 from wearwire.store.subjects import Subject
-from wearwire.worker.limit_keys import memory_of, recalled
+from wearwire.worker.subject_memory import memory_of, recalled
 
 # Only this share of a floor is kept, since an early one may be too high for a well patient.
 KEPT = 0.75
@@ -31,12 +32,12 @@ def save(
     subjects: Sequence[Subject],
     names: Sequence[str],
     kept: Floats,
-    limits: Floats,
+    limits: Range,
     cells: Floats,
     outside: Mask,
 ) -> None:
     """`cells` and `outside` are of each subject's last reading."""
-    floors = KEPT * np.where(np.isnan(limits[2]), limits[0], limits[2])
+    floors = KEPT * np.where(np.isnan(limits.floors), limits.low, limits.floors)
     after = np.fmax(kept, np.where(outside & (floors > 0), floors, np.nan))
     after[cells >= after] = np.nan
     for at in np.flatnonzero(~np.isnan(np.fmax(kept, after)).all(axis=1)).tolist():

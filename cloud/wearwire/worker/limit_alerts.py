@@ -14,9 +14,10 @@ from wearwire.inference.states import State
 from wearwire.store.subjects import Subject
 from wearwire.wire.names import find_name
 from wearwire.wire.reports import withholds
-from wearwire.worker.limit_keys import MEMORY, Lacking, lacking_keys, memory_of, sample_times
+from wearwire.worker.limit_keys import Lacking, lacking_keys, sample_times
 from wearwire.worker.recording import Recorded
 from wearwire.worker.state_changes import SCORED, StateChanges
+from wearwire.worker.subject_memory import MEMORY, memory_of
 
 UNCHECKED = "a limit cannot be checked, since its key is frozen or has stopped: "
 WITHHELD = "a limit cannot be checked, since its device withholds readings of: "

@@ -1,23 +1,17 @@
-"""What limits need to know of the keys that they read: when a sample was taken, and if one is due.
-
-A subject's `limits` has a pair for each rule that it is breaking. Under `MEMORY` it has a pair of
-the same shape, whose first half holds what is remembered here.
-"""
+"""What limits need to know of their keys: when a sample was taken, and if one is due."""
 
 from collections.abc import Mapping, Sequence
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from wearwire.features.inputs import Floats, Indices, Inputs
 from wearwire.inference.arrival_clock import ArrivalClock
 from wearwire.inference.signal_quality import judge, new_memory, training_habits, training_range
-from wearwire.store.subjects import Subject
 from wearwire.wire.names import find_name
 from wearwire.worker.recording import Recorded
-
-MEMORY = ""
+from wearwire.worker.subject_memory import memory_of
 
 
 class Lacking(NamedTuple):
@@ -30,18 +24,6 @@ class Lacking(NamedTuple):
     stopped: Sequence[str] = ()
     seldom: Sequence[str] = ()
     withheld: Sequence[str] = ()
-
-
-def memory_of(subject: Subject) -> dict[str, Any]:
-    """Changes to it are saved with the subject."""
-    subject.limits = subject.limits or {}
-    memory: dict[str, Any] = subject.limits.setdefault(MEMORY, [{}, None])[0]
-    return memory
-
-
-def recalled(subject: Subject, name: str) -> Any:
-    """What a subject's memory has under a name, or None. It makes no memory where there is none."""
-    return memory_of(subject).get(name) if subject.limits else None
 
 
 def sample_times(

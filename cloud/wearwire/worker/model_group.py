@@ -15,9 +15,9 @@ from sqlalchemy import Connection
 from wearwire.estimators.ridge_sums import Codes
 from wearwire.features.inputs import Floats, Inputs
 from wearwire.inference.alerts import AlertPolicy
-from wearwire.inference.estimated_floors import LACKS_FLOORS, early_floors, floors_from
+from wearwire.inference.estimated_floors import early_floors, floors_from
 from wearwire.inference.model import Model, risk_of
-from wearwire.inference.signal_quality import training_habits, training_range
+from wearwire.inference.signal_quality import Range, training_habits, training_range
 from wearwire.models import model_file
 from wearwire.models.alert_choice import WEAK
 from wearwire.models.online import FeatureMap, StreamLearner, Sums
@@ -73,7 +73,7 @@ class ModelGroup:
         self.bookmarks, self.recent = Bookmarks(), recent
         # A subject with more readings than this is learned from in part.
         self.fair_share = inf
-        self._expected: tuple[Inputs, object, Floats, Floats] | None = None
+        self._expected: tuple[Inputs, object, Range, Floats] | None = None
         self._fits = Fits(row.stream)
 
     def sync(self, db: Connection) -> None:
@@ -164,7 +164,7 @@ class ModelGroup:
             return False, str(error)
         return True, None
 
-    def expectations(self, inputs: Inputs) -> tuple[Floats, Floats]:
+    def expectations(self, inputs: Inputs) -> tuple[Range, Floats]:
         """The range and the habits that readings are judged by."""
         learner, model = self.learner, self.learner.model
         # The feature map's inputs equal a batch model's, but may have an earlier one's range.
@@ -181,8 +181,7 @@ class ModelGroup:
         model, settled = self.learner.model, bool(fitted and fitted.rows >= SETTLED_ROWS)
         known = bool(self.row.given_model or model.rows >= SETTLED_ROWS) if model else settled
         floors = dict(inputs.floors) if known else {}
-        lacking = not known or (LACKS_FLOORS in model.notes if model else not inputs.extremes)
-        if lacking and fitted and fitted.inputs == inputs:
+        if not (known and inputs.extremes) and fitted and fitted.inputs == inputs:
             estimate = floors_from if settled else early_floors
             floors = estimate(fitted.inputs, fitted.prepare) | floors
         extremes = inputs.extremes if known else ()

@@ -7,12 +7,12 @@ last reading out of range, and a count of the readings in range since.
 from collections.abc import Callable, Sequence
 
 from wearwire.features.inputs import Indices
-from wearwire.inference.signal_quality import Mask
+from wearwire.features.readings import Mask
 from wearwire.inference.states import State
 from wearwire.store.subjects import Subject
-from wearwire.worker.limit_keys import memory_of, recalled
 from wearwire.worker.recording import Recorded
 from wearwire.worker.state_changes import StateChanges
+from wearwire.worker.subject_memory import memory_of, recalled
 
 # The alert ends once the subject has been back in range for both of these.
 HOLD_SECONDS, HOLD_READINGS = 300.0, 10

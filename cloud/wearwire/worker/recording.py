@@ -6,6 +6,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from wearwire.features.inputs import Floats, Indices, Inputs
+from wearwire.inference.alerts import first_rows
 from wearwire.store import frames, neighbours, subjects
 from wearwire.store.frames import Span
 from wearwire.store.neighbours import Place
@@ -188,10 +189,8 @@ def _spans(subject_ids: Indices, frame_ids: Indices, seconds: Floats) -> dict[Sp
         return {}
     keys = (frame_ids - frame_ids.min()) * (subject_ids.max() + 1) + subject_ids
     order = keys.argsort(kind="stable")
-    keys, seconds = keys[order], seconds[order]
-    edges = np.concatenate([[True], keys[1:] != keys[:-1], [True]]).nonzero()[0]
-    firsts = edges[:-1]
+    firsts, seconds = first_rows(keys[order]), seconds[order]
     extremes = (f.reduceat(seconds, firsts) for f in (np.minimum, np.maximum))
     columns = subject_ids[order[firsts]], frame_ids[order[firsts]], *extremes
     spans = map(Span._make, zip(*(column.tolist() for column in columns), strict=True))
-    return dict(zip(spans, (edges[1:] - firsts).tolist(), strict=True))
+    return dict(zip(spans, np.diff(firsts, append=len(keys)).tolist(), strict=True))

@@ -24,6 +24,7 @@ from wearwire.features.readings import (
 from wearwire.features.rows import Rows, RowWindows
 from wearwire.features.targets import Horizon
 from wearwire.features.timed import TimedWindows
+from wearwire.features.vitals import vital_medians
 from wearwire.wire.batch import Batch
 from wearwire.wire.classes import Categories, as_number, meanings
 from wearwire.wire.errors import DataError, ModelMismatch
@@ -61,7 +62,8 @@ class Inputs:
     `missing` holds each (column, number) that stands for a missing cell. `extremes` holds each
     numeric column's lowest and highest value in training, which `Low` and `High` are read as.
     `units` holds each (column, unit) that training knew, and `habits` how inputs changed over time.
-    `floors` holds each (column, value) that training's readings over time seldom fell below.
+    `floors` holds each (column, value) that training's readings over time seldom fell below, or 0.
+    `medians` holds each (column, median in training) where the name is a vital sign's.
     """
 
     names: tuple[str, ...]
@@ -79,6 +81,7 @@ class Inputs:
     horizon: Horizon | None = None
     habits: tuple[Habit, ...] = field(default=(), compare=False)
     floors: tuple[tuple[str, float], ...] = field(default=(), compare=False)
+    medians: tuple[tuple[str, float], ...] = field(default=(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if not self.names:
@@ -121,7 +124,8 @@ class Inputs:
         names = tuple(column.name for column in features)
         categories = tuple(_commonest(batch, c.name) if c.kind in WORDS else None for c in features)
         units = tuple((column.name, column.unit) for column in features if column.unit)
-        return cls(names, categories, extremes=extremes_of(batch), units=units)
+        medians = vital_medians((c.name for c in features if c.kind not in WORDS), batch.numbers)
+        return cls(names, categories, extremes=extremes_of(batch), units=units, medians=medians)
 
     def with_cutting(
         self,

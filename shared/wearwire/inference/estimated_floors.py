@@ -1,11 +1,13 @@
 """Floors where training gave none: from a scaler, from the thresholds of trees, or from few rows.
 
 Without a floor, a heart rate of 0 can pass for a low risk. No ceiling is estimated, since a spread
-that ignores spikes says nothing of how high ordinary bursts go.
+that ignores spikes says nothing of how high ordinary bursts go. Vital signs have critical
+values at both ends, for which the same steps give a median.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,14 +15,13 @@ from wearwire.features.encoding import MinMax, OneHot, Standardize
 from wearwire.features.habits import LEVEL
 from wearwire.features.inputs import Floats, Inputs
 from wearwire.features.layout import LAST, SAMPLES
+from wearwire.features.vitals import named_vital
 from wearwire.features.window_features import SignalFeatures, SubwindowFeatures, WindowFeatures
 from wearwire.inference.model import Model
 from wearwire.inference.signal_quality import FULL
 from wearwire.inference.steps import Blend, Chain, Select, Step
 from wearwire.inference.trees import LARGEST, BoostedTrees, Trees
 
-# A worker looks for this very sentence among a model's notes.
-LACKS_FLOORS = "This model's file shows no floor for some inputs, so a worker estimates its own."
 # An input keeps to a level if its spread is at most this share of its median.
 LEAST_SPREAD, MOST_SPREAD = 0.02, 1 / 3
 # A floor lies this many spreads below the median, on a log scale. Without habits it lies deeper,
@@ -37,17 +38,31 @@ NEARLY_FULL = 90
 _PROBE = 10_000.25
 
 
+class _Level(NamedTuple):
+    """`median` is NaN where a step does not show it, and `floor` 0 where there is no level."""
+
+    median: float
+    floor: float
+
+
 def with_floors(model: Model) -> Model:
-    """With the floors that its own steps give, and a note if they say nothing of some input."""
+    """With the floors and the medians that its own steps give."""
     shown = _shown(model.inputs, model.predictor)
-    floors = tuple((name, floor) for name, floor in shown.items() if floor)
-    notes = [LACKS_FLOORS] * (len(shown) < len(model.inputs.numeric))
-    return replace(model, inputs=replace(model.inputs, floors=floors), notes=[*model.notes, *notes])
+    floors = tuple((name, own.floor) for name, own in shown.items())
+    return replace(model, inputs=replace(model.inputs, floors=floors, medians=_medians(shown)))
+
+
+def with_medians(model: Model) -> Model:
+    """Like `with_floors`, for a model that has its floors from training."""
+    if not any(map(named_vital, model.inputs.names)):
+        return model
+    medians = _medians(_shown(model.inputs, model.predictor))
+    return replace(model, inputs=replace(model.inputs, medians=medians))
 
 
 def floors_from(inputs: Inputs, scaler: Step) -> dict[str, float]:
     """A floor for each input that keeps to a level."""
-    return {name: floor for name, floor in _shown(inputs, scaler).items() if floor}
+    return {name: own.floor for name, own in _shown(inputs, scaler).items() if own.floor}
 
 
 def early_floors(inputs: Inputs, scaler: Step) -> dict[str, float]:
@@ -61,33 +76,41 @@ def early_floors(inputs: Inputs, scaler: Step) -> dict[str, float]:
     return {name: OF_THE_LOWEST * value for name, value in lowest.items()}
 
 
-def _shown(inputs: Inputs, step: Step) -> dict[str, float]:
-    """The floor of each input that `step` knows about, or 0 if it keeps to no level."""
+def _medians(shown: dict[str, _Level]) -> tuple[tuple[str, float], ...]:
+    known = (name for name, own in shown.items() if np.isfinite(own.median))
+    return tuple((name, shown[name].median) for name in known if named_vital(name))
+
+
+def _shown(inputs: Inputs, step: Step) -> dict[str, _Level]:
+    """For each input that `step` knows about."""
     probe = np.full((1, int(np.prod(inputs.shape))), np.nan)
     for block in inputs.layout:
         if block.kind in (LAST, SAMPLES) and block.source in inputs.numeric:
             probe[:, block.columns] = _PROBE + block.source
     depth = DEPTH if inputs.habits else DEPTH_WITHOUT_HABITS
     found = _floors(step, probe.reshape(1, *inputs.shape), depth)[0]
-    probed, by_column = np.hstack([np.empty((2, 0)), *found])
-    floors = {}
+    probed, medians, floors = np.hstack([np.empty((3, 0)), *found])
+    unlevel = {name for name, low, high in inputs.extremes if not 0 <= low < high}
+    shown = {}
     for source in inputs.numeric:
         # A window has several levels, such as its mean and its minimum.
-        if len(own := by_column[np.abs(probed - _PROBE - source) < 0.01]):
-            floors[inputs.names[source]] = float(own.min())
-    return floors | {name: 0 for name, low, high in inputs.extremes if not 0 <= low < high}
+        if (own := np.abs(probed - _PROBE - source) < 0.01).any():
+            floor = 0 if (name := inputs.names[source]) in unlevel else floors[own].min()
+            shown[name] = _Level(float(np.median(medians[own])), float(floor))
+    return shown
 
 
 def _floors(step: Step, X: Floats, depth: float) -> tuple[list[Floats], Floats | None]:
-    """For each first scaler or trees in a step, two rows: what reaches it, and its floors or 0.
+    """For each first scaler or trees in a step, three rows: what reaches it, medians, floors.
 
     With them comes the step's output, if it only arranges its input for a later one.
     """
     match step:
         case Standardize():
-            return [np.stack([X[0], _below(step.center, step.scale, depth)])], None
+            return [np.stack([X[0], step.center, _below(step.center, step.scale, depth)])], None
         case MinMax():
-            return [np.stack([X[0], _below(step.low + step.span / 2, step.span / 6, depth)])], None
+            floors = _below(step.low + step.span / 2, step.span / 6, depth)
+            return [np.stack([X[0], np.full_like(floors, np.nan), floors])], None
         case Trees():
             return [_below_splits([step], X)], None
         case BoostedTrees():
@@ -122,8 +145,9 @@ def _below_splits(groves: Sequence[Trees], X: Floats) -> Floats:
     found = []
     for column in np.unique(columns):
         if len(own := np.unique(thresholds[columns == column])) >= FEWEST_THRESHOLDS:
-            found.append((X[0, int(column)], _below_thresholds(own) if own[0] >= 0 else 0))
-    return np.reshape(found, (-1, 2)).T
+            floor = _below_thresholds(own) if own[0] >= 0 else 0
+            found.append((X[0, int(column)], np.median(own), floor))
+    return np.reshape(found, (-1, 3)).T
 
 
 def _below_thresholds(rising: Floats) -> float:

@@ -171,4 +171,6 @@ def _read_object(node: dict[str, Any], decode: Any) -> Any:
     found = TYPES[tag](**{name: decode(item) for name, item in fields.items()})
     if tag == "model" and "floors" not in fields["inputs"]["object"][1]:
         return estimated_floors.with_floors(found)
+    if tag == "model" and "medians" not in fields["inputs"]["object"][1]:
+        return estimated_floors.with_medians(found)
     return found

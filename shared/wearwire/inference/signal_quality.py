@@ -13,11 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wearwire.features.inputs import Floats, Indices, Inputs
-from wearwire.features.readings import who_of
+from wearwire.features.readings import Mask, who_of
+from wearwire.features.vitals import CriticalValues
 from wearwire.inference.states import State
 from wearwire.wire.batch import Batch
-
-Mask = NDArray[np.bool_]
 
 # An input is absent after this many of its usual gaps, and frozen after this many of its usual
 # times between changes. The state follows only after these seconds as well.
@@ -70,6 +69,15 @@ _READINGS, _ELAPSED, _LAST_TIME = range(3)
 CLOCK, FIELDS = 3, 6
 # Judged at once, so that the arrays stay in the processor's cache.
 _CELLS = 1 << 15
+
+
+class Range(NamedTuple):
+    """Each input's lowest and highest value in training, and its floor, or else NaN."""
+
+    low: Floats
+    high: Floats
+    floors: Floats
+    critical: CriticalValues
 
 
 class Quality(NamedTuple):
@@ -144,9 +152,11 @@ def clocks_stopped(seconds: Floats, subjects: Indices, memory: Floats) -> Mask:
     return np.asarray((moved == 0) & (memory[:, _READINGS] > 0))
 
 
-def judge_cases(cells: Floats, limits: Floats) -> Quality:
+def judge_cases(cells: Floats, limits: Range) -> Quality:
     """Unrelated rows, each judged alone. `limits` is what `training_range` gives."""
     absent, far = np.isnan(cells), _beyond(cells, limits, FAR_FOR_A_CASE)
+    # Such tables often write 0 for a value that was not taken, and the model has learned that.
+    far |= limits.critical.among(cells) & ~((cells >= limits.low) & (cells <= limits.high))
     empty, any_far = np.asarray(absent.all(axis=1)), np.asarray(far.any(axis=1))
     codes = (NO_SIGNAL_CODE * empty + OUT_OF_RANGE_CODE * any_far).astype(np.int8)
     return Quality(codes, empty, empty, empty, any_far, absent, far, np.zeros_like(far))
@@ -157,7 +167,7 @@ def judge(
     seconds: Floats | None,
     subjects: Indices,
     memory: Floats,
-    limits: Floats,
+    limits: Range,
     habits: Floats,
     needed: bool = False,
     kept: Floats | None = None,
@@ -190,21 +200,23 @@ def judge(
     changed = present & (samples > 1) & (cells != runs.previous(value, before[2]))
     changes = runs.count(changed, before[3])
     moved = runs.latest(changed | (present & (samples == 1)), row, before[4])
-    low, high, floors = limits
+    low, high, floors = limits.low, limits.high, limits.floors
     if kept is not None and (kept > 0).any():
         floors = np.fmax(floors, _take(kept, subjects))
     sunk = cells < floors - np.fmin(FAR_OF_THE_FLOOR * floors, FAR_OF_THE_REST * (high - floors))
-    far = _beyond(cells, limits, LEAST_FAR) | sunk
+    critical = limits.critical.among(cells)
+    grave = sunk | critical
+    far = _beyond(cells, limits, LEAST_FAR) | grave
     beyond = before[5]
     if far.any() or beyond.any():
         # An input that has been far out counts as back only inside the range, and over its floor.
         with np.errstate(over="ignore"):
             of_the_end = FAR_OF_THE_END * np.abs([low, high]) / (high - low)
-        total = runs.count(_beyond(cells, limits, of_the_end.clip(LEAST_FAR, FAR)) | sunk, beyond)
-        inside = present & ~_beyond(cells, limits, 0) & ~(cells < floors)
+        total = runs.count(_beyond(cells, limits, of_the_end.clip(LEAST_FAR, FAR)) | grave, beyond)
+        inside = present & ~_beyond(cells, limits, 0) & ~(cells < floors) & ~critical
         beyond = total - runs.latest(inside, total, 0 * beyond)
         waveform = np.isnan(high) & (pace > 0) & (pace * row < WAVEFORM_SECONDS * samples)
-        far = _beyond(cells, limits, FAR) | (sunk & ~waveform)
+        far = _beyond(cells, limits, FAR) | (grave & ~waveform)
     after = np.stack([a[runs.lasts] for a in (samples, sampled, value, changes, moved, beyond)], 1)
     clock = row[runs.lasts], elapsed[runs.lasts], time[runs.lasts]
     memory[subjects[runs.lasts]] = np.column_stack([*clock, after.reshape(len(after), -1)])
@@ -226,6 +238,9 @@ def judge(
     long_absent = absent & (age * pace >= ABSENT_SECONDS)
     lost = long_absent | (frozen & (still * pace >= FROZEN_SECONDS))
     outside = (beyond >= SPIKE_SAMPLES) & (beyond * gap * pace >= SPIKE_SECONDS) & ~long_absent
+    # A cuff may not measure again for a quarter of an hour. Until then its critical value stands.
+    if (standing := limits.critical.among(value) & seen & ~present & ~long_absent).any():
+        far, outside = far | standing, outside | (standing & (age * pace >= SPIKE_SECONDS))
 
     codes = (NO_SIGNAL_CODE * _most(lost, weight)).astype(np.int8)
     codes[outside.any(axis=1)] = OUT_OF_RANGE_CODE
@@ -275,25 +290,25 @@ def patience(inputs: Inputs, pace: float) -> float:
     return rows
 
 
-def training_range(inputs: Inputs) -> Floats:
-    """Three rows: each input's lowest and highest value in training, and its floor, or else NaN."""
+def training_range(inputs: Inputs) -> Range:
     changing = {name for name, share, _ in inputs.habits if share >= FLOORED_SHARE}
     # A file with no extremes has no habits either, and its floors are estimated to suit any input.
     floors = {n: floor for n, floor in inputs.floors if n in changing or not inputs.extremes}
     ends = {name: (low, high) for name, low, high in inputs.extremes if low < high}
-    rows = [(*ends.get(n, (np.nan, np.nan)), floors.get(n, np.nan)) for n in inputs.names]
-    return np.array(rows).T
+    rows = [(*ends.get(n, (np.nan, np.nan)), floors.get(n) or np.nan) for n in inputs.names]
+    low, high, lowest = np.array(rows).T
+    numeric = {at: inputs.names[at] for at in inputs.numeric}
+    return Range(low, high, lowest, CriticalValues.of(numeric, dict(inputs.medians)))
 
 
-def widened(limits: Floats) -> Floats:
-    """A range from `training_range` that only a collapse leaves, and not another kind of patient.
+def widened(limits: Range) -> Range:
+    """A range that only a collapse leaves, and not another kind of patient.
 
     Each end moves out by a quarter of its value, but by no more than the range is wide.
     """
-    width = limits[1] - limits[0]
-    margins = np.fmin(FAR_OF_THE_END * np.abs(limits), width)
-    margins[2] = np.fmin(margins[2], limits[1] - limits[2])
-    return np.asarray(limits + margins * [[-1], [1], [-1]])
+    low, high, floors, critical = limits
+    below, above, under = np.fmin(FAR_OF_THE_END * np.abs([low, high, floors]), high - low)
+    return Range(low - below, high + above, floors - np.fmin(under, high - floors), critical)
 
 
 def training_habits(inputs: Inputs) -> Floats:
@@ -353,11 +368,11 @@ def _clock(seconds: Floats | None, known: Floats, runs: _Runs) -> tuple[Floats, 
     return known[:, _LAST_TIME] if seconds is None else seconds, ticks / 1e6
 
 
-def _beyond(cells: Floats, limits: Floats, share: float | Floats) -> Mask:
+def _beyond(cells: Floats, limits: Range, share: float | Floats) -> Mask:
     """`share` of the range is one number, or one for each of its ends."""
-    margin = share * limits[1] - share * limits[0]
+    margin = share * limits.high - share * limits.low
     below, above = margin if margin.ndim > 1 else (margin, margin)
-    return np.asarray((cells < limits[0] - below) | (cells > limits[1] + above))
+    return np.asarray((cells < limits.low - below) | (cells > limits.high + above))
 
 
 def _most(which: Mask, weight: Floats) -> Mask:

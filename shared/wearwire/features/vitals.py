@@ -1,0 +1,144 @@
+"""The vital signs that a column's name and level reveal, and their critical values.
+
+A model knows only what training showed it. That may be no range at all, or one that loose probes
+have widened down to 0. A pulse of 20 must not look well under either.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wearwire.features.readings import Floats, Mask
+
+Conversion = Callable[[Any], Any]
+
+# A critical value is at most this share of training's median, which spares a ward of infants.
+OF_THE_MEDIAN = 0.8
+# Grades, shares and standard scores seldom pass this.
+SMALL = 5
+
+
+class Vital(NamedTuple):
+    """`names` matches a column's name, without its unit and punctuation.
+
+    A column counts if its median is in the `usual` range, as it is or after one of `conversions`.
+    That tells a waveform named RESP from a rate, and Fahrenheit from Celsius. A value outside
+    `possible` is a sensor's fault. Outside `critical`, either the sensor or the subject needs help.
+    """
+
+    names: str
+    usual: tuple[float, float]
+    possible: tuple[float, float]
+    critical: tuple[float, float] | None
+    conversions: tuple[Conversion, ...] = ()
+
+    def matches(self, name: str) -> bool:
+        return bool(re.fullmatch(self.names, bare(name)))
+
+    def conversion(self, median: float) -> Conversion | None:
+        """What takes a column with this median to the usual unit, if it is this vital sign."""
+        every: list[Conversion] = [np.asarray, *self.conversions]
+        return next((own for own in every if self.usual[0] <= own(median) <= self.usual[1]), None)
+
+
+VITALS = {
+    "respiration rate": Vital(
+        r"(rr|resp|(resp|respiration|respiratory|breathing)rate|respirations?)(bpm|brpm|rpm)?",
+        usual=(6, 45),
+        possible=(1, 100),
+        critical=(4, 70),
+    ),
+    "oxygen saturation": Vital(
+        r"(spo2|o2sats?|(o2|oxygen)saturation|sats|bloodoxygen|sao2)(pct|percent)?",
+        usual=(80, 100),
+        possible=(20, 100),
+        critical=(75, 101),
+        conversions=(lambda share: share * 100,),
+    ),
+    "systolic pressure": Vital(
+        r"(sbp|(ni|a)?bpsys(tolic)?|sys(tolic)?(bp|(blood)?pressure)?|bloodpressuresystolic|aphi)"
+        r"(mmhg|kpa)?",
+        usual=(70, 190),
+        possible=(20, 350),
+        critical=(70, 250),
+        conversions=(lambda kilopascals: kilopascals * 7.50062,),
+    ),
+    "pulse": Vital(
+        r"(hr|heartrate|pulse(rate)?)(bpm)?",
+        usual=(35, 170),
+        possible=(10, 350),
+        critical=(30, 220),
+    ),
+    # On a wearable it is often the skin's, which may well be 28 degrees, so no value is critical.
+    "temperature": Vital(
+        r"(body|core)?temp(erature)?(deg)?(c|f|celsius|fahrenheit)?",
+        usual=(35, 40),
+        possible=(24, 45),
+        critical=None,
+        conversions=(lambda fahrenheit: (fahrenheit - 32) / 1.8,),
+    ),
+}
+
+
+class CriticalValues(NamedTuple):
+    """Of the inputs at `places`, a value below `low` or above `high` is critical.
+
+    One outside `least` to `most` is taken to be on another scale, unless it is 0.
+    """
+
+    places: list[int]
+    low: Floats
+    high: Floats
+    least: Floats
+    most: Floats
+
+    @classmethod
+    def of(cls, names: Mapping[int, str], medians: Mapping[str, float]) -> "CriticalValues":
+        """`names` are by place. An input with no median in training is taken at its name."""
+        found = {at: own for at, name in names.items() if (own := _ends(name, medians.get(name)))}
+        return cls(list(found), *np.reshape([*found.values()], (-1, 4)).T)
+
+    def among(self, cells: Floats) -> Mask:
+        critical = np.zeros_like(cells, bool)
+        own = cells.T[self.places].T
+        if (beyond := (own < self.low) | (own > self.high)).any():
+            on_the_scale = (own == 0) | ((own >= self.least) & (own <= self.most))
+            critical[:, self.places] = beyond & on_the_scale
+        return critical
+
+
+def vital_medians(
+    names: Iterable[str], numbers: Callable[[str], Floats]
+) -> tuple[tuple[str, float], ...]:
+    """Each column that has a value and is named as a vital sign is, with its median."""
+    columns = ((name, numbers(name)) for name in names if named_vital(name))
+    finite = ((name, cells[np.isfinite(cells)]) for name, cells in columns)
+    return tuple((name, float(np.median(cells))) for name, cells in finite if len(cells))
+
+
+@lru_cache(4096)
+def named_vital(name: str) -> Vital | None:
+    return next((vital for vital in VITALS.values() if vital.matches(name)), None)
+
+
+def bare(name: str) -> str:
+    """`Heart Rate (bpm)` gives `heartrate`."""
+    return re.sub(r"[(\[].*|[^a-z0-9]", "", name.casefold().replace("₂", "2"))
+
+
+def _ends(name: str, median: float | None) -> Sequence[float]:
+    """The four numbers of `CriticalValues`, in the column's own unit, or none."""
+    if (vital := named_vital(name)) is None or vital.critical is None:
+        return ()
+    low, high = vital.critical
+    if median is None:
+        return low, high, max(vital.possible[0], SMALL), vital.possible[1]
+    # A median of 1 is a flag's, and no saturation of 100%.
+    if median == 1 or (convert := vital.conversion(median)) is None:
+        return ()
+    unit = median / convert(median)
+    return min(low * unit, OF_THE_MEDIAN * median), high * unit, -inf, inf
