@@ -77,5 +77,7 @@ def test_an_old_models_scaler_shows_that_rr_is_an_interval_and_no_breathing_rate
 
 def test_predict_marks_a_collapse_under_an_old_model_of_subjects_over_time():
     model = replace(model_file.load(FOLDER / "logistic.safetensors"), alerts=None)
-    rows = pd.DataFrame({"pulse": [70, 0, 0, 0], "fever": 0, "noise": 0, "ward": "east"})
-    assert score(model, rows, DataOptions()).answers.texts("signal")[-1] == "out of range"
+    rows = pd.DataFrame({"pulse": [70, 0, 70, 70], "fever": 0, "noise": 0, "ward": "east"})
+    rows.iloc[3] = None
+    signal = score(model, rows, DataOptions()).answers.texts("signal")
+    assert list(signal) == ["ok", "out of range", "ok", "no signal"]

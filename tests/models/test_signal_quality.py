@@ -87,7 +87,7 @@ def stays():
 def test_predict_says_which_rows_are_not_to_be_believed(stays):
     model, stay = stays
     assert "signal" not in model.predict(stay)
-    assert model.predict(stay.assign(b=5))["signal"].tolist() == ["ok"] + ["out of range"] * 39
+    assert model.predict(stay.assign(b=5))["signal"].tolist() == ["out of range"] * 40
     scored = model.score(stay.assign(a=np.nan, b=np.nan, c=np.nan))
     assert scored.to_frame()["signal"].tolist() == ["ok"] * 10 + ["no signal"] * 30
     assert any("30 rows" in note for note in scored.notes)

@@ -42,7 +42,7 @@ def test_a_critical_value_is_out_of_range_though_training_met_it(name, median, i
 
 @pytest.mark.parametrize(
     ("name", "median", "value"),
-    [("RESP", 0.4, 0), ("RR", 800, 900), ("hr", 12, 3), ("spo2", 1, 0), ("temp", 35.5, 27)],
+    [("RESP", 0.4, 0), ("RR", 800, 900), ("hr", 12, 3), ("spo2", 1, 0), ("SaO2", 96, 65)],
 )
 def test_a_namesake_of_a_vital_sign_has_no_critical_values(name, median, value):
     assert not any(is_out(trained_on(name, median, 0, 2 * median), [value] * 5))

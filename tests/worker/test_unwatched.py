@@ -37,6 +37,13 @@ def test_a_collapse_is_out_of_range_under_a_model_file_with_no_floors(start, nam
     assert (told["state"], told["risks"]) == ("out of range", [None] * 5)
 
 
+@pytest.mark.parametrize("pulse", [20, 260])
+def test_a_critical_pulse_alerts_under_an_old_model_that_reads_nothing(start, pulse):
+    rig = start(model=FOLDER / "majority.safetensors", blend=False)
+    assert rig.send_json(readings(0, 5, pulse, fever=0))["risk"]["state"] == "out of range"
+    assert ("out of range", True) in alerts_of(rig)
+
+
 def test_with_no_labels_another_kind_of_patient_is_in_range_and_a_collapse_is_not(start):
     rig = start()
     rig.send(cut(unlabelled(vitals(2100, ill=False)), 2100))

@@ -12,7 +12,7 @@ from wearwire.api.results import Library, Result
 from wearwire.features.extractor import Extractor
 from wearwire.features.inputs import Floats, Indices, Inputs
 from wearwire.inference.model import Model
-from wearwire.inference.signal_quality import STATES, judge_table
+from wearwire.inference.signal_quality import NO_SIGNAL_CODE, OUT_OF_RANGE_CODE, STATES, judge_table
 from wearwire.tables import DataOptions, Table, open_table
 from wearwire.tables.as_trained import AsTrained
 from wearwire.tables.frames import DataFrame, library_of, to_frame
@@ -188,11 +188,15 @@ def answer_examples(model: Model, subjects: Iterable[Batch], reasons: bool = Fal
 
 
 def _signal(model: Model, batch: Batch) -> Indices:
-    """Each row's state, as a worker would find it."""
+    """Each row's state, as a worker would find it, or else why it would withhold a low risk."""
     # A model of release 0.1.0 that has a risk and no policy was trained on subjects over time.
     unrelated = model.alerts.cases if model.alerts else model.positive is None
     cases = unrelated and not model.inputs.tail_rows
-    return judge_table(model.inputs, batch, cases).codes.astype("i4")
+    quality = judge_table(model.inputs, batch, cases)
+    blank = (quality.empty | quality.overdue) & (not model.inputs.tail_rows)
+    doubtful = quality.doubtful(model.inputs, np.arange(len(batch)))
+    alone = np.select([doubtful, blank], [OUT_OF_RANGE_CODE, NO_SIGNAL_CODE])
+    return np.where(quality.codes > 0, quality.codes, alone).astype("i4")
 
 
 def _doubts(answers: Batch) -> list[str]:

@@ -122,6 +122,9 @@ def vital_medians(
 
 @lru_cache(4096)
 def named_vital(name: str) -> Vital | None:
+    # A laboratory's SaO2 is often of venous blood, where 65% is normal.
+    if bare(name).startswith("sao2"):
+        return None
     return next((vital for vital in VITALS.values() if vital.matches(name)), None)
 
 
