@@ -81,3 +81,11 @@ def test_predict_marks_a_collapse_under_an_old_model_of_subjects_over_time():
     rows.iloc[3] = None
     signal = score(model, rows, DataOptions()).answers.texts("signal")
     assert list(signal) == ["ok", "out of range", "ok", "no signal"]
+
+
+def test_predict_judges_each_subject_apart_under_a_model_of_single_rows():
+    model = replace(model_file.load(FOLDER / "logistic.safetensors"), alerts=None)
+    model = replace(model, read_as={"subject": "bed"})
+    rows = {"bed": ["a", "b"] * 2, "pulse": [70, 20, None, None], "fever": 0, "noise": 0}
+    signal = score(model, pd.DataFrame(rows).assign(ward="east"), DataOptions()).answers
+    assert list(signal.texts("signal")) == ["ok", "out of range"] * 2

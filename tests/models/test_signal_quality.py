@@ -14,6 +14,7 @@ INPUTS = Inputs(
     extremes=(("pulse", 10, 160), ("spo2", 80, 100), ("lab", 0, 9)),
     habits=(("pulse", 1, 0),),
     floors=(("pulse", 60),),
+    medians=(("pulse", 80), ("spo2", 95)),
 )
 
 
@@ -28,6 +29,14 @@ def faulty(rng, rows):
         else:
             cells[part, column] = np.nan if fault == 2 else rng.choice([-50, 25, 76, 180, 400])
     return cells
+
+
+def test_many_rare_tests_do_not_vouch_for_a_subject_whose_sensors_have_gone_blank():
+    cells = np.random.default_rng(0).normal(size=(31, 9))
+    cells[np.arange(31) % 5 < 4, 1:] = cells[20:] = np.nan
+    inputs = Inputs(tuple("abcdefghi"), (None,) * 9)
+    usual = new_memory(inputs), training_range(inputs), np.zeros((3, 9))
+    assert judge(cells, None, np.zeros(31, int), *usual).states[-2:].tolist() == ["ok", "no signal"]
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -8,8 +8,11 @@ import pytest
 from tests.models.golden import FOLDER
 from tests.models.test_estimated_floors import table
 from wearwire.features.inputs import Inputs
+from wearwire.features.vitals import vital_medians
 from wearwire.inference.signal_quality import judge_table
 from wearwire.models import model_file
+from wearwire.wire.batch import Batch
+from wearwire.wire.schema import Column, Role, Schema
 
 
 def trained_on(name, median, lowest, highest):
@@ -17,8 +20,11 @@ def trained_on(name, median, lowest, highest):
     return Inputs.rows_of(table(**{name: [lowest, median, highest]}))
 
 
-def is_out(inputs, values, cases=False):
-    return (judge_table(inputs, table(**{inputs.names[0]: values}), cases).codes == 2).tolist()
+def is_out(inputs, values, cases=False, step=1.0):
+    rows = table(**{inputs.names[0]: values})
+    time = Column("t", role=Role.TIME)
+    rows = Batch(Schema((*rows.schema.columns, time)), (*rows.arrays, np.arange(len(rows)) * step))
+    return (judge_table(inputs, rows, cases).codes == 2).tolist()
 
 
 @pytest.mark.parametrize(
@@ -60,12 +66,34 @@ def test_one_critical_value_of_a_cuff_stands_until_the_next():
     rows = table(sbp=systolic, pulse=rng.normal(80, 2, 400))
     quality = judge_table(Inputs.rows_of(rows), rows, cases=False)
     assert np.flatnonzero(quality.far).tolist() == [*range(250, 350)]
-    assert np.flatnonzero(quality.states == "out of range").tolist() == [*range(253, 350)]
+    assert np.flatnonzero(quality.states == "out of range").tolist() == [*range(250, 350)]
 
 
-def test_a_case_is_out_of_range_only_for_a_critical_value_that_training_did_not_meet():
-    assert is_out(trained_on("pulse", 80, 40, 180), [35, 20], cases=True) == [False, True]
-    assert is_out(trained_on("pulse", 80, 0, 180), [0], cases=True) == [False]
+def test_one_critical_value_is_enough_from_a_slow_device_or_as_the_first():
+    inputs = trained_on("pulse", 80, 0, 180)
+    assert is_out(inputs, [80, 20, 80]) == [False] * 3
+    assert is_out(inputs, [80, 20, 80], step=900.0) == [False, True, False]
+    assert is_out(inputs, [20, 20, 20, 80]) == [True, True, True, False]
+
+
+def test_a_case_is_out_of_range_for_a_critical_value_though_training_met_it():
+    assert is_out(trained_on("pulse", 80, 0, 180), [35, 20, 0], cases=True) == [False, True, True]
+
+
+def test_a_column_that_is_mostly_zero_has_its_other_critical_values():
+    assert is_out(trained_on("sbp", 0, 0, 180), [0, 120, 60], cases=True) == [False, False, True]
+
+
+def test_the_hours_since_admission_are_no_heart_rate():
+    hours = table(hr=np.arange(300))
+    inputs = Inputs.rows_of(hours)
+    assert not any(is_out(inputs.with_habits(inputs.readings(hours)), np.arange(30)))
+
+
+def test_a_long_collapse_moves_no_median_but_a_waveform_does():
+    collapse, waveform = np.array([80.0, 260, 260]), np.arange(1024.0)
+    assert vital_medians(["pulse"], lambda _: collapse, (("pulse", 70),)) == (("pulse", 80),)
+    assert vital_medians(["pulse"], lambda _: waveform, (("pulse", 70),))[0][1] > 500
 
 
 def test_a_file_with_no_medians_has_them_from_its_scaler():

@@ -11,6 +11,7 @@ from tests.worker.test_states import alerts_of, state_of
 from wearwire.inference.alerts import AlertPolicy
 from wearwire.inference.limits import Limit
 from wearwire.models import model_file
+from wearwire.store import model_groups
 from wearwire.wire import topics
 from wearwire.wire.json_message import FINISHED
 
@@ -177,6 +178,27 @@ def test_a_collapse_that_goes_on_does_not_become_a_cold_workers_range(start):
         rig.upkeep()
         rig.crash()
     assert rig.send_json(readings(3100, 5, 70))["risk"]["state"] != "out of range"
+
+
+def test_a_critical_value_stays_critical_when_it_is_most_of_a_cold_stream(start):
+    rig = start()
+    rig.send_json(readings(0, 70, label=0) + readings(70, 30, 100, label=1))
+    rig.send_json(readings(100, 400, 260))
+    rig.send_json(readings(0, 900, 0, spo2=0), "zeros")
+    rig.upkeep()
+    for pulse in (0, 260):
+        assert rig.send_json(readings(0, 5, pulse), f"{pulse}")["risk"]["state"] == "out of range"
+
+
+def test_a_feature_map_with_no_medians_has_them_from_its_scaler(start):
+    rig = start()
+    rig.send_json(readings(0, 20, sbp=55))
+    learner = (group := next(iter(rig.worker.registry))).learner
+    older = replace(learner.feature_map, inputs=replace(learner.feature_map.inputs, medians=()))
+    with rig.store.write() as db:
+        model_groups.save_feature_map(db, group.row.id, older.dumps(), learner.since)
+    rig.crash()
+    assert rig.send_json(readings(20, 5, sbp=55))["risk"]["state"] == "unscored"
 
 
 def test_a_lost_key_alerts_once_though_another_input_comes_and_goes(start, model_path):

@@ -192,11 +192,20 @@ def _signal(model: Model, batch: Batch) -> Indices:
     # A model of release 0.1.0 that has a risk and no policy was trained on subjects over time.
     unrelated = model.alerts.cases if model.alerts else model.positive is None
     cases = unrelated and not model.inputs.tail_rows
-    quality = judge_table(model.inputs, batch, cases)
+    quality = judge_table(model.inputs, _by_subject(model, batch), cases)
     blank = (quality.empty | quality.overdue) & (not model.inputs.tail_rows)
     doubtful = quality.doubtful(model.inputs, np.arange(len(batch)))
     alone = np.select([doubtful, blank], [OUT_OF_RANGE_CODE, NO_SIGNAL_CODE])
     return np.where(quality.codes > 0, quality.codes, alone).astype("i4")
+
+
+def _by_subject(model: Model, batch: Batch) -> Batch:
+    """With the subject that training named, which a model of single rows does not need itself."""
+    name = find_name(model.read_as.get(Role.SUBJECT) or "", batch.schema.positions)
+    if name is None or batch.schema.named(Role.SUBJECT):
+        return batch
+    columns = (replace(c, role=Role.SUBJECT) if c.name == name else c for c in batch.schema.columns)
+    return Batch(replace(batch.schema, columns=tuple(columns)), batch.arrays)
 
 
 def _doubts(answers: Batch) -> list[str]:
@@ -204,8 +213,8 @@ def _doubts(answers: Batch) -> list[str]:
         return []
     count = int(np.count_nonzero(answers[SIGNAL.name]))
     return [
-        f"{count:,} row{'s' * (count != 1)} had no signal or a value far outside training's, "
-        "so a low risk there is no reassurance; the column `signal` says which"
+        f"{count:,} row{'s' * (count != 1)} had no signal, or a value that is critical or far "
+        "outside training's, so a low risk there is no reassurance; the column `signal` says which"
     ]
 
 

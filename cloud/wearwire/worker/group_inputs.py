@@ -73,7 +73,7 @@ def stored_inputs(
     """Inputs that cut as `like` does, with the categories and the pace that these frames show.
 
     Rows gain a history if they prove to follow subjects over time, unless `like` was `given`.
-    That also keeps its range and habits.
+    That also keeps its range, medians and habits.
     """
     chunks = groupby(sorted(stored, key=lambda frame: frame.digest), lambda frame: frame.digest)
     batches = [frames.unpack(db, schemas, list(chunk)) for _, chunk in chunks]
@@ -84,9 +84,10 @@ def stored_inputs(
     extremes = (
         like.extremes if given else _shared_extremes(inputs, readings.cells, origins.subjects)
     )
-    cells = dict(zip(inputs.names, readings.cells.T, strict=True))
-    medians = dict(vital_medians(cells, cells.__getitem__)) | dict(like.medians if given else ())
-    inputs = replace(inputs, extremes=extremes or inputs.extremes, medians=tuple(medians.items()))
+    sound = dict(zip(inputs.names, readings.cells[~origins.left_out].T, strict=True))
+    found = dict(vital_medians(sound, sound.__getitem__, like.medians))
+    medians = tuple((found | dict(like.medians if given else ())).items())
+    inputs = replace(inputs, extremes=extremes or inputs.extremes, medians=medians)
     if not like.tail_rows and (given or not any(map(schema.named, (Role.SUBJECT, Role.TIME)))):
         return inputs
     readings = readings._replace(who=readings.who ^ origins.spools)

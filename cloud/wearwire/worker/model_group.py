@@ -15,7 +15,7 @@ from sqlalchemy import Connection
 from wearwire.estimators.ridge_sums import Codes
 from wearwire.features.inputs import Floats, Inputs
 from wearwire.inference.alerts import AlertPolicy
-from wearwire.inference.estimated_floors import early_floors, floors_from
+from wearwire.inference.estimated_floors import early_floors, floors_from, medians_from
 from wearwire.inference.model import Model, risk_of
 from wearwire.inference.signal_quality import Range, training_habits, training_range
 from wearwire.models import model_file
@@ -184,6 +184,9 @@ class ModelGroup:
         if not (known and inputs.extremes) and fitted and fitted.inputs == inputs:
             estimate = floors_from if settled else early_floors
             floors = estimate(fitted.inputs, fitted.prepare) | floors
+        if fitted and not (model or inputs.medians):
+            # An earlier release saved no medians with its feature map.
+            inputs = replace(inputs, medians=medians_from(fitted.inputs, fitted.prepare))
         extremes = inputs.extremes if known else ()
         return replace(inputs, extremes=extremes, floors=tuple(floors.items()))
 

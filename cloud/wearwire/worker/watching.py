@@ -45,7 +45,7 @@ _AWAY = (State.OFFLINE, State.FINISHED)
 _NOTHING = Lacking()
 _CAUSES = {
     State.NO_SIGNAL: "absent or frozen: ",
-    State.OUT_OF_RANGE: "far outside what the model was trained on: ",
+    State.OUT_OF_RANGE: "critical, or far outside what the model was trained on: ",
 }
 
 

@@ -24,7 +24,7 @@ from wearwire.features.readings import (
 from wearwire.features.rows import Rows, RowWindows
 from wearwire.features.targets import Horizon
 from wearwire.features.timed import TimedWindows
-from wearwire.features.vitals import vital_medians
+from wearwire.features.vitals import Medians, vital_medians
 from wearwire.wire.batch import Batch
 from wearwire.wire.classes import Categories, as_number, meanings
 from wearwire.wire.errors import DataError, ModelMismatch
@@ -81,7 +81,7 @@ class Inputs:
     horizon: Horizon | None = None
     habits: tuple[Habit, ...] = field(default=(), compare=False)
     floors: tuple[tuple[str, float], ...] = field(default=(), compare=False)
-    medians: tuple[tuple[str, float], ...] = field(default=(), compare=False, repr=False)
+    medians: Medians = field(default=(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if not self.names:

@@ -15,6 +15,7 @@ import numpy as np
 from wearwire.features.readings import Floats, Mask
 
 Conversion = Callable[[Any], Any]
+Medians = tuple[tuple[str, float], ...]
 
 # A critical value is at most this share of training's median, which spares a ward of infants.
 OF_THE_MEDIAN = 0.8
@@ -87,7 +88,7 @@ VITALS = {
 class CriticalValues(NamedTuple):
     """Of the inputs at `places`, a value below `low` or above `high` is critical.
 
-    One outside `least` to `most` is taken to be on another scale, unless it is 0.
+    One outside `least` to `most` is taken to be on another scale. 0 is critical where `zero` is 1.
     """
 
     places: list[int]
@@ -95,37 +96,47 @@ class CriticalValues(NamedTuple):
     high: Floats
     least: Floats
     most: Floats
+    zero: Floats
 
     @classmethod
     def of(cls, names: Mapping[int, str], medians: Mapping[str, float]) -> "CriticalValues":
         """`names` are by place. An input with no median in training is taken at its name."""
         found = {at: own for at, name in names.items() if (own := _ends(name, medians.get(name)))}
-        return cls(list(found), *np.reshape([*found.values()], (-1, 4)).T)
+        return cls(list(found), *np.reshape([*found.values()], (-1, 5)).T)
 
     def among(self, cells: Floats) -> Mask:
         critical = np.zeros_like(cells, bool)
         own = cells.T[self.places].T
         if (beyond := (own < self.low) | (own > self.high)).any():
-            on_the_scale = (own == 0) | ((own >= self.least) & (own <= self.most))
+            on_the_scale = np.where(own, (own >= self.least) & (own <= self.most), self.zero > 0)
             critical[:, self.places] = beyond & on_the_scale
         return critical
 
 
 def vital_medians(
-    names: Iterable[str], numbers: Callable[[str], Floats]
-) -> tuple[tuple[str, float], ...]:
-    """Each column that has a value and is named as a vital sign is, with its median."""
-    columns = ((name, numbers(name)) for name in names if named_vital(name))
-    finite = ((name, cells[np.isfinite(cells)]) for name, cells in columns)
-    return tuple((name, float(np.median(cells))) for name, cells in finite if len(cells))
+    names: Iterable[str], numbers: Callable[[str], Floats], earlier: Medians = ()
+) -> Medians:
+    """The median of each column that has a value and the name of a vital sign.
+
+    Values that an `earlier` median shows to be a collapse are left out. If they became the median,
+    the column would no longer pass for a vital sign, and the collapse would look well.
+    """
+    medians = dict(earlier)
+    for name in filter(named_vital, names):
+        cells = numbers(name)
+        left_out = ~np.isfinite(cells) | _collapsed(name, medians.get(name), cells)
+        if not left_out.all():
+            medians[name] = float(np.quantile(cells[~left_out], 0.5, method="higher"))
+    return tuple(medians.items())
 
 
 @lru_cache(4096)
 def named_vital(name: str) -> Vital | None:
+    """The vital sign of this name, if it has critical values."""
     # A laboratory's SaO2 is often of venous blood, where 65% is normal.
     if bare(name).startswith("sao2"):
         return None
-    return next((vital for vital in VITALS.values() if vital.matches(name)), None)
+    return next((own for own in VITALS.values() if own.critical and own.matches(name)), None)
 
 
 def bare(name: str) -> str:
@@ -133,15 +144,26 @@ def bare(name: str) -> str:
     return re.sub(r"[(\[].*|[^a-z0-9]", "", name.casefold().replace("₂", "2"))
 
 
+def _collapsed(name: str, median: float | None, cells: Floats) -> Mask:
+    """The cells that are critical by this median, and yet possible, as a waveform's seldom are."""
+    vital = named_vital(name)
+    if not (vital and median and (convert := vital.conversion(median))):
+        return np.zeros(len(cells), bool)
+    critical = CriticalValues.of({0: name}, {name: median}).among(cells[:, None])[:, 0]
+    values = convert(cells)
+    return np.asarray(critical & (values >= vital.possible[0]) & (values <= vital.possible[1]))
+
+
 def _ends(name: str, median: float | None) -> Sequence[float]:
-    """The four numbers of `CriticalValues`, in the column's own unit, or none."""
+    """The five numbers of `CriticalValues`, in the column's own unit, or none."""
     if (vital := named_vital(name)) is None or vital.critical is None:
         return ()
     low, high = vital.critical
-    if median is None:
-        return low, high, max(vital.possible[0], SMALL), vital.possible[1]
+    if not median:
+        # A column that is mostly 0, as a cuff's may be between measurements, shows no scale either.
+        return low, high, max(vital.possible[0], SMALL), vital.possible[1], median is None
     # A median of 1 is a flag's, and no saturation of 100%.
     if median == 1 or (convert := vital.conversion(median)) is None:
         return ()
     unit = median / convert(median)
-    return min(low * unit, OF_THE_MEDIAN * median), high * unit, -inf, inf
+    return min(low * unit, OF_THE_MEDIAN * median), high * unit, -inf, inf, True

@@ -15,7 +15,7 @@ from wearwire.features.encoding import MinMax, OneHot, Standardize
 from wearwire.features.habits import LEVEL
 from wearwire.features.inputs import Floats, Inputs
 from wearwire.features.layout import LAST, SAMPLES
-from wearwire.features.vitals import named_vital
+from wearwire.features.vitals import Medians, named_vital
 from wearwire.features.window_features import SignalFeatures, SubwindowFeatures, WindowFeatures
 from wearwire.inference.model import Model
 from wearwire.inference.signal_quality import FULL
@@ -54,10 +54,13 @@ def with_floors(model: Model) -> Model:
 
 def with_medians(model: Model) -> Model:
     """Like `with_floors`, for a model that has its floors from training."""
-    if not any(map(named_vital, model.inputs.names)):
-        return model
-    medians = _medians(_shown(model.inputs, model.predictor))
+    medians = medians_from(model.inputs, model.predictor)
     return replace(model, inputs=replace(model.inputs, medians=medians))
+
+
+def medians_from(inputs: Inputs, step: Step) -> Medians:
+    """Of the vital signs whose level a scaler or trees show."""
+    return _medians(_shown(inputs, step)) if any(map(named_vital, inputs.names)) else ()
 
 
 def floors_from(inputs: Inputs, scaler: Step) -> dict[str, float]:
@@ -76,7 +79,7 @@ def early_floors(inputs: Inputs, scaler: Step) -> dict[str, float]:
     return {name: OF_THE_LOWEST * value for name, value in lowest.items()}
 
 
-def _medians(shown: dict[str, _Level]) -> tuple[tuple[str, float], ...]:
+def _medians(shown: dict[str, _Level]) -> Medians:
     known = (name for name, own in shown.items() if np.isfinite(own.median))
     return tuple((name, shown[name].median) for name in known if named_vital(name))
 

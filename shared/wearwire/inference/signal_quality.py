@@ -72,7 +72,10 @@ _CELLS = 1 << 15
 
 
 class Range(NamedTuple):
-    """Each input's lowest and highest value in training, and its floor, or else NaN."""
+    """Each input's lowest and highest value in training, and its floor, or else NaN.
+
+    The `critical` values of vital signs hold whatever training saw.
+    """
 
     low: Floats
     high: Floats
@@ -154,9 +157,8 @@ def clocks_stopped(seconds: Floats, subjects: Indices, memory: Floats) -> Mask:
 
 def judge_cases(cells: Floats, limits: Range) -> Quality:
     """Unrelated rows, each judged alone. `limits` is what `training_range` gives."""
-    absent, far = np.isnan(cells), _beyond(cells, limits, FAR_FOR_A_CASE)
-    # Such tables often write 0 for a value that was not taken, and the model has learned that.
-    far |= limits.critical.among(cells) & ~((cells >= limits.low) & (cells <= limits.high))
+    absent = np.isnan(cells)
+    far = _beyond(cells, limits, FAR_FOR_A_CASE) | limits.critical.among(cells)
     empty, any_far = np.asarray(absent.all(axis=1)), np.asarray(far.any(axis=1))
     codes = (NO_SIGNAL_CODE * empty + OUT_OF_RANGE_CODE * any_far).astype(np.int8)
     return Quality(codes, empty, empty, empty, any_far, absent, far, np.zeros_like(far))
@@ -224,7 +226,8 @@ def judge(
     back, still = np.argsort(order, kind="stable"), row - moved
     # The usual case needs none of the tests below. With every cell present nothing is absent. An
     # input freezes only after `FROZEN_GAPS` of its gaps, each of which is at least one reading.
-    if complete and still.max() <= FROZEN_GAPS and beyond.max() < SPIKE_SAMPLES:
+    quiet = still.max() <= FROZEN_GAPS and beyond.max() < SPIKE_SAMPLES
+    if complete and quiet and not critical.any():
         return Quality.sound(np.asarray(far.any(axis=1))[back], cells.shape[1])
     shares, stills, counters = habits
     seen, age = samples > 0, row - sampled
@@ -237,10 +240,17 @@ def judge(
     frozen = still > (longest_still := np.maximum(FROZEN_GAPS * usual_still, 2 * stills))
     long_absent = absent & (age * pace >= ABSENT_SECONDS)
     lost = long_absent | (frozen & (still * pace >= FROZEN_SECONDS))
+    if long_absent.any():
+        # Once even the latest thing measured is absent, rare tests do not vouch for the subject.
+        measured = (changes > 0) & (counters == 0)
+        newest = measured & (age == np.where(measured, age, np.inf).min(axis=1, keepdims=True))
+        lost |= measured & (newest & long_absent).any(axis=1, keepdims=True)
     outside = (beyond >= SPIKE_SAMPLES) & (beyond * gap * pace >= SPIKE_SECONDS) & ~long_absent
-    # A cuff may not measure again for a quarter of an hour. Until then its critical value stands.
-    if (standing := limits.critical.among(value) & seen & ~present & ~long_absent).any():
-        far, outside = far | standing, outside | (standing & (age * pace >= SPIKE_SECONDS))
+    if (standing := limits.critical.among(value) & seen & ~long_absent).any():
+        # A cuff or a spot check may not measure again for a quarter of an hour, so one critical
+        # sample is enough where the next is not due soon. At a subject's start that is not known.
+        lasting = (np.maximum(age, gap) * pace >= SPIKE_SECONDS) | (beyond == row)
+        far, outside = far | (standing & ~present), outside | (standing & lasting)
 
     codes = (NO_SIGNAL_CODE * _most(lost, weight)).astype(np.int8)
     codes[outside.any(axis=1)] = OUT_OF_RANGE_CODE
@@ -297,7 +307,9 @@ def training_range(inputs: Inputs) -> Range:
     ends = {name: (low, high) for name, low, high in inputs.extremes if low < high}
     rows = [(*ends.get(n, (np.nan, np.nan)), floors.get(n) or np.nan) for n in inputs.names]
     low, high, lowest = np.array(rows).T
-    numeric = {at: inputs.names[at] for at in inputs.numeric}
+    # `hr` may also count the hours since admission.
+    counters = {name for name, share, _ in inputs.habits if not share}
+    numeric = {at: name for at in inputs.numeric if (name := inputs.names[at]) not in counters}
     return Range(low, high, lowest, CriticalValues.of(numeric, dict(inputs.medians)))
 
 
