@@ -45,6 +45,25 @@ def test_a_critical_pulse_alerts_under_an_old_model_that_reads_nothing(start, pu
     assert ("out of range", True) in alerts_of(rig)
 
 
+@pytest.mark.parametrize("pulse", [0, 20])
+def test_a_stream_that_begins_with_a_collapse_does_not_take_it_for_usual(start, pulse):
+    rig = start()
+    for first in range(0, 600, 50):
+        told = rig.send_json(readings(first, 50, pulse))["risk"]
+        rig.upkeep()
+        assert told["state"] == "out of range"
+
+
+def test_a_pressure_that_a_whole_ward_of_infants_has_is_not_critical(start):
+    rig, pressures = start(), np.random.default_rng(0).normal(60, 2, (12, 4, 9)).round(1)
+    for turn, beds in enumerate(pressures.tolist()):
+        for bed, own in enumerate(beds):
+            sent = [{"time": 9 * turn + n, "sbp": value} for n, value in enumerate(own)]
+            told = rig.send_json(sent, f"cot-{bed}")["risk"]
+        rig.upkeep()
+    assert told["state"] == "unscored"
+
+
 def test_with_no_labels_another_kind_of_patient_is_in_range_and_a_collapse_is_not(start):
     rig = start()
     rig.send(cut(unlabelled(vitals(2100, ill=False)), 2100))
@@ -192,13 +211,13 @@ def test_a_critical_value_stays_critical_when_it_is_most_of_a_cold_stream(start)
 
 def test_a_feature_map_with_no_medians_has_them_from_its_scaler(start):
     rig = start()
-    rig.send_json(readings(0, 20, sbp=55))
+    rig.send_json(readings(0, 20, rr=120))
     learner = (group := next(iter(rig.worker.registry))).learner
     older = replace(learner.feature_map, inputs=replace(learner.feature_map.inputs, medians=()))
     with rig.store.write() as db:
         model_groups.save_feature_map(db, group.row.id, older.dumps(), learner.since)
     rig.crash()
-    assert rig.send_json(readings(20, 5, sbp=55))["risk"]["state"] == "unscored"
+    assert rig.send_json(readings(20, 5, rr=95))["risk"]["state"] == "unscored"
 
 
 def test_a_lost_key_alerts_once_though_another_input_comes_and_goes(start, model_path):

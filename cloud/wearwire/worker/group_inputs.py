@@ -1,7 +1,7 @@
 """What a model group's models read, where no given model says so: found from its readings."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -12,7 +12,7 @@ from wearwire.features.cutting import SLACK, Span, spread
 from wearwire.features.inputs import MAX_CATEGORIES, Floats, Inputs
 from wearwire.features.readings import Readings, longest_step, steps_of
 from wearwire.features.rows import RowWindows
-from wearwire.features.vitals import vital_medians
+from wearwire.features.vitals import Medians, is_critical, vital_medians
 from wearwire.models.online import FeatureMap
 from wearwire.store import frames, model_groups
 from wearwire.store.frames import StoredFrame
@@ -36,7 +36,7 @@ MOST_GROUPS = 8
 
 def first_inputs(batch: Batch, window: Span | None, stride: Span | None) -> Inputs:
     """For a cold start. A few readings do not show a rate, so only those of the schema count."""
-    inputs, counted = Inputs.rows_of(batch), isinstance(window, int)
+    inputs, counted = _first_rows(batch), isinstance(window, int)
     sample = inputs.readings(batch if counted else batch.take(slice(0)))
     history = window is None and _subjects_over_time(batch.schema)
     return inputs.with_cutting(sample, batch.schema, window, stride, history)
@@ -47,7 +47,19 @@ def group_inputs(group: GroupRow, batch: Batch, window: Span | None, stride: Spa
     if isinstance(window, str) or batch.schema.named(Role.EVENT) or group.window is None:
         return first_inputs(batch, window if group.window else None, group.window and stride)
     counted = {"window": group.window, "stride": group.stride, "max_gap": group.max_gap}
-    return replace(Inputs.rows_of(batch), **counted, slack=SLACK)  # type: ignore[arg-type]
+    return replace(_first_rows(batch), **counted, slack=SLACK)  # type: ignore[arg-type]
+
+
+def believed(medians: Medians, shared: Container[str] = ()) -> Medians:
+    """A stream's medians, but for any that is itself critical and not `shared` by many subjects.
+
+    The first subject may have collapsed already, which must not make the pulse pass for a namesake.
+    """
+    return tuple(
+        (name, median)
+        for name, median in medians
+        if name in shared or not is_critical(name, np.array([median]))[0]
+    )
 
 
 def measured_keys(db: Connection, stream: str) -> frozenset[str]:
@@ -84,9 +96,9 @@ def stored_inputs(
     extremes = (
         like.extremes if given else _shared_extremes(inputs, readings.cells, origins.subjects)
     )
-    sound = dict(zip(inputs.names, readings.cells[~origins.left_out].T, strict=True))
-    found = dict(vital_medians(sound, sound.__getitem__, like.medians))
-    medians = tuple((found | dict(like.medians if given else ())).items())
+    sound = ~origins.left_out
+    found = _stored_medians(inputs, readings.cells[sound], origins.subjects[sound], like.medians)
+    medians = tuple((dict(found) | dict(like.medians if given else ())).items())
     inputs = replace(inputs, extremes=extremes or inputs.extremes, medians=medians)
     if not like.tail_rows and (given or not any(map(schema.named, (Role.SUBJECT, Role.TIME)))):
         return inputs
@@ -94,6 +106,18 @@ def stored_inputs(
     sample = readings.take(np.argsort(readings.who, kind="stable")[spread(len(readings.who))])
     cut = _cut_like(inputs, like, sample, schema, given)
     return replace(cut, habits=like.habits, floors=like.floors) if given and like.habits else cut
+
+
+def _first_rows(batch: Batch) -> Inputs:
+    inputs = Inputs.rows_of(batch)
+    return replace(inputs, medians=believed(inputs.medians))
+
+
+def _stored_medians(inputs: Inputs, cells: Floats, subjects: Texts, earlier: Medians) -> Medians:
+    columns = dict(zip(inputs.names, cells.T, strict=True))
+    medians = vital_medians(columns, columns.__getitem__, earlier)
+    whose = {name: set(subjects[is_critical(name, columns[name])]) for name, _ in medians}
+    return believed(medians, [name for name, own in whose.items() if len(own) >= FEWEST_SUBJECTS])
 
 
 def _cut_like(

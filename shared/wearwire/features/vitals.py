@@ -130,6 +130,12 @@ def vital_medians(
     return tuple(medians.items())
 
 
+def is_critical(name: str, values: Floats, median: float | None = None) -> Mask:
+    """For one column, which is taken at its name unless it has a median."""
+    medians = {} if median is None else {name: median}
+    return CriticalValues.of({0: name}, medians).among(values[:, None])[:, 0]
+
+
 @lru_cache(4096)
 def named_vital(name: str) -> Vital | None:
     """The vital sign of this name, if it has critical values."""
@@ -149,8 +155,7 @@ def _collapsed(name: str, median: float | None, cells: Floats) -> Mask:
     vital = named_vital(name)
     if not (vital and median and (convert := vital.conversion(median))):
         return np.zeros(len(cells), bool)
-    critical = CriticalValues.of({0: name}, {name: median}).among(cells[:, None])[:, 0]
-    values = convert(cells)
+    critical, values = is_critical(name, cells, median), convert(cells)
     return np.asarray(critical & (values >= vital.possible[0]) & (values <= vital.possible[1]))
 
 
