@@ -95,7 +95,12 @@ class RecentExamples:
         known = {frame_id for frame_ids, _ in chunks for frame_id in frame_ids}
         late = {frame.id: frame.late_labels for frame in stored if frame.id in known}
         lacking = [frame for frame in stored if frame.id not in known]
-        if not late or not (parts := [examples for _, examples in chunks if examples]):
+        parts = [
+            examples
+            for _, examples in (chunks if late else ())
+            if examples and not late.keys().isdisjoint(examples.frame_ids.tolist())
+        ]
+        if not parts:
             return [], lacking
         found = Learnable.concat(parts)
         if not (wanted := np.isin(found.frame_ids, list(late))).all():
