@@ -44,7 +44,7 @@ STREAMS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 HEADER = (
     "| stream | examples | batch | online | served | late: online | late: served "
-    "| reversed: batch | reversed: served |\n" + "| --- " * 9 + "|"
+    "| reversed: batch | reversed: served | oracle | control |\n" + "| --- " * 11 + "|"
 )
 
 
@@ -93,9 +93,15 @@ def measure(data: Dataset, seed: int) -> Iterator[str]:
     yield f"{len(y):,}"
     for proba in (batch, *played(y)[:2], *played(y, len(y) // 10)[:2]):
         yield area(y, proba)
-    swapped = np.where(rows < len(y) // 2, y, 1 - y)
-    start = len(y) * 3 // 4 if np.ptp(y[len(y) * 3 // 4 :]) else len(y) // 2
+    half = len(y) // 2
+    swapped = np.where(rows < half, y, 1 - y)
+    start = len(y) * 3 // 4 if np.ptp(y[len(y) * 3 // 4 :]) else half
     for proba in (batch, played(swapped).served):
+        yield area(swapped, proba, start)
+    # The oracle starts at the reversal. With shuffled inputs it can only follow the base rate.
+    for shown in (X[half:], rng.permutation(X[half:])):
+        proba = np.full_like(batch, np.nan)
+        proba[half:] = play(data.inputs, shown, swapped[half:], data.classes, data.positive).online
         yield area(swapped, proba, start)
 
 
