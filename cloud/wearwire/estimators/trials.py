@@ -84,7 +84,7 @@ class Trials:
 
         It is 0 where the folds cannot tell.
         """
-        if trial.proba is None or other.proba is None:
+        if trial is other or trial.proba is None or other.proba is None:
             return 0.0
         differences = []
         for fold in np.unique(self.fold_of[np.isfinite(trial.proba).all(axis=1)]):
