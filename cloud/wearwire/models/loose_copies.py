@@ -14,8 +14,8 @@ from wearwire.models.neighbours import (
     PROBES,
     SURE,
     cells,
-    nearest,
     of_each_class,
+    ranked,
 )
 
 # About how many copies a row may have. Each is set against `RANKS` times as many neighbours.
@@ -45,9 +45,8 @@ def neighbourhoods(points: Floats, y: Indices, rng: np.random.Generator) -> Indi
 
 def _copies(points: Floats, y: Indices, probed: Indices, sure: float) -> int:
     """About how many copies each row has, or 0."""
-    near = nearest(points[probed], points, RANKS * max(COPIES) + 1)
-    squares = np.square(points[near] - points[probed, None]).sum(axis=2)
-    near, squares = np.take_along_axis(near, squares.argsort(), 1)[:, 1:], np.sort(squares)[:, 1:]
+    near, arms = ranked(points, probed, RANKS * max(COPIES))
+    squares = np.square(arms).sum(axis=2)
     # Exact copies are judged by `copy_groups`, since a table of a few codes is full of them.
     if (apart := squares[:, 0] > 0).mean() < 0.8:
         return 0

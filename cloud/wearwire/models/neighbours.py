@@ -51,6 +51,15 @@ def nearest(queries: Floats, points: Floats, count: int) -> Indices:
     return np.array(found)
 
 
+def ranked(points: Floats, rows: Indices, count: int) -> tuple[Indices, Floats]:
+    """The `count` neighbours of each of these rows, nearest first, and the vectors to them."""
+    near = nearest(points[rows], points, count + 1)
+    arms = points[near] - points[rows, None]
+    # The nearest of all is the row itself.
+    order = np.square(arms).sum(axis=2).argsort()[:, 1:]
+    return np.take_along_axis(near, order, 1), np.take_along_axis(arms, order[..., None], 1)
+
+
 def cells(points: Floats, size: int, rng: np.random.Generator) -> Iterator[Indices]:
     """Compact sets of at most `size` rows: the leaves of a random projection tree.
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wearwire.features.inputs import Floats, Indices
-from wearwire.models.neighbours import FIRST_PROBES, LARGE, PROBES, cells, nearest, probes
+from wearwire.models.neighbours import FIRST_PROBES, LARGE, PROBES, cells, nearest, probes, ranked
 from wearwire.wire.errors import DataError
 
 NEIGHBOURS = 32
@@ -106,9 +106,7 @@ def _in_line(points: Floats, rng: np.random.Generator) -> float:
     if len(points) < PROBES / 2:
         return np.nan
     points = points / (points.std(axis=0) + 1e-12)
-    rows = probes(len(points), rng, 2 * PROBES)
-    arms = points[nearest(points[rows], points, NEIGHBOURS)] - points[rows, None]
-    arms = np.take_along_axis(arms, np.square(arms).sum(axis=2).argsort()[..., None], 1)[:, 1:]
+    _, arms = ranked(points, probes(len(points), rng, 2 * PROBES), NEIGHBOURS - 1)
     lengths = np.linalg.norm(arms, axis=2)
     clear = lengths[:, 0] > 2 * max(_least_step(column) for column in points[:SAMPLE].T)
     if clear.sum() < PROBES / 2:
