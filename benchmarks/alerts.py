@@ -33,15 +33,15 @@ SEPSIS_TRAINED, SEPSIS_REPLAYED = 12_000, 2_000
 Figures = dict[str, Any]
 
 
-def ward(_data_dir: Path, method: str, folder: Path) -> Figures:
+def ward(_data_dir: Path, method: str, seed: int, folder: Path) -> Figures:
     """Trained on one ward's first 20 minutes, as the demo is, and served to another for 3 hours."""
-    model = ww.train(ww.load("ward").for_fleet(12, seed=1), method)
+    model = ww.train(ww.load("ward").for_fleet(12, seed=1), method, seed=seed)
     write_table(folder / "ward.parquet", [next(ww.load("ward").table.batches(WARD_ROWS))])
     roles: dict[str, Any] = {"subject": "subject", "time": "time", "positive": "deteriorating"}
     return _live(folder / "ward.parquet", model, **roles)
 
 
-def sepsis(data_dir: Path, method: str, folder: Path) -> Figures:
+def sepsis(data_dir: Path, method: str, seed: int, folder: Path) -> Figures:
     with tarfile.open(data_file(data_dir, "recordings/sepsis_hospital_a.tar.xz")) as archive:
         archive.extractall(folder / "all", filter="data")
     files = sorted((folder / "all").rglob("*.psv"))
@@ -50,10 +50,10 @@ def sepsis(data_dir: Path, method: str, folder: Path) -> Figures:
         (part := folder / ("past" if place < SEPSIS_TRAINED else "new")).mkdir(exist_ok=True)
         files[number].rename(part / files[number].name)
     roles: dict[str, Any] = {"label": "SepsisLabel", "time": "ICULOS", "time_unit": "h"}
-    return _live(folder / "new", ww.train(folder / "past", method, **roles), **roles)
+    return _live(folder / "new", ww.train(folder / "past", method, seed=seed, **roles), **roles)
 
 
-def daphnet(data_dir: Path, method: str, _folder: Path) -> Figures:
+def daphnet(data_dir: Path, method: str, seed: int, _folder: Path) -> Figures:
     data = ww.load(
         data_file(data_dir, "daphnet.csv.gz"),
         label="annotation",
@@ -64,13 +64,13 @@ def daphnet(data_dir: Path, method: str, _folder: Path) -> Figures:
         time="time_ms",
         window="4s",
     )
-    compared = _compared(data, method)
+    compared = _compared(data, method, seed)
     for lull in (5, 0):
         found = _by_samples(data, compared, method, lull)
         line = "by samples, with lulls under {} s joined: {caught} of {episodes} caught, "
         line += "{false_alerts_per_subject_hour:.2g} false a subject-hour"
         print(line.format(lull, **found), file=sys.stderr)
-    return measure_alerts(compared, 0, data.table.subject_batches())[method].figures
+    return _measured(data, compared, method)
 
 
 def _by_samples(data: ww.Data, compared: Comparison, method: str, lull: float) -> Figures:
@@ -90,14 +90,16 @@ def _by_samples(data: ww.Data, compared: Comparison, method: str, lull: float) -
     return Episodes(timeline, labels).measure(Alerts(raised[order], ended[order]))
 
 
-def vfdb(data_dir: Path, method: str, _folder: Path) -> Figures:
+def vfdb(data_dir: Path, method: str, seed: int, _folder: Path) -> Figures:
     source = data_file(data_dir, "recordings/vfdb")
-    return _evaluated(ww.load(source, positive=["VT", "VF", "VFL", "VFIB"], window="4s"), method)
+    data = ww.load(source, positive=["VT", "VF", "VFL", "VFIB"], window="4s")
+    return _measured(data, _compared(data, method, seed), method)
 
 
-def mitdb(data_dir: Path, method: str, _folder: Path) -> Figures:
+def mitdb(data_dir: Path, method: str, seed: int, _folder: Path) -> Figures:
     source = data_file(data_dir, "recordings/mitdb")
-    return _evaluated(ww.load(source, positive="V", channels=["MLII"]), method)
+    data = ww.load(source, positive="V", channels=["MLII"])
+    return _measured(data, _compared(data, method, seed), method)
 
 
 def _live(source: Path, model: ww.Model, **options: Any) -> Figures:
@@ -105,17 +107,17 @@ def _live(source: Path, model: ww.Model, **options: Any) -> Figures:
     return figures
 
 
-def _evaluated(data: ww.Data, method: str) -> Figures:
-    return measure_alerts(_compared(data, method), 0, data.table.subject_batches())[method].figures
+def _measured(data: ww.Data, compared: Comparison, method: str) -> Figures:
+    return measure_alerts(compared, 0, data.table.subject_batches())[method].figures
 
 
-def _compared(data: ww.Data, method: str) -> Comparison:
+def _compared(data: ww.Data, method: str, seed: int) -> Comparison:
     """As `evaluate` does, without its baselines."""
-    examples, split = cv.outer_split(data.examples(), folds=5, seed=0)
-    return cv.cross_validate(examples, split, [cv.MethodSpec(method)])
+    examples, split = cv.outer_split(data.examples(), folds=5, seed=seed)
+    return cv.cross_validate(examples, split, [cv.MethodSpec(method)], seed)
 
 
-SETS: dict[str, Callable[[Path, str, Path], Figures]] = {
+SETS: dict[str, Callable[[Path, str, int, Path], Figures]] = {
     run.__name__: run for run in (ward, sepsis, daphnet, vfdb, mitdb)
 }
 
@@ -125,13 +127,14 @@ def main() -> None:
     parser.add_argument("data_dir", type=Path, help="the folder of public data sets")
     parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(SETS)}")
     parser.add_argument("--method", default=DEFAULT_METHOD)
+    parser.add_argument("--seed", type=int, default=0, help="of the folds and the training")
     arguments = parser.parse_args()
     titles = {"episodes": "episodes", **TITLES, "repeated_alerts": "repeated"}
     titles["median_delay_seconds"] = "delay, s"
     print(f"| data | {' | '.join(titles.values())} |\n" + "| --- " * (len(titles) + 1) + "|")
     for name in arguments.names or SETS:
         with tempfile.TemporaryDirectory() as folder:
-            figures = SETS[name](arguments.data_dir, arguments.method, Path(folder))
+            figures = SETS[name](arguments.data_dir, arguments.method, arguments.seed, Path(folder))
         cells = ("-" if figures[key] is None else f"{figures[key]:.4g}" for key in titles)
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
