@@ -14,11 +14,11 @@ import numpy as np
 from scipy.special import expit, logit
 
 from wearwire.features.inputs import Floats
+from wearwire.features.readings import Mask
 from wearwire.inference.alerts import (
     MOST_ODDS_RATIO,
     AlertOption,
     AlertPolicy,
-    Mask,
     Runs,
     divide_odds,
     log_odds,

@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wearwire.features.inputs import Floats, Indices
-from wearwire.inference.alerts import TICKS_A_SECOND, Mask, Timeline, first_rows
+from wearwire.features.readings import Mask
+from wearwire.inference.alerts import TICKS_A_SECOND, Timeline, first_rows
 
 # A longer pause, in usual steps, is time that was not watched. No episode spans one.
 GAP_STEPS = 10

@@ -17,8 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wearwire.features.inputs import Floats, Indices
+from wearwire.features.readings import Mask
 
-Mask = NDArray[np.bool_]
 States = NDArray[np.void]
 
 # The last risk's time; the fading sum of risks and of their weights (0 before the first risk); the

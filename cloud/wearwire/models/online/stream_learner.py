@@ -15,10 +15,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from wearwire.estimators.ridge_sums import Codes
 from wearwire.features.inputs import Floats, Indices, Inputs
+from wearwire.features.readings import Mask
 from wearwire.inference.elm import BLOCK_ROWS
 from wearwire.inference.model import Model, decide
 from wearwire.inference.threads import one_thread
@@ -30,8 +30,6 @@ from wearwire.models.online.reliability import FEWEST_OF_A_CLASS
 from wearwire.models.online.served_risk import ServedRisk
 from wearwire.models.online.sums import Sums
 from wearwire.models.online.waiting import Waiting
-
-Mask = NDArray[np.bool_]
 
 # A step is cut into parts, so that its later rows gain from this share more labels.
 GROWTH, PART_ROWS = 1 / 8, 2048
