@@ -54,6 +54,17 @@ def test_a_stream_that_begins_with_a_collapse_does_not_take_it_for_usual(start, 
         assert told["state"] == "out of range"
 
 
+def test_a_loose_probe_in_a_few_beds_does_not_make_a_pulse_of_zero_usual(start):
+    rig = start()
+    rig.send_json(readings(0, 50, 0))
+    for bed in range(4):
+        rig.send_json(readings(0, 9) + readings(9, 1, 0), f"bed-{bed}")
+    for first in range(50, 600, 50):
+        told = rig.send_json(readings(first, 50, 0))["risk"]
+        rig.upkeep()
+    assert told["state"] == "out of range"
+
+
 def test_a_pressure_that_a_whole_ward_of_infants_has_is_not_critical(start):
     rig, pressures = start(), np.random.default_rng(0).normal(60, 2, (12, 4, 9)).round(1)
     for turn, beds in enumerate(pressures.tolist()):

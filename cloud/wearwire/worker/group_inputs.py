@@ -53,7 +53,8 @@ def group_inputs(group: GroupRow, batch: Batch, window: Span | None, stride: Spa
 def believed(medians: Medians, shared: Container[str] = ()) -> Medians:
     """A stream's medians, but for any that is itself critical and not `shared` by many subjects.
 
-    The first subject may have collapsed already, which must not make the pulse pass for a namesake.
+    The first subject may have collapsed already. With a median of 20, its `pulse` would be taken
+    for something other than a heart rate, and would have no critical values.
     """
     return tuple(
         (name, median)
@@ -116,8 +117,15 @@ def _first_rows(batch: Batch) -> Inputs:
 def _stored_medians(inputs: Inputs, cells: Floats, subjects: Texts, earlier: Medians) -> Medians:
     columns = dict(zip(inputs.names, cells.T, strict=True))
     medians = vital_medians(columns, columns.__getitem__, earlier)
-    whose = {name: set(subjects[is_critical(name, columns[name])]) for name, _ in medians}
-    return believed(medians, [name for name, own in whose.items() if len(own) >= FEWEST_SUBJECTS])
+    counts = {name: _mostly_critical(name, columns[name], subjects) for name, _ in medians}
+    return believed(medians, [name for name, count in counts.items() if count >= FEWEST_SUBJECTS])
+
+
+def _mostly_critical(name: str, values: Floats, subjects: Texts) -> int:
+    """In how many subjects most values are critical. Any subject may have a loose probe once."""
+    sent = Counter(subjects[~np.isnan(values)])
+    critical = Counter(subjects[is_critical(name, values)])
+    return sum(count > sent[subject] / 2 for subject, count in critical.items())
 
 
 def _cut_like(

@@ -88,7 +88,8 @@ VITALS = {
 class CriticalValues(NamedTuple):
     """Of the inputs at `places`, a value below `low` or above `high` is critical.
 
-    One outside `least` to `most` is taken to be on another scale. 0 is critical where `zero` is 1.
+    One outside `least` to `most` is taken to be on another scale. A value of 0 is critical only
+    where `zero_counts` is 1.
     """
 
     places: list[int]
@@ -96,7 +97,7 @@ class CriticalValues(NamedTuple):
     high: Floats
     least: Floats
     most: Floats
-    zero: Floats
+    zero_counts: Floats
 
     @classmethod
     def of(cls, names: Mapping[int, str], medians: Mapping[str, float]) -> "CriticalValues":
@@ -108,8 +109,9 @@ class CriticalValues(NamedTuple):
         critical = np.zeros_like(cells, bool)
         own = cells.T[self.places].T
         if (beyond := (own < self.low) | (own > self.high)).any():
-            on_the_scale = np.where(own, (own >= self.least) & (own <= self.most), self.zero > 0)
-            critical[:, self.places] = beyond & on_the_scale
+            on_the_scale = (own >= self.least) & (own <= self.most)
+            counts = np.where(own == 0, self.zero_counts > 0, on_the_scale)
+            critical[:, self.places] = beyond & counts
         return critical
 
 
