@@ -17,7 +17,7 @@ from wearwire.wire.schema import Column, Role, Schema
 
 def trained_on(name, median, lowest, highest):
     """Inputs whose range is so wide, as artefacts make it, that it guards nothing."""
-    return Inputs.rows_of(table(**{name: [lowest, median, highest]}))
+    return Inputs.rows_of(table(**{name: [lowest, median, median, highest]}))
 
 
 def is_out(inputs, values, cases=False, step=1.0):
@@ -58,6 +58,10 @@ def test_a_namesake_of_a_vital_sign_has_no_critical_values(name, median, value):
 def test_with_no_median_a_value_on_another_scale_is_spared_but_zero_is_not(name, value):
     inputs = replace(trained_on(name, 1, 1, 1), medians=())
     assert is_out(inputs, [value] * 4 + [0] * 3) == [False] * 6 + [True]
+
+
+def test_a_pulse_of_zero_is_critical_though_the_sensor_was_off_for_most_of_training():
+    assert is_out(trained_on("pulse", 0, 0, 80), [0] * 5)[-1]
 
 
 def test_one_critical_value_of_a_cuff_stands_until_the_next():

@@ -65,6 +65,15 @@ def test_a_loose_probe_in_a_few_beds_does_not_make_a_pulse_of_zero_usual(start):
     assert told["state"] == "out of range"
 
 
+@pytest.mark.parametrize("pulse", [0, 20])
+def test_a_critical_pulse_does_not_become_usual_though_every_bed_has_it(start, pulse):
+    rig = start()
+    for first in range(0, 120, 10):
+        told = [rig.send_json(readings(first, 10, pulse), f"bed-{n}")["risk"] for n in range(5)]
+        rig.upkeep()
+    assert {own["state"] for own in told} == {"out of range"}
+
+
 def test_a_pressure_that_a_whole_ward_of_infants_has_is_not_critical(start):
     rig, pressures = start(), np.random.default_rng(0).normal(60, 2, (12, 4, 9)).round(1)
     for turn, beds in enumerate(pressures.tolist()):

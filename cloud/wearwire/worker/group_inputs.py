@@ -12,7 +12,7 @@ from wearwire.features.cutting import SLACK, Span, spread
 from wearwire.features.inputs import MAX_CATEGORIES, Floats, Inputs
 from wearwire.features.readings import Readings, longest_step, steps_of
 from wearwire.features.rows import RowWindows
-from wearwire.features.vitals import Medians, is_critical, vital_medians
+from wearwire.features.vitals import Medians, is_critical, is_pressure, vital_medians
 from wearwire.models.online import FeatureMap
 from wearwire.store import frames, model_groups
 from wearwire.store.frames import StoredFrame
@@ -117,7 +117,7 @@ def _first_rows(batch: Batch) -> Inputs:
 def _stored_medians(inputs: Inputs, cells: Floats, subjects: Texts, earlier: Medians) -> Medians:
     columns = dict(zip(inputs.names, cells.T, strict=True))
     medians = vital_medians(columns, columns.__getitem__, earlier)
-    counts = {name: _mostly_critical(name, columns[name], subjects) for name, _ in medians}
+    counts = {n: _mostly_critical(n, columns[n], subjects) for n, _ in medians if is_pressure(n)}
     return believed(medians, [name for name, count in counts.items() if count >= FEWEST_SUBJECTS])
 
 

@@ -126,10 +126,18 @@ def vital_medians(
     medians = dict(earlier)
     for name in filter(named_vital, names):
         cells = numbers(name)
-        left_out = ~np.isfinite(cells) | _collapsed(name, medians.get(name), cells)
-        if not left_out.all():
-            medians[name] = float(np.quantile(cells[~left_out], 0.5, method="higher"))
+        cells = cells[np.isfinite(cells) & ~_collapsed(name, medians.get(name), cells)]
+        if cells.any() and not is_pressure(name):
+            # A sensor that is off for most of the day still measures a pulse, and 0 is none.
+            cells = cells[cells != 0]
+        if len(cells):
+            medians[name] = float(np.quantile(cells, 0.5, method="higher"))
     return tuple(medians.items())
+
+
+def is_pressure(name: str) -> bool:
+    """Only there may a critical value be usual: an infant's, or a cuff's 0 between measurements."""
+    return named_vital(name) is VITALS["systolic pressure"]
 
 
 def is_critical(name: str, values: Floats, median: float | None = None) -> Mask:
