@@ -39,6 +39,9 @@ def is_out(inputs, values, cases=False, step=1.0):
         ("systolic_kpa", 16, 10.5, 8),
         ("sbp", 72, 60, 45),
         ("resp_rate", 16, 6, 0),
+        ("MAP", 82, 52, 30),
+        ("Temp", 37, 33, 25),
+        ("temp_f", 98.6, 91, 84),
     ],
 )
 def test_a_critical_value_is_out_of_range_though_training_met_it(name, median, ill, critical):
@@ -58,6 +61,11 @@ def test_a_namesake_of_a_vital_sign_has_no_critical_values(name, median, value):
 def test_with_no_median_a_value_on_another_scale_is_spared_but_zero_is_not(name, value):
     inputs = replace(trained_on(name, 1, 1, 1), medians=())
     assert is_out(inputs, [value] * 4 + [0] * 3) == [False] * 6 + [True]
+
+
+@pytest.mark.parametrize("medians", [(), (("temp", 32.0),)])
+def test_a_temperature_that_may_be_the_skins_has_no_critical_values(medians):
+    assert not any(is_out(replace(trained_on("temp", 32, 20, 36), medians=medians), [25] * 5))
 
 
 def test_a_pulse_of_zero_is_critical_though_the_sensor_was_off_for_most_of_training():

@@ -78,7 +78,7 @@ FINDINGS: dict[str, tuple[int, dict[str, Callable[[str], bool | None]]]] = {
         },
     ),
 }
-PARAMETERS = (*VITALS, *FINDINGS)
+PARAMETERS = (*BANDS, *FINDINGS)
 
 
 def news2_points(batch: Batch) -> dict[str, tuple[str, Floats]]:
@@ -93,8 +93,8 @@ def news2_points(batch: Batch) -> dict[str, tuple[str, Floats]]:
         return sorted(names, key=lambda name: np.count_nonzero(batch.missing(name)))
 
     found = {}
-    for parameter, vital in VITALS.items():
-        for name in named(vital.names):
+    for parameter in BANDS:
+        for name in named(VITALS[parameter].names):
             numeric = batch.schema[name].kind in (Kind.NUMBER, Kind.INTEGER)
             if numeric and (points := _vital_points(parameter, batch.numbers(name))) is not None:
                 found[parameter] = name, points
@@ -112,7 +112,7 @@ def news2_points(batch: Batch) -> dict[str, tuple[str, Floats]]:
 
 def names_vitals(schema: Schema) -> bool:
     """Whether the columns' names leave room for NEWS2, which spares reading the rest."""
-    found = (any(map(vital.matches, schema.names)) for vital in VITALS.values())
+    found = (any(map(VITALS[parameter].matches, schema.names)) for parameter in BANDS)
     return sum(found) >= FEWEST_VITALS
 
 

@@ -29,13 +29,15 @@ class Vital(NamedTuple):
     A column counts if its median is in the `usual` range, as it is or after one of `conversions`.
     That tells a waveform named RESP from a rate, and Fahrenheit from Celsius. A value outside
     `possible` is a sensor's fault. Outside `critical`, either the sensor or the subject needs help.
+    One that `needs_median` is never taken at its name alone.
     """
 
     names: str
     usual: tuple[float, float]
     possible: tuple[float, float]
-    critical: tuple[float, float] | None
+    critical: tuple[float, float]
     conversions: tuple[Conversion, ...] = ()
+    needs_median: bool = False
 
     def matches(self, name: str) -> bool:
         return bool(re.fullmatch(self.names, bare(name)))
@@ -44,6 +46,10 @@ class Vital(NamedTuple):
         """What takes a column with this median to the usual unit, if it is this vital sign."""
         every: list[Conversion] = [np.asarray, *self.conversions]
         return next((own for own in every if self.usual[0] <= own(median) <= self.usual[1]), None)
+
+
+def _from_kilopascals(pressure: Any) -> Any:
+    return pressure * 7.50062
 
 
 VITALS = {
@@ -66,7 +72,14 @@ VITALS = {
         usual=(70, 190),
         possible=(20, 350),
         critical=(70, 250),
-        conversions=(lambda kilopascals: kilopascals * 7.50062,),
+        conversions=(_from_kilopascals,),
+    ),
+    "mean pressure": Vital(
+        r"(map|mbp|(ni|a)?bpmean|mean(bp|(arterial|blood)?pressure))(mmhg|kpa)?",
+        usual=(40, 140),
+        possible=(10, 300),
+        critical=(40, 200),
+        conversions=(_from_kilopascals,),
     ),
     "pulse": Vital(
         r"(hr|heartrate|pulse(rate)?)(bpm)?",
@@ -74,13 +87,14 @@ VITALS = {
         possible=(10, 350),
         critical=(30, 220),
     ),
-    # On a wearable it is often the skin's, which may well be 28 degrees, so no value is critical.
+    # Only a median tells the body's from the skin's or the room's, which may well be 25 degrees.
     "temperature": Vital(
         r"(body|core)?temp(erature)?(deg)?(c|f|celsius|fahrenheit)?",
         usual=(35, 40),
         possible=(24, 45),
-        critical=None,
+        critical=(30, 43),
         conversions=(lambda fahrenheit: (fahrenheit - 32) / 1.8,),
+        needs_median=True,
     ),
 }
 
@@ -137,7 +151,7 @@ def vital_medians(
 
 def is_pressure(name: str) -> bool:
     """Only there may a critical value be usual: an infant's, or a cuff's 0 between measurements."""
-    return named_vital(name) is VITALS["systolic pressure"]
+    return named_vital(name) in (VITALS["systolic pressure"], VITALS["mean pressure"])
 
 
 def is_critical(name: str, values: Floats, median: float | None = None) -> Mask:
@@ -152,7 +166,7 @@ def named_vital(name: str) -> Vital | None:
     # A laboratory's SaO2 is often of venous blood, where 65% is normal.
     if bare(name).startswith("sao2"):
         return None
-    return next((own for own in VITALS.values() if own.critical and own.matches(name)), None)
+    return next((own for own in VITALS.values() if own.matches(name)), None)
 
 
 def bare(name: str) -> str:
@@ -171,7 +185,7 @@ def _collapsed(name: str, median: float | None, cells: Floats) -> Mask:
 
 def _ends(name: str, median: float | None) -> Sequence[float]:
     """The five numbers of `CriticalValues`, in the column's own unit, or none."""
-    if (vital := named_vital(name)) is None or vital.critical is None:
+    if (vital := named_vital(name)) is None or (vital.needs_median and not median):
         return ()
     low, high = vital.critical
     if not median:
@@ -180,5 +194,7 @@ def _ends(name: str, median: float | None) -> Sequence[float]:
     # A median of 1 is a flag's, and no saturation of 100%.
     if median == 1 or (convert := vital.conversion(median)) is None:
         return ()
-    unit = median / convert(median)
-    return min(low * unit, OF_THE_MEDIAN * median), high * unit, -inf, inf, True
+    # Every conversion is a straight line, so two of its points undo it.
+    offset, slope = convert(0.0), convert(1.0) - convert(0.0)
+    low = min(low, OF_THE_MEDIAN * convert(median))
+    return (low - offset) / slope, (high - offset) / slope, -inf, inf, True
