@@ -153,5 +153,4 @@ def _for_devices(rows: Batch, overlap: int) -> Batch:
         return rows
     if overlap or schema.named(Role.TIME):
         return rows.take(~rows.missing(name))
-    columns = tuple(replace(c, role=Role.OTHER) if c.name == name else c for c in schema.columns)
-    return Batch(replace(schema, columns=columns), rows.arrays)
+    return Batch(schema.with_role(name, Role.OTHER), rows.arrays)

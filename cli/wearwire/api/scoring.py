@@ -204,8 +204,7 @@ def _by_subject(model: Model, batch: Batch) -> Batch:
     name = find_name(model.read_as.get(Role.SUBJECT) or "", batch.schema.positions)
     if name is None or batch.schema.named(Role.SUBJECT):
         return batch
-    columns = (replace(c, role=Role.SUBJECT) if c.name == name else c for c in batch.schema.columns)
-    return Batch(replace(batch.schema, columns=tuple(columns)), batch.arrays)
+    return Batch(batch.schema.with_role(name, Role.SUBJECT), batch.arrays)
 
 
 def _doubts(answers: Batch) -> list[str]:

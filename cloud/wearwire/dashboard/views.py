@@ -48,7 +48,7 @@ class Asked:
                 return bool(group.alert_policy["cases"])
             schema = self.schemas.of(self.db, group.digest)
             related = group.window or schema.named(Role.TIME) or schema.named(Role.SUBJECT)
-            return bool(schema.classes or schema.table) and not related
+            return schema.tabular and not related
 
         return list(filter(has_cases, self.groups))
 

@@ -13,6 +13,7 @@ import numpy as np
 from wearwire.features.inputs import Floats, Indices, Inputs
 from wearwire.features.layout import SAMPLES
 from wearwire.features.readings import Mask
+from wearwire.inference.alerts import first_rows
 from wearwire.models.leaks import without_spikes
 
 BLOCKS, MOST_COLUMNS, MOST_ROWS = 20, 200, 8000
@@ -88,7 +89,7 @@ def confounded_columns(X: Floats, y: Indices, inputs: Inputs) -> Indices:
 
 def _few_stretches(y: Indices) -> list[Indices]:
     """The rows of each stretch, without a stray row here and there. Empty if there are many."""
-    starts = np.flatnonzero(np.r_[True, y[1:] != y[:-1]])
+    starts = first_rows(y)
     lengths, sizes = np.diff(starts, append=len(y)), np.bincount(y)
     long = (lengths >= sizes[y[starts]] / 100) & (sizes[y[starts]] >= BLOCKS)
     rows = np.flatnonzero(long.repeat(lengths))

@@ -194,8 +194,9 @@ def by_subject(batch: Batch) -> Batch:
     if schema.named(Role.SUBJECT) or not schema.named(Role.LABEL) or IMPLIED in schema.read_as:
         return batch
     name = implied_subject(batch, labels_of(batch)[0])
-    columns = tuple(replace(c, role=Role.SUBJECT) if c.name == name else c for c in schema.columns)
-    schema = replace(schema, columns=columns, read_as={**schema.read_as, IMPLIED: name})
+    schema = replace(
+        schema.with_role(name, Role.SUBJECT), read_as={**schema.read_as, IMPLIED: name}
+    )
     batch = Batch(schema, batch.arrays)
     return batch.take(np.argsort(batch.levels(name)[1], kind="stable")) if name else batch
 

@@ -98,7 +98,7 @@ def _policy(recorded: Recorded, scored: Scored, settings: Settings) -> AlertPoli
     frame = next(iter(recorded.frames.values()))
     schema, tuned = frame.batch.schema, group.tuned_policy()
     # A replayed table with no time of its own arrives at any pace, so its arrival says nothing.
-    timeless = bool(schema.classes or schema.table) and not examples.timed
+    timeless = schema.tabular and not examples.timed
     if tuned is None:
         cases = timeless and not (examples.inputs.window or group.learner.model)
     elif tuned.cases:

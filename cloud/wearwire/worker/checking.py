@@ -53,7 +53,7 @@ def check(db: Connection, recorded: Recorded) -> Checked | None:
         memory = signal_memory.load(inputs, subjects)
         seconds, schema = readings.batch.seconds(), readings.batch.schema
         # In a replayed table, many rows may well share a date.
-        if seconds is not None and not (schema.classes or schema.table):
+        if seconds is not None and not schema.tabular:
             stopped = set(ids[signal_quality.clocks_stopped(seconds, places, memory)].tolist())
         kept = kept_floors.load(subjects, inputs.names)
         quality = signal_quality.judge(cells, seconds, places, memory, limits, habits, kept=kept)

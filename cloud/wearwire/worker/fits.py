@@ -62,7 +62,7 @@ class Fits:
 def _columns_of(inputs: Inputs, schema: Schema) -> _Columns:
     try:
         present = inputs.present(schema)
-        if (schema.classes or schema.table) and not present:
+        if schema.tabular and not present:
             inputs.found(schema)
     except ModelMismatch as error:
         return _Columns([], [], False, str(error))

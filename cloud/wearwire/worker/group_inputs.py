@@ -36,7 +36,7 @@ MOST_GROUPS = 8
 
 def first_inputs(batch: Batch, window: Span | None, stride: Span | None) -> Inputs:
     """For a cold start. A few readings do not show a rate, so only those of the schema count."""
-    inputs, counted = _first_rows(batch), isinstance(window, int)
+    inputs, counted = _cold_row_inputs(batch), isinstance(window, int)
     sample = inputs.readings(batch if counted else batch.take(slice(0)))
     history = window is None and _subjects_over_time(batch.schema)
     return inputs.with_cutting(sample, batch.schema, window, stride, history)
@@ -47,10 +47,10 @@ def group_inputs(group: GroupRow, batch: Batch, window: Span | None, stride: Spa
     if isinstance(window, str) or batch.schema.named(Role.EVENT) or group.window is None:
         return first_inputs(batch, window if group.window else None, group.window and stride)
     counted = {"window": group.window, "stride": group.stride, "max_gap": group.max_gap}
-    return replace(_first_rows(batch), **counted, slack=SLACK)  # type: ignore[arg-type]
+    return replace(_cold_row_inputs(batch), **counted, slack=SLACK)  # type: ignore[arg-type]
 
 
-def believed(medians: Medians, shared: Container[str] = ()) -> Medians:
+def plausible_medians(medians: Medians, shared: Container[str] = ()) -> Medians:
     """A stream's medians, but for any that is itself critical and not `shared` by many subjects.
 
     The first subject may have collapsed already. With a median of 20, its `pulse` would be taken
@@ -109,16 +109,18 @@ def stored_inputs(
     return replace(cut, habits=like.habits, floors=like.floors) if given and like.habits else cut
 
 
-def _first_rows(batch: Batch) -> Inputs:
+def _cold_row_inputs(batch: Batch) -> Inputs:
     inputs = Inputs.rows_of(batch)
-    return replace(inputs, medians=believed(inputs.medians))
+    return replace(inputs, medians=plausible_medians(inputs.medians))
 
 
 def _stored_medians(inputs: Inputs, cells: Floats, subjects: Texts, earlier: Medians) -> Medians:
     columns = dict(zip(inputs.names, cells.T, strict=True))
     medians = vital_medians(columns, columns.__getitem__, earlier)
     counts = {n: _mostly_critical(n, columns[n], subjects) for n, _ in medians if is_pressure(n)}
-    return believed(medians, [name for name, count in counts.items() if count >= FEWEST_SUBJECTS])
+    return plausible_medians(
+        medians, [name for name, count in counts.items() if count >= FEWEST_SUBJECTS]
+    )
 
 
 def _mostly_critical(name: str, values: Floats, subjects: Texts) -> int:

@@ -33,7 +33,7 @@ from wearwire.wire.schema import Role
 from wearwire.worker import stream_classes
 from wearwire.worker.examples import load_examples
 from wearwire.worker.fits import Fit, Fits
-from wearwire.worker.group_inputs import believed, group_inputs, labels_are_sparse
+from wearwire.worker.group_inputs import group_inputs, labels_are_sparse, plausible_medians
 from wearwire.worker.recent_examples import RecentExamples
 from wearwire.worker.settings import Settings
 from wearwire.worker.stored_history import StoredHistory, codes_of
@@ -186,7 +186,8 @@ class ModelGroup:
             floors = estimate(fitted.inputs, fitted.prepare) | floors
         if fitted and not (model or inputs.medians):
             # An earlier release saved no medians with its feature map.
-            inputs = replace(inputs, medians=believed(medians_from(fitted.inputs, fitted.prepare)))
+            medians = plausible_medians(medians_from(fitted.inputs, fitted.prepare))
+            inputs = replace(inputs, medians=medians)
         extremes = inputs.extremes if known else ()
         return replace(inputs, extremes=extremes, floors=tuple(floors.items()))
 

@@ -72,7 +72,7 @@ class Recorded(NamedTuple):
     def cases(self) -> bool:
         """Whether these are a replayed table's unrelated rows, each to be judged alone."""
         schema, policy = self.readings.batch.schema, self.group.tuned_policy()
-        if not (schema.classes or schema.table) or self.inputs is None or self.inputs.tail_rows:
+        if not schema.tabular or self.inputs is None or self.inputs.tail_rows:
             return False
         return schema.named(Role.TIME) is None or bool(policy and policy.cases and policy.timed)
 

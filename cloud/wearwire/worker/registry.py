@@ -207,7 +207,7 @@ class Registry:
             if not wanted <= own and (saved := saved_inputs(db, row)):
                 own |= _folded(saved.names)
             shared = len(own & wanted)
-            if given or schema.classes or schema.table:
+            if given or schema.tabular:
                 # A table has all its columns in every frame, so other columns mean another table.
                 fits = 0 < shared == min(len(own), len(wanted))
             else:

@@ -82,7 +82,7 @@ class Scorer:
         """Raise ModelMismatch for readings that could never be scored. A file gains no column."""
         inputs, schema = self.model.inputs, batch.schema
         inputs.check(batch)
-        if (of_a_file or schema.classes or schema.table) and not inputs.present(schema):
+        if (of_a_file or schema.tabular) and not inputs.present(schema):
             inputs.found(schema)
         if (label := schema.named(Role.LABEL)) in inputs.present(schema).values():
             raise ModelMismatch(f"the label {label!r} is an input of the model; use --no-label")
@@ -98,7 +98,7 @@ class Scorer:
         if tuned is not None and not tuned.cases:
             return tuned
         threshold = tuned.threshold if tuned else self.model.threshold or 0.5
-        table = bool(schema.classes or schema.table)
+        table = schema.tabular
         if tuned is not None and (tuned.timed if timed else table):
             return AlertPolicy(threshold, timed=timed, cases=True)
         step = (schema.period or 0) * self.model.inputs.stride

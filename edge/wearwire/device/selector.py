@@ -143,7 +143,7 @@ class Selector:
         window, windows = inputs.window or 1, inputs.timed_windows
         margin = window // 2 if inputs.window else CONTEXT_ROWS
         schema = self._parts[0].schema
-        if policy and policy.cases and (schema.classes or schema.table):
+        if policy and policy.cases and schema.tabular:
             # A table's unrelated rows are no context for each other.
             margin = 0
         if self._context is not None:

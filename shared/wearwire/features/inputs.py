@@ -62,7 +62,8 @@ class Inputs:
     `missing` holds each (column, number) that stands for a missing cell. `extremes` holds each
     numeric column's lowest and highest value in training, which `Low` and `High` are read as.
     `units` holds each (column, unit) that training knew, and `habits` how inputs changed over time.
-    `floors` holds each (column, value) that training's readings over time seldom fell below, or 0.
+    `floors` holds each (column, value) that training's readings over time seldom fell below.
+    A floor of 0 means that the column has none, so a worker estimates none.
     `medians` holds each (column, median in training) where the name is a vital sign's.
     """
 
@@ -81,6 +82,7 @@ class Inputs:
     horizon: Horizon | None = None
     habits: tuple[Habit, ...] = field(default=(), compare=False)
     floors: tuple[tuple[str, float], ...] = field(default=(), compare=False)
+    # Not in the repr, which a device hashes to recognise its checkpoint.
     medians: Medians = field(default=(), compare=False, repr=False)
 
     def __post_init__(self) -> None:

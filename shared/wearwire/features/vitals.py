@@ -20,7 +20,7 @@ Medians = tuple[tuple[str, float], ...]
 # A critical value is at most this share of training's median, which spares a ward of infants.
 OF_THE_MEDIAN = 0.8
 # Grades, shares and standard scores seldom pass this.
-SMALL = 5
+LARGEST_GRADE = 5
 
 
 class Vital(NamedTuple):
@@ -103,7 +103,7 @@ class CriticalValues(NamedTuple):
     """Of the inputs at `places`, a value below `low` or above `high` is critical.
 
     One outside `least` to `most` is taken to be on another scale. A value of 0 is critical only
-    where `zero_counts` is 1.
+    where `zero_is_critical` is 1.
     """
 
     places: list[int]
@@ -111,7 +111,7 @@ class CriticalValues(NamedTuple):
     high: Floats
     least: Floats
     most: Floats
-    zero_counts: Floats
+    zero_is_critical: Floats
 
     @classmethod
     def of(cls, names: Mapping[int, str], medians: Mapping[str, float]) -> "CriticalValues":
@@ -124,8 +124,8 @@ class CriticalValues(NamedTuple):
         own = cells.T[self.places].T
         if (beyond := (own < self.low) | (own > self.high)).any():
             on_the_scale = (own >= self.least) & (own <= self.most)
-            counts = np.where(own == 0, self.zero_counts > 0, on_the_scale)
-            critical[:, self.places] = beyond & counts
+            applies = np.where(own == 0, self.zero_is_critical > 0, on_the_scale)
+            critical[:, self.places] = beyond & applies
         return critical
 
 
@@ -190,7 +190,7 @@ def _ends(name: str, median: float | None) -> Sequence[float]:
     low, high = vital.critical
     if not median:
         # A column that is mostly 0, as a cuff's may be between measurements, shows no scale either.
-        return low, high, max(vital.possible[0], SMALL), vital.possible[1], median is None
+        return low, high, max(vital.possible[0], LARGEST_GRADE), vital.possible[1], median is None
     # A median of 1 is a flag's, and no saturation of 100%.
     if median == 1 or (convert := vital.conversion(median)) is None:
         return ()

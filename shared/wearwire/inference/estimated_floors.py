@@ -87,11 +87,12 @@ def _medians(shown: dict[str, _Level]) -> Medians:
 def _shown(inputs: Inputs, step: Step) -> dict[str, _Level]:
     """For each input that `step` knows about."""
     probe = np.full((1, int(np.prod(inputs.shape))), np.nan)
+    numeric = set(inputs.numeric)
     for block in inputs.layout:
-        if block.kind in (LAST, SAMPLES) and block.source in inputs.numeric:
+        if block.kind in (LAST, SAMPLES) and block.source in numeric:
             probe[:, block.columns] = _PROBE + block.source
     depth = DEPTH if inputs.habits else DEPTH_WITHOUT_HABITS
-    found = _floors(step, probe.reshape(1, *inputs.shape), depth)[0]
+    found = _levels(step, probe.reshape(1, *inputs.shape), depth)[0]
     probed, medians, floors = np.hstack([np.empty((3, 0)), *found])
     unlevel = {name for name, low, high in inputs.extremes if not 0 <= low < high}
     shown = {}
@@ -103,7 +104,7 @@ def _shown(inputs: Inputs, step: Step) -> dict[str, _Level]:
     return shown
 
 
-def _floors(step: Step, X: Floats, depth: float) -> tuple[list[Floats], Floats | None]:
+def _levels(step: Step, X: Floats, depth: float) -> tuple[list[Floats], Floats | None]:
     """For each first scaler or trees in a step, three rows: what reaches it, medians, floors.
 
     With them comes the step's output, if it only arranges its input for a later one.
@@ -121,12 +122,12 @@ def _floors(step: Step, X: Floats, depth: float) -> tuple[list[Floats], Floats |
         case OneHot() | Select() | WindowFeatures() | SignalFeatures():
             return [], step(X)
         case SubwindowFeatures():
-            return _floors(step.whole, X, depth)
+            return _levels(step.whole, X, depth)
         case Blend():
-            return [own for member in step.members for own in _floors(member, X, depth)[0]], None
+            return [own for member in step.members for own in _levels(member, X, depth)[0]], None
         case Chain():
             for part in step.steps:
-                found, arranged = _floors(part, X, depth)
+                found, arranged = _levels(part, X, depth)
                 if arranged is None:
                     return found, None
                 X = arranged

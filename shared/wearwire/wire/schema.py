@@ -168,6 +168,16 @@ class Schema:
         """The name of the column that has this role, if there is one."""
         return self._holders.get(role)
 
+    def with_role(self, name: str | None, role: Role) -> Self:
+        """With this role for the column of this name, if there is one."""
+        columns = (replace(c, role=role) if c.name == name else c for c in self.columns)
+        return replace(self, columns=tuple(columns))
+
+    @property
+    def tabular(self) -> bool:
+        """Whether its rows pass for a table's: it declares classes, or is marked as `table`."""
+        return bool(self.classes or self.table)
+
     @cached_property
     def _holders(self) -> dict[Role, str]:
         return {column.role: column.name for column in reversed(self.columns)}

@@ -233,11 +233,6 @@ class StreamLearner:
         return recent
 
     @property
-    def online_weight(self) -> float:
-        """OS-ELM's share of the served risk, where a batch model has scored too."""
-        return self._oversight.served.trial.weight
-
-    @property
     def feature_map(self) -> FeatureMap:
         return self.elm.feature_map
 
